@@ -1,0 +1,101 @@
+package network
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+)
+
+// Addrs returns the addresses to advertise, best first and without zones: LAN
+// IPv4, LAN IPv6, tunnels, the link-local addresses of interfaces that have no
+// other, and container bridges. Loopback comes last, and only if nothing
+// before the bridges exists. Within a kind the order is that of ifaces.
+func Addrs(ifaces []Interface) []netip.Addr {
+	var lan4, lan6, tunnels, linkLocal, bridges, loopback []netip.Addr
+	for _, iface := range ifaces {
+		hasRoutable := slices.ContainsFunc(iface.Addrs, func(p netip.Prefix) bool { return !p.Addr().IsLinkLocalUnicast() })
+		for _, prefix := range iface.Addrs {
+			switch addr := prefix.Addr(); {
+			case iface.isLoopback():
+				if addr.Is4() && addr.IsLoopback() && loopback == nil {
+					loopback = append(loopback, addr)
+				}
+			case addr.IsLinkLocalUnicast():
+				// Every container brings a veth with such an address, at which nobody can be reached.
+				if !hasRoutable && !iface.isContainerBridge() {
+					linkLocal = append(linkLocal, addr)
+				}
+			case iface.isContainerBridge():
+				bridges = append(bridges, addr)
+			case iface.isTunnel():
+				tunnels = append(tunnels, addr)
+			case addr.Is4():
+				lan4 = append(lan4, addr)
+			default:
+				lan6 = append(lan6, addr)
+			}
+		}
+	}
+	reachable := slices.Concat(lan4, lan6, tunnels, linkLocal)
+	if len(reachable) > 0 {
+		loopback = nil
+	}
+	return distinct(slices.Concat(reachable, bridges, loopback))
+}
+
+// Rank orders "host:port" addresses for dialling from the host that has the
+// local interfaces. Those on one of its LANs come first. Those inside its own
+// container bridges come last, since they lead to this host and not to the one
+// that advertised them. The order is otherwise kept, less repeats. A link-local
+// IPv6 address with no zone is listed once for each LAN that it may be on.
+func Rank(addrs []string, local []Interface) []string {
+	var near, far, last []string
+	for _, text := range addrs {
+		target, err := netip.ParseAddrPort(text)
+		addr := target.Addr().Unmap()
+		var lans []Interface
+		bridged := false
+		for _, iface := range local {
+			switch {
+			case !iface.onLink(addr) || iface.isLoopback():
+			case iface.isContainerBridge():
+				bridged = true
+			default:
+				lans = append(lans, iface)
+			}
+		}
+		switch {
+		case err != nil: // a host name
+			far = append(far, text)
+		case len(lans) > 0 && needsZone(addr):
+			for _, lan := range lans {
+				far = append(far, netip.AddrPortFrom(lan.zoned(addr), target.Port()).String())
+			}
+		case len(lans) > 0:
+			near = append(near, text)
+		case bridged:
+			last = append(last, text)
+		default:
+			far = append(far, text)
+		}
+	}
+	return distinct(slices.Concat(near, far, last))
+}
+
+// IsLocal reports whether the other end of a TCP connection is on this machine.
+func IsLocal(conn net.Conn) bool {
+	local, _ := conn.LocalAddr().(*net.TCPAddr)
+	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
+	return local != nil && remote != nil && (remote.IP.IsLoopback() || remote.IP.Equal(local.IP))
+}
+
+// distinct drops repeats from a short list, in place.
+func distinct[T comparable](list []T) []T {
+	kept := list[:0]
+	for _, v := range list {
+		if !slices.Contains(kept, v) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,52 @@
+package network
+
+import (
+	"context"
+	"net"
+	"os"
+	"time"
+)
+
+// From returns the Stack that With put in ctx, or else the operating system's.
+func From(ctx context.Context) Stack {
+	if stack, ok := ctx.Value(stackKey{}).(Stack); ok {
+		return stack
+	}
+	return osStack{}
+}
+
+type osStack struct{}
+
+func (osStack) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	var dialer net.Dialer
+	return dialer.DialContext(ctx, "tcp", addr)
+}
+
+func (osStack) Listen(ctx context.Context, addr string) (net.Listener, error) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // Dial never asks for it.
+	return config.Listen(ctx, "tcp", addr)
+}
+
+func (osStack) Hostname() string {
+	if name, err := os.Hostname(); err == nil && name != "" {
+		return name
+	}
+	return "localhost"
+}
+
+func (osStack) WallClock() time.Time { return time.Now().Round(0) }
+
+// pollChanges stands in where the system does not report changes.
+func pollChanges(ctx context.Context, changed func()) {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			changed()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
