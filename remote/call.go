@@ -1,0 +1,168 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/fault"
+)
+
+// A Target decides where a call goes.
+type Target interface {
+	// Try runs attempt with a route to the service, and returns its error. It may
+	// run it again, by another route, only after an error that matches [ErrUnreachable].
+	Try(ctx context.Context, attempt func(Route) error) error
+}
+
+// A Route is one service on one connection: the simplest [Target].
+type Route struct {
+	Conn    *Conn
+	Service string
+}
+
+// Try runs attempt once.
+func (r Route) Try(_ context.Context, attempt func(Route) error) error { return attempt(r) }
+
+// A CallOption changes how one call is made.
+type CallOption int
+
+const (
+	// Idempotent says that running the call twice does no harm. The target may
+	// then repeat it after losing contact, or repeat a stream that has yielded nothing.
+	Idempotent CallOption = iota + 1
+	// Strict makes the service refuse an argument with fields that it does not
+	// know, which catches slips in arguments that people type.
+	Strict
+)
+
+// Call calls a method and returns its result as an R. Use a nil arg for a method
+// that takes none, and struct{} as R to ignore the result. The context's
+// deadline and cancellation reach the method.
+func Call[R any](ctx context.Context, target Target, method string, arg any, options ...CallOption) (R, error) {
+	var encoded codec.Raw
+	err := target.Try(ctx, func(route Route) (err error) {
+		f := callFrame(ctx, route, method, options)
+		encoded, err = route.Conn.roundTrip(ctx, &f, appendValue(arg))
+		return repeatable(err, options)
+	})
+	if err != nil {
+		var zero R
+		return zero, err
+	}
+	return decodeResult[R](encoded, method)
+}
+
+// Stream calls a streaming method when the loop starts, and yields its elements
+// in order. An error is the last thing yielded. Leaving the loop cancels the
+// method. A slow loop slows that method's sends, and nothing else. Streaming a
+// plain method yields its one result.
+func Stream[R any](ctx context.Context, target Target, method string, arg any, options ...CallOption) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		var final error // set once a repeat is out of the question
+		err := target.Try(ctx, func(route Route) error {
+			begun := false
+			f := callFrame(ctx, route, method, options)
+			err := route.Conn.stream(ctx, &f, appendValue(arg), func(encoded codec.Raw) bool {
+				begun = true
+				var value R
+				value, final = decodeResult[R](encoded, method)
+				return final == nil && yield(value, nil)
+			})
+			if !begun {
+				return repeatable(err, options)
+			}
+			if final == nil {
+				final = err
+			}
+			return nil
+		})
+		if err == nil {
+			err = final
+		}
+		if err != nil {
+			var zero R
+			yield(zero, err)
+		}
+	}
+}
+
+// ListMethods asks a service what it offers, sorted by name.
+func ListMethods(ctx context.Context, target Target) ([]MethodInfo, error) {
+	return Call[[]MethodInfo](ctx, target, listMethod, nil, Idempotent)
+}
+
+func callFrame(ctx context.Context, route Route, method string, options []CallOption) frame {
+	f := frame{kind: kindCall, service: route.Service, method: method}
+	if deadline, ok := ctx.Deadline(); ok {
+		f.timeout = max(time.Until(deadline), 1)
+	}
+	if slices.Contains(options, Strict) {
+		f.flags |= flagStrict
+	}
+	return f
+}
+
+func appendValue(v any) func([]byte) ([]byte, error) {
+	return func(b []byte) ([]byte, error) { return codec.Append(b, v) }
+}
+
+func decodeResult[R any](encoded codec.Raw, method string) (R, error) {
+	var result R
+	if _, ignored := any(&result).(*struct{}); ignored {
+		return result, nil
+	}
+	result, err := codec.Decode[R](encoded)
+	if err != nil {
+		return result, fmt.Errorf("result of %s: %w", method, err)
+	}
+	return result, nil
+}
+
+// repeatable lets the target repeat an idempotent call whose outcome is unknown.
+func repeatable(err error, options []CallOption) error {
+	if err != nil && slices.Contains(options, Idempotent) && errors.Is(err, ErrOutcomeUnknown) {
+		return fault.Errorf(ErrUnreachable, "%w", err)
+	}
+	return err
+}
+
+// stream passes each element to consume, until it returns false or the stream ends.
+func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error), consume func(codec.Raw) bool) error {
+	f.credit = streamWindow
+	in := newInbox(streamWindow)
+	if err := c.start(ctx, f, appendBody, in); err != nil {
+		return err
+	}
+	defer c.abandon(f.id)
+
+	var elements []element
+	var finished bool
+	consumed := 0
+	for !finished {
+		select {
+		case <-in.ready:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		elements, finished = in.drain(elements)
+		for _, e := range elements {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if !consume(e.value) {
+				return nil
+			}
+			if consumed += e.size; consumed >= streamWindow/4 && !finished {
+				in.addCredit(consumed)
+				c.link.sendControl(&frame{kind: kindCredit, id: f.id, credit: consumed})
+				consumed = 0
+			}
+		}
+	}
+	return in.err
+}

@@ -1,0 +1,203 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/network"
+)
+
+// A Conn is the calling end of one connection. It does not reconnect. It is
+// safe for concurrent use.
+type Conn struct {
+	link   *link
+	reader sync.WaitGroup
+
+	mu     sync.Mutex
+	calls  map[uint64]*inbox // nil once the connection has ended
+	lastID uint64
+}
+
+// Dial connects to whichever of the "host:port" addresses answers first. They
+// are tried in order, a quarter of a second apart. The context bounds the
+// dialling only.
+func Dial(ctx context.Context, addrs ...string) (*Conn, error) {
+	conn, err := network.Race(ctx, addrs, dialOne)
+	if err != nil {
+		return nil, fault.Errorf(ErrUnreachable, "%w", err)
+	}
+	return conn, nil
+}
+
+func dialOne(ctx context.Context, addr string) (*Conn, error) {
+	socket, err := network.From(ctx).Dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	l := newLink(socket)
+	stop := context.AfterFunc(ctx, func() { l.abort(ctx.Err()) })
+	if err = l.sendHello(ctx); err == nil {
+		err = l.readHello()
+	}
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		l.abort(err)
+		l.writer.Wait()
+		return nil, err
+	}
+	c := &Conn{link: l, calls: map[uint64]*inbox{}}
+	c.reader.Go(c.readLoop)
+	return c, nil
+}
+
+// Service returns the target for one service at the other end. A service in
+// lookup is named by its item's ID.
+func (c *Conn) Service(name string) Route { return Route{Conn: c, Service: name} }
+
+// LocalAddr is this end's address.
+func (c *Conn) LocalAddr() net.Addr { return c.link.conn.LocalAddr() }
+
+// RemoteAddr is the address that answered.
+func (c *Conn) RemoteAddr() net.Addr { return c.link.conn.RemoteAddr() }
+
+// Done is closed when the connection has ended, which a silent one does
+// within six seconds.
+func (c *Conn) Done() <-chan struct{} { return c.link.done }
+
+// Err says why the connection ended, and is nil until then.
+func (c *Conn) Err() error { return c.link.causeOr(nil) }
+
+// Ping waits for the peer to answer a probe.
+func (c *Conn) Ping(ctx context.Context) error {
+	_, err := c.roundTrip(ctx, &frame{kind: kindPing}, nil)
+	return err
+}
+
+// Close ends the connection. Calls in flight fail with [ErrOutcomeUnknown].
+func (c *Conn) Close() error {
+	c.link.end(errors.New("closed at this end"))
+	c.link.writer.Wait()
+	c.reader.Wait()
+	return nil
+}
+
+func (c *Conn) readLoop() {
+	var f frame
+	var err error
+	for err == nil {
+		if err = readFrame(c.link.reader, MaxFrameSize, &f); err == nil {
+			err = c.deliver(&f)
+		}
+	}
+	c.link.abort(err)
+
+	lost := fault.Errorf(ErrOutcomeUnknown, "lost the connection to %s: %s", c.RemoteAddr(), c.Err().Error())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, in := range c.calls {
+		in.finish("", lost)
+	}
+	c.calls = nil
+}
+
+func (c *Conn) deliver(f *frame) error {
+	if f.kind == kindError && f.id == 0 {
+		return f.err
+	}
+	final := f.kind == kindResult || f.kind == kindError
+	if !final && f.kind != kindElement {
+		return nil
+	}
+	c.mu.Lock()
+	in := c.calls[f.id]
+	if final {
+		delete(c.calls, f.id)
+	}
+	c.mu.Unlock()
+	switch {
+	case in == nil: // the caller has given up
+	case final:
+		in.finish(f.body, f.err)
+	default:
+		return in.push(f.body, f.size)
+	}
+	return nil
+}
+
+// start sends f under a new call ID, and routes the answers to in.
+func (c *Conn) start(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error), in *inbox) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.lastID++
+	f.id = c.lastID
+	open := c.calls != nil
+	if open {
+		c.calls[f.id] = in
+	}
+	c.mu.Unlock()
+
+	err := errLinkDown
+	if open {
+		if err = c.link.send(ctx, f, appendBody); err == nil {
+			return nil
+		}
+		c.forget(f.id)
+	}
+	if errors.Is(err, errLinkDown) {
+		return fault.Errorf(ErrUnreachable, "the connection to %s has ended: %s", c.RemoteAddr(), c.Err().Error())
+	}
+	return err
+}
+
+// forget reports whether the call was still open.
+func (c *Conn) forget(id uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, open := c.calls[id]
+	delete(c.calls, id)
+	return open
+}
+
+func (c *Conn) abandon(id uint64) {
+	if c.forget(id) {
+		c.link.sendControl(&frame{kind: kindCancel, id: id})
+	}
+}
+
+func (c *Conn) roundTrip(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error)) (codec.Raw, error) {
+	in := newInbox(0)
+	if err := c.start(ctx, f, appendBody, in); err != nil {
+		return "", err
+	}
+	select {
+	case <-in.ready:
+		return in.result, in.err
+	case <-ctx.Done():
+		c.abandon(f.id)
+		return "", fmt.Errorf("waiting for %s: %w", c.RemoteAddr(), ctx.Err())
+	}
+}
+
+func (c *Conn) callsStarted() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lastID
+}
+
+// endIfIdle ends the connection unless a call is open, or more than started have begun.
+func (c *Conn) endIfIdle(started uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lastID == started && len(c.calls) == 0 {
+		c.link.end(errors.New("closed while idle"))
+	}
+}

@@ -1,0 +1,77 @@
+package remote
+
+import (
+	"sync"
+
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/fault"
+)
+
+const (
+	// streamWindow is how many bytes a stream may run ahead of its reader.
+	streamWindow = 512 << 10
+	maxCredit    = 1 << 28
+)
+
+// An inbox holds the answers to one call until the caller takes them. The
+// credit that it gave the sender bounds it, so filling it never blocks.
+type inbox struct {
+	ready chan struct{}
+
+	mu       sync.Mutex
+	credit   int
+	elements []element
+	finished bool
+	result   codec.Raw
+	err      error
+}
+
+type element struct {
+	value codec.Raw
+	size  int
+}
+
+func newInbox(credit int) *inbox {
+	return &inbox{ready: make(chan struct{}, 1), credit: credit}
+}
+
+func (in *inbox) push(value codec.Raw, size int) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.credit <= 0 {
+		return fault.Invalidf("the peer sent stream data that it had no credit for")
+	}
+	in.credit -= size
+	in.elements = append(in.elements, element{value, size})
+	in.signal()
+	return nil
+}
+
+func (in *inbox) finish(result codec.Raw, err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.finished, in.result, in.err = true, result, err
+	in.signal()
+}
+
+func (in *inbox) signal() {
+	select {
+	case in.ready <- struct{}{}:
+	default:
+	}
+}
+
+// drain swaps the waiting elements for spare. Once finished is true, in.err is final.
+func (in *inbox) drain(spare []element) (elements []element, finished bool) {
+	clear(spare)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	elements, in.elements = in.elements, spare[:0]
+	return elements, in.finished
+}
+
+func (in *inbox) addCredit(bytes int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.credit += bytes
+}

@@ -1,0 +1,126 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/djinn/djinn/internal/codec"
+)
+
+// listMethod is answered by every service.
+const listMethod = "/methods"
+
+// Methods is a service: its methods by name. Names with a slash are for
+// machinery, such as lease renewal, and are left out of listings.
+type Methods map[string]Method
+
+// A Method is a function that peers can call. Make one with [Func] or [StreamFunc].
+type Method struct {
+	run         func(ctx context.Context, call *serverCall) error
+	arg, result reflect.Type
+	stream      bool
+	inline      bool
+	doc         string
+}
+
+// MethodInfo describes a method to people and tools.
+type MethodInfo struct {
+	Name string `json:"name"`
+	// Arg and Result give shapes such as "{level: int}", and are empty for none.
+	Arg    string `json:"arg"`
+	Result string `json:"result"`
+	Stream bool   `json:"stream"`
+	Doc    string `json:"doc,omitempty"`
+}
+
+// Func makes a method of f. Use struct{} as A or R for no argument or result.
+// Calls run concurrently. The context ends when the caller gives up or is lost.
+// A panic fails that call alone.
+func Func[A, R any](f func(ctx context.Context, arg A) (R, error)) Method {
+	result := codec.For[R]()
+	return Method{
+		arg: reflect.TypeFor[A](), result: reflect.TypeFor[R](),
+		run: func(ctx context.Context, call *serverCall) error {
+			arg, err := decodeArg[A](call)
+			if err != nil {
+				return err
+			}
+			value, err := f(ctx, arg)
+			if err != nil {
+				return err
+			}
+			return call.sendResult(ctx, func(b []byte) ([]byte, error) { return result.Append(b, value) })
+		},
+	}
+}
+
+// StreamFunc makes a method that answers with any number of elements. The send
+// function waits while the caller is behind, and fails once the caller is gone.
+// The stream ends when f returns.
+func StreamFunc[A, R any](f func(ctx context.Context, arg A, send func(R) error) error) Method {
+	result := codec.For[R]()
+	return Method{
+		arg: reflect.TypeFor[A](), result: reflect.TypeFor[R](), stream: true,
+		run: func(ctx context.Context, call *serverCall) error {
+			arg, err := decodeArg[A](call)
+			if err != nil {
+				return err
+			}
+			err = f(ctx, arg, func(value R) error {
+				return call.sendElement(ctx, func(b []byte) ([]byte, error) { return result.Append(b, value) })
+			})
+			if err != nil {
+				return err
+			}
+			return call.sendEnd(ctx)
+		},
+	}
+}
+
+// Doc returns m with a line of description for listings.
+func (m Method) Doc(text string) Method {
+	m.doc = text
+	return m
+}
+
+// Inline returns m set to run on the connection's reading goroutine. That is
+// faster, and calls from one connection run in the order sent, but the method
+// must never block and sees no deadline. It has no effect on a stream.
+func (m Method) Inline() Method {
+	m.inline = !m.stream
+	return m
+}
+
+func decodeArg[A any](call *serverCall) (A, error) {
+	decode := codec.Decode[A]
+	if call.request.flags&flagStrict != 0 {
+		decode = codec.DecodeStrict[A]
+	}
+	arg, err := decode(call.request.body)
+	if err != nil {
+		return arg, fmt.Errorf("argument of %s: %w", call.request.method, err)
+	}
+	return arg, nil
+}
+
+// listed returns the names that people may call, sorted.
+func (methods Methods) listed() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(methods)), func(name string) bool {
+		return strings.Contains(name, "/")
+	})
+}
+
+func (methods Methods) describe(context.Context, struct{}) ([]MethodInfo, error) {
+	var infos []MethodInfo
+	for _, name := range methods.listed() {
+		m := methods[name]
+		infos = append(infos, MethodInfo{
+			Name: name, Arg: codec.Describe(m.arg), Result: codec.Describe(m.result), Stream: m.stream, Doc: m.doc,
+		})
+	}
+	return infos, nil
+}

@@ -1,0 +1,114 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/djinn/djinn/internal/codec"
+)
+
+// A serverCall is one call being answered.
+type serverCall struct {
+	conn    *serverConn
+	request frame
+	cancel  context.CancelCauseFunc
+	sending sync.Mutex // makes checking and spending credit one step
+
+	mu       sync.Mutex
+	credit   int
+	credited chan struct{} // closed when credit arrives; nil if nobody waits
+}
+
+func (call *serverCall) run(ctx context.Context, method Method) {
+	defer func() {
+		if p := recover(); p != nil {
+			call.conn.server.config.Logger.Error("method panicked",
+				"method", call.request.method, "panic", p, "stack", string(debug.Stack()))
+			call.sendError(fmt.Errorf("%s panicked: %v", call.request.method, p))
+		}
+	}()
+	err := method.run(ctx, call)
+	if err == nil {
+		return
+	}
+	if errors.Is(context.Cause(ctx), errServiceRemoved) {
+		err = errServiceRemoved
+	}
+	call.sendError(methodError(err))
+}
+
+// sendResult answers a plain method, as a stream of one if the caller asked for a stream.
+func (call *serverCall) sendResult(ctx context.Context, appendBody func([]byte) ([]byte, error)) error {
+	if call.request.credit == 0 {
+		return call.conn.link.send(ctx, &frame{kind: kindResult, id: call.request.id}, appendBody)
+	}
+	if err := call.sendElement(ctx, appendBody); err != nil {
+		return err
+	}
+	return call.sendEnd(ctx)
+}
+
+func (call *serverCall) sendEnd(ctx context.Context) error {
+	return call.conn.link.send(ctx, &frame{kind: kindResult, id: call.request.id}, func(b []byte) ([]byte, error) {
+		return codec.AppendNil(b), nil
+	})
+}
+
+func (call *serverCall) sendError(err error) {
+	// This fails only when the link is down, and then nobody is left to tell.
+	_ = call.conn.link.send(call.conn.ctx, &frame{kind: kindError, id: call.request.id, err: err}, nil)
+}
+
+// sendElement sends once there is credit. One element may overdraw it, so any size can pass.
+func (call *serverCall) sendElement(ctx context.Context, appendBody func([]byte) ([]byte, error)) error {
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		credited, err := call.spendCredit(ctx, appendBody)
+		if credited == nil {
+			return err
+		}
+		select {
+		case <-credited:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// spendCredit either sends the element, or returns a channel to wait on.
+func (call *serverCall) spendCredit(ctx context.Context, appendBody func([]byte) ([]byte, error)) (<-chan struct{}, error) {
+	call.sending.Lock()
+	defer call.sending.Unlock()
+	if credited := call.awaitedCredit(); credited != nil {
+		return credited, nil
+	}
+	f := frame{kind: kindElement, id: call.request.id}
+	if err := call.conn.link.send(ctx, &f, appendBody); err != nil {
+		return nil, err
+	}
+	call.addCredit(-f.size)
+	return nil, nil
+}
+
+func (call *serverCall) awaitedCredit() <-chan struct{} {
+	call.mu.Lock()
+	defer call.mu.Unlock()
+	if call.credit <= 0 && call.credited == nil {
+		call.credited = make(chan struct{})
+	}
+	return call.credited
+}
+
+func (call *serverCall) addCredit(bytes int) {
+	call.mu.Lock()
+	defer call.mu.Unlock()
+	call.credit = min(call.credit+bytes, maxCredit)
+	if call.credit > 0 && call.credited != nil {
+		close(call.credited)
+		call.credited = nil
+	}
+}
