@@ -1,0 +1,161 @@
+package dnssd
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"time"
+)
+
+// A Query says what to browse for.
+type Query struct {
+	// Type is a service type or subtype, in any form that ParseType accepts.
+	Type string
+	// MaxInterval caps the pause between questions, which doubles from a second. Default: an hour.
+	MaxInterval time.Duration
+	// Repeats asks for Repeated events.
+	Repeats bool
+}
+
+// An EventKind says what happened to an instance.
+type EventKind int
+
+// For each instance the order is Added, any number of Changed and Repeated, Removed.
+const (
+	Added EventKind = iota + 1
+	Changed
+	Removed
+	// Repeated means that the instance was heard again, unchanged.
+	Repeated
+)
+
+// An Event carries the instance as it is now, or as it was before its removal.
+type Event struct {
+	Kind     EventKind
+	Instance Instance
+}
+
+// A Browser follows the instances of one type, merged across links.
+type Browser struct {
+	endpoint *Endpoint
+	browse   *browse
+	repeats  bool
+	wake     chan struct{}
+	done     chan struct{}
+	told     map[string]sighting
+}
+
+// Browse starts looking for instances. It reports one once its port, TXT
+// strings and an address are known.
+func (e *Endpoint) Browse(q Query) (*Browser, error) {
+	serviceType, subtype, err := ParseType(q.Type)
+	if err != nil {
+		return nil, err
+	}
+	return e.startBrowser(&browse{
+		name: fold(browseName(serviceType, subtype)), serviceType: serviceType, subtype: subtype,
+		maxInterval: max(cmp.Or(q.MaxInterval, lastInterval), firstInterval),
+	}, q.Repeats)
+}
+
+// BrowseTypes starts looking for service types. Its instances have only a Type.
+func (e *Endpoint) BrowseTypes() (*Browser, error) {
+	return e.startBrowser(&browse{name: typesName, maxInterval: lastInterval}, false)
+}
+
+func (e *Endpoint) startBrowser(what *browse, repeats bool) (*Browser, error) {
+	b := &Browser{endpoint: e, browse: what, repeats: repeats, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	err := e.do(func(now time.Time) {
+		e.browsers[b] = true
+		e.querier.add(now, what)
+		b.nudge()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Next waits for the difference between what it has reported and what is known
+// now. Nothing queues, so a slow caller costs no memory and skips only states
+// that have passed. After Close it returns net.ErrClosed.
+func (b *Browser) Next(ctx context.Context) ([]Event, error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-b.done:
+			return nil, net.ErrClosed
+		case <-b.wake:
+		}
+		if events := b.catchUp(); len(events) > 0 {
+			return events, nil
+		}
+	}
+}
+
+func (b *Browser) catchUp() []Event {
+	b.endpoint.mu.Lock()
+	defer b.endpoint.mu.Unlock()
+	if !b.endpoint.browsers[b] {
+		return nil
+	}
+	view := b.endpoint.querier.view(time.Now(), b.browse)
+	events := difference(b.told, view, b.repeats)
+	b.told = view
+	return events
+}
+
+func difference(before, after map[string]sighting, repeats bool) []Event {
+	var events []Event
+	for _, name := range slices.Sorted(maps.Keys(before)) {
+		if _, ok := after[name]; !ok {
+			events = append(events, Event{Removed, before[name].Instance})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		now := after[name]
+		switch was, ok := before[name]; {
+		case !ok:
+			events = append(events, Event{Added, now.Instance})
+		case !was.equal(now.Instance):
+			events = append(events, Event{Changed, now.Instance})
+		case repeats && now.heard.After(was.heard):
+			events = append(events, Event{Repeated, now.Instance})
+		}
+	}
+	return events
+}
+
+// Requery asks at once, and starts the back-off afresh.
+func (b *Browser) Requery() {
+	_ = b.endpoint.do(func(now time.Time) {
+		if b.endpoint.browsers[b] {
+			b.endpoint.querier.restart(now, b.browse)
+		}
+	})
+}
+
+// Close stops the questions and ends Next.
+func (b *Browser) Close() {
+	_ = b.endpoint.do(func(time.Time) {
+		if b.endpoint.browsers[b] {
+			b.end()
+		}
+	})
+}
+
+func (b *Browser) end() {
+	delete(b.endpoint.browsers, b)
+	b.endpoint.querier.remove(b.browse)
+	close(b.done)
+}
+
+func (b *Browser) nudge() {
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}

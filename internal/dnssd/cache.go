@@ -1,0 +1,194 @@
+package dnssd
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+const (
+	// What one link's cache may hold. A record costs its bytes plus recordOverhead.
+	maxCacheBytes  = 4 << 20
+	recordOverhead = 400
+	maxSetSize     = maxAddrs
+	maxTTL         = otherTTL
+
+	// lastChance is how long a record outlives its goodbye or flush (RFC 6762 §10.1, §10.2).
+	lastChance = time.Second
+	// A record is asked for again at 80, 85, 90 and 95% of its life (RFC 6762 §5.2).
+	refreshCount = 4
+)
+
+// A cached record lives for its ttl from heard.
+type cached struct {
+	record
+	first, heard time.Time
+	// repeated is set once it has been heard twice, as real services' records are.
+	repeated  bool
+	doomed    bool
+	refreshes int
+}
+
+func (c *cached) expiry() time.Time { return c.heard.Add(c.ttl) }
+func (c *cached) cost() int         { return recordOverhead + len(c.name) + len(c.data) + len(c.target) }
+
+// shorten ends the record's life within d.
+func (c *cached) shorten(now time.Time, d time.Duration) {
+	if c.expiry().Sub(now) > d {
+		c.ttl, c.refreshes = now.Sub(c.heard)+d, 0
+	}
+}
+
+func (c *cached) doom(now time.Time) {
+	c.shorten(now, lastChance)
+	c.doomed = true
+}
+
+// refreshAt says when to ask for the record again, or zero. Jitter is a share of its life.
+func (c *cached) refreshAt(jitter float64) time.Time {
+	if c.doomed || c.refreshes >= refreshCount {
+		return time.Time{}
+	}
+	return c.heard.Add(time.Duration(float64(c.ttl) * (0.80 + 0.05*float64(c.refreshes) + jitter)))
+}
+
+// A cache holds the records heard on one link.
+type cache struct {
+	sets  map[setKey]map[recordKey]*cached
+	bytes int
+}
+
+// put takes in a record. An answer to a one-shot question has a token lifetime,
+// which must not shorten a real one.
+func (c *cache) put(now time.Time, r record, oneShot bool) {
+	key := r.key()
+	r.ttl = min(r.ttl, maxTTL)
+	held := c.sets[key.setKey][key]
+	if r.ttl == 0 {
+		if held != nil {
+			held.doom(now)
+		}
+		return
+	}
+	if r.unique && r.kind != dns.TypePTR {
+		for _, other := range c.sets[key.setKey] {
+			if now.Sub(other.heard) > lastChance && other != held {
+				other.doom(now)
+			}
+		}
+	}
+	if held != nil {
+		if oneShot && !held.doomed && held.expiry().Sub(now) > r.ttl {
+			r.ttl = held.expiry().Sub(now)
+		}
+		held.ttl, held.heard, held.repeated, held.doomed, held.refreshes = r.ttl, now, true, false, 0
+		return
+	}
+	if r.kind != dns.TypePTR && len(c.sets[key.setKey]) >= maxSetSize {
+		c.remove(slices.MinFunc(c.list(key.setKey), evictionOrder))
+	}
+	if c.sets[key.setKey] == nil {
+		c.sets[key.setKey] = map[recordKey]*cached{}
+	}
+	held = &cached{record: r, first: now, heard: now}
+	c.sets[key.setKey][key] = held
+	if c.bytes += held.cost(); c.bytes > maxCacheBytes {
+		c.evict()
+	}
+}
+
+func (c *cache) remove(held *cached) {
+	key := held.key()
+	c.bytes -= held.cost()
+	if delete(c.sets[key.setKey], key); len(c.sets[key.setKey]) == 0 {
+		delete(c.sets, key.setKey)
+	}
+}
+
+// evictionOrder puts first what a flood of made-up names leaves behind.
+func evictionOrder(a, b *cached) int {
+	rank := func(c *cached) int {
+		if c.repeated {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), a.heard.Compare(b.heard))
+}
+
+// evict frees a quarter of the cache, so that a flood pays for the sort rarely.
+func (c *cache) evict() {
+	for _, held := range slices.SortedFunc(c.all, evictionOrder) {
+		if c.bytes <= maxCacheBytes*3/4 {
+			return
+		}
+		c.remove(held)
+	}
+}
+
+func (c *cache) all(yield func(*cached) bool) {
+	for _, set := range c.sets {
+		for _, held := range set {
+			if !yield(held) {
+				return
+			}
+		}
+	}
+}
+
+func (c *cache) list(key setKey) []*cached {
+	list := make([]*cached, 0, len(c.sets[key]))
+	for _, held := range c.sets[key] {
+		list = append(list, held)
+	}
+	return list
+}
+
+// expire drops what has run out, and says when the next record does.
+func (c *cache) expire(now time.Time) (next time.Time) {
+	for held := range c.all {
+		if reached(now, held.expiry()) {
+			c.remove(held)
+		} else {
+			next = sooner(next, held.expiry())
+		}
+	}
+	return next
+}
+
+// newest picks the SRV or TXT record that stands, while the one before it lingers.
+func (c *cache) newest(key setKey) *cached {
+	var best *cached
+	for _, held := range c.sets[key] {
+		if best == nil || held.supersedes(best) {
+			best = held
+		}
+	}
+	return best
+}
+
+func (c *cached) supersedes(other *cached) bool {
+	if c.doomed != other.doomed {
+		return other.doomed
+	}
+	return cmp.Or(c.heard.Compare(other.heard), cmp.Compare(c.data, other.data), cmp.Compare(c.target, other.target)) > 0
+}
+
+// known lists the answers that a query need not be given again (RFC 6762 §7.1).
+func (c *cache) known(now time.Time, key setKey) []record {
+	var known []record
+	for _, held := range c.sets[key] {
+		if held.fresh(now) {
+			r := held.record
+			r.ttl, r.unique = held.expiry().Sub(now), false
+			known = append(known, r)
+		}
+	}
+	return known
+}
+
+func (c *cached) fresh(now time.Time) bool {
+	return !c.doomed && c.expiry().Sub(now) > max(c.ttl/2, time.Second)
+}

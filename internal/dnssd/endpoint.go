@@ -1,0 +1,280 @@
+// Package dnssd publishes and browses services by multicast DNS (RFC 6762, RFC 6763).
+//
+// The rules are two state machines, responder and querier, which take the time
+// and return packets. An Endpoint drives them with sockets and a timer.
+package dnssd
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/network"
+)
+
+// rejoinWait is the pause before a link that could not be joined is tried again.
+const rejoinWait = 5 * time.Second
+
+// Config says where an Endpoint works.
+type Config struct {
+	// Interfaces holds patterns for network.Watch. None means every eligible interface.
+	Interfaces []string
+	// Logger may be nil.
+	Logger *slog.Logger
+}
+
+// An Endpoint is this process's presence on the mDNS links of its host. Any
+// number of publications and browsers share its sockets and its caches.
+type Endpoint struct {
+	stack network.Stack
+	links *network.Links
+	log   *slog.Logger
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	mu        sync.Mutex // guards what follows, and the state of publications and browsers
+	responder *responder
+	querier   *querier
+	ports     map[linkID]*port
+	browsers  map[*Browser]bool
+	timer     *time.Timer
+	closed    bool
+}
+
+// A port is the sockets of one link. They are nil if it could not be joined.
+type port struct {
+	link
+	group, oneShot network.PacketConn
+	status         LinkStatus
+}
+
+// LinkStatus tells how multicast fares in one address family of one interface.
+type LinkStatus struct {
+	Interface string
+	IPv6      bool
+	// Err is why the link could not be joined, or why the last send failed.
+	Err error
+	// Sent and Heard count packets. FromOthers counts those heard from other hosts.
+	Sent, Heard, FromOthers int
+}
+
+// Open joins the links that cfg allows, and follows their changes. A link that
+// cannot be joined shows in Links and is tried again. The context supplies the
+// network stack and does not bound the Endpoint's life.
+func Open(ctx context.Context, cfg Config) (*Endpoint, error) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	links, err := network.Watch(ctx, cfg.Interfaces)
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	e := &Endpoint{
+		stack: network.From(ctx), links: links, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), stop: stop,
+		querier: newQuerier(), ports: map[linkID]*port{}, browsers: map[*Browser]bool{},
+	}
+	const tagLength = 10 // 50 random bits
+	e.responder = newResponder(e.stack.Hostname(), fold(rand.Text()[:tagLength]), func(from, to string) {
+		e.log.Warn("mDNS name is taken, using another", "name", from, "using", to)
+	})
+	e.timer = time.AfterFunc(lastInterval, func() { _ = e.do(func(time.Time) {}) })
+	changed, retry := e.joinLinks(ctx)
+	e.tasks.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+			case <-retry:
+			}
+			changed, retry = e.joinLinks(ctx)
+		}
+	})
+	return e, nil
+}
+
+// Close says goodbye for every publication and ends every browser.
+func (e *Endpoint) Close() {
+	_ = e.do(func(time.Time) {
+		e.responder.removeAll()
+		e.send(e.responder.refresh())
+		for id, p := range e.ports {
+			e.leave(id, p)
+		}
+		for b := range e.browsers {
+			b.end()
+		}
+		e.closed = true
+	})
+	e.stop()
+	e.tasks.Wait()
+	e.links.Close()
+}
+
+// Links reports on each link in use, by interface name.
+func (e *Endpoint) Links() []LinkStatus {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var all []LinkStatus
+	for _, p := range e.ports {
+		all = append(all, p.status)
+	}
+	slices.SortFunc(all, func(a, b LinkStatus) int { return cmp.Compare(a.String(), b.String()) })
+	return all
+}
+
+// String names the link, as in "eth0 (IPv4)".
+func (s LinkStatus) String() string {
+	if s.IPv6 {
+		return s.Interface + " (IPv6)"
+	}
+	return s.Interface + " (IPv4)"
+}
+
+// do applies a change to the rules, and then carries out what they ask.
+func (e *Endpoint) do(change func(now time.Time)) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return net.ErrClosed
+	}
+	now := time.Now()
+	change(now)
+	answers, answerAt := e.responder.tick(now)
+	queries, queryAt := e.querier.tick(now)
+	e.send(answers)
+	e.send(queries)
+	if e.querier.changed {
+		e.querier.changed = false
+		for b := range e.browsers {
+			b.nudge()
+		}
+	}
+	if next := sooner(answerAt, queryAt); next.IsZero() || e.closed {
+		e.timer.Stop()
+	} else {
+		e.timer.Reset(next.Sub(now))
+	}
+	return nil
+}
+
+func (e *Endpoint) send(datagrams []datagram) {
+	for _, d := range datagrams {
+		p := e.ports[d.link]
+		conn := p.group
+		if d.oneShot {
+			conn = p.oneShot
+		}
+		packet, err := d.pack()
+		if err == nil {
+			err = conn.WriteTo(packet, d.to)
+		}
+		if p.status.Err = err; err != nil {
+			e.log.Debug("mDNS send failed", "link", p.status.String(), "error", err)
+		} else {
+			p.status.Sent++
+		}
+	}
+}
+
+// joinLinks matches the sockets to the interfaces. Its channels say when to call it again.
+func (e *Endpoint) joinLinks(ctx context.Context) (changed <-chan struct{}, retry <-chan time.Time) {
+	ifaces, changed := e.links.Current()
+	wanted := map[linkID]link{}
+	for _, iface := range ifaces {
+		for _, l := range linksOf(iface) {
+			wanted[l.id()] = l
+		}
+	}
+	_ = e.do(func(now time.Time) {
+		for id, p := range e.ports {
+			if _, ok := wanted[id]; !ok {
+				e.leave(id, p)
+			}
+		}
+		for id, l := range wanted {
+			old := e.ports[id]
+			if old != nil && old.group != nil && old.same(l) {
+				continue
+			}
+			p := e.join(ctx, l)
+			if old != nil {
+				old.close()
+			}
+			if p.group == nil {
+				e.log.Debug("cannot join mDNS group", "link", p.status.String(), "error", p.status.Err)
+				e.leave(id, p)
+				retry = time.After(rejoinWait)
+			} else {
+				e.responder.setLink(now, l)
+				e.querier.setLink(now, l)
+			}
+			e.ports[id] = p
+		}
+	})
+	return changed, retry
+}
+
+func (e *Endpoint) join(ctx context.Context, l link) *port {
+	p := &port{link: l, status: LinkStatus{Interface: l.Name, IPv6: l.v6}}
+	group, err := e.stack.ListenGroup(ctx, l.Interface, l.group())
+	if err != nil {
+		p.status.Err = err
+		return p
+	}
+	oneShot, err := e.stack.ListenLink(ctx, l.Interface, l.group())
+	if err != nil {
+		p.status.Err = errors.Join(err, group.Close())
+		return p
+	}
+	p.group, p.oneShot = group, oneShot
+	e.tasks.Go(func() { e.read(p, group, false) })
+	e.tasks.Go(func() { e.read(p, oneShot, true) })
+	return p
+}
+
+func (e *Endpoint) leave(id linkID, p *port) {
+	p.close()
+	delete(e.ports, id)
+	e.responder.dropLink(id)
+	e.querier.dropLink(id)
+}
+
+func (p *port) close() {
+	if p.group != nil {
+		_, _ = p.group.Close(), p.oneShot.Close()
+	}
+}
+
+func (e *Endpoint) read(p *port, conn network.PacketConn, oneShot bool) {
+	buf := make([]byte, maxPacket)
+	for {
+		n, from, err := conn.ReadFrom(buf)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			// Some systems report an earlier send's failure here. The pause guards against a lasting one.
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		m, ok := readMessage(buf[:n])
+		if !ok {
+			continue
+		}
+		_ = e.do(func(now time.Time) {
+			if p.status.Heard++; !p.owns(from.Addr()) {
+				p.status.FromOthers++
+			}
+			if !oneShot {
+				e.send(e.responder.receive(now, p.id(), from, m))
+			}
+			e.querier.receive(now, p.id(), from, m, oneShot)
+		})
+	}
+}

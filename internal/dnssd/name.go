@@ -1,0 +1,106 @@
+package dnssd
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/miekg/dns"
+
+	"github.com/djinn/djinn/internal/fault"
+)
+
+// Inside the package a name is in zone-file form, escaped as the packet reader
+// escapes it. That form is ASCII, so fold gives DNS's case rule exactly.
+
+const (
+	localSuffix = ".local."
+	typesName   = "_services._dns-sd._udp" + localSuffix
+	maxLabel    = 63
+	maxName     = 255
+)
+
+func fold(name string) string { return strings.ToLower(name) }
+
+// escape spells any bytes as one label.
+func escape(label string) string {
+	var out strings.Builder
+	for _, b := range []byte(label) {
+		switch {
+		case strings.IndexByte(`. '@;()"\`, b) >= 0:
+			out.WriteByte('\\')
+			out.WriteByte(b)
+		case b < ' ' || b > '~':
+			fmt.Fprintf(&out, `\%03d`, b)
+		default:
+			out.WriteByte(b)
+		}
+	}
+	return out.String()
+}
+
+// wireName is name as it is sent, uncompressed, or nothing if it is not a name.
+func wireName(name string) []byte {
+	buf := make([]byte, maxName+1)
+	n, err := dns.PackDomainName(name, buf, 0, nil, false)
+	if err != nil {
+		return nil
+	}
+	return buf[:n]
+}
+
+// firstLabel returns the unescaped bytes of name's first label.
+func firstLabel(name string) string {
+	wire := wireName(name)
+	if len(wire) == 0 {
+		return ""
+	}
+	return string(wire[1 : 1+wire[0]])
+}
+
+// parent returns name without its first label, and "" for a top-level name.
+func parent(name string) string {
+	next, last := dns.NextLabel(name, 0)
+	if last {
+		return ""
+	}
+	return name[next:]
+}
+
+// clip shortens text to at most n bytes without splitting a character.
+func clip(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	return strings.ToValidUTF8(text[:n], "")
+}
+
+// Real devices break the 15-letter limit on service names, so any label passes.
+var typePattern = regexp.MustCompile(`(?i)^(?:(.+)\._sub\.)?(_[a-z0-9_+-]+\._(?:tcp|udp))(?:\.local)?\.?$`)
+
+// ParseType splits "_ipp._tcp" or "_color._sub._ipp._tcp", with or without
+// ".local.", into a lower-case service type and a subtype.
+func ParseType(text string) (serviceType, subtype string, err error) {
+	parts := typePattern.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil || len(parts[1]) > maxLabel || strings.IndexByte(parts[2], '.') > maxLabel {
+		return "", "", fault.Invalidf("%q is not a DNS-SD service type, such as _ipp._tcp", text)
+	}
+	return fold(parts[2]), parts[1], nil
+}
+
+// browseName is the name whose PTR records list a type, or a subtype of it.
+func browseName(serviceType, subtype string) string {
+	if subtype == "" {
+		return serviceType + localSuffix
+	}
+	return escape(subtype) + "._sub." + serviceType + localSuffix
+}
+
+var notInHostName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// hostLabel makes a plain label of a host's name and a tag that sets it apart.
+func hostLabel(host, tag string) string {
+	host, _, _ = strings.Cut(host, ".")
+	host = clip(notInHostName.ReplaceAllString(fold(host), "-"), maxLabel-len(tag)-1)
+	return strings.TrimLeft(host+"-"+tag, "-")
+}

@@ -1,0 +1,313 @@
+package dnssd
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+const (
+	firstInterval = time.Second
+	lastInterval  = time.Hour
+	// oneShotWindow is how long unicast answers are believed after a one-shot question.
+	oneShotWindow = 2 * time.Second
+	// doubtTTL is the life left to records of a link that changed (RFC 6762 §10.3).
+	doubtTTL = 10 * time.Second
+	// maxUnresolved bounds the questions about instances that lack a record, per link.
+	maxUnresolved = 512
+)
+
+// A browse is a standing interest in the PTR records of one name.
+type browse struct {
+	name string // folded
+	// serviceType is empty when the PTR records name types rather than instances.
+	serviceType, subtype string
+	maxInterval          time.Duration
+}
+
+// An asking is the back-off of one repeated question.
+type asking struct {
+	interval, most time.Duration
+	last, next     time.Time
+}
+
+func (a *asking) asked(now time.Time) {
+	a.interval = min(max(2*a.interval, firstInterval), a.most)
+	a.last, a.next = now, now.Add(a.interval+between(0, a.interval/50)+spread())
+}
+
+// A watch is the cache and the questions of one link.
+type watch struct {
+	link
+	cache
+	// hosts holds the targets of SRV records, whose addresses are worth caching.
+	hosts  map[string]bool
+	asking map[setKey]*asking
+	// jitter is shared by the link's records, so that those heard together are refreshed together.
+	jitter float64
+	// wake is the time of the next scan.
+	wake time.Time
+
+	oneShots    []question
+	lastOneShot time.Time
+}
+
+// A querier holds the rules of browsing. It does no I/O and reads no clock.
+type querier struct {
+	browses []*browse
+	watches map[linkID]*watch
+	// changed is set when instances may look different. The driver clears it.
+	changed bool
+}
+
+func newQuerier() *querier { return &querier{watches: map[linkID]*watch{}} }
+
+func (q *querier) setLink(now time.Time, l link) {
+	w := q.watches[l.id()]
+	if w == nil {
+		w = &watch{hosts: map[string]bool{}, asking: map[setKey]*asking{}, jitter: rand.Float64() * 0.02}
+		w.sets = map[setKey]map[recordKey]*cached{}
+		q.watches[l.id()] = w
+	}
+	w.link = l
+	for held := range w.all {
+		held.ttl, held.heard, held.refreshes = min(held.expiry().Sub(now), doubtTTL), now, 0
+	}
+	clear(w.asking)
+	for _, b := range q.browses {
+		w.restart(now, b)
+	}
+}
+
+func (q *querier) dropLink(id linkID) {
+	delete(q.watches, id)
+	q.changed = true
+}
+
+func (q *querier) add(now time.Time, b *browse) {
+	q.browses = append(q.browses, b)
+	q.restart(now, b)
+}
+
+func (q *querier) remove(b *browse) {
+	q.browses = slices.DeleteFunc(q.browses, func(other *browse) bool { return other == b })
+}
+
+// restart asks b's question at once, and starts its back-off afresh.
+func (q *querier) restart(now time.Time, b *browse) {
+	for _, w := range q.watches {
+		w.restart(now, b)
+	}
+}
+
+func (w *watch) restart(now time.Time, b *browse) {
+	ask := question{name: b.name, kind: dns.TypePTR}
+	next := now.Add(spread())
+	if a := w.asking[ask.set()]; a != nil {
+		next = sooner(a.next, later(next, a.last.Add(firstInterval)))
+	}
+	w.asking[ask.set()] = &asking{most: b.maxInterval, next: next}
+	w.oneShots, w.wake = append(w.oneShots, ask), sooner(w.wake, next)
+}
+
+// receive handles a packet from a link's group, or an answer to a one-shot question.
+func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m message, oneShot bool) {
+	w := q.watches[id]
+	switch {
+	case w == nil || len(q.browses) == 0 || from.Port() != mdnsPort:
+	case oneShot && (!m.response || !w.reaches(from.Addr()) || now.Sub(w.lastOneShot) > oneShotWindow):
+	case m.response:
+		q.learn(now, w, slices.Concat(m.answers, m.extras), oneShot)
+	case !m.truncated:
+		w.overhear(now, m)
+	}
+}
+
+// learn caches the records that some browse has a use for.
+func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool) {
+	keep := func(r record) {
+		w.put(now, r, oneShot)
+		w.wake, q.changed = sooner(w.wake, now.Add(spread())), true
+	}
+	for _, r := range records {
+		if q.wants(r) {
+			keep(r)
+			if r.kind == dns.TypeSRV {
+				w.hosts[fold(r.target)] = true
+			}
+		}
+	}
+	for _, r := range records {
+		if r.isAddress() && w.hosts[fold(r.name)] && w.suits(r.addr()) {
+			keep(r)
+		}
+	}
+}
+
+func (q *querier) wants(r record) bool {
+	name := fold(r.name)
+	return slices.ContainsFunc(q.browses, func(b *browse) bool {
+		switch {
+		case r.kind == dns.TypePTR:
+			return name == b.name && (b.serviceType == "" || b.holds(fold(r.target)))
+		case r.kind == dns.TypeSRV || r.kind == dns.TypeTXT:
+			return b.serviceType != "" && b.holds(name)
+		}
+		return false
+	})
+}
+
+// holds reports whether a folded name is that of an instance of b's type.
+func (b *browse) holds(name string) bool {
+	serviceType, local := strings.CutSuffix(parent(name), localSuffix)
+	return local && serviceType == b.serviceType
+}
+
+// overhear counts another host's question as our own, if it will be given
+// every answer that we would be (RFC 6762 §7.3).
+func (w *watch) overhear(now time.Time, query message) {
+	hidden := map[setKey]bool{}
+	for _, r := range query.answers {
+		if held := w.sets[r.set()][r.key()]; held == nil || held.doomed || held.expiry().Sub(now) < r.ttl/2 {
+			hidden[r.set()] = true
+		}
+	}
+	for _, ask := range query.questions {
+		key := ask.set()
+		if ask.unicast || hidden[key] {
+			continue
+		}
+		hidden[key] = true // Once is enough.
+		// The echo of our own question comes too early to count.
+		if a := w.asking[key]; a != nil && now.Sub(a.last) >= a.interval/2 {
+			a.asked(now)
+		}
+		for _, held := range w.sets[key] {
+			if reached(now.Add(held.ttl*3/100), held.refreshAt(w.jitter)) {
+				held.refreshes++
+			}
+		}
+	}
+}
+
+// tick returns what is due, and when to call it again (zero: not before the next input).
+func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
+	for _, w := range q.watches {
+		for _, ask := range w.oneShots {
+			m := message{id: uint16(rand.Uint32()), questions: []question{ask}}
+			out, w.lastOneShot = append(out, datagram{message: m, link: w.id(), to: w.group(), oneShot: true}), now
+		}
+		w.oneShots = nil
+		if reached(now, w.wake) {
+			out, q.changed = append(out, w.scan(now, q.browses)...), true
+		}
+		next = sooner(next, w.wake)
+	}
+	return out, next
+}
+
+// scan expires records, and asks the questions that are due.
+func (w *watch) scan(now time.Time, browses []*browse) []datagram {
+	w.wake = w.expire(now)
+	w.hosts = map[string]bool{}
+	for held := range w.all {
+		if held.kind == dns.TypeSRV {
+			w.hosts[fold(held.target)] = true
+		}
+	}
+	repeated, needed := w.interests(browses)
+	due := map[setKey]bool{}
+	for key := range w.asking {
+		if repeated[key] == 0 {
+			delete(w.asking, key)
+		}
+	}
+	for key, most := range repeated {
+		if w.asking[key] == nil {
+			w.asking[key] = &asking{next: now}
+		}
+		a := w.asking[key]
+		if a.most = most; reached(now, a.next) {
+			due[key] = true
+			a.asked(now)
+		}
+		w.wake = sooner(w.wake, a.next)
+	}
+	for key := range needed {
+		for _, held := range w.sets[key] {
+			for reached(now, held.refreshAt(w.jitter)) {
+				due[key] = true
+				held.refreshes++
+			}
+			w.wake = sooner(w.wake, held.refreshAt(w.jitter))
+		}
+	}
+	return w.datagrams(w.group(), w.queries(now, due))
+}
+
+// interests walks from each browse to its instances and their hosts. It returns the
+// questions to repeat, each with its longest interval, and the sets to keep fresh.
+func (w *watch) interests(browses []*browse) (repeated map[setKey]time.Duration, needed map[setKey]bool) {
+	repeated, needed = map[setKey]time.Duration{}, map[setKey]bool{}
+	// need asks for keys until one of them has an answer.
+	need := func(keys ...setKey) {
+		missing := !slices.ContainsFunc(keys, func(key setKey) bool { return len(w.sets[key]) > 0 })
+		for _, key := range keys {
+			needed[key] = true
+			// Those being asked keep their place, so that their back-off grows.
+			if missing && (w.asking[key] != nil || len(w.asking)+len(repeated) < maxUnresolved) {
+				repeated[key] = lastInterval
+			}
+		}
+	}
+	for _, b := range browses {
+		key := setKey{b.name, dns.TypePTR}
+		if needed[key] = true; repeated[key] == 0 || b.maxInterval < repeated[key] {
+			repeated[key] = b.maxInterval
+		}
+		for ptr, held := range w.sets[key] {
+			if b.serviceType == "" || held.doomed {
+				continue
+			}
+			need(setKey{ptr.target, dns.TypeSRV})
+			need(setKey{ptr.target, dns.TypeTXT})
+			if srv := w.newest(setKey{ptr.target, dns.TypeSRV}); srv != nil && isLocal(srv.target) {
+				need(setKey{fold(srv.target), dns.TypeA}, setKey{fold(srv.target), dns.TypeAAAA})
+			}
+		}
+	}
+	return repeated, needed
+}
+
+func isLocal(name string) bool { return strings.HasSuffix(fold(name), localSuffix) }
+
+// queries packs questions with their known answers. Those that do not fit
+// follow in packets of their own, announced by the TC bit (RFC 6762 §7.2).
+func (w *watch) queries(now time.Time, keys map[setKey]bool) []message {
+	var packets []message
+	shared := w.splitter(false)
+	for key := range keys {
+		part := message{questions: []question{{name: key.name, kind: key.kind}}}
+		if key.kind == dns.TypePTR {
+			part.answers = w.known(now, key)
+		}
+		own := w.splitter(false)
+		own.add(message{questions: part.questions})
+		for _, r := range part.answers {
+			own.add(message{answers: []record{r}})
+		}
+		if len(own.packets) == 1 {
+			shared.add(part)
+			continue
+		}
+		for i := range len(own.packets) - 1 {
+			own.packets[i].truncated = true
+		}
+		packets = append(packets, own.packets...)
+	}
+	return append(packets, shared.packets...)
+}

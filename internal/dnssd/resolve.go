@@ -1,0 +1,88 @@
+package dnssd
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+// textWait is how long an instance waits for its TXT record. Some devices have none.
+const textWait = time.Second
+
+// A sighting is a resolved instance, and when its SRV record was last heard.
+type sighting struct {
+	Instance
+	heard time.Time
+}
+
+// view resolves what b has found on all links, keyed by folded name.
+func (q *querier) view(now time.Time, b *browse) map[string]sighting {
+	spelled := map[string]string{}
+	for _, w := range q.watches {
+		for key, ptr := range w.sets[setKey{b.name, dns.TypePTR}] {
+			// Links that differ in letter case must not look like a change.
+			spelled[key.target] = max(spelled[key.target], ptr.target)
+		}
+	}
+	found := make(map[string]sighting, len(spelled))
+	for name, spelling := range spelled {
+		if b.serviceType == "" {
+			if serviceType, subtype, err := ParseType(name); err == nil && subtype == "" {
+				found[name] = sighting{Instance: Instance{Type: serviceType}}
+			}
+		} else if s, ok := q.resolve(now, name); ok {
+			s.Name, s.Type = firstLabel(spelling), b.serviceType
+			if b.subtype != "" {
+				s.Subtypes = []string{b.subtype}
+			}
+			found[name] = s
+		}
+	}
+	return found
+}
+
+func (q *querier) resolve(now time.Time, name string) (s sighting, ok bool) {
+	srv, heard := q.latest(setKey{name, dns.TypeSRV})
+	txt, _ := q.latest(setKey{name, dns.TypeTXT})
+	if srv == nil || (txt == nil && (srv.doomed || now.Sub(srv.first) < textWait)) {
+		return s, false
+	}
+	s.heard, s.Port, s.Host = heard, srv.port(), strings.TrimSuffix(srv.target, ".")
+	if txt != nil {
+		s.Text = txt.texts()
+	}
+	for _, w := range q.watches {
+		for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
+			for _, held := range w.sets[setKey{fold(srv.target), kind}] {
+				addr := held.addr()
+				if addr.Is6() && addr.IsLinkLocalUnicast() {
+					addr = addr.WithZone(w.Name)
+				}
+				s.Addrs = append(s.Addrs, addr)
+			}
+		}
+	}
+	slices.SortFunc(s.Addrs, netip.Addr.Compare)
+	s.Addrs = slices.Compact(s.Addrs)
+	return s, len(s.Addrs) > 0 || (s.Host != "" && !isLocal(srv.target))
+}
+
+// latest picks among the links' SRV or TXT records the one that appeared last,
+// a choice that repeats do not alter. It also says when any was last heard.
+func (q *querier) latest(key setKey) (best *cached, heard time.Time) {
+	for _, w := range q.watches {
+		held := w.newest(key)
+		if held == nil {
+			continue
+		}
+		heard = later(heard, held.heard)
+		if best == nil || cmp.Or(held.first.Compare(best.first), cmp.Compare(held.rdata(), best.rdata())) > 0 {
+			best = held
+		}
+	}
+	return best, heard
+}

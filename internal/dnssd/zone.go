@@ -1,0 +1,175 @@
+package dnssd
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+// An entry is what a responder sends as one: a shared record, or all the
+// unique records of a name and kind, since part of those would flush the rest.
+type entry struct {
+	records []record
+	// extras are what the asker will want next (RFC 6763 §12).
+	extras []*entry
+	// live is false while the entry's name is being probed.
+	live bool
+
+	sent time.Time // last multicast
+	due  time.Time // next multicast, or zero
+	// asker is the only host that waits for it, whose further known answers may call it off.
+	asker netip.Addr
+}
+
+func entryKey(r record) recordKey {
+	if r.unique {
+		return recordKey{setKey: r.set()}
+	}
+	return r.key()
+}
+
+// knownBy reports whether known holds all of e with at least the given share of its lifetime.
+func (e *entry) knownBy(known map[recordKey]time.Duration, share float64) bool {
+	return !slices.ContainsFunc(e.records, func(r record) bool {
+		return known[r.key()] < time.Duration(float64(r.ttl)*share)
+	})
+}
+
+func lifetimes(records []record) map[recordKey]time.Duration {
+	known := make(map[recordKey]time.Duration, len(records))
+	for _, r := range records {
+		known[r.key()] = r.ttl
+	}
+	return known
+}
+
+// A zone is what a responder says on one link.
+type zone struct {
+	link
+	entries map[recordKey]*entry
+	byName  map[string][]*entry
+	// announced holds each service's entries, in the order of its announcement.
+	announced map[*service][]*entry
+	pending   []*entry
+}
+
+// rebuild fills the zone from services. Entries that stay keep their timers,
+// and the records that caches should drop come back as goodbyes.
+func (z *zone) rebuild(services []*service) (goodbyes []record) {
+	old := z.entries
+	z.entries, z.byName, z.announced = map[recordKey]*entry{}, map[string][]*entry{}, map[*service][]*entry{}
+	for _, s := range services {
+		z.addService(s, old)
+	}
+	z.pending = slices.DeleteFunc(z.pending, func(e *entry) bool {
+		if e.live && z.entries[entryKey(e.records[0])] == e {
+			return false
+		}
+		e.due = time.Time{}
+		return true
+	})
+	for key, e := range old {
+		successor := z.entries[key]
+		if successor == e || key.kind == dns.TypeNSEC {
+			continue
+		}
+		for _, r := range e.records {
+			// A new SRV or TXT record flushes the old one, and a goodbye would look like a removal.
+			if !e.sent.IsZero() && (successor == nil || (r.isAddress() && !slices.Contains(successor.records, r))) {
+				goodbyes = append(goodbyes, r)
+			}
+		}
+	}
+	return goodbyes
+}
+
+func (z *zone) addService(s *service, old map[recordKey]*entry) {
+	addrs := z.addrsFor(s)
+	if len(addrs) == 0 && s.ownsHost() {
+		return
+	}
+	put := func(records []record, extras ...*entry) *entry {
+		key := entryKey(records[0])
+		e := z.entries[key]
+		if e == nil {
+			if e = old[key]; e == nil || !slices.Equal(e.records, records) {
+				e = &entry{records: records}
+			}
+			e.live, e.extras = false, extras
+			z.entries[key] = e
+			z.byName[key.name] = append(z.byName[key.name], e)
+		}
+		e.live = e.live || !s.probing
+		return e
+	}
+	one := func(r record, extras ...*entry) *entry { return put([]record{r}, extras...) }
+
+	var located []*entry
+	var kinds []uint16
+	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
+		var records []record
+		for _, addr := range addrs {
+			if r := addressRecord(s.host, addr); r.kind == kind {
+				records = append(records, r)
+			}
+		}
+		if records != nil {
+			located, kinds = append(located, put(records)), append(kinds, kind)
+		}
+	}
+	if len(located) == 2 {
+		located[0].extras, located[1].extras = located[1:], located[:1]
+	}
+	if located != nil {
+		one(nsecRecord(s.host, kinds...))
+	}
+	name, typeName := s.fullName(), browseName(s.Type, "")
+	details := append([]*entry{one(s.srv(), located...), one(s.txt())}, located...)
+	one(nsecRecord(name, dns.TypeTXT, dns.TypeSRV))
+	var pointers []*entry
+	for _, subtype := range append([]string{""}, s.Subtypes...) {
+		pointers = append(pointers, one(ptrRecord(browseName(s.Type, subtype), name, s.ttl()), details...))
+	}
+	z.announced[s] = slices.Concat(pointers, details, []*entry{one(ptrRecord(typesName, typeName, otherTTL))})
+}
+
+// addrsFor lists the addresses under which s is known on this link.
+func (z *zone) addrsFor(s *service) []netip.Addr {
+	addrs := slices.Clone(s.Addrs)
+	if len(addrs) == 0 && s.ownsHost() {
+		for _, prefix := range z.Addrs[:min(len(z.Addrs), maxAddrs)] {
+			addrs = append(addrs, prefix.Addr())
+		}
+	}
+	return slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !z.suits(addr) })
+}
+
+// disown drops an instance name without a goodbye, since it is another host's.
+func (z *zone) disown(name string) {
+	for key, e := range z.entries {
+		if key.name == name || key.target == name {
+			e.sent = time.Time{}
+		}
+	}
+}
+
+// match lists the entries that answer q. For a name of ours that lacks the
+// kind, the answer is the NSEC record that says so.
+func (z *zone) match(q question) []*entry {
+	var found, denial []*entry
+	for _, e := range z.byName[fold(q.name)] {
+		switch kind := e.records[0].kind; {
+		case !e.live:
+		case kind == dns.TypeNSEC:
+			denial = []*entry{e}
+		case kind == q.kind || q.kind == dns.TypeANY:
+			found = append(found, e)
+		}
+	}
+	if found == nil {
+		return denial
+	}
+	return found
+}
