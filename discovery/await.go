@@ -1,0 +1,177 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/djinn/djinn/internal/fault"
+)
+
+const (
+	// gatherWindow is how much later than the first a registrar may be heard and still be waited for.
+	gatherWindow = 10 * time.Millisecond
+	// stragglerWait bounds the wait for those, and for locators, once one registrar is connected.
+	stragglerWait = 250 * time.Millisecond
+	// maxReported bounds the announcements that an error lists.
+	maxReported = 8
+)
+
+// startUp holds the times that the first connection fixes.
+type startUp struct{ windowEnd, deadline time.Time }
+
+func (f *Finder) noteFirst(c *candidate) {
+	if !f.start.deadline.IsZero() {
+		return
+	}
+	f.start = startUp{windowEnd: c.known, deadline: time.Now().Add(stragglerWait)}
+	if f.listener != nil {
+		f.start.windowEnd = c.known.Add(gatherWindow)
+	}
+}
+
+// Await returns the registrars in reach, as soon as there is one. Just after
+// the start it also waits, for 250 ms at most, until every locator and every
+// registrar heard within 10 ms of the first has been tried. If ctx ends first,
+// the error is ErrNoRegistrar, and its text says what was tried.
+func (f *Finder) Await(ctx context.Context) ([]Registrar, error) {
+	for {
+		if regs, _ := f.Current(); len(regs) > 0 && f.settled.Load() {
+			return regs, nil
+		}
+		f.mu.Lock()
+		regs, changed := f.Current()
+		progress, wait := f.progress, f.settle(time.Now())
+		f.mu.Unlock()
+		var timeout <-chan time.Time
+		switch over := ctx.Err() != nil; {
+		case len(regs) > 0 && (wait == 0 || over):
+			return regs, nil
+		case f.life.Err() != nil:
+			return nil, fault.Errorf(ErrNoRegistrar, "no registrar: discovery has stopped: %w", net.ErrClosed)
+		case errors.Is(ctx.Err(), context.Canceled):
+			return nil, errors.Join(f.notFound(), ctx.Err())
+		case over:
+			return nil, f.notFound()
+		case wait > 0:
+			timeout = time.After(wait)
+		}
+		select {
+		case <-changed:
+		case <-progress:
+		case <-timeout:
+		case <-ctx.Done():
+		case <-f.life.Done():
+		}
+	}
+}
+
+// settle returns how much longer, at most, other registrars are worth waiting for.
+func (f *Finder) settle(now time.Time) time.Duration {
+	if f.settled.Load() || f.start.deadline.IsZero() {
+		return 0
+	}
+	if now.Before(f.start.windowEnd) {
+		return f.start.windowEnd.Sub(now)
+	}
+	for c := range f.candidates {
+		early := c.locator != "" || (!c.known.After(f.start.windowEnd) && f.accepts(c, c.groups))
+		if early && !c.tried && now.Before(f.start.deadline) {
+			return f.start.deadline.Sub(now)
+		}
+	}
+	f.settled.Store(true)
+	return 0
+}
+
+// notFound says what was tried and what to do.
+func (f *Finder) notFound() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	headline := "no registrar in reach"
+	if len(f.groups) > 0 || f.listener != nil {
+		headline += " for " + quoteGroups(orDefaultGroup(f.groups))
+	}
+	lines := []string{headline}
+	if f.listener != nil {
+		lines = append(lines, f.multicastReport()...)
+	}
+	var heard []string
+	otherGroup, unreachable := false, false
+	for c := range f.candidates {
+		outcome := "no answer yet"
+		switch {
+		case (c.locator == "" || c.groups != nil) && !f.accepts(c, c.groups):
+			outcome, otherGroup = "is in "+quoteGroups(c.groups), true
+		case c.err != nil:
+			outcome, unreachable = printable(c.err.Error()), true
+		default:
+			unreachable = true
+		}
+		if c.locator != "" {
+			lines = append(lines, fmt.Sprintf("locator %s: %s", c.locator, outcome))
+		} else {
+			heard = append(heard, fmt.Sprintf("heard %q: %s", c.instance.Name, outcome))
+		}
+	}
+	slices.Sort(heard)
+	if len(heard) > maxReported {
+		heard = append(heard[:maxReported], fmt.Sprintf("and %d more", len(heard)-maxReported))
+	}
+	lines = append(lines, heard...)
+	if otherGroup {
+		lines = append(lines, "to use a registrar of another group, name that group (--group)")
+	}
+	if unreachable {
+		lines = append(lines, "check that the registrar is running, that no firewall blocks its TCP port, and that both sides have the same key")
+	}
+	if !otherGroup && !unreachable {
+		lines = append(lines, "start one with `djinn serve`; if one is running, multicast (UDP 5353) does not reach it, so give its address (--locator HOST)")
+	}
+	return fault.Errorf(ErrNoRegistrar, "%s", strings.Join(lines, "\n  "))
+}
+
+func (f *Finder) multicastReport() []string {
+	var asked, lines []string
+	for _, link := range f.listener.endpoint.Links() {
+		if link.Err != nil {
+			lines = append(lines, fmt.Sprintf("multicast fails on %s: %v", link, link.Err))
+		} else {
+			asked = append(asked, link.String())
+		}
+	}
+	switch {
+	case asked != nil:
+		return append([]string{"asked by multicast on " + strings.Join(asked, ", ")}, lines...)
+	case lines != nil:
+		return lines
+	case len(f.interfaces) > 0:
+		return []string{fmt.Sprintf("no interface that is up and has an address matches %q (--iface)", f.interfaces)}
+	}
+	return []string{"no interface is up and able to multicast"}
+}
+
+func quoteGroups(groups []string) string {
+	switch len(groups) {
+	case 0:
+		return "no group"
+	case 1:
+		return fmt.Sprintf("group %q", groups[0])
+	}
+	return fmt.Sprintf("groups %q", groups)
+}
+
+// printable keeps text that a peer may have written on one harmless line.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}

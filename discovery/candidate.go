@@ -1,0 +1,236 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	attemptTimeout = 5 * time.Second
+	// hurriedTimeout is what an attempt gets once there is reason to start afresh.
+	hurriedTimeout = 500 * time.Millisecond
+
+	firstBackOff   = 50 * time.Millisecond
+	locatorBackOff = 2 * time.Second
+	heardBackOff   = 5 * time.Second
+	// steadyAfter is how long a connection must last for the back-off to start afresh.
+	steadyAfter = time.Second
+	// rememberFor is how long a lost registrar is dialled after its records have gone.
+	rememberFor = 10 * time.Minute
+)
+
+// A candidate is one lead to a registrar: a locator or an announcement. Each
+// has a goroutine, so that none waits for another.
+type candidate struct {
+	locator string
+	// who and instance are what was announced, and listed is true while those records last.
+	who      identity
+	instance dnssd.Instance
+	listed   bool
+	// groups is the latest word on the registrar's groups, by either protocol.
+	groups []string
+
+	life context.Context
+	stop context.CancelFunc
+	wake chan struct{}
+
+	known, lastUp time.Time
+	session       *session
+	tried         bool
+	err           error
+	// giveUp ends the attempt in progress, which began at started.
+	giveUp  *time.Timer
+	started time.Time
+}
+
+func (f *Finder) startCandidate(c *candidate) *candidate {
+	c.life, c.stop = context.WithCancel(f.life)
+	c.wake, c.known = make(chan struct{}, 1), time.Now()
+	f.tasks.Go(func() { f.pursue(c) })
+	return c
+}
+
+// nudge cuts short the pause between attempts.
+func (c *candidate) nudge() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// hurry also cuts short an attempt that may be stuck on a path that is gone.
+func (c *candidate) hurry() {
+	if c.giveUp != nil {
+		c.giveUp.Reset(hurriedTimeout - time.Since(c.started))
+	}
+	c.nudge()
+}
+
+// pursue keeps c connected until it is forgotten.
+func (f *Finder) pursue(c *candidate) {
+	most := heardBackOff
+	if c.locator != "" {
+		most = locatorBackOff
+	}
+	for backOff := firstBackOff; c.life.Err() == nil; backOff = min(2*backOff, most) {
+		began := time.Now()
+		if s := f.attempt(c); s != nil {
+			connected := time.Now()
+			f.accompany(c, s)
+			if time.Since(connected) >= steadyAfter {
+				backOff = firstBackOff / 2
+				continue
+			}
+		}
+		// Even a stream of announcements leaves a pause between attempts.
+		pause(c.life, firstBackOff/2-time.Since(began), nil)
+		pause(c.life, backOff/2+rand.N(backOff/2)-time.Since(began), c.wake)
+	}
+}
+
+func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-time.After(d):
+	}
+}
+
+// accompany waits for the end of the session that c led to.
+func (f *Finder) accompany(c *candidate, s *session) {
+	select {
+	case <-c.life.Done():
+	case <-s.life.Done():
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c.session, c.lastUp, c.groups, c.err = nil, time.Now(), s.Groups, context.Cause(s.life)
+}
+
+// attempt returns the session that c leads to, or nil.
+func (f *Finder) attempt(c *candidate) *session {
+	ctx, cancel := context.WithCancelCause(c.life)
+	defer cancel(nil)
+	f.mu.Lock()
+	s, addrs := f.plan(c)
+	if addrs == nil {
+		f.mu.Unlock()
+		return s
+	}
+	c.started = time.Now()
+	c.giveUp = time.AfterFunc(attemptTimeout, func() { cancel(context.DeadlineExceeded) })
+	f.mu.Unlock()
+
+	conn, self, err := introduce(ctx, addrs)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("no answer from %s", addrs)
+	}
+
+	f.mu.Lock()
+	c.giveUp.Stop()
+	c.giveUp = nil
+	if err == nil {
+		s, err = f.adopt(c, conn, self)
+	}
+	f.conclude(c, s, err)
+	f.mu.Unlock()
+	if conn != nil && (s == nil || s.conn != conn) {
+		conn.Close()
+	}
+	return s
+}
+
+// plan returns a session that c can share, or the addresses to dial, or neither.
+func (f *Finder) plan(c *candidate) (*session, []string) {
+	select {
+	case <-c.wake: // What it announces is about to be seen.
+	default:
+	}
+	if c.life.Err() != nil {
+		return nil, nil
+	}
+	ifaces, _ := f.links.Current()
+	addrs := []string{c.locator}
+	if c.locator == "" {
+		if s := f.sessionOf(c.who); s != nil && f.accepts(c, s.Groups) {
+			f.conclude(c, s, nil)
+			return s, nil
+		}
+		if !c.listed && time.Since(c.lastUp) > rememberFor {
+			f.forget(c)
+			return nil, nil
+		}
+		if !f.accepts(c, c.groups) {
+			return nil, nil
+		}
+		if version, _ := c.instance.Value("v"); version != protocolVersion {
+			f.conclude(c, nil, fmt.Errorf("it speaks discovery version %q, and this program %q", version, protocolVersion))
+			return nil, nil
+		}
+		addrs = network.Rank(dialAddrs(c.instance), ifaces)
+	}
+	if f.confined(ifaces) {
+		addrs = slices.DeleteFunc(addrs, func(addr string) bool { return !isLoopback(addr) })
+	}
+	if len(addrs) == 0 {
+		f.conclude(c, nil, errors.New("it has no address that the chosen interfaces reach (--iface)"))
+		return nil, nil
+	}
+	return nil, addrs
+}
+
+func (f *Finder) conclude(c *candidate, s *session, err error) {
+	c.session, c.tried, c.err = s, true, err
+	if s != nil {
+		f.noteFirst(c)
+		f.reconcile()
+	}
+	f.progress.fire()
+}
+
+// introduce is unicast discovery: it connects, and asks who is there.
+func introduce(ctx context.Context, addrs []string) (*remote.Conn, description, error) {
+	conn, err := remote.Dial(ctx, addrs...)
+	if err != nil {
+		return nil, description{}, err
+	}
+	self, err := remote.Call[description](ctx, conn.Service(serviceName), methodDescribe, nil)
+	if err != nil {
+		err = fmt.Errorf("%s does not answer as a registrar: %w", conn.RemoteAddr(), err)
+	}
+	return conn, self, err
+}
+
+func dialAddrs(in dnssd.Instance) []string {
+	if len(in.Addrs) == 0 {
+		return []string{net.JoinHostPort(in.Host, strconv.Itoa(int(in.Port)))}
+	}
+	addrs := make([]string, len(in.Addrs))
+	for i, addr := range in.Addrs {
+		addrs[i] = netip.AddrPortFrom(addr, in.Port).String()
+	}
+	return addrs
+}
+
+// confined reports whether the chosen interfaces are loopback alone.
+func (f *Finder) confined(ifaces []network.Interface) bool {
+	return f.links.Restricted() &&
+		!slices.ContainsFunc(ifaces, func(iface network.Interface) bool { return iface.Flags&net.FlagLoopback == 0 })
+}
+
+func isLoopback(hostPort string) bool {
+	host, _, _ := net.SplitHostPort(hostPort)
+	addr, _ := netip.ParseAddr(host)
+	return addr.IsLoopback() || host == "localhost"
+}

@@ -1,0 +1,128 @@
+package discovery
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/djinn/djinn/internal/dnssd"
+)
+
+const (
+	// queryInterval caps the pause between questions, so that a healed partition is noticed.
+	// Hosts count each other's questions as their own, so a LAN carries about one in that time.
+	queryInterval = time.Minute
+	// maxAnnounced bounds the registrars that announcements can make a Finder remember.
+	maxAnnounced = 128
+)
+
+// A listener is the Finder's multicast side.
+type listener struct {
+	endpoint *dnssd.Endpoint
+	browser  *dnssd.Browser
+	stop     context.CancelFunc
+}
+
+func (f *Finder) setMulticast(on bool) error {
+	if on == (f.listener != nil) {
+		return nil
+	}
+	if !on {
+		f.listener.stop()
+		f.listener = nil
+		for _, c := range f.announced {
+			f.forget(c)
+		}
+		return nil
+	}
+	endpoint, err := dnssd.Open(f.life, dnssd.Config{Interfaces: f.interfaces, Logger: f.log})
+	if err != nil {
+		return err
+	}
+	browser, err := endpoint.Browse(dnssd.Query{Type: serviceType, MaxInterval: queryInterval, Repeats: true})
+	if err != nil {
+		endpoint.Close()
+		return err
+	}
+	ctx, stop := context.WithCancel(f.life)
+	f.listener = &listener{endpoint: endpoint, browser: browser, stop: stop}
+	f.tasks.Go(func() {
+		defer endpoint.Close()
+		for {
+			events, err := browser.Next(ctx)
+			if err != nil {
+				return
+			}
+			f.mu.Lock()
+			for _, event := range events {
+				if ctx.Err() == nil {
+					f.hear(event)
+				}
+			}
+			f.mu.Unlock()
+		}
+	})
+	return nil
+}
+
+// hear takes in an announcement. It is a hint only: it never ends a connection that works.
+func (f *Finder) hear(event dnssd.Event) {
+	who, groups, ok := readAnnouncement(event.Instance)
+	if !ok {
+		return
+	}
+	c := f.announced[who]
+	if event.Kind == dnssd.Removed {
+		if c != nil && c.instance.Name == event.Instance.Name {
+			c.listed = false
+			c.nudge()
+		}
+		return
+	}
+	if c == nil {
+		if !f.makeRoom() {
+			return
+		}
+		c = f.startCandidate(&candidate{who: who})
+		f.announced[who] = c
+	}
+	moved := c.listed && !slices.Equal(dialAddrs(c.instance), dialAddrs(event.Instance))
+	c.instance, c.groups, c.listed = event.Instance, groups, true
+	if s := c.session; s != nil && !slices.Contains(dialAddrs(c.instance), s.addr) && event.Kind != dnssd.Repeated {
+		f.check(s)
+	}
+	if moved {
+		c.hurry()
+	} else {
+		c.nudge()
+	}
+}
+
+// makeRoom forgets, if need be, the oldest announcement that never led to a connection.
+func (f *Finder) makeRoom() bool {
+	if len(f.announced) < maxAnnounced {
+		return true
+	}
+	var victim *candidate
+	for _, c := range f.announced {
+		if c.session == nil && (victim == nil || c.lessPromising(victim)) {
+			victim = c
+		}
+	}
+	if victim != nil {
+		f.forget(victim)
+	}
+	return victim != nil
+}
+
+func (c *candidate) lessPromising(other *candidate) bool {
+	if !c.lastUp.Equal(other.lastUp) {
+		return c.lastUp.Before(other.lastUp)
+	}
+	return c.known.Before(other.known)
+}
+
+func (f *Finder) forget(c *candidate) {
+	c.stop()
+	delete(f.announced, c.who)
+}

@@ -1,0 +1,73 @@
+package discovery
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/dnssd"
+)
+
+const (
+	serviceType = "_djinn._tcp"
+	// protocolVersion rises only when an older Finder could not use a newer registrar.
+	protocolVersion = "1"
+
+	// The unicast protocol is two methods of a well-known service. Describe
+	// answers at once. Next takes a version, and answers when it has been replaced.
+	serviceName    = "discovery"
+	methodDescribe = "Describe"
+	methodNext     = "Next"
+)
+
+// An identity tells apart the runs of one registrar, and copies of its state directory.
+type identity struct {
+	id  uuid.UUID
+	run uint32
+}
+
+// A description is what a registrar says of itself.
+type description struct {
+	ID      uuid.UUID
+	Run     uint32
+	Host    string
+	Groups  []string
+	Version uint64
+}
+
+func (d description) identity() identity { return identity{d.ID, d.Run} }
+
+// instanceName is unique by its ID and run. The host's name is there for people.
+func (d description) instanceName() string {
+	return fmt.Sprintf("%.15s %s-%08x", asciiOnly(d.Host), d.ID, d.Run)
+}
+
+func asciiOnly(text string) string {
+	quoted := strconv.QuoteToASCII(text)
+	return quoted[1 : len(quoted)-1]
+}
+
+func (d description) text() []string {
+	text := []string{"v=" + protocolVersion, "id=" + d.ID.String(), fmt.Sprintf("run=%08x", d.Run)}
+	for i, group := range d.Groups {
+		text = append(text, groupKey(i)+"="+group)
+	}
+	return text
+}
+
+func groupKey(i int) string { return "g" + strconv.Itoa(i+1) }
+
+// readAnnouncement returns the registrar that an instance claims to be.
+func readAnnouncement(in dnssd.Instance) (who identity, groups []string, ok bool) {
+	idText, _ := in.Value("id")
+	runText, _ := in.Value("run")
+	id, idErr := uuid.Parse(idText)
+	run, runErr := strconv.ParseUint(runText, 16, 32)
+	for i := range maxGroups {
+		if group, ok := in.Value(groupKey(i)); ok {
+			groups = append(groups, group)
+		}
+	}
+	return identity{id, uint32(run)}, groups, idErr == nil && runErr == nil
+}

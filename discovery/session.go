@@ -1,0 +1,222 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// farewellTime keeps an unwanted registrar's connection open, so that leases there can be cancelled.
+	farewellTime = time.Second
+	pingTimeout  = time.Second
+	// The clocks are compared every clockPoll. A gap of clockJump means sleep, or a clock that was set.
+	clockPoll = 400 * time.Millisecond
+	clockJump = time.Second
+)
+
+// Why a Finder ends a session.
+var (
+	errUnwanted  = errors.New("no longer wanted")
+	errDiscarded = errors.New("discarded")
+	errSilent    = errors.New("it stopped answering")
+	errMoved     = errors.New("this host's address is gone")
+)
+
+// A session is the one connection to one run of a registrar, however many candidates lead there.
+type session struct {
+	description
+	conn *remote.Conn
+	addr string
+	// life ends, with the reason as its cause, when the session leaves Current.
+	life     context.Context
+	end      context.CancelCauseFunc
+	checking bool
+}
+
+func (f *Finder) sessionOf(who identity) *session {
+	for _, s := range f.sessions {
+		if s.identity() == who {
+			return s
+		}
+	}
+	return nil
+}
+
+// adopt checks who answered for c. It returns a new session on conn, or the one that exists.
+func (f *Finder) adopt(c *candidate, conn *remote.Conn, self description) (*session, error) {
+	if err := c.life.Err(); err != nil {
+		return nil, err
+	}
+	if c.locator == "" && self.identity() != c.who {
+		if self.ID != c.who.id {
+			c.lastUp = time.Time{}
+			return nil, fmt.Errorf("%s is another registrar, %s", conn.RemoteAddr(), self.ID)
+		}
+		// It restarted at the same address, so c now stands for the new run.
+		if other := f.announced[self.identity()]; other != nil {
+			if other.session != nil {
+				f.forget(c)
+				return nil, errUnwanted
+			}
+			c.instance, c.listed = other.instance, other.listed
+			f.forget(other)
+		} else {
+			c.listed = false
+		}
+		delete(f.announced, c.who)
+		c.who = self.identity()
+		f.announced[c.who] = c
+	}
+	if c.groups = self.Groups; !f.accepts(c, self.Groups) {
+		return nil, errUnwanted
+	}
+	if s := f.sessionOf(self.identity()); s != nil {
+		return s, nil
+	}
+	s := &session{description: self, conn: conn, addr: conn.RemoteAddr().String()}
+	s.life, s.end = context.WithCancelCause(f.life)
+	for _, twin := range f.sessions {
+		if twin.ID == s.ID {
+			f.tasks.Go(func() { f.compare(twin, s) })
+		}
+	}
+	f.sessions = append(f.sessions, s)
+	f.log.Debug("registrar found", "id", s.ID, "host", s.Host, "addr", s.addr)
+	f.tasks.Go(func() { f.own(s) })
+	f.tasks.Go(func() { f.followGroups(s, self.Version) })
+	return s, nil
+}
+
+// own closes s's connection when the session ends, and ends the session when the connection does.
+func (f *Finder) own(s *session) {
+	select {
+	case <-s.life.Done():
+	case <-s.conn.Done():
+		f.mu.Lock()
+		f.drop(s, s.conn.Err())
+		f.mu.Unlock()
+	}
+	cause := context.Cause(s.life)
+	f.log.Debug("registrar dropped", "addr", s.addr, "reason", cause)
+	if errors.Is(cause, errUnwanted) {
+		pause(f.life, farewellTime, s.conn.Done())
+	}
+	s.conn.Close()
+}
+
+func (f *Finder) drop(s *session, why error) {
+	s.end(why)
+	f.reconcile()
+}
+
+// followGroups hears of group changes over the connection, so that locators do too.
+func (f *Finder) followGroups(s *session, seen uint64) {
+	for s.life.Err() == nil {
+		self, err := remote.Call[description](s.life, s.conn.Service(serviceName), methodNext, seen)
+		if err != nil || self.Version == seen {
+			pause(s.life, heardBackOff, nil)
+			continue
+		}
+		seen = self.Version
+		f.mu.Lock()
+		s.Groups = self.Groups
+		f.reconcile()
+		f.mu.Unlock()
+	}
+}
+
+// check drops s unless it answers a ping soon.
+func (f *Finder) check(s *session) {
+	if s.checking || s.life.Err() != nil {
+		return
+	}
+	s.checking = true
+	f.tasks.Go(func() {
+		f.ping(s)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		s.checking = false
+	})
+}
+
+func (f *Finder) ping(s *session) bool {
+	ctx, cancel := context.WithTimeout(s.life, pingTimeout)
+	defer cancel()
+	if s.conn.Ping(ctx) == nil {
+		return true
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.drop(s, errSilent)
+	return false
+}
+
+// compare tells a restart, which leaves the older connection dead, from a copied state directory.
+func (f *Finder) compare(older, newer *session) {
+	if !f.ping(older) {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.clones[older.identity()] && f.clones[newer.identity()] {
+		return
+	}
+	if len(f.clones) >= maxAnnounced {
+		clear(f.clones)
+	}
+	f.clones[older.identity()], f.clones[newer.identity()] = true, true
+	f.log.Warn("two running registrars have one ID, as when a state directory is copied; both are used, but give one a state directory of its own",
+		"id", newer.ID, "host", older.Host, "addr", older.addr, "other_host", newer.Host, "other_addr", newer.addr)
+}
+
+func (f *Finder) followLinks(changed <-chan struct{}) {
+	for {
+		select {
+		case <-f.life.Done():
+			return
+		case <-changed:
+		}
+		_, changed = f.links.Current()
+		// A connection may leave by an interface that was not chosen, such as a tunnel.
+		if all, err := network.From(f.life).Interfaces(); err == nil {
+			f.dropStranded(all)
+		}
+		f.Recheck()
+	}
+}
+
+// dropStranded ends the sessions whose local address this host no longer has.
+func (f *Finder) dropStranded(ifaces []network.Interface) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range f.sessions {
+		local, err := netip.ParseAddrPort(s.conn.LocalAddr().String())
+		addr := local.Addr().Unmap().WithZone("")
+		if err == nil && !slices.ContainsFunc(ifaces, func(iface network.Interface) bool {
+			return slices.ContainsFunc(iface.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
+		}) {
+			s.end(errMoved)
+		}
+	}
+	f.reconcile()
+}
+
+// followClock notices sleep, during which the monotonic clock stands still.
+func (f *Finder) followClock() {
+	stack := network.From(f.life)
+	wall, mono := stack.WallClock().Round(0), time.Now()
+	every(f.life, clockPoll, func() {
+		lastWall, lastMono := wall, mono
+		wall, mono = stack.WallClock().Round(0), time.Now()
+		if (wall.Sub(lastWall) - mono.Sub(lastMono)).Abs() >= clockJump {
+			f.Recheck()
+		}
+	})
+}
