@@ -25,8 +25,6 @@ const (
 	headerSize = 4
 	// maxHelloSize keeps a peer that has not yet said hello from costing memory.
 	maxHelloSize = 4 << 10
-	// maxFrameDepth leaves room for envelopes around a user's deepest value.
-	maxFrameDepth = codec.MaxDepth + 8
 	// eagerSize is the most memory that a length prefix gets before its bytes arrive.
 	eagerSize = 64 << 10
 )
@@ -166,7 +164,7 @@ func readFrame(r *bufio.Reader, limit int, f *frame) error {
 }
 
 func parseFrame(data string, f *frame) error {
-	if err := codec.Check(data, maxFrameDepth); err != nil {
+	if err := codec.Check(data, codec.MaxFrameDepth); err != nil {
 		return fmt.Errorf("bad frame: %w", err)
 	}
 	r := codec.NewReader(data)

@@ -1,0 +1,39 @@
+package lease
+
+import (
+	"cmp"
+	"slices"
+)
+
+// queue is a heap with the first lease to expire on top.
+type queue[K comparable, V any] []*entry[K, V]
+
+func (q queue[K, V]) Len() int { return len(q) }
+
+func (q queue[K, V]) Less(i, j int) bool {
+	a, b := q[i], q[j]
+	return a.expires < b.expires || a.expires == b.expires && a.order < b.order
+}
+
+func (q queue[K, V]) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].index, q[j].index = int32(i), int32(j)
+}
+
+func (q *queue[K, V]) Push(x any) {
+	e := x.(*entry[K, V])
+	e.index = int32(len(*q))
+	*q = append(*q, e)
+}
+
+func (q *queue[K, V]) Pop() any {
+	last := len(*q) - 1
+	e := (*q)[last]
+	(*q)[last] = nil
+	*q = (*q)[:last]
+	return e
+}
+
+func (q queue[K, V]) inOrderGranted() []*entry[K, V] {
+	return slices.SortedFunc(slices.Values(q), func(a, b *entry[K, V]) int { return cmp.Compare(a.order, b.order) })
+}

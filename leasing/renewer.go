@@ -1,0 +1,256 @@
+package leasing
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// The wall clock is compared with the monotonic one every clockCheck. A
+	// difference of clockJump suggests that the host slept.
+	clockCheck = 500 * time.Millisecond
+	clockJump  = time.Second
+
+	// maxRetryPause is the longest wait after a renewal failed, and the most that
+	// a renewal is brought forward to join a batch.
+	maxRetryPause = time.Second
+	maxCallTime   = 10 * time.Second
+)
+
+// A Renewer keeps leases from one grantor alive. It renews each after about a
+// third of its term, in batches, and at once when the host seems to have slept.
+// A failure that may pass is retried until the term runs out. A Renewer is safe
+// for concurrent use, and none of its methods waits for a renewal.
+type Renewer struct {
+	client  Client
+	start   time.Time
+	wake    chan struct{}
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	held      map[ID]*Held           // nil once closed
+	due       lease.Table[ID, *Held] // ends when a renewal should be sent
+	deadlines lease.Table[ID, *Held] // ends when the lease is over
+	nextWake  time.Duration
+}
+
+// NewRenewer returns a renewer with no leases. Its calls see ctx's values;
+// ctx's cancellation is ignored. Close it when done.
+func NewRenewer(ctx context.Context, client Client) *Renewer {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	r := &Renewer{
+		client: client, start: time.Now(), wake: make(chan struct{}, 1), stop: stop,
+		held: map[ID]*Held{}, nextWake: Forever,
+	}
+	r.running.Go(func() { r.run(ctx) })
+	return r
+}
+
+func (r *Renewer) now() time.Duration { return time.Since(r.start) }
+
+// Keep starts to renew l. Keeping the same lease again replaces its settings.
+func (r *Renewer) Keep(l Lease, config KeepConfig) *Held {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := r.held[l.ID]
+	if h == nil {
+		h = &Held{renewer: r, id: l.ID, done: make(chan struct{})}
+	}
+	if r.held == nil {
+		r.drop(h, remote.ErrClosed)
+		return h
+	}
+	r.held[l.ID] = h
+	h.ask, h.onEnd, h.until = cmp.Or(config.Term, l.Term), config.OnEnd, Forever
+	if !config.Until.IsZero() {
+		h.until = config.Until.Sub(r.start)
+	}
+	since := r.now()
+	if !config.Since.IsZero() {
+		since = config.Since.Sub(r.start)
+	}
+	r.granted(h, l.Term, since)
+	return h
+}
+
+// granted schedules what follows a grant whose request was sent at since.
+func (r *Renewer) granted(h *Held, term, since time.Duration) {
+	h.granted, h.deadline, h.lastFailure = term, lease.After(since, term), nil
+	r.deadlines.Grant(h.id, h, min(h.deadline, h.until), 0)
+	if h.deadline < h.until {
+		r.due.Grant(h.id, h, term/3-rand.N(max(term/20, 1)), since)
+	} else {
+		r.due.Remove(h.id)
+	}
+	r.reschedule()
+}
+
+func (r *Renewer) reschedule() {
+	if next := min(r.due.Next(), r.deadlines.Next()); next < r.nextWake {
+		r.nextWake = next
+		select {
+		case r.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// drop forgets h. It returns h's callback, to be run once the mutex is released.
+func (r *Renewer) drop(h *Held, cause error) (notify func()) {
+	if h.err != nil {
+		return func() {}
+	}
+	h.err = cause
+	close(h.done)
+	delete(r.held, h.id)
+	r.due.Remove(h.id)
+	r.deadlines.Remove(h.id)
+	onEnd := h.onEnd
+	return func() {
+		if onEnd != nil {
+			onEnd(cause)
+		}
+	}
+}
+
+func (r *Renewer) run(ctx context.Context) {
+	stack := network.From(ctx)
+	clockOffset := func() time.Duration { return time.Duration(stack.WallClock().UnixNano()) - r.now() }
+	lastOffset := clockOffset()
+	for {
+		offset := clockOffset()
+		jumped := (offset - lastOffset).Abs() > clockJump
+		lastOffset = offset
+
+		r.mu.Lock()
+		now := r.now()
+		notifications := r.dropEnded(now)
+		for batch := range slices.Chunk(r.takeDue(now, jumped), maxBatch) {
+			r.startRenewal(ctx, batch, now)
+		}
+		var due <-chan time.Time
+		if r.nextWake = min(r.due.Next(), r.deadlines.Next()); r.nextWake != Forever {
+			r.nextWake = min(r.nextWake, now+clockCheck)
+			due = time.After(r.nextWake - now)
+		}
+		r.mu.Unlock()
+
+		for _, notify := range notifications {
+			notify()
+		}
+		select {
+		case <-due:
+		case <-r.wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *Renewer) dropEnded(now time.Duration) (notifications []func()) {
+	for _, h := range r.deadlines.Expire(now) {
+		cause := ErrExpired
+		switch {
+		case h.deadline >= h.until:
+			cause = ErrFinished
+		case h.lastFailure != nil:
+			cause = fmt.Errorf("%w: %w", ErrExpired, h.lastFailure)
+		}
+		notifications = append(notifications, r.drop(h, cause))
+	}
+	return notifications
+}
+
+// takeDue returns the leases to renew now, with those that would follow shortly.
+func (r *Renewer) takeDue(now time.Duration, all bool) (due []*Held) {
+	horizon := now
+	if all {
+		horizon = Forever
+	}
+	for _, h := range r.due.Expire(horizon) {
+		due = append(due, h)
+	}
+	if len(due) > 0 {
+		for _, h := range r.due.Expire(now + pauseFor(due[0])) {
+			due = append(due, h)
+		}
+	}
+	return due
+}
+
+func pauseFor(h *Held) time.Duration { return min(h.granted/10, maxRetryPause) }
+
+func (r *Renewer) startRenewal(ctx context.Context, batch []*Held, now time.Duration) {
+	asks := make([]Lease, len(batch))
+	timeout := maxCallTime
+	for i, h := range batch {
+		asks[i] = Lease{ID: h.id, Term: h.ask}
+		if h.until != Forever {
+			asks[i].Term = min(max(h.ask, h.granted), h.until-now)
+		}
+		timeout = min(timeout, h.granted/2)
+	}
+	r.running.Go(func() {
+		callCtx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		renewals, err := r.client.Renew(callCtx, asks...)
+		for _, notify := range r.applyRenewals(batch, renewals, err, now) {
+			notify()
+		}
+	})
+}
+
+func (r *Renewer) applyRenewals(batch []*Held, renewals []Renewal, callErr error, sent time.Duration) (notifications []func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, h := range batch {
+		renewal := Renewal{Err: callErr}
+		if callErr == nil {
+			renewal = renewals[i]
+		}
+		switch {
+		case h.err != nil:
+		case renewal.Err == nil:
+			r.granted(h, renewal.Term, sent)
+		case isDefinite(renewal.Err):
+			notifications = append(notifications, r.drop(h, renewal.Err))
+		default:
+			h.lastFailure = renewal.Err
+			r.due.Grant(h.id, h, pauseFor(h), r.now())
+			r.reschedule()
+		}
+	}
+	return notifications
+}
+
+// isDefinite reports whether asking again cannot help.
+func isDefinite(err error) bool {
+	return slices.ContainsFunc(
+		[]error{ErrUnknownLease, remote.ErrInvalid, remote.ErrDenied, remote.ErrNoMethod, remote.ErrClosed},
+		func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// Close stops renewing, and waits for callbacks. The leases are left to run
+// out; each [Held] ends with [remote.ErrClosed], without its OnEnd.
+func (r *Renewer) Close() error {
+	r.mu.Lock()
+	for _, h := range r.held {
+		r.drop(h, remote.ErrClosed)
+	}
+	r.held = nil
+	r.mu.Unlock()
+	r.stop()
+	r.running.Wait()
+	return nil
+}
