@@ -6,10 +6,7 @@ import (
 	"hash/fnv"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/miekg/dns"
 )
 
 // The timers of probing and announcing (RFC 6762 §8).
@@ -25,6 +22,10 @@ const (
 
 	// formerKept is how many replaced records of a service are still known for our own.
 	formerKept = 8
+
+	// With more than manyServices, changes within rebuildGap share one rebuild of the zones.
+	manyServices = 16
+	rebuildGap   = 20 * time.Millisecond
 )
 
 // A service is an instance that this host publishes.
@@ -70,7 +71,8 @@ type responder struct {
 	byName   map[string]*service
 	zones    map[linkID]*zone
 	// stale is set when the zones no longer show the services.
-	stale bool
+	stale   bool
+	rebuilt time.Time
 	// nextProbe is shared, so that services added together probe in the same packets.
 	nextProbe time.Time
 	conflicts []time.Time
@@ -201,64 +203,6 @@ func (r *responder) receive(now time.Time, id linkID, from netip.AddrPort, m mes
 	return out
 }
 
-// findConflicts looks for other hosts that answer under our names (RFC 6762 §9).
-func (r *responder) findConflicts(now time.Time, records []record) {
-	for _, rec := range records {
-		name := fold(rec.name)
-		s := r.byName[name]
-		if s == nil || rec.ttl == 0 || (rec.kind != dns.TypeSRV && rec.kind != dns.TypeTXT) || s.said(rec) {
-			continue
-		}
-		if s.probing {
-			if s.sent == 0 {
-				continue // It answers no probe of ours, so it may be stale.
-			}
-			from := s.label
-			for _, z := range r.zones {
-				z.disown(name)
-			}
-			delete(r.byName, name)
-			s.nextLabel()
-			r.claimName(s)
-			r.renamed(from, s.label)
-		}
-		r.probeFrom(now, s, now.Add(r.noteConflict(now)))
-	}
-}
-
-// noteConflict returns how long to wait before probing again.
-func (r *responder) noteConflict(now time.Time) time.Duration {
-	if n := len(r.conflicts); n > 0 && now.Sub(r.conflicts[n-1]) > conflictWindow {
-		r.conflicts = nil
-	}
-	if r.conflicts = append(r.conflicts, now); len(r.conflicts) < conflictBurst {
-		return 0
-	}
-	r.conflicts = r.conflicts[len(r.conflicts)-conflictBurst:]
-	return conflictWait
-}
-
-// breakTies yields to a host that probes for one of our unconfirmed names with
-// records that sort later (RFC 6762 §8.2).
-func (r *responder) breakTies(now time.Time, proposed []record) {
-	rivals := map[*service][]record{}
-	for _, rec := range proposed {
-		if s := r.byName[fold(rec.name)]; s != nil && s.probing {
-			rivals[s] = append(rivals[s], rec)
-		}
-	}
-	order := func(a, b record) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), strings.Compare(a.rdata(), b.rdata()))
-	}
-	for s, theirs := range rivals {
-		slices.SortFunc(theirs, order)
-		foreign := slices.ContainsFunc(theirs, func(rec record) bool { return !s.said(rec) })
-		if foreign && slices.CompareFunc([]record{s.txt(), s.srv()}, theirs, order) < 0 {
-			r.probeFrom(now, s, later(s.due, now.Add(tieBreakWait)))
-		}
-	}
-}
-
 // refresh brings the zones up to date, and returns the goodbyes that this calls for.
 func (r *responder) refresh() []datagram {
 	if !r.stale {
@@ -279,9 +223,15 @@ func (r *responder) refresh() []datagram {
 
 // tick returns what is due, and when to call it again (zero: not before the next input).
 func (r *responder) tick(now time.Time) (out []datagram, next time.Time) {
+	if next = r.rebuilt.Add(rebuildGap); r.stale && len(r.services) > manyServices && now.Before(next) {
+		return nil, next
+	}
 	var probes []*service
 	if reached(now, r.nextProbe) {
 		probes = r.advanceProbes(now)
+	}
+	if r.stale {
+		r.rebuilt = now
 	}
 	out, next = r.refresh(), r.nextProbe
 	for _, s := range r.services {
@@ -298,40 +248,6 @@ func (r *responder) tick(now time.Time) (out []datagram, next time.Time) {
 		out, next = slices.Concat(out, z.probe(probes), answers), sooner(next, due)
 	}
 	return out, next
-}
-
-// advanceProbes returns the services to probe for, and confirms those that nobody contested.
-func (r *responder) advanceProbes(now time.Time) (probes []*service) {
-	r.nextProbe = time.Time{}
-	for _, s := range r.services {
-		if !s.probing {
-			continue
-		}
-		if s.sent == probeCount {
-			s.probing, s.sent, s.due, r.stale = false, 0, now, true
-			continue
-		}
-		r.nextProbe = now.Add(probeGap)
-		if reached(now, s.due) {
-			s.sent++
-			probes = append(probes, s)
-		}
-	}
-	return probes
-}
-
-func (z *zone) probe(services []*service) []datagram {
-	packets := z.splitter(false)
-	for _, s := range services {
-		if z.announced[s] == nil {
-			continue
-		}
-		srv, txt := s.srv(), s.txt()
-		srv.unique, txt.unique = false, false
-		// The group's socket hears no unicast, so the question asks for none.
-		packets.add(message{questions: []question{{name: srv.name, kind: dns.TypeANY}}, authorities: []record{srv, txt}})
-	}
-	return z.datagrams(z.group(), packets.packets)
 }
 
 func (r *responder) announce(now time.Time, s *service) {
