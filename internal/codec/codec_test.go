@@ -120,7 +120,7 @@ func TestDecodeErrors(t *testing.T) {
 		`{"id":{"$bytes":"AA=="}}`:       "want 16 bytes, got 1",
 		`{"wait":"soon"}`:                "not a duration",
 		`{"addr":"nowhere"}`:             "addr: ",
-		`{"levle":1}`:                    `unknown field "levle" (known: level, note, hidden`,
+		`{"power":1}`:                    `unknown field "power" (known: level, note, hidden`,
 		`[]`:                             "want map, got list",
 	} {
 		_, err := DecodeStrict[record](must(FromJSON([]byte(input))))
