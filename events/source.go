@@ -64,8 +64,9 @@ func (s *Source[E]) Methods() remote.Methods { return s.all.Methods() }
 func (s *Source[E]) Close() error { return s.all.Close() }
 
 // A FilteredSource is a [Source] whose subscribers each give a [Filter] of type
-// F to say which events they want. If F has a method Validate() error, a filter
-// that fails it is refused.
+// F to say which events they want. If *F has a method
+// Admit(context.Context) error, it is run on each new filter with the context
+// of the subscriber's call. It may change the filter, and an error refuses it.
 type FilteredSource[F, E any] struct {
 	name    string
 	config  sourceConfig
@@ -163,9 +164,9 @@ func (s *FilteredSource[F, E]) Close() error {
 	return s.grantor.Close()
 }
 
-func (s *FilteredSource[F, E]) add(filter F, id, last uint64) (*subscriber[F], error) {
-	if v, ok := any(filter).(interface{ Validate() error }); ok {
-		if err := v.Validate(); err != nil {
+func (s *FilteredSource[F, E]) add(ctx context.Context, filter F, id, last uint64) (*subscriber[F], error) {
+	if v, ok := any(&filter).(interface{ Admit(context.Context) error }); ok {
+		if err := v.Admit(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -188,7 +189,7 @@ func (s *FilteredSource[F, E]) remove(sub *subscriber[F]) {
 	delete(s.subscribers, sub)
 }
 
-func (s *FilteredSource[F, E]) register(_ context.Context, request registerRequest) (registerReply, error) {
+func (s *FilteredSource[F, E]) register(ctx context.Context, request registerRequest) (registerReply, error) {
 	if sub, _, err := s.grantor.Get(request.Lease); err == nil {
 		if term, err := s.grantor.Renew(request.Lease, request.Term); err == nil {
 			return registerReply{Lease: leasing.Lease{ID: request.Lease, Term: term}, ID: sub.id, Seq: sub.log.Last()}, nil
@@ -207,7 +208,7 @@ func (s *FilteredSource[F, E]) register(_ context.Context, request registerReque
 	if request.ID == 0 {
 		reply = registerReply{ID: 1 + rand.Uint64N(math.MaxInt64)}
 	}
-	sub, err := s.add(filter, reply.ID, reply.Seq)
+	sub, err := s.add(ctx, filter, reply.ID, reply.Seq)
 	if err != nil {
 		return registerReply{}, err
 	}
@@ -226,7 +227,7 @@ func (s *FilteredSource[F, E]) receive(ctx context.Context, request receiveReque
 }
 
 func (s *FilteredSource[F, E]) tail(ctx context.Context, filter F, send func(E) error) error {
-	sub, err := s.add(filter, 0, 0)
+	sub, err := s.add(ctx, filter, 0, 0)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/secure"
 )
 
 // A Conn is the calling end of one connection. It does not reconnect. It is
@@ -27,32 +27,11 @@ type Conn struct {
 // are tried in order, a quarter of a second apart. The context bounds the
 // dialling only.
 func Dial(ctx context.Context, addrs ...string) (*Conn, error) {
-	conn, err := network.Race(ctx, addrs, dialOne)
-	if err != nil {
-		return nil, fault.Errorf(ErrUnreachable, "%w", err)
-	}
-	return conn, nil
-}
-
-func dialOne(ctx context.Context, addr string) (*Conn, error) {
-	socket, err := network.From(ctx).Dial(ctx, addr)
+	socket, err := open(ctx, "", addrs)
 	if err != nil {
 		return nil, err
 	}
-	l := newLink(socket)
-	stop := context.AfterFunc(ctx, func() { l.abort(ctx.Err()) })
-	if err = l.sendHello(ctx); err == nil {
-		err = l.readHello()
-	}
-	if !stop() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		l.abort(err)
-		l.writer.Wait()
-		return nil, err
-	}
-	c := &Conn{link: l, calls: map[uint64]*inbox{}}
+	c := &Conn{link: newLink(socket), calls: map[uint64]*inbox{}}
 	c.reader.Go(c.readLoop)
 	return c, nil
 }
@@ -66,6 +45,13 @@ func (c *Conn) LocalAddr() net.Addr { return c.link.conn.LocalAddr() }
 
 // RemoteAddr is the address that answered.
 func (c *Conn) RemoteAddr() net.Addr { return c.link.conn.RemoteAddr() }
+
+// Identity returns the peer's name, as a site CA certified it, and whether it
+// may act as a Djinn server. Without a site CA the name is empty and any peer may.
+func (c *Conn) Identity() (name string, server bool) {
+	peer := secure.PeerOf(c.link.conn)
+	return peer.Name, peer.Server
+}
 
 // Done is closed when the connection has ended, which a silent one does
 // within six seconds.
@@ -92,7 +78,7 @@ func (c *Conn) readLoop() {
 	var f frame
 	var err error
 	for err == nil {
-		if err = readFrame(c.link.reader, MaxFrameSize, &f); err == nil {
+		if err = c.link.next(&f); err == nil {
 			err = c.deliver(&f)
 		}
 	}

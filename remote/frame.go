@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"io"
 	"math"
 	"strings"
@@ -19,12 +18,7 @@ import (
 const MaxFrameSize = 4 << 20
 
 const (
-	protocolName    = "djinn"
-	protocolVersion = 1
-
 	headerSize = 4
-	// maxHelloSize keeps a peer that has not yet said hello from costing memory.
-	maxHelloSize = 4 << 10
 	// eagerSize is the most memory that a length prefix gets before its bytes arrive.
 	eagerSize = 64 << 10
 )
@@ -40,6 +34,7 @@ const (
 	kindCredit
 	kindCancel
 	kindPing
+	kindProof
 )
 
 const flagStrict = 1
@@ -56,24 +51,6 @@ type frame struct {
 	flags           uint64
 	body            codec.Raw
 	err             error
-}
-
-// hello opens a connection. The caller offers a range of versions, and the
-// server answers with the one that it chose as both ends of the range.
-type hello struct {
-	Protocol string
-	Min, Max int
-}
-
-func (h hello) check() error {
-	if h.Protocol != protocolName {
-		return fault.Invalidf("the peer speaks %q, not %q", h.Protocol, protocolName)
-	}
-	if h.Min > protocolVersion || h.Max < protocolVersion {
-		return fault.Invalidf("no protocol version in common: one side has %d to %d, the other %d",
-			h.Min, h.Max, protocolVersion)
-	}
-	return nil
 }
 
 // appendFrame appends f with its length, and sets f.size. Kinds that have a
@@ -127,26 +104,30 @@ func (k frameKind) fields() int {
 		return 8
 	case kindError:
 		return 4
-	case kindHello, kindResult, kindElement, kindCredit:
+	case kindHello, kindResult, kindElement, kindCredit, kindProof:
 		return 3
 	default:
 		return 2
 	}
 }
 
-// readFrame reads one frame of at most limit bytes. Its strings share one
-// buffer, which nothing writes to again.
-func readFrame(r *bufio.Reader, limit int, f *frame) error {
+func readFrame(r *bufio.Reader, f *frame) error {
 	header, err := r.Peek(headerSize)
 	if err != nil {
 		return err
 	}
 	claimed := binary.BigEndian.Uint32(header)
-	if claimed > uint32(limit) {
-		return fault.Limit("frame size", int(min(claimed, math.MaxInt32)), limit)
-	}
 	if _, err := r.Discard(headerSize); err != nil {
 		return err
+	}
+	return readPayload(r, claimed, MaxFrameSize, f)
+}
+
+// readPayload reads what follows a frame's length. The frame's strings share
+// one buffer, which nothing writes to again.
+func readPayload(r io.Reader, claimed uint32, limit int, f *frame) (err error) {
+	if claimed > uint32(limit) {
+		return fault.Limit("frame size", int(min(claimed, math.MaxInt32)), limit)
 	}
 	var data []byte
 	if claimed <= eagerSize {
@@ -165,7 +146,7 @@ func readFrame(r *bufio.Reader, limit int, f *frame) error {
 
 func parseFrame(data string, f *frame) error {
 	if err := codec.Check(data, codec.MaxFrameDepth); err != nil {
-		return fmt.Errorf("bad frame: %w", err)
+		return fault.Invalidf("bad frame: %w", err)
 	}
 	r := codec.NewReader(data)
 	fields := r.Array()
@@ -180,7 +161,7 @@ func parseFrame(data string, f *frame) error {
 		f.credit = int(min(r.Uint(), maxCredit))
 		f.flags = r.Uint()
 		f.body = r.Raw()
-	case kindHello, kindResult, kindElement:
+	case kindHello, kindResult, kindElement, kindProof:
 		f.body = r.Raw()
 	case kindError:
 		var codes []string
@@ -192,7 +173,7 @@ func parseFrame(data string, f *frame) error {
 		f.credit = int(min(r.Uint(), maxCredit))
 	}
 	if err := r.Err(); err != nil {
-		return fmt.Errorf("bad frame: %w", err)
+		return fault.Invalidf("bad frame: %w", err)
 	}
 	return nil
 }

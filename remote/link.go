@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/secure"
 )
 
 const (
@@ -20,7 +22,6 @@ const (
 	heartbeat   = time.Second
 	silentBeats = 5
 
-	helloTimeout = 5 * time.Second
 	writeTimeout = 30 * time.Second
 	flushTimeout = time.Second
 
@@ -38,12 +39,13 @@ var scratch = sync.Pool{New: func() any { return new([]byte) }}
 // A link carries frames in both directions. Its owner reads them; its own
 // goroutine writes, joining whatever has queued up into one write.
 type link struct {
-	conn   net.Conn
-	reader *bufio.Reader
-	heard  atomic.Bool
-	wake   chan struct{}
-	done   chan struct{} // closed once err is set
-	writer sync.WaitGroup
+	conn    net.Conn
+	secured *secure.Conn // conn, unless the group is open
+	reader  *bufio.Reader
+	heard   atomic.Bool
+	wake    chan struct{}
+	done    chan struct{} // closed once err is set
+	writer  sync.WaitGroup
 
 	mu     sync.Mutex
 	unsent []byte
@@ -56,6 +58,7 @@ type link struct {
 
 func newLink(conn net.Conn) *link {
 	l := &link{conn: conn, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l.secured, _ = conn.(*secure.Conn)
 	l.reader = bufio.NewReaderSize(l, readBufferSize)
 	l.mu.Lock()
 	l.beats = time.AfterFunc(heartbeat, l.beat)
@@ -71,33 +74,18 @@ func (l *link) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (l *link) sendHello(ctx context.Context) error {
-	return l.send(ctx, &frame{kind: kindHello}, func(b []byte) ([]byte, error) {
-		return codec.Append(b, hello{Protocol: protocolName, Min: protocolVersion, Max: protocolVersion})
-	})
-}
-
-// readHello reads and checks the peer's first frame.
-func (l *link) readHello() error {
-	timeout := time.AfterFunc(helloTimeout, func() { l.abort(fmt.Errorf("no hello within %v", helloTimeout)) })
-	defer timeout.Stop()
-	var f frame
+// next reads the next frame that is not the link's own business.
+func (l *link) next(f *frame) error {
 	for {
-		if err := readFrame(l.reader, maxHelloSize, &f); err != nil {
-			return fmt.Errorf("reading the Djinn hello: %w", l.causeOr(err))
+		if err := readFrame(l.reader, f); err != nil || f.kind != kindProof {
+			return err
 		}
-		switch f.kind {
-		case kindPing:
-		case kindError:
-			return f.err
-		case kindHello:
-			h, err := codec.Decode[hello](f.body)
-			if err != nil {
-				return fmt.Errorf("bad hello: %w", err)
-			}
-			return h.check()
-		default:
-			return fmt.Errorf("%w: the first frame must be a hello", ErrInvalid)
+		proof, err := codec.Decode[[]byte](f.body)
+		if err != nil {
+			return fault.Invalidf("bad frame: %w", err)
+		}
+		if l.secured != nil {
+			l.secured.AcceptProof(proof)
 		}
 	}
 }
@@ -146,14 +134,14 @@ func (l *link) send(ctx context.Context, f *frame, appendBody func([]byte) ([]by
 func (l *link) sendControl(f *frame) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.queueControl(f)
+	l.queueControl(f, nil)
 }
 
-func (l *link) queueControl(f *frame) {
+func (l *link) queueControl(f *frame, appendBody func([]byte) ([]byte, error)) {
 	if l.err != nil {
 		return
 	}
-	if unsent, err := appendFrame(l.unsent, f, nil); err == nil {
+	if unsent, err := appendFrame(l.unsent, f, appendBody); err == nil {
 		l.unsent = unsent
 		l.wakeWriter()
 	}
@@ -202,13 +190,20 @@ func (l *link) writeLoop() {
 }
 
 func (l *link) beat() {
+	var proof []byte
+	if l.secured != nil {
+		proof = l.secured.NewProof()
+	}
 	l.mu.Lock()
+	if proof != nil {
+		l.queueControl(&frame{kind: kindProof}, appendValue(proof))
+	}
 	l.silent++
 	if l.heard.Swap(false) {
 		l.silent = 0
 	}
 	if !l.sent && len(l.unsent) == 0 {
-		l.queueControl(&frame{kind: kindPing})
+		l.queueControl(&frame{kind: kindPing}, nil)
 	}
 	l.sent = false
 	dead := l.silent >= silentBeats

@@ -95,6 +95,24 @@ func (m Method) Inline() Method {
 	return m
 }
 
+// Guard returns the methods with check run before each call. An error from
+// check is the call's answer. [PeerFrom] tells it who is calling.
+func (methods Methods) Guard(check func(ctx context.Context, method string) error) Methods {
+	guarded := make(Methods, len(methods))
+	for name, m := range methods {
+		if run := m.run; run != nil {
+			m.run = func(ctx context.Context, call *serverCall) error {
+				if err := check(ctx, name); err != nil {
+					return err
+				}
+				return run(ctx, call)
+			}
+		}
+		guarded[name] = m
+	}
+	return guarded
+}
+
 func decodeArg[A any](call *serverCall) (A, error) {
 	decode := codec.Decode[A]
 	if call.request.flags&flagStrict != 0 {

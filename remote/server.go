@@ -2,14 +2,14 @@ package remote
 
 import (
 	"cmp"
+	"container/list"
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"net"
 	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/djinn/djinn/internal/fault"
 )
@@ -27,19 +27,20 @@ type ServerConfig struct {
 const (
 	defaultMaxConnections = 16384
 	defaultMaxCalls       = 16384
-	acceptRetry           = 100 * time.Millisecond
 )
 
 // A Server answers calls to any number of named services.
 type Server struct {
-	config  ServerConfig
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	config      ServerConfig
+	ctx         context.Context // ends at Close
+	cancel      context.CancelFunc
+	running     sync.WaitGroup
+	connections atomic.Int64
 
-	mu          sync.RWMutex
-	services    map[string]*service
-	connections int
+	mu        sync.RWMutex
+	services  map[string]*service
+	protocols map[string]func(context.Context, net.Conn)
+	greeting  list.List // of net.Conn, oldest first
 }
 
 type service struct {
@@ -54,7 +55,7 @@ func NewServer(ctx context.Context, config ServerConfig) *Server {
 	config.MaxConnections = cmp.Or(config.MaxConnections, defaultMaxConnections)
 	config.MaxCalls = cmp.Or(config.MaxCalls, defaultMaxCalls)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	s := &Server{config: config, services: map[string]*service{}}
+	s := &Server{config: config, services: map[string]*service{}, protocols: map[string]func(context.Context, net.Conn){}}
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return s
 }
@@ -115,32 +116,6 @@ func (s *Server) Serve(listener net.Listener) {
 		listener.Close()
 	})
 	s.running.Go(func() { s.acceptLoop(listener) })
-}
-
-func (s *Server) acceptLoop(listener net.Listener) {
-	for {
-		socket, err := listener.Accept()
-		if err == nil {
-			s.running.Go(func() { s.serveConn(socket) })
-			continue
-		}
-		if errors.Is(err, net.ErrClosed) || s.ctx.Err() != nil {
-			return
-		}
-		// Most likely out of file descriptors, which passes.
-		s.config.Logger.Warn("cannot accept a connection", "err", err)
-		select {
-		case <-time.After(acceptRetry):
-		case <-s.ctx.Done():
-		}
-	}
-}
-
-func (s *Server) countConnection(delta int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.connections += delta
-	return s.connections
 }
 
 // Close stops listening, ends every connection, and waits for methods to return.

@@ -2,31 +2,11 @@ package remote
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync"
 
 	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
 )
-
-// A Peer is the connection that a call arrived on. Calls on one connection see the same Peer.
-type Peer struct {
-	// Addr is the caller's address.
-	Addr net.Addr
-	// Local says that the caller is on this machine.
-	Local bool
-	// Done is closed when the connection ends.
-	Done <-chan struct{}
-}
-
-type peerKey struct{}
-
-// PeerFrom returns the caller of the method that was given ctx, or nil outside a method.
-func PeerFrom(ctx context.Context) *Peer {
-	peer, _ := ctx.Value(peerKey{}).(*Peer)
-	return peer
-}
 
 var errServiceRemoved = fault.Errorf(ErrOutcomeUnknown, "the service was withdrawn")
 
@@ -41,25 +21,16 @@ type serverConn struct {
 	calls map[uint64]*serverCall
 }
 
-func (s *Server) serveConn(socket net.Conn) {
+func (s *Server) serveCalls(socket net.Conn) {
 	l := newLink(socket)
 	// The link ends before methods are cancelled, so that callers learn that
 	// the outcome is unknown rather than that a context was cancelled.
 	defer context.AfterFunc(s.ctx, func() { l.end(ErrClosed) })()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
-	ctx = context.WithValue(ctx, peerKey{}, &Peer{Addr: socket.RemoteAddr(), Local: network.IsLocal(socket), Done: l.done})
-	c := &serverConn{server: s, link: l, ctx: ctx, calls: map[uint64]*serverCall{}}
+	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), calls: map[uint64]*serverCall{}}
 
-	open := s.countConnection(+1)
-	defer s.countConnection(-1)
-	err := l.readHello()
-	if err == nil && open > s.config.MaxConnections {
-		err = fault.Limit("connections", open, s.config.MaxConnections)
-	}
-	if err == nil {
-		err = c.serve()
-	}
-	if errors.Is(err, ErrInvalid) || errors.Is(err, ErrLimit) {
+	err := c.serve()
+	if isRefusal(err) {
 		s.config.Logger.Debug("refused a connection", "from", socket.RemoteAddr(), "err", err)
 		l.refuse(err)
 	}
@@ -70,13 +41,10 @@ func (s *Server) serveConn(socket net.Conn) {
 }
 
 func (c *serverConn) serve() error {
-	if err := c.link.sendHello(c.ctx); err != nil {
-		return err
-	}
 	inline := &serverCall{conn: c} // reused, since an inline call ends before the next frame
 	f := &inline.request
 	for {
-		if err := readFrame(c.link.reader, MaxFrameSize, f); err != nil {
+		if err := c.link.next(f); err != nil {
 			return err
 		}
 		switch f.kind {
