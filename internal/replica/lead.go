@@ -21,13 +21,12 @@ const (
 // A reign is one leadership and its clock, which goes on from the last logged
 // time. The time between reigns is not counted, so no lease ends early.
 type reign struct {
-	term  uint64
 	base  time.Duration
 	start time.Time
 }
 
-func newReign(term uint64, base time.Duration) *reign {
-	return &reign{term: term, base: base, start: time.Now()}
+func newReign(base time.Duration) *reign {
+	return &reign{base: base, start: time.Now()}
 }
 
 func (r *reign) now() time.Duration { return r.base + time.Since(r.start) }
@@ -69,7 +68,7 @@ func (l *Log[R]) lead(ctx context.Context, r *reign) {
 			l.idle(ctx, timer, now, tick)
 			continue
 		}
-		results, err := l.commit(&entry{term: r.term, time: now, resume: resume, commands: commands})
+		results, err := l.commit(&entry{time: now, resume: resume, commands: commands})
 		if err != nil {
 			// Renewals are failing too.
 			resume, tick = true, r.now()+pulse

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -28,13 +29,10 @@ type Log[R any] struct {
 	commit func(*entry) ([]R, error)
 	// alone reports that no other member could have taken over.
 	alone func() bool
-	// release frees what commit uses, which fails a commit in progress.
-	release func() error
 
 	wake    chan struct{}
 	stop    context.CancelFunc
 	workers sync.WaitGroup
-	closing sync.Once
 
 	mu      sync.Mutex // guards the rest
 	queue   []proposal[R]
@@ -53,25 +51,34 @@ type proposal[R any] struct {
 // NewMemory returns a log that keeps nothing and always leads. It begins the
 // given epoch on machine.
 func NewMemory[R any](machine Machine[R], identity Identity) *Log[R] {
-	l, ctx := newLog(machine)
-	l.commit = func(e *entry) ([]R, error) { return l.state.apply(e), nil }
+	s := &state[R]{machine: machine}
+	s.begin(identity)
+	return runInMemory(s)
+}
+
+// RestoreMemory is NewMemory for a machine that starts from a snapshot.
+func RestoreMemory[R any](machine Machine[R], snapshot []byte) (*Log[R], error) {
+	s := &state[R]{machine: machine}
+	if err := s.restore(snapshot); err != nil {
+		return nil, err
+	}
+	return runInMemory(s), nil
+}
+
+func runInMemory[R any](s *state[R]) *Log[R] {
+	l, ctx := newLog(context.Background(), s)
+	l.commit = func(e *entry) ([]R, error) { return s.apply(e), nil }
 	l.alone = func() bool { return true }
-	l.release = func() error { return nil }
-	l.state.apply(&entry{begin: &identity})
-	r := newReign(0, 0)
+	r := newReign(s.header.now)
 	l.setReign(r)
 	l.workers.Go(func() { l.lead(ctx, r) })
 	return l
 }
 
-func newLog[R any](machine Machine[R]) (*Log[R], context.Context) {
-	ctx, stop := context.WithCancel(context.Background())
-	return &Log[R]{
-		state:   &state[R]{machine: machine},
-		wake:    make(chan struct{}, 1),
-		changed: make(chan struct{}),
-		stop:    stop,
-	}, ctx
+// newLog returns a log that does not lead, and a context that ends at its Close.
+func newLog[R any](ctx context.Context, s *state[R]) (*Log[R], context.Context) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	return &Log[R]{state: s, wake: make(chan struct{}, 1), changed: make(chan struct{}), stop: stop}, ctx
 }
 
 // Submit queues a command, which must not be empty, and returns at once.
@@ -168,9 +175,11 @@ func (l *Log[R]) Now() time.Duration {
 	return l.state.current().now
 }
 
-// Identity is zero until this member has applied the start of an epoch. A
-// machine must not call it.
+// Identity names the store. A machine must not call it.
 func (l *Log[R]) Identity() Identity { return l.state.current().identity }
+
+// Snapshot captures the state, and returns a function that writes it out.
+func (l *Log[R]) Snapshot() func(io.Writer) error { return l.state.snapshot() }
 
 // Written reports whether any command has ever run.
 func (l *Log[R]) Written() bool { return l.state.current().written }
@@ -201,11 +210,8 @@ func (l *Log[R]) notify() {
 }
 
 // Close fails the commands that wait, and stops.
-func (l *Log[R]) Close() (err error) {
-	l.closing.Do(func() {
-		l.stop()
-		err = l.release()
-		l.workers.Wait()
-	})
-	return err
+func (l *Log[R]) Close() error {
+	l.stop()
+	l.workers.Wait()
+	return nil
 }

@@ -8,7 +8,9 @@ import (
 // A header is the replicated state that the machine does not keep.
 type header struct {
 	identity Identity
-	now      time.Duration
+	// began is the logged time at which the epoch did.
+	began time.Duration
+	now   time.Duration
 	// written says that some command has run.
 	written bool
 }
@@ -25,10 +27,6 @@ func (s *state[R]) apply(e *entry) []R {
 	defer s.mu.Unlock()
 	now := max(s.header.now, e.time)
 	s.header.now = now
-	if e.begin != nil {
-		s.header.identity = *e.begin
-		s.machine.Begin(now, *e.begin)
-	}
 	if e.resume {
 		s.machine.Resume(now)
 	}
@@ -39,6 +37,12 @@ func (s *state[R]) apply(e *entry) []R {
 		results[i] = s.machine.Apply(now, command)
 	}
 	return results
+}
+
+// begin starts an epoch. Nothing else may be using s.
+func (s *state[R]) begin(identity Identity) {
+	s.header.identity, s.header.began = identity, s.header.now
+	s.machine.Begin(s.header.now, identity)
 }
 
 func (s *state[R]) current() header {
