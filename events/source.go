@@ -81,8 +81,8 @@ type FilteredSource[F, E any] struct {
 type subscriber[F any] struct {
 	id     uint64
 	filter F
-	log    *sequence.Log[codec.Raw]
-	ctx    context.Context // ends with the subscription
+	log    *sequence.Log[codec.Raw] // an empty entry is an event that could not be sent
+	ctx    context.Context          // ends with the subscription
 	cancel context.CancelCauseFunc
 }
 
@@ -120,20 +120,20 @@ func (s *FilteredSource[F, E]) Emit(value E, wants func(filter F) bool) error {
 }
 
 // EmitEach is Emit for events that depend on the filter, or are costly to make:
-// each subscriber gets what event returns for it, if anything.
+// each subscriber gets what event returns for it, if anything. If that cannot be
+// sent, the subscriber sees [ErrMissed] in its place.
 func (s *FilteredSource[F, E]) EmitEach(event func(filter F) (value E, ok bool)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var failure error
 	for sub := range s.subscribers {
 		if value, ok := event(sub.filter); ok {
 			encoded, err := s.encode(value)
-			if err != nil {
-				return err
-			}
+			failure = cmp.Or(failure, err)
 			sub.log.Append(encoded, len(encoded))
 		}
 	}
-	return nil
+	return failure
 }
 
 func (s *FilteredSource[F, E]) encode(value E) (codec.Raw, error) {
@@ -172,6 +172,9 @@ func (s *FilteredSource[F, E]) add(ctx context.Context, filter F, id, last uint6
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return nil, errSourceClosed
+	}
 	if len(s.subscribers) >= s.config.maxSubscribers {
 		return nil, fault.Limit("subscribers", len(s.subscribers)+1, s.config.maxSubscribers)
 	}
@@ -223,6 +226,9 @@ func (s *FilteredSource[F, E]) receive(ctx context.Context, request receiveReque
 	if err != nil {
 		return err
 	}
+	if last := sub.log.Last(); request.After > last {
+		return fault.Invalidf("the cursor is at event %d, but the last one sent was %d", request.After, last)
+	}
 	return sub.follow(ctx, request.After, send)
 }
 
@@ -263,7 +269,7 @@ func (sub *subscriber[F]) follow(ctx context.Context, after uint64, send func(de
 		}
 		for _, value := range batch.Values {
 			after++
-			if err := send(delivery{Seq: after, Value: value}); err != nil {
+			if err := send(delivery{Seq: after, Value: value, Gap: value == ""}); err != nil {
 				return err
 			}
 		}

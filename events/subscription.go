@@ -40,7 +40,8 @@ func Filter(filter any) Option { return func(c *subscribeConfig) { c.filter = fi
 // subscriber that is out of reach. The default is 10 s, and the most is an hour.
 func Lease(term time.Duration) Option { return func(c *subscribeConfig) { c.term = term } }
 
-// Resume carries on from an earlier subscription's [Subscription.Cursor].
+// Resume carries on from an earlier subscription's [Subscription.Cursor]. While
+// that one's lease lasts, its filter stays in force.
 func Resume(cursor Cursor) Option { return func(c *subscribeConfig) { c.cursor = cursor } }
 
 // A Subscription is a leased interest in a source's events. It renews its

@@ -20,7 +20,8 @@ const (
 	stallThreshold = 500 * time.Millisecond
 )
 
-// GrantorConfig sets a [Grantor]'s policy. Callbacks may call the grantor, but not its Close.
+// GrantorConfig sets a [Grantor]'s policy. Callbacks may call the grantor, but
+// not its Close. They must be quick: other leases wait to expire meanwhile.
 type GrantorConfig[V any] struct {
 	// MaxTerm caps every grant. The default is no cap.
 	MaxTerm time.Duration

@@ -197,7 +197,10 @@ func (r *Renewer) startRenewal(ctx context.Context, batch []*Held, now time.Dura
 	for i, h := range batch {
 		asks[i] = Lease{ID: h.id, Term: h.ask}
 		if h.until != Forever {
-			asks[i].Term = min(max(h.ask, h.granted), h.until-now)
+			if h.ask == Any {
+				asks[i].Term = h.granted
+			}
+			asks[i].Term = min(asks[i].Term, h.until-now)
 		}
 		timeout = min(timeout, h.granted/2)
 	}
@@ -234,9 +237,10 @@ func (r *Renewer) applyRenewals(batch []*Held, renewals []Renewal, callErr error
 	return notifications
 }
 
-// isDefinite reports whether asking again cannot help.
+// isDefinite reports whether asking again cannot help. A refused connection is
+// not the grantor's word: its key may be in the middle of a change.
 func isDefinite(err error) bool {
-	return slices.ContainsFunc(
+	return !errors.Is(err, remote.ErrUnreachable) && slices.ContainsFunc(
 		[]error{ErrUnknownLease, remote.ErrInvalid, remote.ErrDenied, remote.ErrNoMethod, remote.ErrClosed},
 		func(kind error) bool { return errors.Is(err, kind) })
 }

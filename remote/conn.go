@@ -31,7 +31,7 @@ func Dial(ctx context.Context, addrs ...string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{link: newLink(socket), calls: map[uint64]*inbox{}}
+	c := &Conn{link: newLink(socket, nil), calls: map[uint64]*inbox{}}
 	c.reader.Go(c.readLoop)
 	return c, nil
 }

@@ -30,7 +30,8 @@ const (
 	codeUnreachable = "unreachable"
 	codeClosed      = "closed"
 
-	maxErrorText = 4096
+	maxErrorText  = 4096
+	maxErrorCodes = 64
 )
 
 // NewError returns a sentinel that keeps its identity across the wire. When a

@@ -111,16 +111,32 @@ func (k frameKind) fields() int {
 	}
 }
 
-func readFrame(r *bufio.Reader, f *frame) error {
+// readLength reads the length that precedes a frame.
+func readLength(r *bufio.Reader) (uint32, error) {
 	header, err := r.Peek(headerSize)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	claimed := binary.BigEndian.Uint32(header)
-	if _, err := r.Discard(headerSize); err != nil {
-		return err
+	_, err = r.Discard(headerSize)
+	return claimed, err
+}
+
+// skipCall reads past a large frame without keeping it. It returns the call's
+// ID, or 0 if the frame is not a call.
+func skipCall(r *bufio.Reader, size int) (uint64, error) {
+	head, err := r.Peek(64)
+	if err != nil {
+		return 0, err
 	}
-	return readPayload(r, claimed, MaxFrameSize, f)
+	fields := codec.NewReader(string(head))
+	fields.Array()
+	kind, id := frameKind(fields.Uint()), fields.Uint()
+	if fields.Err() != nil || kind != kindCall {
+		id = 0
+	}
+	_, err = r.Discard(size)
+	return id, err
 }
 
 // readPayload reads what follows a frame's length. The frame's strings share
@@ -166,7 +182,9 @@ func parseFrame(data string, f *frame) error {
 	case kindError:
 		var codes []string
 		for range r.Array() {
-			codes = append(codes, r.Text())
+			if code := r.Text(); len(codes) < maxErrorCodes {
+				codes = append(codes, code)
+			}
 		}
 		f.err = fault.Restore(codes, r.Text())
 	case kindCredit:

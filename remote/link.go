@@ -2,10 +2,12 @@ package remote
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,18 +23,24 @@ const (
 	// process which was itself paused does not blame its peer.
 	heartbeat   = time.Second
 	silentBeats = 5
+	// stuckBeats is how long a peer may go without reading.
+	stuckBeats = 30
 
-	writeTimeout = 30 * time.Second
 	flushTimeout = time.Second
 
 	readBufferSize = 16 << 10
 	// maxUnsent is how much may wait for the socket before senders wait too.
-	maxUnsent = 1 << 20
+	maxUnsent = 256 << 10
+	// writeChunk is how much must cross within stuckBeats.
+	writeChunk = 128 << 10
 	// keptBufferSize is the largest buffer worth holding on to between uses.
-	keptBufferSize = 256 << 10
+	keptBufferSize = 512 << 10
 )
 
-var errSilent = fmt.Errorf("nothing heard for %v", silentBeats*heartbeat)
+var (
+	errSilent = fmt.Errorf("nothing heard for %v", silentBeats*heartbeat)
+	errStuck  = fmt.Errorf("the peer read nothing for %v", stuckBeats*heartbeat)
+)
 
 var scratch = sync.Pool{New: func() any { return new([]byte) }}
 
@@ -42,22 +50,26 @@ type link struct {
 	conn    net.Conn
 	secured *secure.Conn // conn, unless the group is open
 	reader  *bufio.Reader
+	account *account
 	heard   atomic.Bool
+	writes  atomic.Uint64 // odd during a write
 	wake    chan struct{}
 	done    chan struct{} // closed once err is set
 	writer  sync.WaitGroup
 
-	mu     sync.Mutex
-	unsent []byte
-	room   chan struct{} // closed when the writer takes unsent; nil if nobody waits
-	sent   bool          // since the last beat
-	silent int
-	beats  *time.Timer
-	err    error
+	mu         sync.Mutex
+	unsent     []byte
+	room       chan struct{} // closed when the writer takes unsent; nil if nobody waits
+	sent       bool          // since the last beat
+	silent     int           // beats in a row with nothing heard
+	stuck      int           // beats in a row during one write
+	lastWrites uint64
+	beats      *time.Timer
+	err        error
 }
 
-func newLink(conn net.Conn) *link {
-	l := &link{conn: conn, wake: make(chan struct{}, 1), done: make(chan struct{})}
+func newLink(conn net.Conn, account *account) *link {
+	l := &link{conn: conn, account: account, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	l.secured, _ = conn.(*secure.Conn)
 	l.reader = bufio.NewReaderSize(l, readBufferSize)
 	l.mu.Lock()
@@ -77,7 +89,7 @@ func (l *link) Read(p []byte) (int, error) {
 // next reads the next frame that is not the link's own business.
 func (l *link) next(f *frame) error {
 	for {
-		if err := readFrame(l.reader, f); err != nil || f.kind != kindProof {
+		if err := l.read(f); err != nil || f.kind != kindProof {
 			return err
 		}
 		proof, err := codec.Decode[[]byte](f.body)
@@ -86,6 +98,31 @@ func (l *link) next(f *frame) error {
 		}
 		if l.secured != nil {
 			l.secured.AcceptProof(proof)
+		}
+	}
+}
+
+// read reads one frame. A large call that there is no memory for is refused unread.
+func (l *link) read(f *frame) error {
+	for {
+		size, err := readLength(l.reader)
+		if err != nil {
+			return err
+		}
+		if size <= eagerSize || size > MaxFrameSize {
+			return readPayload(l.reader, size, MaxFrameSize, f)
+		}
+		refusal := l.account.reserve(int(size))
+		if refusal == nil {
+			defer l.account.release(int(size))
+			return readPayload(l.reader, size, MaxFrameSize, f)
+		}
+		id, err := skipCall(l.reader, int(size))
+		if err != nil || id == 0 {
+			return cmp.Or(err, refusal)
+		}
+		if err := l.send(context.Background(), &frame{kind: kindError, id: id, err: refusal}, nil); err != nil {
+			return err
 		}
 	}
 }
@@ -106,6 +143,13 @@ func (l *link) send(ctx context.Context, f *frame, appendBody func([]byte) ([]by
 	}
 
 	l.mu.Lock()
+	if len(l.unsent) >= maxUnsent && f.kind != kindError {
+		if err := l.account.reserve(f.size); err != nil {
+			l.mu.Unlock()
+			return fault.Errorf(ErrOutcomeUnknown, "the answer was dropped: %w", err)
+		}
+		defer l.account.release(f.size)
+	}
 	for l.err == nil && len(l.unsent) >= maxUnsent {
 		if l.room == nil {
 			l.room = make(chan struct{})
@@ -158,7 +202,6 @@ func (l *link) wakeWriter() {
 func (l *link) writeLoop() {
 	defer l.conn.Close()
 	var batch []byte
-	var renewDeadline time.Time
 	for {
 		<-l.wake
 		l.mu.Lock()
@@ -168,17 +211,11 @@ func (l *link) writeLoop() {
 			l.room = nil
 		}
 		ended := l.err != nil
-		if now := time.Now(); !ended && now.After(renewDeadline) {
-			renewDeadline = now.Add(writeTimeout / 2)
-			_ = l.conn.SetWriteDeadline(now.Add(writeTimeout)) // a dead socket fails the write too
-		}
 		l.mu.Unlock()
 
-		if len(batch) > 0 {
-			if _, err := l.conn.Write(batch); err != nil {
-				l.end(err)
-				return
-			}
+		if err := l.write(batch); err != nil {
+			l.end(err)
+			return
 		}
 		if ended {
 			return
@@ -187,6 +224,23 @@ func (l *link) writeLoop() {
 			batch = nil
 		}
 	}
+}
+
+// write counts progress through a large batch as a sign of life: the reader may
+// be waiting for room itself, and so be deaf to heartbeats.
+func (l *link) write(batch []byte) error {
+	for chunk := range slices.Chunk(batch, writeChunk) {
+		l.writes.Add(1)
+		_, err := l.conn.Write(chunk)
+		l.writes.Add(1)
+		if err != nil {
+			return err
+		}
+		if len(chunk) == writeChunk {
+			l.heard.Store(true)
+		}
+	}
+	return nil
 }
 
 func (l *link) beat() {
@@ -206,13 +260,19 @@ func (l *link) beat() {
 		l.queueControl(&frame{kind: kindPing}, nil)
 	}
 	l.sent = false
-	dead := l.silent >= silentBeats
+	l.stuck++
+	if writes := l.writes.Load(); writes != l.lastWrites || writes%2 == 0 {
+		l.stuck, l.lastWrites = 0, writes
+	}
+	silent, stuck := l.silent >= silentBeats, l.stuck >= stuckBeats
 	if l.err == nil {
 		l.beats.Reset(heartbeat)
 	}
 	l.mu.Unlock()
-	if dead {
+	if silent {
 		l.abort(errSilent)
+	} else if stuck {
+		l.abort(errStuck)
 	}
 }
 

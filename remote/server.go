@@ -20,12 +20,16 @@ type ServerConfig struct {
 	MaxConnections int
 	// MaxCalls caps the calls and streams in progress on one connection. The default is 16,384.
 	MaxCalls int
+	// MaxCallMemory caps the bytes that calls in progress hold, over all connections.
+	// Past it, each connection may still hold 256 KiB. The default is 256 MiB.
+	MaxCallMemory int
 	// Logger hears of panics and refused connections. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
 const (
 	defaultMaxConnections = 16384
+	defaultMaxCallMemory  = 256 << 20
 	defaultMaxCalls       = 16384
 )
 
@@ -36,6 +40,7 @@ type Server struct {
 	cancel      context.CancelFunc
 	running     sync.WaitGroup
 	connections atomic.Int64
+	memory      budget
 
 	mu        sync.RWMutex
 	services  map[string]*service
@@ -56,6 +61,7 @@ func NewServer(ctx context.Context, config ServerConfig) *Server {
 	config.MaxCalls = cmp.Or(config.MaxCalls, defaultMaxCalls)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Server{config: config, services: map[string]*service{}, protocols: map[string]func(context.Context, net.Conn){}}
+	s.memory.limit = cmp.Or(config.MaxCallMemory, defaultMaxCallMemory)
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return s
 }

@@ -22,7 +22,7 @@ type serverConn struct {
 }
 
 func (s *Server) serveCalls(socket net.Conn) {
-	l := newLink(socket)
+	l := newLink(socket, &account{budget: &s.memory})
 	// The link ends before methods are cancelled, so that callers learn that
 	// the outcome is unknown rather than that a context was cancelled.
 	defer context.AfterFunc(s.ctx, func() { l.end(ErrClosed) })()
@@ -95,7 +95,11 @@ func (c *serverConn) dispatch(inline *serverCall) error {
 	case open >= c.server.config.MaxCalls:
 		inline.sendError(fault.Limit("calls per connection", open+1, c.server.config.MaxCalls))
 	default:
-		c.spawn(service, method, *request)
+		if err := c.link.account.reserve(request.size + callOverhead); err != nil {
+			inline.sendError(err)
+		} else {
+			c.spawn(service, method, *request)
+		}
 	}
 	return nil
 }
@@ -109,17 +113,19 @@ func (c *serverConn) spawn(service *service, method Method, request frame) {
 
 	c.running.Go(func() {
 		defer cancel(nil)
+		defer c.link.account.release(call.request.size + callOverhead)
 		if method.stream {
 			defer context.AfterFunc(service.ctx, func() { cancel(errServiceRemoved) })()
 		}
-		if request.timeout > 0 {
+		ctx := ctx
+		if call.request.timeout > 0 {
 			var stop context.CancelFunc
-			ctx, stop = context.WithTimeout(ctx, request.timeout)
+			ctx, stop = context.WithTimeout(ctx, call.request.timeout)
 			defer stop()
 		}
 		call.run(ctx, method)
 		c.mu.Lock()
-		delete(c.calls, request.id)
+		delete(c.calls, call.request.id)
 		c.mu.Unlock()
 	})
 }
