@@ -164,5 +164,16 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 			}
 		}
 	}
-	return in.err
+	return alignDeadline(ctx, in.err)
+}
+
+// alignDeadline is for a method that ran out of the caller's time, and said so
+// just before the caller's own timer fired. It lets ctx catch up.
+func alignDeadline(ctx context.Context, err error) error {
+	if err != nil {
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+			<-ctx.Done()
+		}
+	}
+	return err
 }

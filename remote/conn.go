@@ -21,6 +21,9 @@ type Conn struct {
 	mu     sync.Mutex
 	calls  map[uint64]*inbox // nil once the connection has ended
 	lastID uint64
+	// answered is the latest call to be answered. If that is lastID, the peer
+	// has read all that was sent, and a small write cannot block.
+	answered uint64
 }
 
 // Dial connects to whichever of the "host:port" addresses answers first. They
@@ -105,6 +108,7 @@ func (c *Conn) deliver(f *frame) error {
 	in := c.calls[f.id]
 	if final {
 		delete(c.calls, f.id)
+		c.answered = f.id
 	}
 	c.mu.Unlock()
 	switch {
@@ -123,6 +127,7 @@ func (c *Conn) start(ctx context.Context, f *frame, appendBody func([]byte) ([]b
 		return err
 	}
 	c.mu.Lock()
+	f.alone = c.answered == c.lastID
 	c.lastID++
 	f.id = c.lastID
 	open := c.calls != nil
@@ -166,7 +171,7 @@ func (c *Conn) roundTrip(ctx context.Context, f *frame, appendBody func([]byte) 
 	}
 	select {
 	case <-in.ready:
-		return in.result, in.err
+		return in.result, alignDeadline(ctx, in.err)
 	case <-ctx.Done():
 		c.abandon(f.id)
 		return "", fmt.Errorf("waiting for %s: %w", c.RemoteAddr(), ctx.Err())

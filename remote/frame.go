@@ -44,6 +44,8 @@ type frame struct {
 	kind frameKind
 	id   uint64 // the call; 0 means the connection itself
 	size int
+	// alone says that no other frame is expected soon, so there is nothing to batch with.
+	alone bool
 
 	service, method string
 	timeout         time.Duration

@@ -33,6 +33,8 @@ const (
 	maxUnsent = 256 << 10
 	// writeChunk is how much must cross within stuckBeats.
 	writeChunk = 128 << 10
+	// maxDirect is the largest frame that its sender writes, sparing a goroutine switch.
+	maxDirect = 8 << 10
 	// keptBufferSize is the largest buffer worth holding on to between uses.
 	keptBufferSize = 512 << 10
 )
@@ -52,7 +54,7 @@ type link struct {
 	reader  *bufio.Reader
 	account *account
 	heard   atomic.Bool
-	writes  atomic.Uint64 // odd during a write
+	chunks  atomic.Uint64 // writes begun
 	wake    chan struct{}
 	done    chan struct{} // closed once err is set
 	writer  sync.WaitGroup
@@ -63,7 +65,8 @@ type link struct {
 	sent       bool          // since the last beat
 	silent     int           // beats in a row with nothing heard
 	stuck      int           // beats in a row during one write
-	lastWrites uint64
+	lastChunks uint64
+	writing    bool
 	beats      *time.Timer
 	err        error
 }
@@ -143,6 +146,12 @@ func (l *link) send(ctx context.Context, f *frame, appendBody func([]byte) ([]by
 	}
 
 	l.mu.Lock()
+	if f.alone && f.size <= maxDirect && l.err == nil && !l.writing && len(l.unsent) == 0 {
+		l.writing, l.sent = true, true
+		l.mu.Unlock()
+		l.write(encoded)
+		return nil
+	}
 	if len(l.unsent) >= maxUnsent && f.kind != kindError {
 		if err := l.account.reserve(f.size); err != nil {
 			l.mu.Unlock()
@@ -205,6 +214,11 @@ func (l *link) writeLoop() {
 	for {
 		<-l.wake
 		l.mu.Lock()
+		if l.writing { // a sender is, and will wake this loop again
+			l.mu.Unlock()
+			continue
+		}
+		l.writing = true
 		batch, l.unsent = l.unsent, batch[:0]
 		if l.room != nil {
 			close(l.room)
@@ -213,10 +227,7 @@ func (l *link) writeLoop() {
 		ended := l.err != nil
 		l.mu.Unlock()
 
-		if err := l.write(batch); err != nil {
-			l.end(err)
-			return
-		}
+		l.write(batch)
 		if ended {
 			return
 		}
@@ -226,21 +237,25 @@ func (l *link) writeLoop() {
 	}
 }
 
-// write counts progress through a large batch as a sign of life: the reader may
-// be waiting for room itself, and so be deaf to heartbeats.
-func (l *link) write(batch []byte) error {
+// write is run by whoever set l.writing, and clears that.
+func (l *link) write(batch []byte) {
 	for chunk := range slices.Chunk(batch, writeChunk) {
-		l.writes.Add(1)
-		_, err := l.conn.Write(chunk)
-		l.writes.Add(1)
-		if err != nil {
-			return err
+		l.chunks.Add(1)
+		if _, err := l.conn.Write(chunk); err != nil {
+			l.abort(err)
+			break
 		}
 		if len(chunk) == writeChunk {
+			// A sign of life too: the reader may be waiting for room, and so be deaf to heartbeats.
 			l.heard.Store(true)
 		}
 	}
-	return nil
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writing = false
+	if len(l.unsent) > 0 || l.err != nil {
+		l.wakeWriter()
+	}
 }
 
 func (l *link) beat() {
@@ -261,8 +276,8 @@ func (l *link) beat() {
 	}
 	l.sent = false
 	l.stuck++
-	if writes := l.writes.Load(); writes != l.lastWrites || writes%2 == 0 {
-		l.stuck, l.lastWrites = 0, writes
+	if chunks := l.chunks.Load(); chunks != l.lastChunks || !l.writing {
+		l.stuck, l.lastChunks = 0, chunks
 	}
 	silent, stuck := l.silent >= silentBeats, l.stuck >= stuckBeats
 	if l.err == nil {

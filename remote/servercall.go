@@ -43,7 +43,8 @@ func (call *serverCall) run(ctx context.Context, method Method) {
 // sendResult answers a plain method, as a stream of one if the caller asked for a stream.
 func (call *serverCall) sendResult(ctx context.Context, appendBody func([]byte) ([]byte, error)) error {
 	if call.request.credit == 0 {
-		return call.conn.link.send(ctx, &frame{kind: kindResult, id: call.request.id}, appendBody)
+		id := call.request.id
+		return call.conn.link.send(ctx, &frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id}, appendBody)
 	}
 	if err := call.sendElement(ctx, appendBody); err != nil {
 		return err

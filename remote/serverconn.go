@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/djinn/djinn/internal/fault"
 )
@@ -16,6 +17,7 @@ type serverConn struct {
 	link    *link
 	ctx     context.Context // ends with the connection
 	running sync.WaitGroup
+	latest  atomic.Uint64 // the last call read, or 0 if more frames are waiting behind it
 
 	mu    sync.Mutex
 	calls map[uint64]*serverCall
@@ -49,6 +51,11 @@ func (c *serverConn) serve() error {
 		}
 		switch f.kind {
 		case kindCall:
+			if c.link.reader.Buffered() == 0 {
+				c.latest.Store(f.id)
+			} else {
+				c.latest.Store(0)
+			}
 			if err := c.dispatch(inline); err != nil {
 				return err
 			}
