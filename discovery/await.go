@@ -38,7 +38,8 @@ func (f *Finder) noteFirst(c *candidate) {
 // Await returns the registrars in reach, as soon as there is one. Just after
 // the start it also waits, for 250 ms at most, until every locator and every
 // registrar heard within 10 ms of the first has been tried. If ctx ends first,
-// the error is ErrNoRegistrar, and its text says what was tried.
+// the error is ErrNoRegistrar, and its text says what was tried. It also
+// matches remote.ErrDenied if a wanted registrar and this host refused each other.
 func (f *Finder) Await(ctx context.Context) ([]Registrar, error) {
 	for {
 		if regs, _ := f.Current(); len(regs) > 0 && f.settled.Load() {
@@ -102,7 +103,7 @@ func (f *Finder) notFound() error {
 		lines = append(lines, f.multicastReport()...)
 	}
 	var heard []string
-	otherGroup, unreachable := false, false
+	kind, otherGroup, unreachable := ErrNoRegistrar, false, false
 	for c := range f.candidates {
 		outcome := "no answer yet"
 		switch {
@@ -110,6 +111,9 @@ func (f *Finder) notFound() error {
 			outcome, otherGroup = "is in "+quoteGroups(c.groups), true
 		case c.err != nil:
 			outcome, unreachable = printable(c.err.Error()), true
+			if errors.Is(c.err, fault.ErrDenied) {
+				kind = errors.Join(ErrNoRegistrar, fault.ErrDenied)
+			}
 		default:
 			unreachable = true
 		}
@@ -133,7 +137,7 @@ func (f *Finder) notFound() error {
 	if !otherGroup && !unreachable {
 		lines = append(lines, "start one with `djinn serve`; if one is running, multicast (UDP 5353) does not reach it, so give its address (--locator HOST)")
 	}
-	return fault.Errorf(ErrNoRegistrar, "%s", strings.Join(lines, "\n  "))
+	return fault.Errorf(kind, "%s", strings.Join(lines, "\n  "))
 }
 
 func (f *Finder) multicastReport() []string {

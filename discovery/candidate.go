@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/remote"
 )
@@ -133,7 +134,7 @@ func (f *Finder) attempt(c *candidate) *session {
 	f.mu.Unlock()
 
 	conn, self, err := introduce(ctx, addrs)
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, fault.ErrDenied) {
 		err = fmt.Errorf("no answer from %s", addrs)
 	}
 
@@ -178,7 +179,7 @@ func (f *Finder) plan(c *candidate) (*session, []string) {
 			f.conclude(c, nil, fmt.Errorf("it speaks discovery version %q, and this program %q", version, protocolVersion))
 			return nil, nil
 		}
-		addrs = network.Rank(dialAddrs(c.instance), ifaces)
+		addrs = c.route(ifaces)
 	}
 	if f.confined(ifaces) {
 		addrs = slices.DeleteFunc(addrs, func(addr string) bool { return !isLoopback(addr) })
@@ -205,11 +206,36 @@ func introduce(ctx context.Context, addrs []string) (*remote.Conn, description, 
 	if err != nil {
 		return nil, description{}, err
 	}
+	if name, server := conn.Identity(); !server {
+		return conn, description{}, fault.Errorf(fault.ErrDenied, "%s: %q is not certified as a server", conn.RemoteAddr(), name)
+	}
 	self, err := remote.Call[description](ctx, conn.Service(serviceName), methodDescribe, nil)
 	if err != nil {
 		err = fmt.Errorf("%s does not answer as a registrar: %w", conn.RemoteAddr(), err)
 	}
 	return conn, self, err
+}
+
+// route orders the announced addresses. A registrar on this host is dialled by
+// loopback, which outlasts every other address. The first attempt does so even
+// if another link's answer has come sooner than the loopback's.
+func (c *candidate) route(ifaces []network.Interface) []string {
+	addrs := network.Rank(dialAddrs(c.instance), ifaces)
+	loopback := net.JoinHostPort("127.0.0.1", strconv.Itoa(int(c.instance.Port)))
+	isOwn := func(addr netip.Addr) bool { return holds(ifaces, addr) }
+	if slices.Contains(addrs, loopback) || !c.tried && slices.ContainsFunc(c.instance.Addrs, isOwn) {
+		others := slices.DeleteFunc(addrs, func(addr string) bool { return addr == loopback })
+		return append([]string{loopback}, others...)
+	}
+	return addrs
+}
+
+// holds reports whether one of the interfaces has addr.
+func holds(ifaces []network.Interface, addr netip.Addr) bool {
+	addr = addr.Unmap().WithZone("")
+	return slices.ContainsFunc(ifaces, func(iface network.Interface) bool {
+		return slices.ContainsFunc(iface.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
+	})
 }
 
 func dialAddrs(in dnssd.Instance) []string {

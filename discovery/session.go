@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/djinn/djinn/internal/network"
@@ -198,10 +197,7 @@ func (f *Finder) dropStranded(ifaces []network.Interface) {
 	defer f.mu.Unlock()
 	for _, s := range f.sessions {
 		local, err := netip.ParseAddrPort(s.conn.LocalAddr().String())
-		addr := local.Addr().Unmap().WithZone("")
-		if err == nil && !slices.ContainsFunc(ifaces, func(iface network.Interface) bool {
-			return slices.ContainsFunc(iface.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
-		}) {
+		if err == nil && !local.Addr().IsLoopback() && !holds(ifaces, local.Addr()) {
 			s.end(errMoved)
 		}
 	}

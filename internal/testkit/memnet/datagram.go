@@ -26,7 +26,7 @@ type socket struct {
 	boot   *boot
 	addr   netip.AddrPort // a group's, if it has joined one
 	iface  *Interface     // by which its multicast leaves, if it is tied to one
-	source netip.Addr     // of what it sends, if that is fixed
+	source netip.Addr     // of what it sends, where the route does not choose
 	queue  []datagram
 	queued int
 	closed bool
@@ -127,7 +127,7 @@ func (s *socket) send(data []byte, to netip.AddrPort) {
 		}
 	} else if p, ok := host.route(to.Addr()); ok && (!source.IsLoopback() || p.in.host == host) {
 		out, receivers = p.out, []*Interface{p.in}
-		if !source.IsValid() {
+		if !source.IsValid() || s.addr.Addr().IsMulticast() {
 			source = p.source
 		}
 	}
