@@ -5,6 +5,7 @@ package storeitem
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -14,6 +15,9 @@ import (
 const (
 	// Type is the item's service type.
 	Type = "djinn.store"
+	// SpareType is the type of a server that keeps no store, and could join one.
+	// Of its Member only Name, ID and Host are set.
+	SpareType = "djinn.spare"
 	// DefaultName is the name of a store that was given none.
 	DefaultName = "default"
 
@@ -27,6 +31,8 @@ type Member struct {
 	Epoch uint64
 	// ID is the member's, and its item's.
 	ID uuid.UUID
+	// Host is the name of the member's machine.
+	Host string
 	// Leader is a hint: a member that was cut off may still seem to claim it.
 	// The claim with the highest Term is the latest.
 	Leader bool
@@ -43,6 +49,7 @@ func (m Member) Attribute() tuple.Tuple {
 		"store":       m.Store.String(),
 		"epoch":       int64(m.Epoch),
 		"member":      m.ID.String(),
+		"host":        strings.ToValidUTF8(m.Host, "?"),
 		"leader":      m.Leader,
 		"term":        int64(m.Term),
 		"provisional": m.Provisional,
@@ -56,14 +63,14 @@ func Parse(attributes []tuple.Tuple) (Member, bool) {
 		return Member{}, false
 	}
 	type Store struct {
-		Name                string
+		Name, Host          string
 		Store, Member       uuid.UUID
 		Epoch, Term         uint64
 		Leader, Provisional bool
 	}
 	s, err := tuple.As[Store](attributes[i])
 	return Member{
-		Name: s.Name, Store: s.Store, Epoch: s.Epoch, ID: s.Member,
+		Name: s.Name, Store: s.Store, Epoch: s.Epoch, ID: s.Member, Host: s.Host,
 		Leader: s.Leader, Term: s.Term, Provisional: s.Provisional,
 	}, err == nil
 }

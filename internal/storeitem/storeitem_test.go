@@ -9,7 +9,7 @@ import (
 )
 
 func TestMemberSurvivesItsAttribute(t *testing.T) {
-	want := Member{Name: "007", Store: uuid.New(), Epoch: 1 << 51, ID: uuid.New(), Leader: true, Term: 3, Provisional: true}
+	want := Member{Name: "007", Store: uuid.New(), Epoch: 1 << 51, ID: uuid.New(), Host: "pi", Leader: true, Term: 3, Provisional: true}
 	other := tuple.Must("Host", tuple.Fields{"name": "a"})
 	if got, ok := Parse([]tuple.Tuple{other, want.Attribute()}); !ok || got != want {
 		t.Errorf("Parse = %+v, %v; want %+v", got, ok, want)
