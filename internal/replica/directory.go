@@ -10,7 +10,6 @@ import (
 	"runtime"
 
 	"github.com/google/uuid"
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -30,7 +29,7 @@ var (
 
 // A manifest says whose directory it is. It never changes.
 type manifest struct {
-	Format int       `json:"format"`
+	Format uint32    `json:"format"`
 	Member uuid.UUID `json:"member"`
 	Name   string    `json:"name"`
 	Store  uuid.UUID `json:"store"`
@@ -143,21 +142,6 @@ func writeSeed(dir string, d *disk, member uuid.UUID, seed []byte) error {
 	}
 	_, err = sink.Write(seed)
 	return errors.Join(err, sink.Close(), d.BoltStore.SetUint64([]byte("CurrentTerm"), 1))
-}
-
-func openSnapshots(dir string) (*raft.FileSnapshotStore, error) {
-	return raft.NewFileSnapshotStoreWithLogger(dir, 1, hclog.NewNullLogger())
-}
-
-// dropUnfinishedSnapshots removes what a crash left half written.
-func dropUnfinishedSnapshots(dir string) error {
-	entries, err := os.ReadDir(filepath.Join(dir, snapshotsDir))
-	for _, e := range entries {
-		if filepath.Ext(e.Name()) == ".tmp" {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, snapshotsDir, e.Name())))
-		}
-	}
-	return err
 }
 
 // Rename moves a data directory that is not open, durably.

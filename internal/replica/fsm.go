@@ -3,8 +3,6 @@ package replica
 import (
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -21,7 +19,6 @@ const (
 // An fsm is the state as Raft sees it. It also says when a snapshot is due.
 type fsm[R any] struct {
 	state *state[R]
-	dir   string
 	due   chan struct{}
 
 	// logSize and logEntries count what was applied since the last snapshot.
@@ -29,8 +26,8 @@ type fsm[R any] struct {
 	snapshotSize        atomic.Int64
 }
 
-func newFSM[R any](s *state[R], dir string) *fsm[R] {
-	return &fsm[R]{state: s, dir: dir, due: make(chan struct{}, 1)}
+func newFSM[R any](s *state[R]) *fsm[R] {
+	return &fsm[R]{state: s, due: make(chan struct{}, 1)}
 }
 
 // Apply returns the commands' results, or ErrNotLeader.
@@ -75,10 +72,6 @@ type fsmSnapshot[R any] struct {
 func (s fsmSnapshot[R]) Persist(sink raft.SnapshotSink) error {
 	counter := &countingWriter{Writer: sink}
 	if err := s.write(counter); err != nil {
-		// The sink cannot clean up on a full disk, and keeps its file open.
-		draft := filepath.Join(s.fsm.dir, snapshotsDir, sink.ID()+".tmp")
-		_ = os.Truncate(filepath.Join(draft, "state.bin"), 0)
-		_ = os.RemoveAll(draft)
 		return err
 	}
 	s.fsm.snapshotSize.Store(counter.n)

@@ -77,7 +77,7 @@ func readSnapshot[R any](dir string, s *state[R]) (covered uint64, err error) {
 	if len(list) == 0 {
 		// List passes over a snapshot whose description is unreadable.
 		for _, e := range entries {
-			if e.IsDir() && filepath.Ext(e.Name()) != ".tmp" {
+			if e.IsDir() && filepath.Ext(e.Name()) != draftSuffix {
 				return 0, fmt.Errorf("snapshot %s cannot be read", e.Name())
 			}
 		}
@@ -106,7 +106,7 @@ func (s *state[R]) restoreFrom(source io.ReadCloser) error {
 // includes entries that no majority confirmed. It uses up scratch.
 func Salvage[R any](scratch Machine[R], dir string) ([]byte, error) {
 	s := &state[R]{machine: scratch}
-	f := newFSM(s, dir)
+	f := newFSM(s)
 	_, err := inspect(dir, s, func(l *raft.Log) {
 		if l.Type == raft.LogCommand {
 			f.Apply(l)

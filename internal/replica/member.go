@@ -25,8 +25,6 @@ const (
 	heartbeatTimeout = 300 * time.Millisecond
 	electionTimeout  = 400 * time.Millisecond
 	snapshotRetry    = 5 * time.Second
-	// cachedEntries is small, since an entry may be a megabyte.
-	cachedEntries = 32
 )
 
 // Config says where a [Member] keeps its data and finds the others.
@@ -67,7 +65,7 @@ func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Membe
 		return nil, err
 	}
 	m := &Member[R]{
-		id: manifest.Member, logger: config.Logger, fsm: newFSM(s, config.Dir),
+		id: manifest.Member, logger: config.Logger, fsm: newFSM(s),
 		started: make(chan struct{}), changing: make(chan struct{}, 1),
 	}
 	if err = m.start(ctx, config); err == nil && m.alone() {
@@ -86,9 +84,10 @@ func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	snapshots, err := openSnapshots(config.Dir)
-	if err = errors.Join(err, dropUnfinishedSnapshots(config.Dir)); err != nil {
+	if err != nil {
 		return errors.Join(err, m.disk.Close())
 	}
+	snapshots.dropDrafts("")
 	m.Log, ctx = newLog(ctx, m.fsm.state)
 	m.commit, m.alone = m.commitToRaft, m.isOnlyVoter
 	m.disk.closing = ctx.Done()
@@ -96,11 +95,7 @@ func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 	settings := raftSettings(ctx, m.id, m.logger)
 	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
 	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.requestSnapshot
-	cache, err := raft.NewLogCache(cachedEntries, m.disk)
-	if err == nil {
-		m.raft, err = raft.NewRaft(settings, m.fsm, cache, m.disk, snapshots, m.transport)
-	}
-	if err != nil {
+	if m.raft, err = raft.NewRaft(settings, m.fsm, m.disk, m.disk, snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
 	}
 	close(m.started)

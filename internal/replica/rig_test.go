@@ -135,7 +135,7 @@ func propose(t testing.TB, l *Log[int], commands ...string) {
 func wantLines(t testing.TB, book *notebook, want ...string) {
 	t.Helper()
 	if got := book.read().Lines; !slices.Equal(got, want) {
-		t.Errorf("the machine holds %q, want %q", got, want)
+		t.Errorf("the machine holds %.20q, want %.20q", got, want)
 	}
 }
 

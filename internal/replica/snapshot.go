@@ -76,17 +76,25 @@ func (s *state[R]) restore(snapshot []byte) error {
 	return nil
 }
 
+// CheckStart refuses what its first bytes show to be no snapshot that can be read.
+func CheckStart(start []byte) error {
+	if !bytes.HasPrefix(start, []byte(snapshotMagic)) {
+		return fault.Invalidf("it is not a backup of a Djinn store")
+	}
+	if len(start) < snapshotPrefix+crc32.Size {
+		return fault.Invalidf("it is cut short")
+	}
+	if format := binary.BigEndian.Uint32(start[len(snapshotMagic):]); format > Format {
+		return fault.Invalidf("it %s", newerFormat(format))
+	}
+	return nil
+}
+
 func parseSnapshot(snapshot []byte) (h header, body []byte, err error) {
-	if !bytes.HasPrefix(snapshot, []byte(snapshotMagic)) {
-		return h, nil, fault.Invalidf("it is not a backup of a Djinn store")
+	if err := CheckStart(snapshot); err != nil {
+		return h, nil, err
 	}
 	end := len(snapshot) - crc32.Size
-	if end < snapshotPrefix {
-		return h, nil, fault.Invalidf("it is cut short")
-	}
-	if format := binary.BigEndian.Uint32(snapshot[len(snapshotMagic):]); format > Format {
-		return h, nil, fault.Invalidf("it %s", newerFormat(int(format)))
-	}
 	size := binary.BigEndian.Uint32(snapshot[len(snapshotMagic)+4:])
 	body = snapshot[snapshotPrefix:end]
 	if crc32.Checksum(snapshot[:end], castagnoli) != binary.BigEndian.Uint32(snapshot[end:]) || int64(size) > int64(len(body)) {
@@ -97,7 +105,7 @@ func parseSnapshot(snapshot []byte) (h header, body []byte, err error) {
 	return h, body[size:], err
 }
 
-func newerFormat(format int) string {
+func newerFormat(format uint32) string {
 	return fmt.Sprintf("has format %d, from a newer Djinn; this one reads up to format %d", format, Format)
 }
 
