@@ -70,7 +70,7 @@ func TestGroups(t *testing.T) {
 		check(t, lab.SetGroups("büro"))
 		f.sees(2*time.Second, lab)
 		check(t, f.SetGroups())
-		f.sees(atOnce, public)
+		f.sees(50*time.Millisecond, public)
 	})
 }
 

@@ -79,7 +79,7 @@ func TestOutages(t *testing.T) {
 				r, f := serve(t, h.nas, plain{}), find(t, h.laptop, discovery.Config{})
 				time.Sleep(time.Minute)
 				c.begin(h)
-				f.sees(13 * time.Second)
+				f.sees(6*time.Second + atOnce)
 				time.Sleep(c.lasts)
 				c.end(h)
 				f.sees(c.back, r)
