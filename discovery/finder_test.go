@@ -209,12 +209,12 @@ func TestAWrongKeyIsADenial(t *testing.T) {
 		key, laptop := secure.NewKey(), n.Host("laptop")
 		r := serve(t, keyed{n.Host("nas"), key}, plain{})
 		for _, stranger := range []place{laptop, keyed{laptop, secure.NewKey()}} {
-			if err := find(t, stranger, discovery.Config{}).fails("key"); !errors.Is(err, remote.ErrDenied) {
-				t.Errorf("no denial: %v", err)
+			if denied := find(t, stranger, discovery.Config{}).fails("key"); !denied {
+				t.Error("no denial")
 			}
 		}
-		if err := find(t, laptop, discovery.Config{Groups: []string{"lab"}}).fails(); errors.Is(err, remote.ErrDenied) {
-			t.Errorf("a denial by a registrar that is not wanted: %v", err)
+		if denied := find(t, laptop, discovery.Config{Groups: []string{"lab"}}).fails(); denied {
+			t.Error("a denial by a registrar that is not wanted")
 		}
 		find(t, keyed{laptop, key}, discovery.Config{}).sees(atOnce, r)
 	})

@@ -153,7 +153,8 @@ func (s *seeker) told(want string) {
 }
 
 // fails checks that Await finds nothing, and says each of the phrases.
-func (s *seeker) fails(phrases ...string) error {
+// It reports whether the failure is a denial.
+func (s *seeker) fails(phrases ...string) (denied bool) {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Second)
 	defer cancel()
@@ -166,7 +167,7 @@ func (s *seeker) fails(phrases ...string) error {
 			s.t.Errorf("the error lacks %q:\n%v", phrase, err)
 		}
 	}
-	return err
+	return errors.Is(err, remote.ErrDenied)
 }
 
 // atOnce is a wait in which no timer of the protocol fires.

@@ -37,7 +37,7 @@ func (l *Lab) Host(name string, lans ...*LAN) *Host {
 	if len(lans) == 0 {
 		lans = []*LAN{l.LAN(defaultLAN)}
 	}
-	dir, err := os.MkdirTemp("", "lab") //nolint:usetesting // TempDir's paths can be too long for a Unix socket.
+	dir, err := os.MkdirTemp("", "lab") // TempDir's paths can be too long for a Unix socket.
 	if err != nil {
 		l.t.Fatal(err)
 	}
