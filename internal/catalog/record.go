@@ -1,0 +1,156 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/tuple"
+)
+
+// A Stamp orders the states of one item alike everywhere. Counter and Nonce
+// name an incarnation, which is one run of one holder; Version counts its changes.
+type Stamp struct {
+	Counter, Nonce, Version uint64
+}
+
+// Compare is positive if s is the later state.
+func (s Stamp) Compare(other Stamp) int {
+	return cmp.Or(cmp.Compare(s.Counter, other.Counter), cmp.Compare(s.Nonce, other.Nonce), cmp.Compare(s.Version, other.Version))
+}
+
+// SameIncarnation reports whether both states come from one run of one holder.
+func (s Stamp) SameIncarnation(other Stamp) bool {
+	return s.Counter == other.Counter && s.Nonce == other.Nonce
+}
+
+// A Record is one state of an item. It is not changed once it is shared.
+type Record struct {
+	Item
+	Stamp Stamp
+	// Home is the registrar that keeps a detached item, and otherwise zero.
+	Home uuid.UUID
+}
+
+const recordFields = 9
+
+var tuples = codec.For[tuple.Tuple]()
+
+// On the wire a record is
+// [id, counter, nonce, version, home or nil, [types], name, [protocol, addr, ...], [attributes]].
+func init() {
+	codec.Define(codec.Codec[Record]{
+		Append: func(b []byte, r Record) ([]byte, error) { return r.append(b) },
+		Read:   readRecord,
+	})
+}
+
+func (r *Record) append(b []byte) (_ []byte, err error) {
+	b = codec.AppendUUID(codec.AppendArray(b, recordFields), r.ID)
+	b = codec.AppendUint(codec.AppendUint(codec.AppendUint(b, r.Stamp.Counter), r.Stamp.Nonce), r.Stamp.Version)
+	if r.Home == uuid.Nil {
+		b = codec.AppendNil(b)
+	} else {
+		b = codec.AppendUUID(b, r.Home)
+	}
+	b = codec.AppendArray(b, len(r.Types))
+	for _, name := range r.Types {
+		b = codec.AppendString(b, name)
+	}
+	b = codec.AppendArray(codec.AppendString(b, r.Name), 2*len(r.Endpoints))
+	for _, e := range r.Endpoints {
+		b = codec.AppendString(codec.AppendString(b, e.Protocol), e.Addr)
+	}
+	b = codec.AppendArray(b, len(r.Attributes))
+	for _, attribute := range r.Attributes {
+		if b, err = tuples.Append(b, attribute); err != nil {
+			return b, err
+		}
+	}
+	return b, nil
+}
+
+func readRecord(r *codec.Reader, record *Record) {
+	fields := r.Array()
+	if fields < recordFields {
+		r.Fail(fault.Invalidf("an item is an array of %d elements, not %d", recordFields, fields))
+	}
+	record.ID = r.UUID()
+	record.Stamp = Stamp{r.Uint(), r.Uint(), r.Uint()}
+	record.Home = r.UUID()
+	record.Types = sized[string](r, r.Array(), "service types", maxTypes)
+	for i := range record.Types {
+		record.Types[i] = r.Text()
+	}
+	record.Name = r.Text()
+	halves := r.Array()
+	if halves%2 != 0 {
+		r.Fail(fault.Invalidf("endpoints come in pairs of protocol and address"))
+	}
+	record.Endpoints = sized[Endpoint](r, halves/2, "endpoints", maxEndpoints)
+	for i := range record.Endpoints {
+		record.Endpoints[i] = Endpoint{r.Text(), r.Text()}
+	}
+	record.Attributes = sized[tuple.Tuple](r, r.Array(), "attribute tuples", maxAttributes)
+	for i := range record.Attributes {
+		tuples.Read(r, &record.Attributes[i])
+	}
+	for range fields - recordFields {
+		r.Skip()
+	}
+}
+
+func sized[T any](r *codec.Reader, n int, limit string, most int) []T {
+	if n > most {
+		r.Fail(fault.Limit(limit, n, most))
+	}
+	if n == 0 || r.Err() != nil {
+		return nil
+	}
+	return make([]T, n)
+}
+
+// Encode validates the record, drops repeats from its lists, and returns its encoding.
+func (r *Record) Encode() (codec.Raw, error) {
+	if err := r.Validate(); err != nil {
+		return "", err
+	}
+	r.Types, r.Endpoints, r.Attributes = distinct(r.Types), distinct(r.Endpoints), distinct(r.Attributes)
+	b, err := r.append(make([]byte, 0, 512))
+	if err == nil && len(b) > MaxItemSize {
+		err = fault.Limit("item size", len(b), MaxItemSize)
+	}
+	if err != nil {
+		return "", err
+	}
+	return codec.Raw(b), nil
+}
+
+// Decode reads a record that is to be kept. It returns a copy of raw, whose
+// memory the record shares.
+func Decode(raw codec.Raw) (Record, codec.Raw, error) {
+	if len(raw) > MaxItemSize {
+		return Record{}, "", fault.Limit("item size", len(raw), MaxItemSize)
+	}
+	own := strings.Clone(string(raw))
+	var record Record
+	r := codec.NewReader(own)
+	readRecord(&r, &record)
+	return record, codec.Raw(own), r.End()
+}
+
+// HasRepeats reports whether Encode would drop anything.
+func (r *Record) HasRepeats() bool {
+	return len(distinct(r.Types)) < len(r.Types) || len(distinct(r.Endpoints)) < len(r.Endpoints) ||
+		len(distinct(r.Attributes)) < len(r.Attributes)
+}
+
+// WithoutLoopback returns the record as other machines should see it.
+func (r Record) WithoutLoopback() Record {
+	r.Endpoints = slices.DeleteFunc(slices.Clone(r.Endpoints), Endpoint.IsLoopback)
+	return r
+}

@@ -1,0 +1,73 @@
+package catalog
+
+import (
+	"iter"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/index"
+)
+
+// Listed is what a Table holds: a pointer to something that embeds an Item.
+type Listed interface{ Listing() *Item }
+
+// Listing returns it.
+func (it *Item) Listing() *Item { return it }
+
+// A Table is a set of items, by ID and indexed. The zero Table is empty. Any
+// number of readers may use it at once, or one writer.
+type Table[V Listed] struct {
+	refs  map[uuid.UUID]index.Ref
+	index index.Index[V]
+	terms []index.Term // the writer's scratch space
+}
+
+// Len counts the items.
+func (t *Table[V]) Len() int { return len(t.refs) }
+
+// Get returns the item with an ID.
+func (t *Table[V]) Get(id uuid.UUID) (v V, ok bool) {
+	ref, ok := t.refs[id]
+	if !ok {
+		return v, false
+	}
+	return t.index.Get(ref)
+}
+
+// Put adds v in place of any item with its ID. Its item must not change afterwards.
+func (t *Table[V]) Put(v V) {
+	it := v.Listing()
+	t.Remove(it.ID)
+	if t.refs == nil {
+		t.refs = map[uuid.UUID]index.Ref{}
+	}
+	t.terms = it.appendTerms(t.terms[:0])
+	t.refs[it.ID] = t.index.Add(v, t.terms)
+}
+
+// Remove drops the item with an ID, if there is one.
+func (t *Table[V]) Remove(id uuid.UUID) {
+	if old, ok := t.Get(id); ok {
+		t.terms = old.Listing().appendTerms(t.terms[:0])
+		t.index.Remove(t.refs[id], t.terms)
+		delete(t.refs, id)
+	}
+}
+
+// Select yields the items that q matches, least recently put first.
+func (t *Table[V]) Select(q *Query) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		if q.ID != uuid.Nil {
+			if v, ok := t.Get(q.ID); ok && q.Matches(v.Listing()) {
+				yield(v)
+			}
+			return
+		}
+		var terms [8]index.Term
+		for v := range t.index.Candidates(q.appendTerms(terms[:0])) {
+			if q.Matches(v.Listing()) && !yield(v) {
+				return
+			}
+		}
+	}
+}

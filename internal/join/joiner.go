@@ -1,0 +1,115 @@
+// Package join keeps items registered at every registrar in reach, through
+// outages and restarts of either side.
+package join
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/remote"
+)
+
+// A Joiner holds entries at the registrars that a Finder finds. It is safe for concurrent use.
+type Joiner struct {
+	finder  *discovery.Finder
+	skip    uuid.UUID
+	host    string
+	logger  *slog.Logger
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	// mu also guards every Entry and session.
+	mu       sync.Mutex
+	entries  map[*Entry]struct{}
+	sessions []*session
+	stale    <-chan struct{} // closed once sessions may differ from the Finder's registrars
+}
+
+// New returns a Joiner with no entries. It leaves out the registrar called skip.
+// It takes only values from ctx.
+func New(ctx context.Context, finder *discovery.Finder, skip uuid.UUID, logger *slog.Logger) *Joiner {
+	j := &Joiner{finder: finder, skip: skip, host: network.From(ctx).Hostname(), logger: logger, entries: map[*Entry]struct{}{}}
+	j.ctx, j.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	j.running.Go(func() {
+		for j.ctx.Err() == nil {
+			j.mu.Lock()
+			j.followFinder()
+			stale := j.stale
+			j.mu.Unlock()
+			select {
+			case <-stale:
+			case <-j.ctx.Done():
+			}
+		}
+	})
+	return j
+}
+
+// followFinder starts a session for each new connection. Sessions end by themselves.
+func (j *Joiner) followFinder() {
+	registrars, stale := j.finder.Current()
+	if stale == j.stale || j.ctx.Err() != nil {
+		return
+	}
+	j.stale = stale
+	for _, registrar := range registrars {
+		known := slices.ContainsFunc(j.sessions, func(s *session) bool { return s.registrar.Conn == registrar.Conn })
+		if known || registrar.ID == j.skip || registrar.Conn.Err() != nil {
+			continue
+		}
+		s := newSession(j, registrar)
+		j.sessions = append(j.sessions, s)
+		for e := range j.entries {
+			s.enqueue(e)
+		}
+		j.running.Go(s.run)
+	}
+}
+
+func (j *Joiner) sessionEnded(ended *session) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.sessions = slices.DeleteFunc(j.sessions, func(s *session) bool { return s == ended })
+	for e := range ended.slots {
+		e.signal()
+	}
+}
+
+// Withdraw ends every entry, and waits a short while for registrars to confirm.
+func (j *Joiner) Withdraw() {
+	j.mu.Lock()
+	var entries []*Entry
+	for e := range j.entries {
+		entries = append(entries, e)
+		e.end(remote.ErrClosed)
+	}
+	j.mu.Unlock()
+	ctx, cancel := context.WithTimeout(j.ctx, withdrawWait)
+	defer cancel()
+	for _, e := range entries {
+		e.awaitWithdrawn(ctx)
+	}
+}
+
+// Close stops renewing. Entries that were not withdrawn are left to expire.
+func (j *Joiner) Close() {
+	j.mu.Lock()
+	j.cancel()
+	for e := range j.entries {
+		e.end(remote.ErrClosed)
+	}
+	j.mu.Unlock()
+	j.running.Wait()
+}
+
+func isAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}

@@ -1,0 +1,245 @@
+package lookup
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/remote"
+)
+
+// DefaultTimeout is how long a query looks for a registrar, and a call for its service.
+const DefaultTimeout = 2 * time.Second
+
+// Config sets up a [Client]. The zero value gives the defaults.
+type Config struct {
+	// Interfaces holds patterns, such as "eth*", for the interfaces at which
+	// handlers listen and whose addresses items carry. None means every eligible one.
+	Interfaces []string
+	// State is the directory of the secret behind stable IDs and ownership. The
+	// default is the user's state directory. Queries never touch it.
+	State string
+	// Timeout replaces [DefaultTimeout].
+	Timeout time.Duration
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Client uses all the registrars that a Finder finds as one lookup service.
+// It is safe for concurrent use.
+type Client struct {
+	finder    *discovery.Finder
+	config    Config
+	started   time.Time
+	ctx       context.Context // ends at Close
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	closing   sync.Once
+	pool      *remote.Pool
+	joiner    *join.Joiner
+	ephemeral *identity.Identity // owns items with random IDs
+	saved     func() (*identity.Identity, error)
+
+	mu            sync.Mutex
+	closed        bool
+	links         *network.Links // nil until needed
+	server        *remote.Server // nil until a handler is registered
+	port          int
+	registrations map[uuid.UUID]*Registration
+	warned        bool
+
+	sharing sync.Mutex // taken before mu
+	shared  map[string]*sharedCache
+}
+
+// NewClient returns a client on top of finder, which stays the caller's to
+// close. It takes only values from ctx.
+func NewClient(ctx context.Context, finder *discovery.Finder, config Config) (*Client, error) {
+	if err := network.CheckPatterns(config.Interfaces); err != nil {
+		return nil, err
+	}
+	config.Interfaces = slices.Clone(config.Interfaces)
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	c := &Client{
+		finder: finder, config: config, started: time.Now(), pool: remote.NewPool(ctx), ephemeral: identity.Ephemeral(),
+		joiner:        join.New(ctx, finder, uuid.Nil, config.Logger),
+		registrations: map[uuid.UUID]*Registration{}, shared: map[string]*sharedCache{},
+	}
+	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	c.saved = sync.OnceValues(func() (*identity.Identity, error) {
+		if given := identity.From(ctx); given != nil {
+			return given, nil
+		}
+		return identity.Open(config.State)
+	})
+	return c, nil
+}
+
+// Finder returns the source of the client's registrars.
+func (c *Client) Finder() *discovery.Finder { return c.finder }
+
+// Logger returns the client's logger.
+func (c *Client) Logger() *slog.Logger { return c.config.Logger }
+
+// Timeout returns how long one-shot work looks for a server.
+func (c *Client) Timeout() time.Duration { return c.config.Timeout }
+
+// Interfaces returns the patterns that choose the client's interfaces.
+func (c *Client) Interfaces() []string { return slices.Clone(c.config.Interfaces) }
+
+// Context returns ctx with the client's keys, for dialling or serving outside the client.
+func (c *Client) Context(ctx context.Context) context.Context {
+	return network.With(ctx, network.From(c.ctx))
+}
+
+// Close cancels the client's registrations, and ends its caches, handlers and calls.
+func (c *Client) Close() error {
+	c.closing.Do(func() {
+		c.mu.Lock()
+		c.closed = true
+		registrations, links, server := c.registrations, c.links, c.server
+		c.registrations = nil
+		c.mu.Unlock()
+
+		c.joiner.Withdraw()
+		c.cancel()
+		c.joiner.Close()
+		for _, r := range registrations {
+			r.claim.Close()
+		}
+		c.pool.Close()
+		if server != nil {
+			server.Close()
+		}
+		c.running.Wait()
+		if links != nil {
+			links.Close()
+		}
+	})
+	return nil
+}
+
+// spawn runs f on a goroutine that Close waits for.
+func (c *Client) spawn(f func()) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return remote.ErrClosed
+	}
+	c.running.Go(f)
+	return nil
+}
+
+// registrars returns those in reach, looking for one until deadline if need be.
+func (c *Client) registrars(ctx context.Context, deadline time.Time) ([]discovery.Registrar, error) {
+	if c.ctx.Err() != nil {
+		return nil, remote.ErrClosed
+	}
+	// Past the start, the Finder has nothing more to gather.
+	if found, _ := c.finder.Current(); len(found) > 0 && time.Since(c.started) > time.Second {
+		return found, nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	return c.finder.Await(ctx)
+}
+
+// currentLinks starts to follow the host's interfaces, once.
+func (c *Client) currentLinks() (*network.Links, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, remote.ErrClosed
+	}
+	if c.links == nil {
+		links, err := network.Watch(c.ctx, c.config.Interfaces)
+		if err != nil {
+			return nil, err
+		}
+		c.links = links
+		_, changed := links.Current()
+		c.running.Go(func() { c.followLinks(links, changed) })
+	}
+	return c.links, nil
+}
+
+func (c *Client) followLinks(links *network.Links, changed <-chan struct{}) {
+	for {
+		select {
+		case <-changed:
+		case <-c.ctx.Done():
+			return
+		}
+		_, changed = links.Current()
+		var moved []*Registration
+		c.mu.Lock()
+		for _, r := range c.registrations {
+			if len(r.ports) > 0 {
+				moved = append(moved, r)
+			}
+		}
+		c.mu.Unlock()
+		for _, r := range moved {
+			if err := r.change(func(*Item) error { return nil }); err != nil && r.Err() == nil {
+				c.config.Logger.Warn("cannot give an item its new addresses", "id", r.id, "err", err)
+			}
+		}
+	}
+}
+
+// listen returns the server for handlers and its port, starting it if need be.
+func (c *Client) listen() (*remote.Server, int, error) {
+	links, err := c.currentLinks()
+	if err != nil {
+		return nil, 0, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, 0, remote.ErrClosed
+	}
+	if c.server == nil {
+		listener, err := network.Listen(c.ctx, links, 0)
+		if err != nil {
+			return nil, 0, err
+		}
+		c.server = remote.NewServer(c.ctx, remote.ServerConfig{Logger: c.config.Logger})
+		c.port = listener.Addr().(*net.TCPAddr).Port
+		c.server.Serve(listener)
+	}
+	return c.server, c.port, nil
+}
+
+// rank puts the endpoints that this host reaches best first, and keeps the order of protocols.
+func (c *Client) rank(endpoints []Endpoint) []Endpoint {
+	if len(endpoints) == 0 || len(endpoints) == 1 && !strings.HasPrefix(endpoints[0].Addr, "[") {
+		return endpoints
+	}
+	links, err := c.currentLinks()
+	if err != nil {
+		return endpoints // the holder's own order is the next best
+	}
+	local, _ := links.Current()
+	ranked := make([]Endpoint, 0, len(endpoints))
+	for i, e := range endpoints {
+		if slices.ContainsFunc(endpoints[:i], func(earlier Endpoint) bool { return earlier.Protocol == e.Protocol }) {
+			continue
+		}
+		for _, addr := range network.Rank(Item{Endpoints: endpoints}.Addrs(e.Protocol), local) {
+			ranked = append(ranked, Endpoint{Protocol: e.Protocol, Addr: addr})
+		}
+	}
+	return ranked
+}

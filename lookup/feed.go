@@ -1,0 +1,208 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/internal/merge"
+	"github.com/djinn/djinn/remote"
+)
+
+const filterRetry = 5 * time.Second
+
+var errCacheClosed = fault.Errorf(remote.ErrClosed, "the cache or its client was closed")
+
+// run feeds the cache from each registrar, and keeps its time.
+func (c *Cache) run() {
+	defer close(c.stopped)
+	defer context.AfterFunc(c.client.ctx, func() { c.cancel(errCacheClosed) })()
+	var feeds sync.WaitGroup
+	defer feeds.Wait()
+	if c.filter != nil {
+		feeds.Go(c.retryUndecided)
+	}
+	// The first view should count every registrar that answers at the start.
+	if _, err := c.client.finder.Await(c.ctx); err != nil && c.ctx.Err() == nil {
+		c.cancel(err)
+	}
+
+	fed := map[*remote.Conn]bool{}
+	for c.ctx.Err() == nil {
+		registrars, changed := c.client.finder.Current()
+		maps.DeleteFunc(fed, func(conn *remote.Conn, _ bool) bool { return conn.Err() != nil })
+		var due <-chan time.Time
+		c.update(func(now time.Duration) {
+			for _, registrar := range registrars {
+				if !fed[registrar.Conn] && registrar.Conn.Err() == nil {
+					fed[registrar.Conn] = true
+					source := c.view.Connect(registrar.ID)
+					feeds.Go(func() { c.feed(registrar, source) })
+				}
+			}
+			c.view.Tick(now)
+			c.judgeFreshness(now)
+			if c.wakeAt = c.nextDue(); c.wakeAt != lease.Forever {
+				due = time.After(c.wakeAt - now)
+			}
+		})
+		select {
+		case <-changed:
+		case <-due:
+		case <-c.wake:
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+// update runs f under the lock, and then draws the consequences.
+func (c *Cache) update(f func(now time.Duration)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.now()
+	f(now)
+	c.judgeFreshness(now)
+	if next := c.nextDue(); next < c.wakeAt {
+		c.wakeAt = next
+		select {
+		case c.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *Cache) nextDue() time.Duration {
+	if c.partlyAt != 0 {
+		return min(c.view.Next(), c.partlyAt+stragglerWait)
+	}
+	return c.view.Next()
+}
+
+func (c *Cache) judgeFreshness(now time.Duration) {
+	synced, syncing := c.view.Progress()
+	switch {
+	case c.fresh && synced+syncing == 0 && c.ctx.Err() == nil:
+		c.fresh = false
+		c.report(logged{status: Stale})
+	case c.fresh || synced == 0:
+		c.partlyAt = 0
+	case syncing == 0 || c.partlyAt != 0 && now >= c.partlyAt+stragglerWait:
+		c.fresh, c.filled, c.partlyAt = true, true, 0
+		c.report(logged{status: Synced})
+	case c.partlyAt == 0:
+		c.partlyAt = now
+	}
+}
+
+// feed follows one registrar for the life of its connection.
+func (c *Cache) feed(registrar discovery.Registrar, source *merge.Source) {
+	defer c.update(func(now time.Duration) { c.view.Disconnect(source, now) })
+	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
+	for c.ctx.Err() == nil && registrar.Conn.Err() == nil {
+		err := c.follow(registrar, source)
+		if errors.Is(err, remote.ErrInvalid) || errors.Is(err, remote.ErrDenied) || errors.Is(err, remote.ErrLimit) {
+			c.refused(registrar, err)
+		}
+		_ = pause.Wait(c.ctx, registrar.Conn.Done()) // the loop checks
+	}
+}
+
+// refused ends a cache that has nobody else to ask and has never worked.
+func (c *Cache) refused(registrar discovery.Registrar, err error) {
+	c.mu.RLock()
+	synced, syncing := c.view.Progress()
+	hopeless := !c.filled && synced+syncing == 1
+	c.mu.RUnlock()
+	if hopeless {
+		c.cancel(err)
+	} else {
+		c.client.Logger().Warn("a registrar refused a watch", "registrar", registrar.Addr, "err", err)
+	}
+}
+
+func (c *Cache) follow(registrar discovery.Registrar, source *merge.Source) error {
+	request := catalog.WatchRequest{Query: c.query, After: source.Cursor}
+	for update, err := range remote.Stream[catalog.Update](c.ctx, routeTo(registrar), catalog.MethodWatch, request) {
+		if err != nil {
+			return err
+		}
+		states := make([]*merge.State, len(update.Changes))
+		for i, change := range update.Changes {
+			if change.Reason != "" {
+				continue
+			}
+			record, _, err := catalog.Decode(change.Record)
+			if err != nil {
+				return err
+			}
+			record.Endpoints = c.client.rank(record.Endpoints)
+			states[i] = &merge.State{Record: record}
+			states[i].Hidden = !c.admits(states[i])
+		}
+		c.update(func(now time.Duration) { c.apply(source, update, states, now) })
+	}
+	return nil
+}
+
+func (c *Cache) apply(source *merge.Source, update catalog.Update, states []*merge.State, now time.Duration) {
+	if update.Reset {
+		c.view.Reset(source)
+	}
+	for i, change := range update.Changes {
+		if states[i] != nil {
+			c.view.Put(source, states[i], now)
+		} else {
+			c.view.Remove(source, change.ID, change.Stamp, change.Reason, now)
+		}
+	}
+	if update.Synced {
+		c.view.Synced(source, update.Cursor, update.Warming, now)
+	}
+}
+
+// admits runs the filter, and remembers a state that it leaves undecided.
+func (c *Cache) admits(state *merge.State) bool {
+	if c.filter == nil {
+		return true
+	}
+	keep, err := c.filter(itemOf(state))
+	if err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if other := c.undecided[state.ID]; other == nil || other.Stamp.Compare(state.Stamp) < 0 {
+			c.undecided[state.ID] = state
+		}
+	}
+	return keep && err == nil
+}
+
+func (c *Cache) retryUndecided() {
+	for {
+		select {
+		case <-time.After(filterRetry):
+		case <-c.ctx.Done():
+			return
+		}
+		var due []*merge.State
+		c.mu.Lock()
+		for id, state := range c.undecided {
+			if current := c.view.Current(id); current != nil && current.Hidden && current.Stamp == state.Stamp {
+				due = append(due, current)
+			}
+		}
+		clear(c.undecided)
+		c.mu.Unlock()
+		for _, state := range due {
+			if c.admits(state) {
+				c.update(func(now time.Duration) { c.view.Reveal(state, now) })
+			}
+		}
+	}
+}

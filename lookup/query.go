@@ -1,0 +1,187 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/remote"
+)
+
+// stragglerWait is how long a silent registrar is waited for once another has answered.
+const stragglerWait = 250 * time.Millisecond
+
+// Lookup asks every registrar in reach, and returns each matching item once,
+// in order of name. No match is no error. If no registrar is found within the
+// client's timeout, the error is [ErrNoRegistrar].
+func (c *Client) Lookup(ctx context.Context, template Template) ([]Item, error) {
+	items, _, err := c.LookupN(ctx, template, math.MaxInt32)
+	return items, err
+}
+
+// LookupN is Lookup for at most n items; with 0 it only counts. Total is the
+// most matches known to any one registrar, or the number seen if that is more.
+func (c *Client) LookupN(ctx context.Context, template Template, n int) (items []Item, total int, err error) {
+	search, err := newSearch(template, n)
+	if err != nil {
+		return nil, 0, err
+	}
+	records, total, err := c.search(ctx, search)
+	if err != nil {
+		return nil, 0, err
+	}
+	items = itemsOf(records)
+	for i := range items {
+		items[i].Endpoints = c.rank(items[i].Endpoints)
+	}
+	return items[:min(n, len(items))], total, nil
+}
+
+func newSearch(template Template, n int) (catalog.Search, error) {
+	if n < 0 {
+		return catalog.Search{}, fault.Invalidf("cannot look up %d items", n)
+	}
+	return catalog.Search{Query: template.query, Max: n}, template.err
+}
+
+func itemsOf(records []catalog.Record) []Item {
+	items := make([]Item, len(records))
+	for i := range records {
+		items[i] = Item(records[i].Item)
+	}
+	sortItems(items)
+	return items
+}
+
+type answer = catalog.Answer[catalog.Record]
+
+// search merges the registrars' answers. If it loses them all, it looks for others.
+func (c *Client) search(ctx context.Context, search catalog.Search) ([]catalog.Record, int, error) {
+	deadline := time.Now().Add(c.config.Timeout)
+	pause := backoff.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
+	for {
+		registrars, err := c.registrars(ctx, deadline)
+		if err != nil {
+			return nil, 0, err
+		}
+		merged, err := mergeAnswers(askAll(ctx, registrars, func(ctx context.Context, registrar discovery.Registrar, progress func()) (answer, error) {
+			return searchAt(ctx, routeTo(registrar), search, progress)
+		}, true))
+		if !errors.Is(err, remote.ErrUnreachable) {
+			return merged.Records, merged.Total, err
+		}
+		if time.Now().After(deadline) {
+			return nil, 0, fault.Errorf(ErrNoRegistrar, "no registrar answered: %w", err)
+		}
+		if err := pause.Wait(ctx, nil); err != nil {
+			return nil, 0, err
+		}
+	}
+}
+
+func routeTo(registrar discovery.Registrar) remote.Route { return registrar.Conn.Service(catalog.Service) }
+
+func searchAt(ctx context.Context, target remote.Target, search catalog.Search, progress func()) (answer, error) {
+	whole, err := remote.Call[answer](ctx, target, catalog.MethodLookup, search, remote.Idempotent)
+	if err != nil || !whole.Large {
+		return whole, err
+	}
+	progress()
+	for part, err := range remote.Stream[answer](ctx, target, catalog.MethodList, search) {
+		if errors.Is(err, remote.ErrOutcomeUnknown) {
+			err = fault.Errorf(remote.ErrUnreachable, "%w", err)
+		}
+		if err != nil {
+			return answer{}, err
+		}
+		progress()
+		whole.Total, whole.Records = part.Total, append(whole.Records, part.Records...)
+	}
+	return whole, nil
+}
+
+// mergeAnswers keeps the latest state of each item. It fails only if every registrar did.
+func mergeAnswers(outcomes []outcome[answer]) (answer, error) {
+	if len(outcomes) == 1 {
+		return outcomes[0].value, outcomes[0].err
+	}
+	var merged answer
+	var failure error
+	answered := false
+	places := map[uuid.UUID]int{}
+	for _, o := range outcomes {
+		if o.err != nil {
+			failure = o.err
+			continue
+		}
+		answered = true
+		for _, record := range o.value.Records {
+			i, seen := places[record.ID]
+			if !seen {
+				places[record.ID] = len(merged.Records)
+				merged.Records = append(merged.Records, record)
+				continue
+			}
+			kept := &merged.Records[i]
+			if order := record.Stamp.Compare(kept.Stamp); order > 0 || order == 0 && len(record.Endpoints) > len(kept.Endpoints) {
+				*kept = record
+			}
+		}
+		merged.Total = max(merged.Total, o.value.Total, len(merged.Records))
+	}
+	if !answered {
+		return answer{}, failure
+	}
+	return merged, nil
+}
+
+type outcome[T any] struct {
+	value T
+	err   error
+}
+
+// askAll asks each registrar at once. If impatient, then once one has succeeded
+// it gives up when stragglerWait passes with no answer and no call of progress.
+func askAll[T any](ctx context.Context, registrars []discovery.Registrar,
+	ask func(ctx context.Context, registrar discovery.Registrar, progress func()) (T, error), impatient bool,
+) []outcome[T] {
+	outcomes := make([]outcome[T], len(registrars))
+	if len(registrars) == 1 {
+		outcomes[0].value, outcomes[0].err = ask(ctx, registrars[0], func() {})
+		return outcomes
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var mu sync.Mutex
+	var patience *time.Timer
+	extend := func(start bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if patience != nil {
+			patience.Reset(stragglerWait)
+		} else if start {
+			patience = time.AfterFunc(stragglerWait, cancel)
+		}
+	}
+	var asking sync.WaitGroup
+	for i, registrar := range registrars {
+		asking.Go(func() {
+			o := &outcomes[i]
+			o.value, o.err = ask(ctx, registrar, func() { extend(false) })
+			extend(impatient && o.err == nil)
+		})
+	}
+	asking.Wait()
+	if patience != nil {
+		patience.Stop()
+	}
+	return outcomes
+}

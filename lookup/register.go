@@ -1,0 +1,247 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/remote"
+)
+
+// minTerm is the shortest lease that can be renewed in time.
+const minTerm = 100 * time.Millisecond
+
+// A RegisterOption changes how an item is registered.
+type RegisterOption func(*registerConfig)
+
+type registerConfig struct {
+	methods           []remote.Methods
+	ports             []port
+	term              time.Duration
+	random, exclusive bool
+}
+
+type port struct {
+	protocol string
+	number   int
+}
+
+// Handler offers methods as the item's service, and gives it the endpoints at which to call them.
+func Handler(methods ...remote.Methods) RegisterOption {
+	return func(c *registerConfig) { c.methods = append(c.methods, methods...) }
+}
+
+// Port gives the item an endpoint at each of this host's addresses, and follows them as they change.
+func Port(protocol string, number int) RegisterOption {
+	return func(c *registerConfig) { c.ports = append(c.ports, port{protocol, number}) }
+}
+
+// Lease sets how long the item outlives its holder. The default is 10 s, and the least 100 ms.
+func Lease(term time.Duration) RegisterOption { return func(c *registerConfig) { c.term = term } }
+
+// RandomID gives an item that has no ID a new one, and leaves the state directory alone.
+func RandomID() RegisterOption { return func(c *registerConfig) { c.random = true } }
+
+// Exclusive refuses an item whose ID another process with the same state
+// directory holds, where it would otherwise take over. Derived IDs always are.
+func Exclusive() RegisterOption { return func(c *registerConfig) { c.exclusive = true } }
+
+func newRegisterConfig(options []RegisterOption) (registerConfig, error) {
+	var config registerConfig
+	for _, option := range options {
+		option(&config)
+	}
+	for _, p := range config.ports {
+		if p.number < 1 || p.number > 65535 {
+			return config, fault.Invalidf("port %d is not between 1 and 65535", p.number)
+		}
+	}
+	if config.term != 0 && config.term < minTerm {
+		return config, fault.Invalidf("a lease of %v is too short: the least is %v", config.term, minTerm)
+	}
+	return config, nil
+}
+
+// Register keeps an item at every registrar, through outages, until the
+// registration or the client is closed. It returns once the registrars in reach
+// hold the item. If the client has found none within its timeout of starting,
+// Register returns all the same, and the item is registered when one appears.
+//
+// An item with no ID gets one that stays the same across restarts, derived from
+// the state directory, its first type and its name. One with no name is called
+// after the host, and its ports count in place of the name. Two live items with
+// one derived ID are refused, unless they have neither name nor ports: then the
+// second gets a random ID.
+func (c *Client) Register(ctx context.Context, item Item, options ...RegisterOption) (*Registration, error) {
+	config, err := newRegisterConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	r := &Registration{client: c, ports: config.ports, item: Item((*catalog.Item)(&item).Clone())}
+	if err := r.start(config); err != nil {
+		r.release()
+		return nil, err
+	}
+	if _, err = c.registrars(ctx, c.started.Add(c.config.Timeout)); err == nil {
+		err = r.entry.Flush(ctx)
+	} else if errors.Is(err, ErrNoRegistrar) && !errors.Is(err, remote.ErrDenied) && !errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Registration) start(config registerConfig) error {
+	c := r.client
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := (*catalog.Item)(&r.item).Validate(); err != nil {
+		return err
+	}
+	if len(config.methods) > 0 {
+		server, number, err := c.listen()
+		if err != nil {
+			return fmt.Errorf("listening for calls: %w", err)
+		}
+		r.server, r.ports = server, append(slices.Clip(r.ports), port{ProtocolDjinn, number})
+	}
+	owner, err := r.identify(config)
+	if err != nil {
+		return err
+	}
+	if r.server != nil {
+		r.server.Handle(r.id.String(), config.methods...)
+	}
+	r.item.ID = r.id
+	c.nameAfterHost(&r.item)
+	listed, err := c.withPorts(r.item, r.ports)
+	if err != nil {
+		return err
+	}
+	r.entry, err = c.joiner.Add(join.Config{
+		Record: catalog.Record{Item: listed}, Owner: owner, Term: config.term,
+		OnEnd: func(cause error) {
+			c.config.Logger.Warn("an item is no longer registered", "id", r.id, "err", cause)
+			r.release()
+		},
+	})
+	return err
+}
+
+// identify gives r its ID, and returns the identity that owns it.
+func (r *Registration) identify(config registerConfig) (*identity.Identity, error) {
+	c, id := r.client, r.item.ID
+	if id == uuid.Nil && config.random {
+		return c.ephemeral, r.adopt(uuid.New(), nil)
+	}
+	owner, err := c.saved()
+	if err != nil {
+		if c.config.State != "" {
+			return nil, err
+		}
+		// A device with a read-only disk should still be found.
+		owner = c.ephemeral
+		c.warnOnce(err)
+	}
+	derived := id == uuid.Nil
+	if derived {
+		id = deriveID(owner, r.item, config.ports)
+	}
+	var claim *identity.Lock
+	if derived || config.exclusive {
+		claim, err = owner.Claim(id)
+	} else {
+		err = nil
+	}
+	if err == nil {
+		err = r.adopt(id, claim)
+	}
+	switch {
+	case !errors.Is(err, identity.ErrLocked):
+		return owner, err
+	case !derived:
+		return nil, fault.Invalidf("item %s is already held on this machine", id)
+	case r.item.Name == "" && len(config.ports) == 0 && len(r.item.Endpoints) == 0:
+		return c.ephemeral, r.adopt(uuid.New(), nil)
+	default:
+		return nil, fault.Invalidf("this %s is already held on this machine, as %s; a second one needs its own name (--name)", r.item.Types[0], id)
+	}
+}
+
+func (c *Client) warnOnce(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.warned {
+		c.warned = true
+		c.config.Logger.Warn("items will get new IDs at the next start", "err", err)
+	}
+}
+
+func deriveID(owner *identity.Identity, item Item, ports []port) uuid.UUID {
+	parts := []string{item.Types[0], item.Name}
+	if item.Name == "" {
+		for _, p := range ports {
+			parts = append(parts, strconv.Itoa(p.number))
+		}
+		parts = append(parts, item.Addrs("")...)
+	}
+	return owner.ID(parts...)
+}
+
+// adopt lists r with its client under id.
+func (r *Registration) adopt(id uuid.UUID, claim *identity.Lock) (err error) {
+	c := r.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.closed:
+		err = remote.ErrClosed
+	case c.registrations[id] != nil:
+		err = identity.ErrLocked
+	default:
+		r.id, r.claim, c.registrations[id] = id, claim, r
+		return nil
+	}
+	claim.Close()
+	return err
+}
+
+func (c *Client) nameAfterHost(item *Item) {
+	if item.Name == "" {
+		item.Name = network.From(c.ctx).Hostname()
+	}
+}
+
+// withPorts returns item with an endpoint for each port at each of the host's addresses.
+func (c *Client) withPorts(item Item, ports []port) (catalog.Item, error) {
+	if len(ports) == 0 {
+		return catalog.Item(item), nil
+	}
+	links, err := c.currentLinks()
+	if err != nil {
+		return catalog.Item{}, err
+	}
+	ifaces, _ := links.Current()
+	addrs := network.Addrs(ifaces)
+	item.Endpoints = slices.Clip(item.Endpoints)
+	for _, p := range ports {
+		for _, addr := range addrs {
+			item.Endpoints = append(item.Endpoints, Endpoint{Protocol: p.protocol, Addr: netip.AddrPortFrom(addr, uint16(p.number)).String()})
+		}
+	}
+	return catalog.Item(item), nil
+}

@@ -1,0 +1,118 @@
+package lookup
+
+import (
+	"context"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/remote"
+)
+
+// A Registration is an item that a [Client] holds. It is safe for concurrent use.
+type Registration struct {
+	client *Client
+	id     uuid.UUID
+	ports  []port
+	server *remote.Server // nil without a handler
+	claim  *identity.Lock
+	entry  *join.Entry
+
+	mu   sync.Mutex
+	item Item // without the endpoints of ports
+}
+
+// ID returns the item's ID.
+func (r *Registration) ID() uuid.UUID { return r.id }
+
+// Item returns the item as others see it.
+func (r *Registration) Item() Item {
+	item := r.entry.Item()
+	return Item(item.Clone())
+}
+
+// Wait waits until some registrar holds the item in its present state.
+func (r *Registration) Wait(ctx context.Context) error { return r.entry.Wait(ctx) }
+
+// Update lets change alter anything but the ID. The item that it gets lacks the
+// endpoints that [Port] and [Handler] add. The change holds from then on, and
+// Update waits for the registrars in reach, if any. Change must not use r.
+func (r *Registration) Update(ctx context.Context, change func(*Item)) error {
+	return r.changeAndFlush(ctx, func(item *Item) error {
+		change(item)
+		return nil
+	})
+}
+
+// Edit changes the attributes, as Update does.
+func (r *Registration) Edit(ctx context.Context, edit Edit) error {
+	return r.changeAndFlush(ctx, func(item *Item) (err error) {
+		item.Attributes, err = edit.edit.Apply(item.Attributes)
+		return err
+	})
+}
+
+func (r *Registration) changeAndFlush(ctx context.Context, change func(*Item) error) error {
+	if err := r.change(change); err != nil {
+		return err
+	}
+	return r.entry.Flush(ctx)
+}
+
+func (r *Registration) change(change func(*Item) error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.entry == nil {
+		return nil // it failed to start
+	}
+	next := Item((*catalog.Item)(&r.item).Clone())
+	if err := change(&next); err != nil {
+		return err
+	}
+	if next.ID != r.id {
+		return fault.Invalidf("an item's ID cannot change")
+	}
+	next = Item((*catalog.Item)(&next).Clone())
+	listed, err := r.client.withPorts(next, r.ports)
+	if err == nil {
+		err = r.entry.Set(listed)
+	}
+	if err == nil {
+		r.item = next
+	}
+	return err
+}
+
+// Done is closed on Close, when a newer holder takes the ID, and when registrars
+// deny the item or are told to remove it. An outage never closes it.
+func (r *Registration) Done() <-chan struct{} { return r.entry.Done() }
+
+// Err is nil until Done is closed. Then it matches [remote.ErrClosed],
+// [ErrSuperseded] or [remote.ErrDenied].
+func (r *Registration) Err() error { return r.entry.Err() }
+
+// Close removes the item from the registrars in reach, waiting a second at most,
+// and withdraws its methods.
+func (r *Registration) Close() error {
+	r.entry.Withdraw()
+	r.release()
+	return nil
+}
+
+func (r *Registration) release() {
+	c := r.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.registrations[r.id] != r {
+		return
+	}
+	delete(c.registrations, r.id)
+	if r.server != nil {
+		r.server.Remove(r.id.String())
+	}
+	r.claim.Close()
+}
