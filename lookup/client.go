@@ -16,6 +16,7 @@ import (
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/join"
 	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -101,7 +102,7 @@ func (c *Client) Interfaces() []string { return slices.Clone(c.config.Interfaces
 
 // Context returns ctx with the client's keys, for dialling or serving outside the client.
 func (c *Client) Context(ctx context.Context) context.Context {
-	return network.With(ctx, network.From(c.ctx))
+	return secure.Copy(network.With(ctx, network.From(c.ctx)), c.ctx)
 }
 
 // Close cancels the client's registrations, and ends its caches, handlers and calls.

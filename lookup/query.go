@@ -87,7 +87,9 @@ func (c *Client) search(ctx context.Context, search catalog.Search) ([]catalog.R
 	}
 }
 
-func routeTo(registrar discovery.Registrar) remote.Route { return registrar.Conn.Service(catalog.Service) }
+func routeTo(registrar discovery.Registrar) remote.Route {
+	return registrar.Conn.Service(catalog.Service)
+}
 
 func searchAt(ctx context.Context, target remote.Target, search catalog.Search, progress func()) (answer, error) {
 	whole, err := remote.Call[answer](ctx, target, catalog.MethodLookup, search, remote.Idempotent)

@@ -229,8 +229,11 @@ func (c *Client) Route(ctx context.Context, item Item) (remote.Route, error) {
 		}
 	}
 	addrs := item.Addrs(ProtocolDjinn)
+	if len(item.Endpoints) == 0 {
+		return remote.Route{}, fault.Errorf(remote.ErrUnreachable, "%q (%s) has no endpoint for this host", item.Name, item.ID)
+	}
 	if len(addrs) == 0 {
-		return remote.Route{}, fault.Errorf(remote.ErrUnreachable, "%q (%s) has no %s endpoint for this host, so it cannot be called", item.Name, item.ID, ProtocolDjinn)
+		return remote.Route{}, fault.Errorf(remote.ErrNoMethod, "%q (%s) offers no methods: it has no %s endpoint", item.Name, item.ID, ProtocolDjinn)
 	}
 	conn, err := c.pool.Connect(ctx, addrs...)
 	if err != nil {

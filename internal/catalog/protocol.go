@@ -13,6 +13,9 @@ import (
 // Service is the name under which a registrar offers its methods.
 const Service = "lookup"
 
+// RegistrarType is the service type of a registrar's own item.
+const RegistrarType = "djinn.registrar"
+
 // The registrar's methods, beside its grantor's, which have no prefix.
 const (
 	MethodRegister   = "register"   // []Registration → []Grant

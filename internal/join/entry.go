@@ -98,6 +98,16 @@ func (e *Entry) Set(item catalog.Item) error {
 	return e.replace(next)
 }
 
+// Copy replaces a copied record with a later one, and does not wait.
+func (e *Entry) Copy(record catalog.Record) error {
+	e.joiner.mu.Lock()
+	defer e.joiner.mu.Unlock()
+	if e.err != nil {
+		return e.err
+	}
+	return e.replace(record)
+}
+
 func (e *Entry) replace(next catalog.Record) error {
 	encoded, err := next.Encode()
 	if err != nil {

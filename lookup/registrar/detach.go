@@ -1,0 +1,86 @@
+package registrar
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/join"
+)
+
+// shareWait is how long the answer to a detach waits for the other registrars.
+const shareWait = 250 * time.Millisecond
+
+// detach makes this registrar the home of an item.
+func (r *Registrar) detach(ctx context.Context, request catalog.Registration) (codec.Raw, error) {
+	e, _, err := r.accept(ctx, request, originOf(ctx), true)
+	if err != nil {
+		return "", err
+	}
+	r.saver.markDirty(e.ID) // a renewal is saved too
+	if err := r.saver.flush(); err != nil {
+		return "", fmt.Errorf("the item is listed, but would be lost in a restart: %w", err)
+	}
+	r.mu.RLock()
+	shared := e.holding.shared
+	r.mu.RUnlock()
+	if shared != nil {
+		ctx, cancel := context.WithTimeout(ctx, shareWait)
+		defer cancel()
+		_ = shared.Flush(ctx) // the others get it when they can
+	}
+	return e.encoded, nil
+}
+
+// Share holds the detached items whose home this is at every other registrar
+// that finder finds, from now until Close. Call it once.
+func (r *Registrar) Share(finder *discovery.Finder) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ctx.Err() != nil || r.joiner != nil {
+		return
+	}
+	r.joiner = join.New(r.ctx, finder, r.config.ID, r.config.Logger)
+	for e := range r.items.Select(&catalog.Query{}) {
+		r.reshare(change{after: e})
+	}
+}
+
+// reshare passes a change of a detached item on to the other registrars.
+func (r *Registrar) reshare(c change) {
+	var shared *join.Entry
+	if c.before != nil {
+		shared, c.before.holding.shared = c.before.holding.shared, nil
+	}
+	if c.after == nil || c.after.Home != r.config.ID || r.joiner == nil {
+		if shared != nil {
+			shared.Drop()
+		}
+		return
+	}
+	record := c.after.Record
+	if c.after.holding.holder.Value().Origin != "" {
+		record = record.WithoutLoopback()
+	}
+	// Replacing in place spares the others a moment without the item.
+	if shared == nil || shared.Copy(record) != nil {
+		id := record.ID
+		// Add fails only once the registrar is closing.
+		shared, _ = r.joiner.Add(join.Config{Record: record, Owner: r.own, OnEnd: func(error) { r.unshared(id) }})
+	}
+	c.after.holding.shared = shared
+}
+
+// unshared removes a detached item that was deregistered or superseded at another registrar.
+func (r *Registrar) unshared(id uuid.UUID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e, ok := r.items.Get(id); ok && e.holding.shared != nil && e.holding.shared.Err() != nil {
+		r.commit(change{before: e, reason: catalog.Cancelled})
+	}
+}

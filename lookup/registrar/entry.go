@@ -1,0 +1,172 @@
+package registrar
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync/atomic"
+	"unique"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/remote"
+)
+
+// An entry is one state of an item. It never changes.
+type entry struct {
+	catalog.Record
+	encoded codec.Raw
+	// forOthers lacks the loopback endpoints, and is empty if there are none.
+	forOthers codec.Raw
+	holding   *holding
+}
+
+// A holding is one incarnation's lease, shared by its successive entries.
+type holding struct {
+	id     uuid.UUID
+	lease  leasing.ID
+	owner  catalog.Token
+	holder unique.Handle[holder]
+	// shared holds a detached item at other registrars. The registrar's mutex guards it.
+	shared *join.Entry
+	// restored is set from a restart until the next renewal.
+	restored atomic.Bool
+}
+
+// A holder is the machine that an item came from.
+type holder struct {
+	Host   string
+	Origin string
+}
+
+func (h holder) String() string {
+	if h.Origin == "" {
+		return h.Host + " (the registrar's machine)"
+	}
+	return h.Host + " (" + h.Origin + ")"
+}
+
+// originOf returns the caller's IP address, or "" for this machine.
+func originOf(ctx context.Context) string {
+	peer := remote.PeerFrom(ctx)
+	if peer == nil || peer.Local {
+		return ""
+	}
+	if addr, ok := peer.Addr.(*net.TCPAddr); ok {
+		return addr.IP.String()
+	}
+	return peer.Addr.String()
+}
+
+// newEntry checks an encoded record, and gives it memory of its own.
+func newEntry(encoded codec.Raw) (*entry, error) {
+	e := new(entry)
+	var err error
+	if e.Record, e.encoded, err = catalog.Decode(encoded); err != nil {
+		return nil, err
+	}
+	if err := e.Validate(); err != nil {
+		return nil, err
+	}
+	if e.HasRepeats() {
+		return entryOf(e.Record)
+	}
+	if slices.ContainsFunc(e.Endpoints, catalog.Endpoint.IsLoopback) {
+		stripped := e.WithoutLoopback()
+		e.forOthers, err = stripped.Encode()
+	}
+	return e, err
+}
+
+func entryOf(record catalog.Record) (*entry, error) {
+	encoded, err := record.Encode()
+	if err != nil {
+		return nil, err
+	}
+	return newEntry(encoded)
+}
+
+// A viewer is who asks.
+type viewer struct {
+	origin string
+	caller *secure.Caller
+}
+
+func viewerOf(ctx context.Context) viewer { return viewer{originOf(ctx), secure.CallerFrom(ctx)} }
+
+func (v viewer) maySee(e *entry) bool {
+	return !v.caller.Limited() || slices.ContainsFunc(e.Types, func(name string) bool {
+		return name == catalog.RegistrarType || v.caller.May(secure.Lookup, name)
+	})
+}
+
+func (v viewer) selects(q *catalog.Query, e *entry) bool {
+	return e != nil && q.Matches(&e.Item) && v.maySee(e)
+}
+
+// encoding shows loopback endpoints only to the machine that registered them.
+func (v viewer) encoding(e *entry) codec.Raw {
+	if e.forOthers != "" && e.holding.holder.Value().Origin != v.origin {
+		return e.forOthers
+	}
+	return e.encoded
+}
+
+// A change replaces one entry with another. Either may be nil.
+type change struct {
+	before, after *entry
+	reason        catalog.Reason
+}
+
+// commit makes a change, under the mutex, and tells everyone who follows.
+func (r *Registrar) commit(c change) {
+	size := 0
+	if c.before != nil {
+		r.bytes -= len(c.before.encoded)
+		size += len(c.before.encoded)
+		if c.after == nil || c.after.holding != c.before.holding {
+			r.grantor.Revoke(c.before.holding.lease)
+		}
+	}
+	if c.after != nil {
+		r.items.Put(c.after)
+		r.bytes += len(c.after.encoded)
+		size += len(c.after.encoded)
+	} else {
+		r.items.Remove(c.before.ID)
+	}
+	r.changes.Append(c, size)
+	r.saver.markDirty(c.id())
+	r.reshare(c)
+	if c.before == nil || c.after == nil || !c.before.Equal(&c.after.Item) {
+		_ = r.notify.EmitEach(c.notification) // an item is far below the limit of an event
+	}
+}
+
+func (c change) id() uuid.UUID {
+	if c.after != nil {
+		return c.after.ID
+	}
+	return c.before.ID
+}
+
+func (r *Registrar) leaseEnded(h *holding, cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e, ok := r.items.Get(h.id)
+	if !ok || e.holding != h {
+		return
+	}
+	reason := catalog.Cancelled
+	if errors.Is(cause, leasing.ErrExpired) {
+		reason = catalog.Expired
+		r.expirations.Add(1)
+	}
+	r.commit(change{before: e, reason: reason})
+}

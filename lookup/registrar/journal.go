@@ -1,0 +1,121 @@
+package registrar
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/identity"
+)
+
+// A journal file is a line that gives its format, and then blocks. A block has
+// the length and CRC-32C of its payload, the CRC-32C of those eight bytes, and
+// the payload. Each is synced before the next is written, so only the last can be torn.
+const (
+	journalMagic   = "djinn-registrar"
+	journalVersion = 1
+	blockHeader    = 12
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// A journal appends blocks to one file.
+type journal struct {
+	path string
+	file *os.File // nil until rewritten, and after a failed write
+	size int
+}
+
+func appendBlock(b, payload []byte) []byte {
+	start := len(b)
+	b = binary.BigEndian.AppendUint32(b, uint32(len(payload)))
+	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(payload, castagnoli))
+	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(b[start:], castagnoli))
+	return append(b, payload...)
+}
+
+// read returns the payloads in the file, which need not exist.
+func (j *journal) read() ([][]byte, error) {
+	data, err := os.ReadFile(j.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	line, rest, _ := bytes.Cut(data, []byte("\n"))
+	var version int
+	if _, err := fmt.Sscanf(string(line), journalMagic+" %d", &version); err != nil || version < 1 {
+		return nil, j.damaged("it does not start as a registrar's journal does")
+	}
+	if version > journalVersion {
+		return nil, fault.Invalidf("%s has format %d, but this djinn reads up to %d: upgrade it", j.path, version, journalVersion)
+	}
+	var payloads [][]byte
+	for len(rest) >= blockHeader {
+		header, body := rest[:blockHeader], rest[blockHeader:]
+		size := binary.BigEndian.Uint32(header)
+		if crc32.Checksum(header[:8], castagnoli) != binary.BigEndian.Uint32(header[8:]) {
+			if len(bytes.Trim(rest, "\x00")) == 0 {
+				break // the file grew, but the data never arrived
+			}
+			return nil, j.damaged(fmt.Sprintf("bad block header at byte %d", len(data)-len(rest)))
+		}
+		if uint64(size) > uint64(len(body)) {
+			break
+		}
+		if crc32.Checksum(body[:size], castagnoli) != binary.BigEndian.Uint32(header[4:]) {
+			// The first block was synced before the file got its name.
+			if int(size) == len(body) && len(payloads) > 0 {
+				break
+			}
+			return nil, j.damaged(fmt.Sprintf("bad checksum at byte %d", len(data)-len(rest)))
+		}
+		payloads, rest = append(payloads, body[:size]), body[size:]
+	}
+	if len(payloads) == 0 {
+		return nil, j.damaged("it is cut short")
+	}
+	return payloads, nil
+}
+
+func (j *journal) damaged(why string) error {
+	return fault.Invalidf("%s is damaged (%s): restore it, or move it away to start without its detached items", j.path, why)
+}
+
+// rewrite replaces the file with one that has a single block.
+func (j *journal) rewrite(payload []byte) error {
+	j.close()
+	data := appendBlock(fmt.Appendf(nil, "%s %d\n", journalMagic, journalVersion), payload)
+	if err := identity.WriteFile(j.path, data); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
+		j.file, j.size = file, len(data)
+	}
+	return err
+}
+
+// append adds a block. After an error, only rewrite may follow.
+func (j *journal) append(payload []byte) error {
+	n, err := j.file.Write(appendBlock(nil, payload))
+	if j.size += n; err == nil {
+		err = j.file.Sync()
+	}
+	if err != nil {
+		j.close()
+	}
+	return err
+}
+
+func (j *journal) close() {
+	if j.file != nil {
+		j.file.Close() // everything in it has been synced, or reported as failed
+		j.file = nil
+	}
+}

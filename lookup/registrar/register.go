@@ -1,0 +1,249 @@
+package registrar
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/leasing"
+)
+
+const (
+	maxHostSize = 255
+	// evictionMemory is how long past its term a deregistered holder is still refused.
+	evictionMemory = 30 * time.Second
+)
+
+func (r *Registrar) register(ctx context.Context, requests []catalog.Registration) ([]catalog.Grant, error) {
+	if len(requests) > catalog.MaxBatch {
+		return nil, fault.Limit("registrations per call", len(requests), catalog.MaxBatch)
+	}
+	origin := originOf(ctx)
+	grants := make([]catalog.Grant, len(requests))
+	for i, request := range requests {
+		request.Term = min(request.Term, maxHeldTerm)
+		var err error
+		if _, grants[i], err = r.accept(ctx, request, origin, false); err != nil {
+			counter := grants[i].Counter
+			grants[i] = catalog.Refusal(err)
+			grants[i].Counter = counter
+		}
+	}
+	return grants, nil
+}
+
+// accept carries out one registration, and returns the entry that is held.
+func (r *Registrar) accept(ctx context.Context, request catalog.Registration, origin string, detached bool) (*entry, catalog.Grant, error) {
+	var grant catalog.Grant
+	e, err := newEntry(request.Record)
+	if err != nil {
+		return nil, grant, err
+	}
+	if err := r.permit(ctx, e, detached); err != nil {
+		return nil, grant, err
+	}
+	record := e.Record
+	if record.ID == uuid.Nil {
+		record.ID = mintID(request.Owner, record.Stamp.Nonce)
+		grant.ID = record.ID
+	}
+	if detached {
+		record.Home, record.Stamp.Counter = r.config.ID, 0
+	}
+	from := holder{Host: printable(request.Host), Origin: origin}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old, _ := r.items.Get(record.ID)
+	if record.Stamp.Counter == 0 {
+		record.Stamp = r.nextStamp(old, &record)
+	}
+	if err := r.mayReplace(old, &record, request.Owner, from); err != nil {
+		if old != nil {
+			grant.Counter = old.Stamp.Counter
+		}
+		return nil, grant, err
+	}
+	if record.ID != e.ID || record.Stamp != e.Stamp || record.Home != e.Home {
+		if e, err = entryOf(record); err != nil {
+			return nil, grant, err
+		}
+	}
+	if e, grant.Lease, err = r.hold(old, e, request, from); err == nil {
+		r.registrations.Add(1)
+	}
+	return e, grant, err
+}
+
+func (r *Registrar) permit(ctx context.Context, e *entry, detached bool) error {
+	switch {
+	case e.Stamp.Counter > math.MaxInt64 || e.Stamp.Version > math.MaxInt64:
+		return fault.Invalidf("an item's counter and version must fit 63 bits")
+	case e.Home == r.config.ID && !detached:
+		return fault.Invalidf("an item cannot be held at its own home; detach it")
+	}
+	for _, name := range e.Types {
+		if err := secure.Allow(ctx, secure.Register, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mintID gives a repeated request the same ID.
+func mintID(owner catalog.Token, nonce uint64) uuid.UUID {
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(owner[:], nonce))
+	return identity.AsUUID([16]byte(sum[:]))
+}
+
+func printable(host string) string {
+	quoted := fmt.Sprintf("%q", host[:min(len(host), maxHostSize)])
+	return strings.Clone(quoted[1 : len(quoted)-1])
+}
+
+// nextStamp stamps a record whose sender left that to the registrar. A repeat,
+// or a renewal of a detached item, keeps the stamp that it had.
+func (r *Registrar) nextStamp(old *entry, record *catalog.Record) catalog.Stamp {
+	stamp := catalog.Stamp{Counter: join.NewStamp(r.ctx).Counter, Nonce: record.Stamp.Nonce}
+	switch {
+	case old == nil:
+	case old.Stamp.Nonce == stamp.Nonce, record.Home == r.config.ID && old.Home == record.Home && old.Equal(&record.Item):
+		return old.Stamp
+	default:
+		stamp.Counter = max(stamp.Counter, old.Stamp.Counter+1)
+	}
+	return stamp
+}
+
+func (r *Registrar) mayReplace(old *entry, record *catalog.Record, owner catalog.Token, from holder) error {
+	if stamp, _, ok := r.evicted.Get(record.ID, time.Since(r.start)); ok && stamp.SameIncarnation(record.Stamp) {
+		return fault.Errorf(fault.ErrDenied, "%w", catalog.ErrDeregistered)
+	}
+	switch {
+	case record.ID == r.config.ID && !sameToken(owner, r.own.Owner(r.config.ID, record.ID)):
+		return fault.Errorf(fault.ErrDenied, "denied: %s is the registrar's own ID", record.ID)
+	case old == nil:
+		return nil
+	case !sameToken(owner, old.holding.owner):
+		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v", record.ID, old.holding.holder.Value())
+	case !record.Stamp.SameIncarnation(old.Stamp) && record.Stamp.Compare(old.Stamp) < 0:
+		return fault.Errorf(catalog.ErrSuperseded, "item %s on %v is superseded by a newer holder on %v; if both should run, "+
+			"give each its own name or state directory", record.ID, from, old.holding.holder.Value())
+	}
+	return nil
+}
+
+func sameToken(a, b catalog.Token) bool { return subtle.ConstantTimeCompare(a[:], b[:]) == 1 }
+
+// hold puts e in place of old. Within one incarnation the lease carries on.
+func (r *Registrar) hold(old, e *entry, request catalog.Registration, from holder) (*entry, leasing.Lease, error) {
+	if err := r.checkRoom(old, e); err != nil {
+		return nil, leasing.Lease{}, err
+	}
+	if old != nil && old.Stamp.SameIncarnation(e.Stamp) && old.holding.holder.Value() == from {
+		if term, err := r.grantor.Renew(old.holding.lease, request.Term); err == nil {
+			granted := leasing.Lease{ID: old.holding.lease, Term: term}
+			if e.Stamp.Version <= old.Stamp.Version {
+				return old, granted, nil
+			}
+			e.holding = old.holding
+			r.commit(change{before: old, after: e})
+			return e, granted, nil
+		}
+	}
+	e.holding = &holding{id: e.ID, owner: request.Owner, holder: unique.Make(from)}
+	granted, err := r.grantor.Grant(e.holding, request.Term)
+	if err != nil {
+		return nil, granted, err
+	}
+	e.holding.lease = granted.ID
+	r.commit(change{before: old, after: e})
+	return e, granted, nil
+}
+
+func (r *Registrar) checkRoom(old, e *entry) error {
+	items, growth := r.items.Len()+1, len(e.encoded)
+	if old != nil {
+		items, growth = 0, growth-len(old.encoded)
+	}
+	if items > r.config.MaxItems {
+		return fault.Limit("items", items, r.config.MaxItems)
+	}
+	if growth > 0 && r.bytes+growth > r.config.MaxBytes {
+		return fault.Limit("item bytes", r.bytes+growth, r.config.MaxBytes)
+	}
+	return nil
+}
+
+func (r *Registrar) edit(_ context.Context, request catalog.EditRequest) (none struct{}, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h, _, err := r.grantor.Get(request.Lease)
+	if err != nil {
+		return none, err
+	}
+	old, _ := r.items.Get(h.id)
+	record := old.Record
+	if record.Attributes, err = request.Edit.Apply(old.Attributes); err != nil || record.Equal(&old.Item) {
+		return none, err
+	}
+	record.Stamp.Version++
+	e, err := entryOf(record)
+	if err == nil {
+		err = r.checkRoom(old, e)
+	}
+	if err != nil {
+		return none, err
+	}
+	e.holding = h
+	r.commit(change{before: old, after: e})
+	return none, nil
+}
+
+func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistration) (none struct{}, err error) {
+	admin := sameToken(request.Admin, r.own.Admin(r.config.ID))
+	if saved, err := identity.Read(r.config.State); err == nil {
+		admin = admin || sameToken(request.Admin, saved.Admin(r.config.ID))
+	}
+	if err := r.evict(viewerOf(ctx), request, admin); err != nil {
+		return none, err
+	}
+	return none, r.saver.flush()
+}
+
+func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e, ok := r.items.Get(request.ID)
+	owns := ok && sameToken(request.Owner, e.holding.owner)
+	switch {
+	case !ok || !owns && !v.maySee(e):
+		return fault.Errorf(catalog.ErrNoMatch, "no item has the ID %s", request.ID)
+	case e.Is(catalog.RegistrarType) || e.ID == r.config.ID:
+		return fault.Errorf(fault.ErrDenied, "denied: %s is a registrar; stop it instead", e.ID)
+	case !owns && !admin:
+		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",
+			e.ID, e.holding.holder.Value())
+	}
+	now := time.Since(r.start)
+	for range r.evicted.Expire(now) { // Expire drops what it yields
+	}
+	if _, state, err := r.grantor.Get(e.holding.lease); err == nil && e.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
+		r.evicted.Grant(e.ID, e.Stamp, state.Term+evictionMemory, now)
+	}
+	r.commit(change{before: e, reason: catalog.Cancelled})
+	return nil
+}

@@ -1,0 +1,185 @@
+// Package registrar is the lookup service: it holds items under leases and
+// answers queries and watches. Most programs run one as part of package server.
+package registrar
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/events"
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/internal/sequence"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	defaultMaxItems   = 250_000
+	defaultMaxBytes   = 256 << 20
+	defaultMaxWatches = 32768
+	// maxHeldTerm caps the leases of items that have a holder.
+	maxHeldTerm = 24 * time.Hour
+)
+
+// history is how many changes a watcher may miss and still resume.
+var history = sequence.Limits{Count: 16384, Bytes: 16 << 20}
+
+// Config sets up a [Registrar]. A zero limit gives the default.
+type Config struct {
+	// ID is the registrar's identity. It is required, and should outlast restarts.
+	ID uuid.UUID
+	// Dir is where items are saved. With none they are kept in memory only.
+	Dir string
+	// State is the state directory whose users may remove any item. The default is the user's own.
+	State string
+	// MaxItems defaults to 250,000.
+	MaxItems int
+	// MaxBytes caps the encoded size of all items. The default is 256 MiB.
+	MaxBytes int
+	// MaxWatches defaults to 32,768.
+	MaxWatches int
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Registrar is one lookup service. It is safe for concurrent use.
+type Registrar struct {
+	config  Config
+	own     *identity.Identity // what it holds detached items with at other registrars
+	start   time.Time
+	epoch   uint64
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	closing sync.Once
+	grantor *leasing.Grantor[*holding]
+	changes *sequence.Log[change]
+	notify  *events.FilteredSource[notifyFilter, catalog.Notification[codec.Raw]]
+	saver   *saver        // nil without a directory
+	warmAt  atomic.Uint64 // the place in changes from which the registrar is warm
+
+	watches                             atomic.Int64
+	lookups, registrations, expirations atomic.Uint64
+
+	mu    sync.RWMutex
+	items catalog.Table[*entry]
+	bytes int
+	// evicted holds the incarnations that were deregistered from under their holders.
+	evicted  lease.Table[uuid.UUID, catalog.Stamp]
+	joiner   *join.Joiner // nil until Share
+	closeErr error
+}
+
+// New returns a registrar, with the items that were saved in its directory. It
+// takes only values from ctx.
+func New(ctx context.Context, config Config) (*Registrar, error) {
+	if config.ID == uuid.Nil {
+		return nil, fault.Invalidf("a registrar needs an ID")
+	}
+	config.MaxItems = cmp.Or(config.MaxItems, defaultMaxItems)
+	config.MaxBytes = cmp.Or(config.MaxBytes, defaultMaxBytes)
+	config.MaxWatches = cmp.Or(config.MaxWatches, defaultMaxWatches)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	r := &Registrar{
+		config: config, own: cmp.Or(identity.From(ctx), identity.Ephemeral()), start: time.Now(), epoch: join.NewStamp(ctx).Nonce | 1,
+		changes: sequence.New[change](history, 0),
+		notify:  events.NewFilteredSource[notifyFilter, catalog.Notification[codec.Raw]](catalog.EventsNotify),
+	}
+	r.warmAt.Store(math.MaxUint64)
+	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	r.grantor = leasing.NewGrantor(leasing.GrantorConfig[*holding]{OnEnd: r.leaseEnded, OnRenew: r.leaseRenewed})
+	if config.Dir != "" {
+		if err := r.load(); err != nil {
+			r.Close()
+			return nil, err
+		}
+	}
+	r.running.Go(r.warmUp)
+	return r, nil
+}
+
+// Serve offers the registrar on a server, under the name that clients expect.
+// Announce the same server with package discovery.
+func (r *Registrar) Serve(server *remote.Server) {
+	server.Handle(catalog.Service, r.grantor.Methods(""), r.notify.Methods(), remote.Methods{
+		catalog.MethodRegister:   remote.Func(r.register).Inline(),
+		catalog.MethodDetach:     remote.Func(r.detach),
+		catalog.MethodDeregister: remote.Func(r.deregister),
+		catalog.MethodEdit:       remote.Func(r.edit),
+		catalog.MethodLookup:     remote.Func(r.lookup).Inline(),
+		catalog.MethodList:       remote.StreamFunc(r.list),
+		catalog.MethodWatch:      remote.StreamFunc(r.watch),
+	})
+}
+
+func (r *Registrar) warmUp() {
+	select {
+	case <-time.After(catalog.WarmUp):
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.warmAt.Store(r.changes.Last() + 1)
+		r.changes.Append(change{}, 0) // wakes the watchers
+	case <-r.ctx.Done():
+	}
+}
+
+// Stats counts what a registrar holds now, and what it has done since it started.
+type Stats struct {
+	Items, Bytes, Watches               int
+	Registrations, Expirations, Lookups uint64
+}
+
+// Stats returns the present figures.
+func (r *Registrar) Stats() Stats {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return Stats{
+		Items: r.items.Len(), Bytes: r.bytes, Watches: int(r.watches.Load()),
+		Registrations: r.registrations.Load(), Expirations: r.expirations.Load(), Lookups: r.lookups.Load(),
+	}
+}
+
+// Lease returns the term of an item's lease here, and how much of it is left.
+// Both are [leasing.Forever] for an item that has no end.
+func (r *Registrar) Lease(id uuid.UUID) (term, remaining time.Duration, ok bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	e, ok := r.items.Get(id)
+	if !ok {
+		return 0, 0, false
+	}
+	_, state, err := r.grantor.Get(e.holding.lease)
+	return state.Term, state.Remaining, err == nil
+}
+
+// Close saves the items and stops. Close the server that offers it first.
+func (r *Registrar) Close() error {
+	r.closing.Do(func() {
+		r.mu.Lock()
+		r.cancel()
+		joiner := r.joiner
+		r.mu.Unlock()
+		if joiner != nil {
+			joiner.Close()
+		}
+		r.running.Wait()
+		r.grantor.Close()
+		r.notify.Close()
+		if r.saver != nil {
+			r.closeErr = r.saver.close()
+		}
+	})
+	return r.closeErr
+}

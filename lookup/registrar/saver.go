@@ -1,0 +1,241 @@
+package registrar
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+	"unique"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/leasing"
+)
+
+const (
+	journalName = "registrar.journal"
+	// saveDelay gathers changes into one write.
+	saveDelay = 500 * time.Millisecond
+	// checkpointInterval bounds how much of a long lease a crash gives back.
+	checkpointInterval = time.Minute
+	// journalSlack is how far a journal may outgrow twice its last rewrite.
+	journalSlack = 1 << 20
+)
+
+// A savedItem is one element of a journal block. With no Record it is a removal.
+type savedItem struct {
+	ID     uuid.UUID
+	Record codec.Raw     `djinn:"record,omitempty"`
+	Lease  leasing.ID    `djinn:"lease,omitempty"`
+	State  leasing.State `djinn:"state,omitempty"`
+	Owner  catalog.Token `djinn:"owner,omitempty"`
+	Holder holder        `djinn:"holder,omitempty"`
+}
+
+// A saver writes changed items behind the replies. A nil saver saves nothing.
+type saver struct {
+	registrar *Registrar
+	wake      chan struct{}
+
+	writing   sync.Mutex // taken before the registrar's
+	journal   journal
+	rewriteAt int
+
+	mu    sync.Mutex
+	dirty map[uuid.UUID]struct{}
+}
+
+// load restores the saved items, and starts saving.
+func (r *Registrar) load() error {
+	if err := os.MkdirAll(r.config.Dir, 0o700); err != nil {
+		return err
+	}
+	s := &saver{
+		registrar: r, wake: make(chan struct{}, 1), dirty: map[uuid.UUID]struct{}{},
+		journal: journal{path: filepath.Join(r.config.Dir, journalName)},
+	}
+	blocks, err := s.journal.read()
+	if err != nil {
+		return err
+	}
+	latest := map[uuid.UUID]savedItem{}
+	for _, block := range blocks {
+		items, err := codec.Decode[[]savedItem](codec.Raw(block))
+		if err != nil {
+			return s.journal.damaged(err.Error())
+		}
+		for _, item := range items {
+			if latest[item.ID] = item; item.Record == "" {
+				delete(latest, item.ID)
+			}
+		}
+	}
+	r.mu.Lock()
+	for _, item := range latest {
+		if err = r.restore(item); err != nil {
+			break
+		}
+	}
+	if err == nil {
+		r.saver = s
+	}
+	r.mu.Unlock()
+	if err != nil {
+		return s.journal.damaged(err.Error())
+	}
+	// Saving at once records that the leases have had their grace.
+	s.flushAndLog()
+	r.running.Go(s.run)
+	return nil
+}
+
+func (r *Registrar) restore(item savedItem) error {
+	e, err := newEntry(item.Record)
+	if err != nil {
+		return err
+	}
+	from := holder{Host: strings.Clone(item.Holder.Host), Origin: strings.Clone(item.Holder.Origin)}
+	e.holding = &holding{id: e.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
+	e.holding.restored.Store(true)
+	r.items.Put(e)
+	r.bytes += len(e.encoded)
+	r.grantor.Restore(item.Lease, e.holding, item.State)
+	return nil
+}
+
+// leaseRenewed saves the renewals that the grace after a restart would not make up for.
+func (r *Registrar) leaseRenewed(h *holding, term time.Duration) {
+	if h.restored.Swap(false) || term > lease.MaxGrace {
+		r.saver.markDirty(h.id)
+	}
+}
+
+func (s *saver) markDirty(id uuid.UUID) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	s.dirty[id] = struct{}{}
+	s.mu.Unlock()
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *saver) run() {
+	checkpoints := time.NewTicker(checkpointInterval)
+	defer checkpoints.Stop()
+	stopped := s.registrar.ctx.Done()
+	for {
+		select {
+		case <-s.wake:
+		case <-checkpoints.C:
+			s.markLongLeases()
+		case <-stopped:
+			return
+		}
+		select {
+		case <-time.After(saveDelay):
+			s.flushAndLog()
+		case <-stopped:
+			return
+		}
+	}
+}
+
+func (s *saver) markLongLeases() {
+	r := s.registrar
+	entries, _ := r.snapshot(viewer{}, &catalog.Query{})
+	for _, e := range entries {
+		if _, state, err := r.grantor.Get(e.holding.lease); err == nil && state.Term > lease.MaxGrace && state.Term != leasing.Forever {
+			s.markDirty(e.ID)
+		}
+	}
+}
+
+func (s *saver) flushAndLog() {
+	if err := s.flush(); err != nil {
+		s.registrar.config.Logger.Error("the registrar goes on from memory", "err", err)
+	}
+}
+
+// flush returns once every change made before it is on disk.
+func (s *saver) flush() error {
+	if s == nil {
+		return nil
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.mu.Lock()
+	dirty := s.dirty
+	s.dirty = map[uuid.UUID]struct{}{}
+	s.mu.Unlock()
+
+	var err error
+	if s.journal.file == nil || s.journal.size > s.rewriteAt {
+		err = s.rewrite()
+	} else if len(dirty) > 0 {
+		err = s.append(dirty)
+	}
+	if err != nil {
+		return fmt.Errorf("saving items: %w", err)
+	}
+	return nil
+}
+
+func (s *saver) rewrite() error {
+	// The lock keeps an item from being replaced, and its lease ended, between the two looks.
+	s.registrar.mu.RLock()
+	items := make([]savedItem, 0, s.registrar.items.Len())
+	for e := range s.registrar.items.Select(&catalog.Query{}) {
+		items = append(items, s.saved(e.ID, e))
+	}
+	s.registrar.mu.RUnlock()
+	payload, err := codec.Append(nil, items)
+	if err != nil {
+		return err
+	}
+	s.rewriteAt = 2*len(payload) + journalSlack
+	return s.journal.rewrite(payload)
+}
+
+func (s *saver) append(dirty map[uuid.UUID]struct{}) error {
+	items := make([]savedItem, 0, len(dirty))
+	s.registrar.mu.RLock()
+	for id := range dirty {
+		e, _ := s.registrar.items.Get(id)
+		items = append(items, s.saved(id, e))
+	}
+	s.registrar.mu.RUnlock()
+	payload, err := codec.Append(nil, items)
+	if err != nil {
+		return err
+	}
+	return s.journal.append(payload)
+}
+
+func (s *saver) saved(id uuid.UUID, e *entry) savedItem {
+	if e == nil {
+		return savedItem{ID: id}
+	}
+	h := e.holding
+	item := savedItem{ID: id, Record: e.encoded, Lease: h.lease, Owner: h.owner, Holder: h.holder.Value()}
+	var err error
+	if _, item.State, err = s.registrar.grantor.Get(h.lease); err != nil {
+		return savedItem{ID: id}
+	}
+	return item
+}
+
+func (s *saver) close() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	defer s.journal.close()
+	return s.rewrite()
+}

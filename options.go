@@ -1,0 +1,93 @@
+package djinn
+
+import (
+	"cmp"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+// An Option changes how a node joins. It beats the variable that its comment names.
+type Option func(*settings)
+
+type settings struct {
+	groups, locators, interfaces, stores []string
+	multicast, ignoreEnvironment         bool
+	state                                string
+	timeout                              time.Duration
+	logger                               *slog.Logger
+	securitySettings
+}
+
+// Group names the groups to join (DJINN_GROUP). The default is "public".
+func Group(names ...string) Option {
+	return func(s *settings) { s.groups = append(s.groups, names...) }
+}
+
+// Locator names servers as HOST or HOST:PORT (DJINN_LOCATOR), and turns multicast off.
+func Locator(addrs ...string) Option {
+	return func(s *settings) { s.locators = append(s.locators, addrs...) }
+}
+
+// Multicast keeps multicast on beside locators.
+func Multicast() Option { return func(s *settings) { s.multicast = true } }
+
+// Interfaces limits the node to interfaces that match a pattern, such as "eth*"
+// (DJINN_IFACE). With "lo" alone, everything stays on this machine.
+func Interfaces(patterns ...string) Option {
+	return func(s *settings) { s.interfaces = append(s.interfaces, patterns...) }
+}
+
+// State names the directory that keeps the node's identity (DJINN_STATE).
+func State(dir string) Option { return func(s *settings) { s.state = dir } }
+
+// Store names the store to use, by name or ID (DJINN_STORE). The default is
+// "default". Several make the rows of a spread space.
+func Store(names ...string) Option {
+	return func(s *settings) { s.stores = append(s.stores, names...) }
+}
+
+// Timeout sets how long one-shot work looks for a server or service. The default is 2 s.
+func Timeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
+
+// Logger sets where the node logs. The default is [slog.Default].
+func Logger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
+
+// IgnoreEnvironment makes the node disregard every DJINN_ variable.
+func IgnoreEnvironment() Option { return func(s *settings) { s.ignoreEnvironment = true } }
+
+// Handler offers methods as the service of an item given to Register. It is [lookup.Handler].
+func Handler(methods ...remote.Methods) lookup.RegisterOption { return lookup.Handler(methods...) }
+
+func newSettings(options []Option) settings {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
+	s.logger = cmp.Or(s.logger, slog.Default())
+	s.state = cmp.Or(s.state, s.variable("DJINN_STATE"))
+	for name, list := range map[string]*[]string{
+		"DJINN_GROUP": &s.groups, "DJINN_LOCATOR": &s.locators, "DJINN_IFACE": &s.interfaces, "DJINN_STORE": &s.stores,
+	} {
+		if len(*list) > 0 {
+			continue
+		}
+		for element := range strings.SplitSeq(s.variable(name), ",") {
+			if element = strings.TrimSpace(element); element != "" {
+				*list = append(*list, element)
+			}
+		}
+	}
+	return s
+}
+
+func (s *settings) variable(name string) string {
+	if s.ignoreEnvironment {
+		return ""
+	}
+	return os.Getenv(name)
+}
