@@ -16,6 +16,7 @@ import (
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/join"
 	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -124,7 +125,7 @@ func (r *Registration) start(config registerConfig) error {
 		return err
 	}
 	if r.server != nil {
-		r.server.Handle(r.id.String(), config.methods...)
+		r.server.Handle(r.id.String(), guarded(config.methods, r.item.Types)...)
 	}
 	r.item.ID = r.id
 	c.nameAfterHost(&r.item)
@@ -140,6 +141,21 @@ func (r *Registration) start(config registerConfig) error {
 		},
 	})
 	return err
+}
+
+// guarded lets a call through if the ACL, should there be one, allows it for any of the types.
+func guarded(sets []remote.Methods, types []string) []remote.Methods {
+	allow := func(ctx context.Context, method string) error {
+		caller := secure.CallerFrom(ctx)
+		if !caller.Limited() || slices.ContainsFunc(types, func(name string) bool { return caller.May(secure.Call, name+":"+method) }) {
+			return nil
+		}
+		return secure.Allow(ctx, secure.Call, types[0]+":"+method)
+	}
+	for i, methods := range sets {
+		sets[i] = methods.Guard(allow)
+	}
+	return sets
 }
 
 // identify gives r its ID, and returns the identity that owns it.
