@@ -1,0 +1,85 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+// No server runs here, so status 2 also shows that nothing was tried.
+func TestBadUsageIsRefusedBeforeAnythingIsDone(t *testing.T) {
+	sh := newShell(t)
+	for line, want := range map[string]string{
+		"fnid":                                     `unknown command "fnid".*find`,
+		"config":                                   "a command is missing.*check",
+		"config chek":                              `unknown command "chek"`,
+		"find --colour":                            "unknown flag: --colour",
+		"find printer ppm":                         `"ppm" is not a condition.*'ppm>=20'`,
+		"watch printer ppm":                        "quote conditions",
+		"call lamp On --where room":                "quote conditions",
+		"find printer name~(":                      "name",
+		"find --wait 5":                            `"5" is not a duration`,
+		"find --id 12":                             `"12" is not an ID`,
+		"find --locator a:b:c":                     "locator",
+		"call lamp On {level:80}":                  "bad JSON.*single quotes",
+		"call lamp On --any --all":                 "any all",
+		"deregister":                               "usage: djinn deregister ID",
+		"register":                                 "type first",
+		"register ppm=30":                          "type first",
+		"register printer ppm":                     "ppm",
+		"register printer --port 70000":            "not a port",
+		"register printer --advertise host":        "not HOST:PORT",
+		"register printer --check tcp":             "needs a port",
+		"register printer --check ping":            "neither tcp nor",
+		"register a --port 1 --detach --check tcp": "--detach",
+		"register printer --detach -- true":        "--detach",
+		"register printer --":                      "no command follows",
+		"register printer -- ./absent":             "absent",
+		"register printer --file f.toml":           "--file",
+		"register --file absent.toml":              "absent.toml",
+		"serve --listen 7160":                      "not HOST:PORT",
+	} {
+		sh.fails(statusUsage, want, strings.Fields(line)...)
+	}
+}
+
+func TestNoServerSaysWhatWasTried(t *testing.T) {
+	sh := newShell(t).with("DJINN_TIMEOUT=100ms")
+	for _, line := range []string{"find", "find --wait 100ms", "registrars", "browse", "call lamp On", "register lamp --detach"} {
+		sh.fails(statusUnreachable, sh.group, strings.Fields(line)...)
+	}
+}
+
+func TestARefusalOutranksTheOutageThatItCauses(t *testing.T) {
+	if got := statusOf(errors.Join(lookup.ErrNoRegistrar, remote.ErrDenied)); got != statusDenied {
+		t.Errorf("status %d", got)
+	}
+}
+
+func TestVersionAndCompletionNeedNoSettings(t *testing.T) {
+	sh := newShell(t).with("DJINN_CONFIG=absent.toml")
+	sh.prints(`djinn \S+  go.*`, "version")
+	sh.prints(`\{"go":"go.*"version":".+"\}`, "version", "--json")
+	sh.prints(`(?s)# bash completion.*`, "completion", "bash")
+}
+
+func TestEveryCommandIsDescribed(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		if cmd.Short == "" {
+			t.Errorf("%s has no summary", cmd.CommandPath())
+		}
+		cmd.InheritedFlags() // panics if one of its flags clashes with a global one
+		for _, sub := range cmd.Commands() {
+			check(sub)
+		}
+	}
+	check(new(app).rootCommand())
+}

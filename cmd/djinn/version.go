@@ -1,0 +1,37 @@
+package main
+
+import (
+	"cmp"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+// release is set when an archive is built: -ldflags "-X main.release=v1.2.3".
+var release string
+
+func init() { commands = append(commands, versionCommand) }
+
+func version() string {
+	module := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
+	}
+	return cmp.Or(release, module, "(devel)")
+}
+
+func versionCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:         "version",
+		Short:       "Print the version",
+		Args:        cobra.NoArgs,
+		Annotations: readsNoSettings,
+		RunE: func(*cobra.Command, []string) error {
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			return a.out.record(
+				map[string]string{"version": version(), "go": runtime.Version(), "platform": platform},
+				"djinn "+version(), runtime.Version(), platform)
+		},
+	}
+}
