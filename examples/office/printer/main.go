@@ -1,0 +1,6 @@
+// Printer is a printer that takes jobs and streams their progress.
+package main
+
+import "github.com/djinn/djinn/examples/office/internal/office"
+
+func main() { office.Main(office.Printer) }
