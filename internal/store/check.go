@@ -1,0 +1,112 @@
+package store
+
+import (
+	"cmp"
+	"strings"
+	"unicode"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/leasing"
+)
+
+const (
+	maxRegisterSteps = 64
+	maxLabel         = 4096
+)
+
+// check refuses an operation that is malformed whatever the state.
+func check(op *storewire.Op) error {
+	switch op.Kind {
+	case storewire.Write:
+		return cmp.Or(checkSpace(op.Space), checkWrite(op))
+	case storewire.Read, storewire.Take, storewire.Scan, storewire.Subscribe, storewire.Count:
+		return checkSearch(op)
+	case storewire.Claim:
+		if op.Txn != uuid.Nil {
+			return fault.Invalidf("a claim cannot be part of a transaction: take the tuple instead")
+		}
+		return cmp.Or(checkSearch(op), checkLease(op))
+	case storewire.Delete:
+		return checkSpace(op.Space)
+	case storewire.Keep:
+		return cmp.Or(checkSpace(op.Space), checkLease(op))
+	case storewire.Lock:
+		if len(op.Label) > maxLabel {
+			return fault.Limit("holder name length", len(op.Label), maxLabel)
+		}
+		return cmp.Or(checkName("lock", op.Name), checkLease(op))
+	case storewire.Observe:
+		return checkName("lock", op.Name)
+	case storewire.Get:
+		return cmp.Or(checkSpace(op.Space), checkName("register", op.Name))
+	case storewire.Begin:
+		return checkLease(op)
+	case storewire.Enlist, storewire.Join, storewire.Commit, storewire.Abort, storewire.Await, storewire.Status:
+		if op.Ref == nil || op.Ref.ID == uuid.Nil || op.Kind == storewire.Join && op.Participant == nil {
+			return fault.Invalidf("the operation lacks its transaction or participant")
+		}
+	}
+	return nil
+}
+
+// checkSpace does not count the suffix, so that every space of failures can be reached.
+func checkSpace(name string) error {
+	return checkName("space", cmp.Or(strings.TrimSuffix(name, storewire.FailedSuffix), name))
+}
+
+func checkName(of, name string) error {
+	if len(name) > storewire.MaxName {
+		return fault.Limit(of+" name length", len(name), storewire.MaxName)
+	}
+	if name == "" || strings.ContainsFunc(name, unicode.IsControl) {
+		return fault.Invalidf("bad %s name %q: it cannot be empty or hold control characters", of, name)
+	}
+	return nil
+}
+
+func checkLease(op *storewire.Op) error {
+	if op.Lease == (leasing.ID{}) {
+		return fault.Invalidf("the operation lacks its lease ID")
+	}
+	if op.Term < storewire.MinTerm {
+		return fault.Invalidf("a lease of %v is too short: the least is %v", op.Term, storewire.MinTerm)
+	}
+	return nil
+}
+
+func checkSearch(op *storewire.Op) error {
+	switch {
+	case len(op.Templates) == 0:
+		return fault.Invalidf("give at least one template")
+	case len(op.Templates) > storewire.MaxTemplates:
+		return fault.Limit("templates", len(op.Templates), storewire.MaxTemplates)
+	case op.Max < 0:
+		return fault.Invalidf("a maximum cannot be negative, got %d", op.Max)
+	}
+	return checkSpace(op.Space)
+}
+
+func checkWrite(op *storewire.Op) error {
+	switch {
+	case op.Term < 0 || op.Term > 0 && op.Lease == leasing.ID{}:
+		return fault.Invalidf("a tuple's lease needs an ID and a positive term, got %v", op.Term)
+	case op.Txn != uuid.Nil && (op.Claim != leasing.ID{} || len(op.Registers) > 0):
+		return fault.Invalidf("claims and registers cannot be part of a transaction")
+	case len(op.Registers) > maxRegisterSteps:
+		return fault.Limit("register steps", len(op.Registers), maxRegisterSteps)
+	}
+	for _, t := range op.Tuples {
+		if t.IsZero() {
+			return fault.Invalidf("cannot write the zero Tuple")
+		}
+	}
+	for _, step := range op.Registers {
+		if err := checkName("register", step.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,277 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/storeclient"
+	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// voteTimeout is how long a participant has to vote, restarts included.
+	voteTimeout = 15 * time.Second
+	// abortTimeout is how long participants are told of an abort. One that misses
+	// it finds out by asking, since an unknown transaction counts as aborted.
+	abortTimeout = 30 * time.Second
+	// callTimeout bounds one call to a participant or a manager.
+	callTimeout = 10 * time.Second
+	// inquiryInterval is how often a participant asks after an unfinished transaction.
+	inquiryInterval = time.Second
+)
+
+// A coordinator does the talking of two-phase commit for the leader. All that it
+// knows is in the machine, so a new leader carries on from any step.
+type coordinator struct {
+	service *Service
+	lookup  *lookup.Client
+	stores  *storeclient.Pool
+	logger  *slog.Logger
+}
+
+func newCoordinator(ctx context.Context, s *Service, client *lookup.Client, logger *slog.Logger) *coordinator {
+	return &coordinator{service: s, lookup: client, stores: storeclient.NewPool(ctx, client), logger: logger}
+}
+
+// A duty is what one transaction needs from this store next.
+type duty struct {
+	ref          storewire.Ref
+	state        storewire.State
+	participants []storewire.Participant
+
+	foreign bool
+	term    time.Duration
+	// restored says that the work is from an earlier epoch of this store, and may
+	// have been finished since the backup was taken.
+	restored bool
+}
+
+// pendingDuties lists the transactions that need the coordinator.
+func (m *Machine) pendingDuties() (ids []uuid.UUID) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for id, t := range m.txns {
+		if t.state != storewire.Active {
+			ids = append(ids, id)
+		}
+	}
+	for id, w := range m.works {
+		if w.foreign {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (m *Machine) duty(id uuid.UUID) (duty, bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if t := m.txns[id]; t != nil {
+		return duty{ref: t.ref, state: t.state, participants: slices.Clone(t.participants)}, t.state != storewire.Active
+	}
+	w := m.works[id]
+	if w == nil {
+		return duty{}, false
+	}
+	d := duty{ref: w.ref, state: storewire.Active, foreign: true, term: w.term, restored: w.serial <= m.epoch}
+	if w.frozen {
+		d.state = storewire.Prepared
+	}
+	return d, true
+}
+
+func (c *coordinator) run(ctx context.Context) {
+	defer c.stores.Close()
+	for ctx.Err() == nil {
+		leading, changed := c.service.log.Leading()
+		if leading {
+			c.lead(ctx, changed)
+			continue
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// lead keeps one goroutine on each duty until changed closes.
+func (c *coordinator) lead(ctx context.Context, changed <-chan struct{}) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var busy sync.Map
+	machine := c.service.machine
+	for {
+		for _, id := range machine.pendingDuties() {
+			if _, begun := busy.LoadOrStore(id, true); begun {
+				continue
+			}
+			running.Go(func() {
+				c.attend(ctx, id)
+				busy.Delete(id)
+				if _, again := machine.duty(id); again {
+					machine.callCoordinator()
+				}
+			})
+		}
+		select {
+		case <-machine.duties:
+		case <-changed:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// attend takes one transaction through its steps.
+func (c *coordinator) attend(ctx context.Context, id uuid.UUID) {
+	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+	since := time.Now()
+	for ctx.Err() == nil {
+		d, ok := c.service.machine.duty(id)
+		var next step
+		switch {
+		case !ok:
+			return
+		case d.foreign:
+			next.Finish = c.inquire(ctx, d, &since)
+		case d.state == storewire.Voting:
+			next.Decide = c.collectVotes(ctx, d)
+		default:
+			next.Told = c.tell(ctx, d, since)
+		}
+		if ctx.Err() == nil && (next.Finish != nil || next.Decide != nil || next.Told != nil) {
+			if _, err := c.service.propose(ctx, next); err == nil {
+				continue
+			}
+		}
+		if !d.foreign {
+			_ = pause.Wait(ctx, nil) // The loop checks ctx.
+		}
+	}
+}
+
+func callParticipant[R any](ctx context.Context, c *coordinator, d duty, p storewire.Participant, method string) (R, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var target remote.Target
+	if p.Store {
+		target = c.stores.Client(p.ID.String())
+	} else {
+		target = c.lookup.Service(lookup.ByID(p.ID))
+	}
+	return remote.Call[R](ctx, target, method, storewire.Notice{Ref: d.ref, CrashCount: p.CrashCount}, remote.Idempotent)
+}
+
+// collectVotes asks all participants at once, and stops at the first refusal.
+func (c *coordinator) collectVotes(ctx context.Context, d duty) *outcome {
+	ctx, cancel := context.WithTimeout(ctx, voteTimeout)
+	defer cancel()
+	votes := make([]storewire.State, len(d.participants))
+	var asking sync.WaitGroup
+	for i, p := range d.participants {
+		asking.Go(func() {
+			if votes[i] = c.askVote(ctx, d, p); votes[i] != storewire.Prepared && votes[i] != storewire.NotChanged {
+				cancel()
+			}
+		})
+	}
+	asking.Wait()
+	decision := &outcome{ID: d.ref.ID, State: storewire.Committed}
+	for i, vote := range votes {
+		if vote == storewire.NotChanged {
+			decision.Done = append(decision.Done, d.participants[i].ID)
+		} else if vote != storewire.Prepared {
+			decision.State = storewire.Aborted
+		}
+	}
+	return decision
+}
+
+func (c *coordinator) askVote(ctx context.Context, d duty, p storewire.Participant) storewire.State {
+	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+	for {
+		vote, err := callParticipant[storewire.State](ctx, c, d, p, storewire.MethodPrepare)
+		if err == nil {
+			return vote
+		}
+		if !mayPass(err) || pause.Wait(ctx, nil) != nil {
+			c.logger.Debug("a participant did not vote", "txn", d.ref.ID, "participant", p.ID, "err", err)
+			return storewire.Aborted
+		}
+	}
+}
+
+// mayPass tells a participant that could not be asked from one that failed.
+func mayPass(err error) bool {
+	return slices.ContainsFunc([]error{
+		remote.ErrUnreachable, remote.ErrOutcomeUnknown, context.DeadlineExceeded, lookup.ErrNoMatch, lookup.ErrNoRegistrar,
+	}, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// tell passes the decision on, and returns who has heard it, or nil if nobody has.
+func (c *coordinator) tell(ctx context.Context, d duty, since time.Time) *outcome {
+	method, giveUp := storewire.MethodCommit, false
+	if d.state == storewire.Aborted {
+		method, giveUp = storewire.MethodAbort, time.Since(since) > abortTimeout
+	}
+	heard := make([]bool, len(d.participants))
+	var telling sync.WaitGroup
+	for i, p := range d.participants {
+		telling.Go(func() {
+			_, err := callParticipant[struct{}](ctx, c, d, p, method)
+			heard[i] = giveUp || err == nil || errors.Is(err, storewire.ErrUnknownTxn)
+		})
+	}
+	telling.Wait()
+	if !slices.Contains(heard, true) {
+		return nil
+	}
+	told := &outcome{ID: d.ref.ID}
+	for i, p := range d.participants {
+		if heard[i] {
+			told.Done = append(told.Done, p.ID)
+		}
+	}
+	return told
+}
+
+// inquire waits a while, and asks the manager about work that is still here. It
+// returns the way to finish it, or nil. Work that has not voted is given up once
+// the manager has been silent for the transaction's term; prepared work never is.
+func (c *coordinator) inquire(ctx context.Context, d duty, lastHeard *time.Time) *outcome {
+	select {
+	case <-time.After(inquiryInterval):
+	case <-ctx.Done():
+	}
+	if _, still := c.service.machine.duty(d.ref.ID); !still {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	reply, err := c.stores.Client(d.ref.Manager.String()).Query(ctx, storewire.Op{Kind: storewire.Status, Ref: &d.ref})
+	state := reply.More().State
+	switch {
+	case state == storewire.Committed, state == storewire.Aborted:
+		return &outcome{ID: d.ref.ID, State: state}
+	case errors.Is(err, storewire.ErrUnknownTxn) && !d.restored:
+		return &outcome{ID: d.ref.ID, State: storewire.Aborted}
+	case err == nil:
+		*lastHeard = time.Now()
+	case d.state == storewire.Active && (errors.Is(err, storewire.ErrInDoubt) || time.Since(*lastHeard) > d.term):
+		return &outcome{ID: d.ref.ID, State: storewire.Active}
+	}
+	return nil
+}

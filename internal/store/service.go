@@ -1,0 +1,220 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/replica"
+	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+const maxLeasesPerCall = 8192
+
+// Config sets up a [Service].
+type Config struct {
+	// Lookup finds the other parties of transactions.
+	Lookup *lookup.Client
+	Limits Limits
+	Logger *slog.Logger
+}
+
+// A Service offers one member's machine to clients. While the member leads, it
+// also coordinates transactions.
+type Service struct {
+	log     *replica.Log[Result]
+	machine *Machine
+	limits  Limits
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// NewService returns the service for a machine that log drives. It sees ctx's
+// values; ctx's cancellation is ignored. Close it before the log.
+func NewService(ctx context.Context, log *replica.Log[Result], machine *Machine, config Config) *Service {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s := &Service{log: log, machine: machine, limits: config.Limits, stop: stop}
+	c := newCoordinator(ctx, s, config.Lookup, cmp.Or(config.Logger, slog.Default()))
+	s.running.Go(func() { c.run(ctx) })
+	return s
+}
+
+// Close stops coordinating. Calls end with the server that they arrived at.
+func (s *Service) Close() error {
+	s.stop()
+	s.running.Wait()
+	return nil
+}
+
+// Methods returns the methods to offer under the member's ID.
+func (s *Service) Methods() remote.Methods {
+	return remote.Methods{
+		storewire.MethodSubmit:            remote.Func(s.submit),
+		storewire.MethodListen:            remote.StreamFunc(s.listen),
+		storewire.MethodQuery:             remote.Func(s.query),
+		storewire.LeasePrefix + "/renew":  remote.Func(s.renew),
+		storewire.LeasePrefix + "/cancel": remote.Func(s.cancel),
+		storewire.MethodPrepare:           remote.Func(s.prepare),
+		storewire.MethodCommit:            remote.Func(s.finish(storewire.Committed)),
+		storewire.MethodAbort:             remote.Func(s.finish(storewire.Aborted)),
+	}
+}
+
+// step is a command whose batch, if it has one, is still encoded.
+type step = command[codec.Raw]
+
+func (s *Service) propose(ctx context.Context, c step) (Result, error) {
+	c.Limits = s.limits
+	encoded, err := codec.Append(make([]byte, 0, len(c.Batch)+64), &c)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := s.log.Propose(ctx, string(encoded))
+	return result, cmp.Or(err, result.err)
+}
+
+func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ storewire.Answer, err error) {
+	if secure.CallerFrom(ctx).Limited() {
+		if encoded, err = refuseForbidden(ctx, encoded); err != nil {
+			return storewire.Answer{}, err
+		}
+	}
+	result, err := s.propose(ctx, step{Batch: encoded})
+	return result.answer, err
+}
+
+// refuseForbidden replaces the operations that the caller may not run, so that the rest still do.
+func refuseForbidden(ctx context.Context, encoded codec.Raw) (codec.Raw, error) {
+	b, err := codec.Decode[batch](encoded)
+	if err != nil {
+		return "", err
+	}
+	for i := range b.Ops {
+		if err := allow(ctx, &b.Ops[i]); err != nil {
+			b.Ops[i] = storewire.Op{Kind: storewire.Refuse, ID: b.Ops[i].ID, Label: err.Error()}
+		}
+	}
+	return codec.Marshal(b)
+}
+
+// allow checks the ACL. Whoever knows the ID of a lease or a transaction may use it.
+func allow(ctx context.Context, op *storewire.Op) error {
+	switch op.Kind {
+	case storewire.Write:
+		if len(op.Tuples)+len(op.Registers) > 0 {
+			return secure.Allow(ctx, secure.Write, op.Space)
+		}
+	case storewire.Read, storewire.Scan, storewire.Subscribe, storewire.Count, storewire.Get:
+		return secure.Allow(ctx, secure.Read, op.Space)
+	case storewire.Take, storewire.Claim, storewire.Delete, storewire.Keep:
+		return secure.Allow(ctx, secure.Take, op.Space)
+	case storewire.Lock:
+		return secure.Allow(ctx, secure.Take, "lock:"+op.Name)
+	case storewire.Observe:
+		return secure.Allow(ctx, secure.Read, "lock:"+op.Name)
+	case storewire.Transactions, storewire.Resolve:
+		return secure.Allow(ctx, secure.Admin, "txn")
+	}
+	return nil
+}
+
+func (s *Service) query(ctx context.Context, q storewire.Query) (storewire.Reply, error) {
+	err := allow(ctx, &q.Op)
+	if err == nil && !q.Lagging {
+		err = s.log.Barrier(ctx)
+	} else if err == nil && s.log.Identity().Epoch == 0 {
+		err = fault.Errorf(storewire.ErrNotLeader, "this member has yet to catch up with its store")
+	}
+	if err != nil {
+		return storewire.Reply{}, err
+	}
+	reply, err := s.machine.query(&q.Op)
+	if err != nil {
+		return storewire.Failed(err), nil
+	}
+	if q.Op.Kind == storewire.Spaces {
+		caller := secure.CallerFrom(ctx)
+		reply.Rest.Spaces = slices.DeleteFunc(reply.Rest.Spaces, func(sp storewire.SpaceInfo) bool {
+			return !caller.May(secure.Read, sp.Name)
+		})
+	}
+	return reply, nil
+}
+
+// listen streams a session's outbox for as long as this member leads. It is also
+// how the store learns at once that a blocked client has gone.
+func (s *Service) listen(ctx context.Context, from storewire.Listen, send func([]storewire.Reply) error) error {
+	defer func() {
+		if ctx.Err() != nil && s.machine.awaitsHandover(from.Session) {
+			detach, _ := codec.Marshal(step{Detach: &from.Session}) // An ID always encodes.
+			s.log.Submit(string(detach), func(Result, error) {})    // If it fails, the session's lease does the job.
+		}
+	}()
+	for {
+		leading, changed := s.log.Leading()
+		if !leading {
+			return storewire.ErrNotLeader
+		}
+		replies, posted, err := s.machine.outboxAfter(from.Session, from.Heard)
+		if err != nil {
+			return err
+		}
+		if len(replies) > 0 {
+			from.Heard += uint64(len(replies))
+			if err := send(replies); err != nil {
+				return err
+			}
+			continue
+		}
+		select {
+		case <-posted:
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (s *Service) renew(ctx context.Context, leases []leasing.Lease) ([]time.Duration, error) {
+	if err := checkLeaseCount(len(leases)); err != nil {
+		return nil, err
+	}
+	result, err := s.propose(ctx, step{Renew: leases})
+	return result.terms, err
+}
+
+func (s *Service) cancel(ctx context.Context, ids []leasing.ID) ([]bool, error) {
+	if err := checkLeaseCount(len(ids)); err != nil {
+		return nil, err
+	}
+	result, err := s.propose(ctx, step{Cancel: ids})
+	return result.ended, err
+}
+
+func checkLeaseCount(n int) error {
+	if n > maxLeasesPerCall {
+		return fault.Limit("leases per call", n, maxLeasesPerCall)
+	}
+	return nil
+}
+
+func (s *Service) prepare(ctx context.Context, n storewire.Notice) (storewire.State, error) {
+	result, err := s.propose(ctx, step{Prepare: &n})
+	return result.vote, err
+}
+
+func (s *Service) finish(state storewire.State) func(context.Context, storewire.Notice) (struct{}, error) {
+	return func(ctx context.Context, n storewire.Notice) (struct{}, error) {
+		_, err := s.propose(ctx, step{Finish: &outcome{ID: n.Ref.ID, State: state}})
+		return struct{}{}, err
+	}
+}

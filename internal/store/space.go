@@ -1,0 +1,193 @@
+package store
+
+import (
+	"strings"
+
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/index"
+	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/tuple"
+)
+
+// A space is a named set of tuples and registers. It exists while it holds anything.
+type space struct {
+	name      string
+	entries   index.Index[*entry]
+	lastRef   index.Ref
+	holds     [3]int // entries by their hold
+	bytes     int
+	registers map[string]storewire.Register
+	lease     leasing.ID // zero unless the whole space is leased
+
+	readers, takers, subscribers interest
+	undecided                    interest // readers and takers that wait only while a match may return
+}
+
+// space returns the space of that name, and makes it if need be.
+func (m *Machine) space(name string) *space {
+	sp := m.spaces[name]
+	if sp == nil {
+		sp = &space{name: strings.Clone(name)}
+		m.spaces[sp.name] = sp
+		m.mayBeEmpty(sp)
+	}
+	return sp
+}
+
+func (m *Machine) mayBeEmpty(sp *space) {
+	if sp.isEmpty() {
+		m.emptied = append(m.emptied, sp)
+	}
+}
+
+func (sp *space) isEmpty() bool {
+	return sp.entries.Len()+len(sp.registers)+sp.readers.Len()+sp.takers.Len()+sp.subscribers.Len() == 0 &&
+		sp.lease == leasing.ID{}
+}
+
+func (sp *space) interestsOf(w *waiter) []*interest {
+	in := &sp.takers
+	switch w.op.Kind {
+	case storewire.Subscribe:
+		return []*interest{&sp.subscribers}
+	case storewire.Read:
+		in = &sp.readers
+	}
+	if w.op.Wait == storewire.IfExists {
+		return []*interest{in, &sp.undecided}
+	}
+	return []*interest{in}
+}
+
+// insert adds e as the newest entry of its space.
+func (m *Machine) insert(e *entry) {
+	m.terms = index.AppendTerms(m.terms[:0], e.tuple)
+	e.ref = e.space.entries.Add(e, m.terms)
+	e.space.lastRef = e.ref
+	e.space.holds[e.hold]++
+	m.account(e.space, e.size())
+}
+
+func (m *Machine) account(sp *space, bytes int) {
+	sp.bytes += bytes
+	m.bytes += bytes
+}
+
+// remove ends e for good. Receipts, claims and transactions may still point to it.
+func (m *Machine) remove(e *entry) {
+	if e.gone {
+		return
+	}
+	e.gone = true
+	m.terms = index.AppendTerms(m.terms[:0], e.tuple)
+	e.space.entries.Remove(e.ref, m.terms)
+	e.space.holds[e.hold]--
+	m.account(e.space, -e.size())
+	if e.ties != nil {
+		m.perishable.Remove(e.ties.lease)
+	}
+	m.hidden(e)
+	m.mayBeEmpty(e.space)
+}
+
+// hidden follows up an entry that has left view, perhaps for good.
+func (m *Machine) hidden(e *entry) {
+	if e.space.undecided.Len() > 0 {
+		m.touched = append(m.touched, e)
+	}
+}
+
+// restore brings back an entry that was taken or claimed.
+func (m *Machine) restore(e *entry) {
+	if !e.gone {
+		e.setHold(free)
+		m.changed(e, storewire.Visible)
+	}
+}
+
+// write checks everything before it changes anything.
+func (m *Machine) write(op *storewire.Op) (reply storewire.Reply, err error) {
+	w, err := m.activeWork(op.Txn)
+	if err != nil {
+		return reply, err
+	}
+	acknowledged, err := m.claimToAcknowledge(op.Claim)
+	if err != nil {
+		return reply, err
+	}
+	sp := m.space(op.Space)
+	before, growth, err := sp.testRegisters(op.Registers)
+	if err != nil {
+		return reply, err
+	}
+	for i, t := range op.Tuples {
+		growth += t.Size() + overhead
+		if op.Term > 0 {
+			if _, _, used := m.perishable.Get(storewire.TupleLease(op.Lease, i), m.now); used {
+				return reply, fault.Invalidf("the lease ID is in use")
+			}
+		}
+	}
+	if acknowledged != nil && !acknowledged.entry.gone {
+		growth -= acknowledged.entry.size()
+	}
+	if growth > 0 && m.bytes+growth > m.limits.Bytes {
+		return reply, fault.Limit("stored bytes", m.bytes+growth, m.limits.Bytes)
+	}
+
+	if acknowledged != nil {
+		m.held.Remove(op.Claim)
+		m.remove(acknowledged.entry)
+	}
+	if before != nil {
+		m.setRegisters(sp, op.Registers)
+		reply.Rest = &storewire.Rest{Registers: before}
+	}
+	for i, t := range op.Tuples {
+		e := m.newEntry(sp, t.Clone())
+		if op.Term > 0 {
+			e.tie().lease = storewire.TupleLease(op.Lease, i)
+			m.perishable.Grant(e.ties.lease, e, op.Term, m.now)
+		}
+		if w != nil {
+			e.enter(w).writer = w
+		}
+		m.changed(e, storewire.Written)
+	}
+	return reply, nil
+}
+
+func (m *Machine) newEntry(sp *space, t tuple.Tuple) *entry {
+	e := &entry{tuple: t, space: sp, serial: m.nextSerial()}
+	m.insert(e)
+	return e
+}
+
+func (m *Machine) keepSpace(op *storewire.Op) error {
+	sp := m.space(op.Space)
+	m.held.Remove(sp.lease)
+	sp.lease = op.Lease
+	m.held.Grant(op.Lease, sp, op.Term, m.now)
+	return nil
+}
+
+func (sp *space) end(m *Machine, _ ending) { m.deleteSpace(sp) }
+
+func (m *Machine) deleteSpace(sp *space) {
+	if sp.lease != (leasing.ID{}) {
+		m.held.Remove(sp.lease)
+		sp.lease = leasing.ID{}
+		for _, in := range []*interest{&sp.readers, &sp.takers, &sp.subscribers} {
+			for w := range in.Candidates(nil) {
+				m.failWaiter(w, leasing.ErrUnknownLease)
+			}
+		}
+	}
+	for e := range sp.entries.Candidates(nil) {
+		m.remove(e)
+	}
+	sp.registers = nil
+	m.account(sp, -sp.bytes)
+	m.mayBeEmpty(sp)
+}

@@ -1,0 +1,184 @@
+package space
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/storeclient"
+	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/tuple"
+)
+
+// pageSize is how many tuples Contents asks for at a time.
+const pageSize = 512
+
+// search returns the operation for tuples that are a T and match any of the templates.
+func search[T any](kind storewire.Kind, wait storewire.Wait, templates ...tuple.Template) (op storewire.Op, err error) {
+	op = storewire.Op{Kind: kind, Wait: wait, Templates: make([]tuple.Template, len(templates))}
+	for i, t := range templates {
+		if op.Templates[i], err = tuple.Bind[T](t); err != nil {
+			break
+		}
+	}
+	return op, err
+}
+
+// orAll makes no templates mean every tuple.
+func orAll(templates []tuple.Template) []tuple.Template {
+	if len(templates) == 0 {
+		return make([]tuple.Template, 1)
+	}
+	return templates
+}
+
+// valueOf names the tuple in its error, since a take has removed it from the space.
+func valueOf[T any](t tuple.Tuple) (T, error) {
+	v, err := tuple.As[T](t)
+	if err != nil {
+		return v, fmt.Errorf("tuple %.512s: %w", t.String(), err)
+	}
+	return v, nil
+}
+
+func firstValue[T any](reply storewire.Reply, err error) (zero T, _ error) {
+	if err != nil {
+		return zero, err
+	}
+	if len(reply.Tuples) == 0 {
+		return zero, fault.Invalidf("the store's reply holds no tuple")
+	}
+	return valueOf[T](reply.Tuples[0])
+}
+
+// Read returns a copy of the oldest match, and waits for one if need be.
+func (s *Typed[T]) Read(ctx context.Context, template tuple.Template) (T, error) {
+	return s.one(ctx, storewire.Read, storewire.Block, template)
+}
+
+// TryRead is Read that fails with [ErrNoMatch] rather than wait.
+func (s *Typed[T]) TryRead(ctx context.Context, template tuple.Template) (T, error) {
+	return s.one(ctx, storewire.Read, storewire.NoWait, template)
+}
+
+// ReadIfExists is Read that waits only while a match is claimed, or locked by a transaction.
+func (s *Typed[T]) ReadIfExists(ctx context.Context, template tuple.Template) (T, error) {
+	return s.one(ctx, storewire.Read, storewire.IfExists, template)
+}
+
+// Take removes and returns the oldest match, and waits for one if need be. Waiting
+// takers are served in the order they came. A Take that fails has removed nothing,
+// unless the tuple did not fit in a T.
+//
+// The removal is final once the store has this node's receipt, which follows within
+// 50 ms or on Close. If the process dies before that, the tuple comes back.
+func (s *Typed[T]) Take(ctx context.Context, template tuple.Template) (T, error) {
+	return s.one(ctx, storewire.Take, storewire.Block, template)
+}
+
+// TryTake is Take that fails with [ErrNoMatch] rather than wait.
+func (s *Typed[T]) TryTake(ctx context.Context, template tuple.Template) (T, error) {
+	return s.one(ctx, storewire.Take, storewire.NoWait, template)
+}
+
+// TakeIfExists is Take that waits only while a match is claimed, or locked by a transaction.
+func (s *Typed[T]) TakeIfExists(ctx context.Context, template tuple.Template) (T, error) {
+	return s.one(ctx, storewire.Take, storewire.IfExists, template)
+}
+
+func (s *Typed[T]) one(ctx context.Context, kind storewire.Kind, wait storewire.Wait, template tuple.Template) (T, error) {
+	op, err := search[T](kind, wait, template)
+	if err != nil {
+		return firstValue[T](storewire.Reply{}, err)
+	}
+	return firstValue[T](s.retrieve(ctx, op))
+}
+
+// TakeBatch waits until a tuple matches one of the templates, and then takes from
+// 1 to limit of them, oldest first. It stops early after about 512 KiB. With an
+// error for tuples that do not fit in a T, it still returns those that do.
+func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.Template) ([]T, error) {
+	if limit <= 0 {
+		return nil, fault.Invalidf("a batch's limit must be positive, got %d", limit)
+	}
+	op, err := search[T](storewire.Take, storewire.Block, templates...)
+	if err != nil {
+		return nil, err
+	}
+	op.Max = limit
+	reply, err := s.retrieve(ctx, op)
+	var values []T
+	for _, t := range reply.Tuples {
+		v, misfit := valueOf[T](t)
+		if err = errors.Join(err, misfit); misfit == nil {
+			values = append(values, v)
+		}
+	}
+	return values, err
+}
+
+func (p place) retrieve(ctx context.Context, op storewire.Op) (storewire.Reply, error) {
+	return acrossRows(ctx, p, op, func(row int, op storewire.Op) (storewire.Reply, error) {
+		return p.retrieveAt(ctx, p.rows[row], op)
+	})
+}
+
+// retrieveAt spares the log a read that need not wait.
+func (p place) retrieveAt(ctx context.Context, row *storeclient.Client, op storewire.Op) (storewire.Reply, error) {
+	if op.Kind == storewire.Read && p.tx == nil {
+		now := op
+		now.Wait = storewire.NoWait
+		reply, err := p.look(ctx, row, now)
+		if op.Wait == storewire.NoWait || ctx.Err() != nil || !errors.Is(err, ErrNoMatch) && !errors.Is(err, ErrNoStore) {
+			return reply, err
+		}
+	}
+	return p.do(ctx, row, op)
+}
+
+// Count returns how many tuples match any of the templates, or how many there are
+// if none is given. It leaves out those that are claimed or hidden by a transaction.
+func (s *Typed[T]) Count(ctx context.Context, templates ...tuple.Template) (int, error) {
+	op, err := search[T](storewire.Count, storewire.NoWait, orAll(templates)...)
+	if err = errors.Join(err, s.outsideTransaction("a count")); err != nil {
+		return 0, err
+	}
+	total := 0
+	for _, row := range s.rows {
+		reply, err := s.look(ctx, row, op)
+		if err != nil {
+			return 0, err
+		}
+		total += int(reply.Number)
+	}
+	return total, nil
+}
+
+// Contents yields the tuples that match any of the templates, or all if none is
+// given, oldest first. A tuple that was there at the start and stays visible is
+// yielded once; later writes are not. In a transaction it read-locks them. After
+// an error for a tuple that does not fit in a T the loop may go on; any other is last.
+func (s *Typed[T]) Contents(ctx context.Context, templates ...tuple.Template) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		op, err := search[T](storewire.Scan, storewire.NoWait, orAll(templates)...)
+		op.Max = pageSize
+		for row := 0; row < len(s.rows) && err == nil; {
+			var page storewire.Reply
+			page, err = s.look(ctx, s.rows[row], op)
+			for _, t := range page.Tuples {
+				if !yield(valueOf[T](t)) {
+					return
+				}
+			}
+			if op.After, op.Through = page.Number, page.More().Through; op.After == 0 {
+				row, op.Through = row+1, 0
+			}
+		}
+		if err != nil {
+			var zero T
+			yield(zero, err)
+		}
+	}
+}

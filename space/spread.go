@@ -1,0 +1,142 @@
+package space
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/storeclient"
+	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/tuple"
+	"github.com/djinn/djinn/txn"
+)
+
+// An attempt runs a read, a take or a claim at one row.
+type attempt[R any] func(row int, op storewire.Op) (R, error)
+
+// acrossRows runs op on a space of any number of rows. It attempts one row at a
+// time without waiting, and waits by reading at all of them, so that it never holds
+// two tuples and one row alone decides who gets each.
+func acrossRows[R any](ctx context.Context, p place, op storewire.Op, try attempt[R]) (result R, err error) {
+	if len(p.rows) == 1 {
+		return try(0, op)
+	}
+	now := op
+	now.Wait = storewire.NoWait
+	if op.Wait == storewire.NoWait {
+		return sweep(ctx, p, now, try, func(int) bool { return true })
+	}
+	pauses := backoff.Backoff{Min: time.Millisecond, Max: 250 * time.Millisecond}
+	for {
+		result, err = sweep(ctx, p, now, try, func(row int) bool { return p.rows[row].InReach() })
+		if !keepLooking(ctx, err) {
+			return result, err
+		}
+		row, err := p.awaitMatch(ctx, op)
+		if err == nil {
+			result, err = try(row, now)
+			if keepLooking(ctx, err) {
+				// Another took it first, or holds a read lock on it.
+				_ = pauses.Wait(ctx, nil) // The next step reports the context's end.
+				continue
+			}
+		}
+		return result, err
+	}
+}
+
+func keepLooking(ctx context.Context, err error) bool {
+	return errors.Is(err, ErrNoMatch) || errors.Is(err, ErrNoStore) && ctx.Err() == nil
+}
+
+// sweep attempts the chosen rows in order. It says that nothing matched only if all of them did.
+func sweep[R any](ctx context.Context, p place, op storewire.Op, try attempt[R], chosen func(row int) bool) (none R, _ error) {
+	failure := ErrNoMatch
+	for row := range p.rows {
+		if !chosen(row) {
+			continue
+		}
+		result, err := try(row, op)
+		if !keepLooking(ctx, err) {
+			return result, err
+		}
+		if errors.Is(err, ErrNoStore) {
+			failure = err
+		}
+	}
+	return none, failure
+}
+
+// awaitMatch returns the first row to show a match. It takes no locks, so it waits
+// outside any transaction.
+func (p place) awaitMatch(ctx context.Context, op storewire.Op) (int, error) {
+	p.tx = nil
+	read := storewire.Op{Kind: storewire.Read, Templates: op.Templates, Wait: op.Wait}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	errs := make([]error, len(p.rows))
+	var reading sync.WaitGroup
+	for i, row := range p.rows {
+		reading.Go(func() {
+			if _, errs[i] = p.retrieveAt(ctx, row, read); !errors.Is(errs[i], ErrNoMatch) && ctx.Err() == nil {
+				cancel()
+			}
+		})
+	}
+	reading.Wait()
+	if row := slices.Index(errs, nil); row >= 0 {
+		return row, nil
+	}
+	return 0, slices.MaxFunc(errs, func(a, b error) int { return cmp.Compare(gravity(a), gravity(b)) })
+}
+
+// gravity ranks the errors of rows, so that one out of reach never passes for no match.
+func gravity(err error) int {
+	switch {
+	case errors.Is(err, ErrNoStore):
+		return 2
+	case errors.Is(err, ErrNoMatch):
+		return 0
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return 1
+	default:
+		return 3
+	}
+}
+
+// Fetch is Read that also moves the match to the first row of a spread space, so
+// that later reads find it there. The move is a transaction: at no time can the
+// tuple be taken twice. It keeps the time left on its lease, but not the lease's ID.
+func (s *Typed[T]) Fetch(ctx context.Context, template tuple.Template) (T, error) {
+	op, err := search[T](storewire.Read, storewire.Block, template)
+	if err = errors.Join(err, s.outsideTransaction("moving a tuple")); err != nil {
+		return firstValue[T](storewire.Reply{}, err)
+	}
+	return firstValue[T](acrossRows(ctx, s.place, op, func(row int, op storewire.Op) (storewire.Reply, error) {
+		if row == 0 {
+			return s.retrieveAt(ctx, s.rows[0], op)
+		}
+		return s.move(ctx, row, op)
+	}))
+}
+
+func (p place) move(ctx context.Context, from int, op storewire.Op) (moved storewire.Reply, err error) {
+	op.Kind = storewire.Take
+	err = txn.NewManager(p.rows[0]).Transact(ctx, func(ctx context.Context, tx *txn.Txn) error {
+		p.tx = storeclient.EnlistmentOf(tx)
+		if moved, err = p.do(ctx, p.rows[from], op); err != nil {
+			return err
+		}
+		write := storewire.Op{Kind: storewire.Write, Tuples: moved.Tuples, Term: moved.More().Remaining}
+		if write.Term > 0 {
+			write.Lease = storewire.NewLeaseID()
+		}
+		_, err := p.do(ctx, p.rows[0], write)
+		return err
+	})
+	return moved, err
+}

@@ -1,0 +1,68 @@
+package space
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/djinn/djinn/internal/storeclient"
+	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/txn"
+)
+
+// A Store is the way to one store's spaces, locks and transactions. It may name
+// several stores, called rows: then its spaces are spread over them all, and writes,
+// registers, locks and transactions go to the first.
+type Store struct{ rows []*storeclient.Client }
+
+// NewStore is for package djinn. Programs get a Store from Node.Store.
+func NewStore(first *storeclient.Client, others ...*storeclient.Client) *Store {
+	s := &Store{rows: []*storeclient.Client{first}}
+	for _, row := range others {
+		if !slices.Contains(s.rows, row) {
+			s.rows = append(s.rows, row)
+		}
+	}
+	return s
+}
+
+// Space returns the space of that name: 1 to 255 bytes of text, with no ":" and no
+// control characters. It contacts nobody.
+func (s *Store) Space(name string) *Space { return &Space{place{name: name, rows: s.rows}} }
+
+// Transactions returns the store's transaction manager.
+func (s *Store) Transactions() *txn.Manager { return txn.NewManager(s.rows[0]) }
+
+// Leases renews and cancels the store's leases by ID: those of tuples, claims and locks.
+func (s *Store) Leases() leasing.Client { return s.rows[0].Leases() }
+
+// Info describes a space.
+type Info struct {
+	Name string `json:"name"`
+	// Tuples counts those that are neither claimed nor taken outside a transaction.
+	Tuples  int `json:"tuples"`
+	Claimed int `json:"claimed"`
+	// Waiters counts blocked reads, takes and claims.
+	Waiters int `json:"waiters"`
+	// Bytes is what the space counts for against the store's limit.
+	Bytes int `json:"bytes"`
+}
+
+// Spaces lists the spaces that hold anything or are waited on, by name.
+func (s *Store) Spaces(ctx context.Context) ([]Info, error) {
+	totals := map[string]Info{}
+	for _, row := range s.rows {
+		reply, err := row.Query(ctx, storewire.Op{Kind: storewire.Spaces})
+		if err != nil {
+			return nil, err
+		}
+		for _, sp := range reply.More().Spaces {
+			if sum := totals[sp.Name]; !strings.Contains(sp.Name, reservedMark) {
+				totals[sp.Name] = Info{sp.Name, sum.Tuples + sp.Tuples, sum.Claimed + sp.Claimed, sum.Waiters + sp.Waiters, sum.Bytes + sp.Bytes}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(totals), func(a, b Info) int { return strings.Compare(a.Name, b.Name) }), nil
+}
