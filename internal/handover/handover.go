@@ -6,8 +6,12 @@ package handover
 // A Protocol is what a connection speaks after its hello, in place of calls.
 type Protocol struct{ name string }
 
-// Raft carries a store's replication.
-var Raft = Protocol{"raft"}
+var (
+	// Raft carries a store's replication.
+	Raft = Protocol{"raft"}
+	// Direct carries a private stream between two parties.
+	Direct = Protocol{"direct"}
+)
 
 // String is the protocol's name in the hello.
 func (p Protocol) String() string { return p.name }

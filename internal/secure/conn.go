@@ -90,7 +90,7 @@ func PeerOf(conn net.Conn) Identity {
 
 func newConn(ctx context.Context) (*Conn, *tls.Config) {
 	c := &Conn{credentials: From(ctx), clock: network.From(ctx).WallClock}
-	m := c.credentials.current.Load()
+	m := c.credentials.follow()
 	c.shown = m
 	return c, &tls.Config{
 		MinVersion:                  tls.VersionTLS13,
@@ -167,9 +167,9 @@ func (c *Conn) Close() error { return c.NetConn().Close() }
 
 // NewProof returns a proof to send to the peer if this side has reloaded its
 // shared keys since the last one, and otherwise nil. With it the connection
-// outlives the key that it was opened with.
+// outlives the key that it was opened with. Ask at each heartbeat.
 func (c *Conn) NewProof() []byte {
-	m := c.credentials.current.Load()
+	m := c.credentials.follow()
 	c.mu.Lock()
 	stale := c.shown != m
 	c.shown = m

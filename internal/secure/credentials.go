@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -31,6 +32,7 @@ type Credentials struct {
 	logger    *slog.Logger
 	denials   *denialLog
 	reloading sync.Mutex
+	follower  follower
 	current   atomic.Pointer[material]
 }
 
@@ -56,6 +58,15 @@ func Load(files Files, logger *slog.Logger) (*Credentials, error) {
 	return c, nil
 }
 
+// Check reports what [Load] would refuse. It skips a pipe, which can be read only once.
+func (f Files) Check() error {
+	if info, err := os.Stat(f.Key); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		return nil
+	}
+	_, err := Load(f, slog.New(slog.DiscardHandler))
+	return err
+}
+
 // FromKey returns credentials that use and accept one key.
 func FromKey(key Key) *Credentials {
 	c := newCredentials(nil)
@@ -68,13 +79,19 @@ func newCredentials(logger *slog.Logger) *Credentials {
 	return &Credentials{logger: logger, denials: newDenialLog(logger)}
 }
 
-// Reload reads the files again. After an error the earlier contents stay in force.
+// Reload reads the files again at once, without waiting for a change to be
+// noticed. After an error the earlier contents stay in force.
 func (c *Credentials) Reload() error {
 	if c == nil {
 		return nil
 	}
 	c.reloading.Lock()
 	defer c.reloading.Unlock()
+	return c.reload()
+}
+
+func (c *Credentials) reload() error {
+	c.follower.loaded = c.files.stamp()
 	m, err := c.read()
 	if err != nil {
 		return fault.Invalidf("%w", err)

@@ -1,0 +1,20 @@
+#!/bin/bash
+# Runs every fuzz target for a time each: scripts/fuzz.sh [TIME [PACKAGE...]]
+# An input that fails is saved under its package's testdata/fuzz.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+each=${1:-10m}
+packages=("${@:2}")
+failed=()
+while read -r dir; do
+	for target in $(grep -shoP '^func \KFuzz\w*' "$dir"/*_test.go); do
+		echo "== $target in $dir"
+		go test -run '^$' -fuzz "^$target\$" -fuzztime "$each" "$dir" </dev/null || failed+=("$target")
+	done
+done <<<"$(go list -f '{{.Dir}}' "${packages[@]:-./...}")"
+
+if ((${#failed[@]})); then
+	echo "failed: ${failed[*]}" >&2
+	exit 1
+fi
