@@ -1,0 +1,148 @@
+package channel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/channel/internal/listing"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/tuple"
+)
+
+// handoverTime is how long a receiver that is leaving and its senders wait for
+// each other, to settle which messages it took.
+const handoverTime = time.Second
+
+// A Receiver is the receiving end of a channel. It is safe for concurrent use.
+type Receiver struct {
+	end
+	messages chan []byte
+	intake   *intake  // Of a reliable channel.
+	port     *udpPort // Of a datagram channel.
+	running  sync.WaitGroup
+}
+
+// Listen opens the receiving end of the channel called name, taking over from
+// any earlier one. It waits until a registrar is in reach; ctx bounds only that.
+func Listen(ctx context.Context, client *lookup.Client, name string, kind Kind, options ...Option) (*Receiver, error) {
+	if kind != Reliable && kind != Datagram {
+		return nil, fault.Invalidf("a channel is %s or %s, not %q", Reliable, Datagram, kind)
+	}
+	e, err := newEnd(client, name, options)
+	if err != nil {
+		return nil, err
+	}
+	r := &Receiver{end: e}
+	if err := r.start(ctx, kind); err != nil {
+		r.finish()
+		return nil, fmt.Errorf("listen on channel %q: %w", name, err)
+	}
+	r.running.Go(func() {
+		r.stop(r.awaitEnd())
+		r.finish()
+	})
+	return r, nil
+}
+
+func (r *Receiver) start(ctx context.Context, kind Kind) error {
+	if err := r.receivers.Synced(ctx); err != nil {
+		return err
+	}
+	methods := remote.Methods{"Open": remote.Func(r.open).Doc("Says where datagrams go.")}
+	if kind == Reliable {
+		r.messages = make(chan []byte)
+		r.intake = newIntake(r.messages, r.ctx.Done())
+		methods["Put"] = remote.Func(r.put).Doc("Delivers numbered messages.")
+	} else {
+		r.messages = make(chan []byte, datagramBacklog)
+		r.port = newUDPPort(r.ctx, r.client.Interfaces(), r.messages)
+	}
+	previous, _ := r.newest()
+	channel := listing.Channel{Kind: string(kind), Generation: listing.Of(previous).Generation + 1}
+	return r.register(ctx, listing.Receiver, channel, lookup.Handler(methods))
+}
+
+func (r *Receiver) open(ctx context.Context, request openRequest) (openReply, error) {
+	if err := secure.Allow(ctx, secure.Write, r.name); err != nil || r.port == nil {
+		return openReply{}, err
+	}
+	return r.port.invite(request.Host)
+}
+
+func (r *Receiver) put(ctx context.Context, request putRequest) (putReply, error) {
+	if err := secure.Allow(ctx, secure.Write, r.name); err != nil {
+		return putReply{}, err
+	}
+	return r.intake.put(ctx, request)
+}
+
+// awaitEnd returns the reason to stop receiving.
+func (r *Receiver) awaitEnd() error {
+	for {
+		changed := r.receivers.Changed()
+		if newest, ok := r.newest(); ok && listing.Compare(newest, r.listed.Item()) > 0 {
+			return fmt.Errorf("%w %q, on %q", ErrReplaced, r.name, listing.Of(newest).Device)
+		}
+		select {
+		case <-changed:
+		case <-r.listed.Done():
+			return r.unlisted()
+		case <-r.ctx.Done():
+			return ErrClosed
+		}
+	}
+}
+
+func (r *Receiver) finish() {
+	if r.intake != nil {
+		r.intake.settle()
+	}
+	if r.port != nil {
+		r.port.close()
+	}
+	r.release()
+}
+
+// Receive waits for the next message. On a reliable channel, a message counts
+// as taken only when Receive returns it. The errors [ErrClosed] and
+// [ErrReplaced] are final.
+func (r *Receiver) Receive(ctx context.Context) ([]byte, error) {
+	if err := context.Cause(r.ctx); err != nil {
+		return nil, err
+	}
+	select {
+	case message := <-r.messages:
+		return message, nil
+	case <-r.ctx.Done():
+		return nil, context.Cause(r.ctx)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// ID returns the ID of the receiver's item in lookup.
+func (r *Receiver) ID() uuid.UUID { return r.listed.ID() }
+
+// SetAttributes replaces the tuples that the option [Attributes] gave.
+func (r *Receiver) SetAttributes(ctx context.Context, attributes ...tuple.Tuple) error {
+	err := r.listed.Update(ctx, func(item *lookup.Item) {
+		item.Attributes = append(tuple.Of(listing.Of(*item)), attributes...)
+	})
+	return cmp.Or(context.Cause(r.ctx), err)
+}
+
+// Close takes the receiver out of lookup. It first tells reliable senders
+// exactly what it took, for up to a second, so that a successor gets the rest.
+func (r *Receiver) Close() error {
+	r.stop(ErrClosed)
+	r.running.Wait()
+	return nil
+}
