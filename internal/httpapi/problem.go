@@ -1,0 +1,90 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/djinn/djinn/internal/fault"
+)
+
+// The failures that only HTTP has.
+var (
+	errToken    = fault.New("token", "a token is needed")
+	errNoRoute  = fault.New("no-route", "no such route")
+	errMethod   = fault.New("method", "method not allowed")
+	errTooLarge = fault.New("too-large", "request too large")
+	errService  = fault.New("service-failed", "the service's method failed")
+)
+
+// statusByCode gives the status for an error's code. The first that the error carries decides.
+var statusByCode = []struct {
+	status int
+	codes  []string
+}{
+	{http.StatusUnauthorized, []string{"token"}},
+	{http.StatusForbidden, []string{"denied"}},
+	{http.StatusMethodNotAllowed, []string{"method"}},
+	{http.StatusRequestEntityTooLarge, []string{"too-large"}},
+	{http.StatusBadGateway, []string{"outcome-unknown"}},
+	{http.StatusNotFound, []string{"no-route", "no-match", "no-method"}},
+	{http.StatusGone, []string{"unknown-lease", "lease-expired", "lease-cancelled"}},
+	{http.StatusConflict, []string{"ambiguous", "superseded"}},
+	{http.StatusUnprocessableEntity, []string{"limit"}},
+	{http.StatusBadRequest, []string{"invalid"}},
+	{http.StatusServiceUnavailable, []string{"no-registrar", "unreachable", "closed", "canceled"}},
+	{http.StatusGatewayTimeout, []string{"deadline"}},
+	{http.StatusBadGateway, []string{"service-failed"}},
+}
+
+// A problem is an error as RFC 9457 writes it.
+type problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	Code   string `json:"code"`
+}
+
+func problemOf(err error) problem {
+	status, code := classify(fault.Codes(err))
+	return problem{Title: http.StatusText(status), Status: status, Detail: err.Error(), Code: code}
+}
+
+func classify(codes []string) (status int, code string) {
+	for _, row := range statusByCode {
+		for _, code := range row.codes {
+			if slices.Contains(codes, code) {
+				return row.status, code
+			}
+		}
+	}
+	if len(codes) > 0 {
+		return http.StatusInternalServerError, codes[0]
+	}
+	return http.StatusInternalServerError, "internal"
+}
+
+// serviceFailure marks an error that a called method made up itself, so that it is not taken for ours.
+func serviceFailure(err error) error {
+	if status, _ := classify(fault.Codes(err)); status != http.StatusInternalServerError {
+		return err
+	}
+	return fault.Errorf(errService, "%w", err)
+}
+
+// ranOut reports whether err only says that a wait ended.
+func ranOut(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) && problemOf(err).Status == http.StatusGatewayTimeout
+}
+
+func writeProblem(w http.ResponseWriter, err error) {
+	p := problemOf(err)
+	if p.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="djinn"`)
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(p.Status)
+	body, _ := marshal(p) // A problem is plain JSON.
+	_, _ = w.Write(body)  // The caller has gone if this fails.
+}

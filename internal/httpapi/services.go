@@ -1,0 +1,216 @@
+package httpapi
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/lookup"
+)
+
+// postedIDs is the namespace of the IDs that POST derives from a type and a name.
+var postedIDs = uuid.MustParse("6d0c5f0e-8a53-4f0b-9c1d-7e2b54a1d3c6")
+
+func (x *exchange) serviceTemplate() lookup.Template {
+	template := lookup.Type(x.query["type"]...).Where(x.query["where"]...)
+	x.fail(template.Err())
+	return template
+}
+
+func (x *exchange) serviceID(text string) uuid.UUID {
+	id, err := uuid.Parse(text)
+	if err != nil || id == uuid.Nil {
+		x.fail(fault.Invalidf("%q is no service ID, which is a UUID; POST /v1/services chooses one", text))
+	}
+	return id
+}
+
+// present keeps loopback addresses from a caller on another machine, where they would lead astray.
+func (x *exchange) present(item lookup.Item) lookup.Item {
+	if !x.local {
+		item.Endpoints = slices.DeleteFunc(slices.Clone(item.Endpoints), isLoopback)
+	}
+	return item
+}
+
+func isLoopback(e lookup.Endpoint) bool { return catalog.Endpoint(e).IsLoopback() }
+
+func (x *exchange) presentAll(items []lookup.Item) []lookup.Item {
+	presented := make([]lookup.Item, len(items))
+	for i, item := range items {
+		presented[i] = x.present(item)
+	}
+	return presented
+}
+
+func (g *Gateway) listServices(x *exchange) error {
+	template, limit, wait := x.serviceTemplate(), x.count("limit", math.MaxInt32, math.MaxInt32), x.span("wait")
+	if x.err != nil {
+		return x.err
+	}
+	if wait > 0 {
+		ctx, cancel := x.within(wait)
+		defer cancel()
+		// The lookup below reports whatever ended the wait.
+		_, _ = g.node.Await(ctx, template, 1)
+	}
+	ctx, cancel := x.within(0)
+	defer cancel()
+	items, total, err := g.node.LookupN(ctx, template, limit)
+	if err != nil {
+		return err
+	}
+	x.w.Header().Set("Djinn-Total", strconv.Itoa(total))
+	return x.reply(http.StatusOK, x.presentAll(items))
+}
+
+func (g *Gateway) itemByID(x *exchange) (lookup.Item, error) {
+	id := x.serviceID(x.r.PathValue("id"))
+	if x.err != nil {
+		return lookup.Item{}, x.err
+	}
+	ctx, cancel := x.within(0)
+	defer cancel()
+	items, err := g.node.Lookup(ctx, lookup.ByID(id))
+	if err != nil {
+		return lookup.Item{}, err
+	}
+	if len(items) == 0 {
+		return lookup.Item{}, fault.Errorf(lookup.ErrNoMatch, "no service has the ID %s", id)
+	}
+	return items[0], nil
+}
+
+func (g *Gateway) getService(x *exchange) error {
+	item, err := g.itemByID(x)
+	if err != nil {
+		return err
+	}
+	return x.reply(http.StatusOK, x.present(item))
+}
+
+func (g *Gateway) putService(x *exchange) error {
+	var item lookup.Item
+	id := x.serviceID(x.r.PathValue("id"))
+	x.decode(&item)
+	if item.ID != uuid.Nil && item.ID != id {
+		x.fail(fault.Invalidf("the body has the ID %s, but the path has %s", item.ID, id))
+	}
+	item.ID = id
+	return g.register(x, item)
+}
+
+// postService gives the same ID to the same first type and name, so that repeating it renews.
+func (g *Gateway) postService(x *exchange) error {
+	var item lookup.Item
+	x.decode(&item)
+	switch {
+	case item.ID != uuid.Nil:
+	case item.Name == "" || len(item.Types) == 0:
+		item.ID = uuid.New()
+	default:
+		item.ID = uuid.NewSHA1(postedIDs, fmt.Appendf(nil, "%s\x00%s", item.Types[0], item.Name))
+	}
+	return g.register(x, item)
+}
+
+func (g *Gateway) register(x *exchange, item lookup.Item) error {
+	term := x.term(leasing.Forever)
+	ports := x.completeEndpoints(&item)
+	if x.err != nil {
+		return x.err
+	}
+	ctx, cancel := x.within(0)
+	defer cancel()
+	registered, err := g.node.RegisterDetached(ctx, item, term, ports...)
+	if err != nil {
+		return err
+	}
+	x.w.Header().Set("Content-Location", "/v1/services/"+item.ID.String())
+	return x.reply(http.StatusOK, x.present(registered))
+}
+
+// completeEndpoints reads an address such as ":8080" as a port of the caller's machine.
+// If that is this machine, the options give the port at each of its addresses.
+func (x *exchange) completeEndpoints(item *lookup.Item) (ports []lookup.RegisterOption) {
+	var complete []lookup.Endpoint
+	for _, endpoint := range item.Endpoints {
+		host, portText, _ := net.SplitHostPort(endpoint.Addr)
+		port, err := strconv.ParseUint(portText, 10, 16)
+		switch {
+		case err != nil || port == 0: // Registering says what is wrong with it.
+		case host == "" && x.local:
+			ports = append(ports, lookup.Port(endpoint.Protocol, int(port)))
+			continue
+		case host == "":
+			endpoint.Addr = net.JoinHostPort(addrOf(x.r.RemoteAddr).String(), portText)
+		case isLoopback(endpoint) && !x.local:
+			x.fail(fault.Invalidf("the endpoint %s would lead to the server's machine, not yours; write :%d for your own address", endpoint.Addr, port))
+		}
+		complete = append(complete, endpoint)
+	}
+	item.Endpoints = complete
+	return ports
+}
+
+func (g *Gateway) deleteService(x *exchange) error {
+	id := x.serviceID(x.r.PathValue("id"))
+	if x.err != nil {
+		return x.err
+	}
+	ctx, cancel := x.within(0)
+	defer cancel()
+	return x.done(g.node.Deregister(ctx, id))
+}
+
+func (g *Gateway) watchServices(x *exchange) error {
+	template := x.serviceTemplate()
+	if x.err != nil {
+		return x.err
+	}
+	return g.serveEvents(x, func(ctx context.Context) (iter.Seq2[event, error], error) {
+		return eventsOf(g.node.Watch(ctx, template), func(change lookup.Event) event {
+			change.Item = x.present(change.Item)
+			return event{string(change.Kind), change}
+		}), nil
+	})
+}
+
+func (g *Gateway) browseTypes(x *exchange) error {
+	return browse(x, func(ctx context.Context, template lookup.Template) ([]lookup.Tally, error) {
+		return g.node.BrowseTypes(ctx, template, x.query.Get("prefix"))
+	})
+}
+
+func (g *Gateway) browseAttributes(x *exchange) error { return browse(x, g.node.BrowseAttributes) }
+
+func (g *Gateway) browseValues(x *exchange) error {
+	x.required("field")
+	return browse(x, func(ctx context.Context, template lookup.Template) ([]lookup.Tally, error) {
+		return g.node.BrowseValues(ctx, template, x.query.Get("field"))
+	})
+}
+
+func browse(x *exchange, tally func(context.Context, lookup.Template) ([]lookup.Tally, error)) error {
+	template := x.serviceTemplate()
+	if x.err != nil {
+		return x.err
+	}
+	ctx, cancel := x.within(0)
+	defer cancel()
+	tallies, err := tally(ctx, template)
+	if err != nil {
+		return err
+	}
+	return x.reply(http.StatusOK, array(tallies))
+}

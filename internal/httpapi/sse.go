@@ -1,0 +1,165 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// heartbeat is how often a quiet stream shows that it is alive.
+const heartbeat = 15 * time.Second
+
+// frame returns the event as it is sent, less its ID.
+func (e event) frame() ([]byte, error) {
+	data, err := marshal(e.data)
+	return fmt.Appendf(nil, "event: %s\ndata: %s\n", e.name, data), err
+}
+
+// bare is an event that has nothing to say but its name.
+func bare(name string) event {
+	return event{name, struct {
+		Event string `json:"event"`
+	}{name}}
+}
+
+// serveEvents answers with server-sent events. It carries on after Last-Event-ID if it
+// can. Otherwise it opens the source anew, and tells a returning reader so with "reset".
+func (g *Gateway) serveEvents(x *exchange, open source) error {
+	if x.r.Method == http.MethodHead {
+		x.w.Header().Set("Content-Type", "text/event-stream")
+		return nil
+	}
+	ctx, dismiss := context.WithCancel(x.r.Context())
+	defer dismiss()
+	request := x.r.URL.Path + "?" + x.query.Encode()
+	cursor := x.r.Header.Get("Last-Event-ID")
+
+	s, after, replay := g.resume(cursor, request, dismiss)
+	reset := s == nil && cursor != ""
+	if s == nil {
+		var err error
+		if s, err = g.streams.open(request, open, dismiss); err != nil {
+			return err
+		}
+	}
+	defer g.streams.leave(s)
+
+	out := startEvents(ctx, x)
+	defer out.finish()
+	send := func(number uint64, frame []byte) {
+		out.write(fmt.Appendf(nil, "id: %s-%d\n%s", s.id, number, frame))
+	}
+	if reset {
+		// It has no ID, so a reader that misses it is sent another.
+		frame, _ := bare("reset").frame()
+		out.write(frame)
+	}
+	send(after, []byte("\n"))
+	for i, frame := range replay {
+		send(after+uint64(i)+1, frame)
+	}
+	if out.follow(s.fresh, func(frame []byte) { send(s.sent.Append(frame, len(frame)), frame) }) {
+		g.streams.drop(s)
+	}
+	return nil
+}
+
+// resume returns the stream that a cursor points into, and the events sent since. The stream is nil if either is gone.
+func (g *Gateway) resume(cursor, request string, dismiss context.CancelFunc) (s *stream, after uint64, replay [][]byte) {
+	id, number, _ := strings.Cut(cursor, "-")
+	after, err := strconv.ParseUint(number, 10, 64)
+	if err != nil {
+		return nil, 0, nil
+	}
+	if s = g.streams.resume(id, request, dismiss); s == nil {
+		return nil, 0, nil
+	}
+	if after <= s.sent.Last() {
+		if batch := s.sent.Read(after, make([][]byte, replayLimits.Count)); batch.Missed == 0 {
+			return s, after, batch.Values
+		}
+	}
+	g.streams.drop(s)
+	g.streams.leave(s)
+	return nil, 0, nil
+}
+
+// serveResults sends the elements of a streaming method. They have no IDs and are not kept:
+// the method stops when its caller goes, and only the caller may decide to run it again.
+func (g *Gateway) serveResults(x *exchange, open source) error {
+	ctx, dismiss := context.WithCancel(x.r.Context())
+	defer dismiss()
+	s, err := g.streams.open("", open, dismiss)
+	if err != nil {
+		return err
+	}
+	defer g.streams.leave(s)
+	defer g.streams.drop(s)
+	out := startEvents(ctx, x)
+	defer out.finish()
+	out.write([]byte("\n"))
+	out.follow(s.fresh, out.write)
+	return nil
+}
+
+// An eventWriter writes events to one connection. After an error it writes nothing.
+type eventWriter struct {
+	ctx    context.Context
+	x      *exchange
+	err    error
+	finish func()
+}
+
+// startEvents begins the answer. When ctx ends, so does a write that is stuck.
+func startEvents(ctx context.Context, x *exchange) *eventWriter {
+	x.w.Header().Set("Content-Type", "text/event-stream")
+	x.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold events back.
+	hurried := make(chan struct{})
+	spare := context.AfterFunc(ctx, func() {
+		defer close(hurried)
+		x.allow(closeGrace - ioTimeout)
+	})
+	out := &eventWriter{ctx: ctx, x: x, finish: func() {
+		if !spare() {
+			<-hurried
+		}
+	}}
+	out.write([]byte("retry: 1000\n"))
+	return out
+}
+
+func (out *eventWriter) write(text []byte) {
+	if out.err = cmp.Or(out.err, out.ctx.Err()); out.err == nil {
+		out.x.allow(heartbeat)
+		_, out.err = out.x.w.Write(text)
+	}
+}
+
+// follow sends frames until the reader is gone, or until they end, which it reports.
+func (out *eventWriter) follow(frames <-chan []byte, send func(frame []byte)) (ended bool) {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	for {
+		if out.err == nil && len(frames) == 0 {
+			out.err = http.NewResponseController(out.x.w).Flush()
+		}
+		if out.err != nil {
+			return false
+		}
+		select {
+		case frame, ok := <-frames:
+			if !ok {
+				return true
+			}
+			send(frame)
+		case <-ticker.C:
+			out.write([]byte(":\n\n"))
+		case <-out.ctx.Done():
+			return false
+		}
+	}
+}

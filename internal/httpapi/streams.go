@@ -1,0 +1,214 @@
+package httpapi
+
+import (
+	"context"
+	"crypto/rand"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/sequence"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	maxStreams = 256
+	// linger is how long a stream outlives its reader, who may come back for it.
+	linger = time.Minute
+	// readAhead lets a burst of events share one write.
+	readAhead = 16
+)
+
+// replayLimits bound the events that a stream can send a second time.
+var replayLimits = sequence.Limits{Count: 4096, Bytes: 1 << 20}
+
+// An event is one server-sent event. Its data is sent as JSON.
+type event struct {
+	name string
+	data any
+}
+
+// A source opens a stream of events, which lasts until ctx ends. Nothing that happens
+// after it returns may be missed, and the sequence is always run, so it can clean up.
+type source func(ctx context.Context) (iter.Seq2[event, error], error)
+
+// A stream is a source that outlives one connection. It draws events only as fast as
+// its reader takes them, so each source keeps its own rule for slow readers.
+type stream struct {
+	id, request string
+	fresh       chan []byte // Closed when the source ends.
+	sent        *sequence.Log[[]byte]
+	stop        context.CancelFunc
+	turn        sync.Mutex // Held by the reader.
+
+	// The table's mutex guards these.
+	readers   int
+	dismiss   context.CancelFunc // Ends the newest reader.
+	idleSince time.Time
+	expiry    *time.Timer
+}
+
+// streamTable holds the streams, read or lingering.
+type streamTable struct {
+	ctx   context.Context
+	pumps sync.WaitGroup
+
+	mu   sync.Mutex
+	byID map[string]*stream
+}
+
+// open starts a stream for a reader, whom dismiss ends. The reader must call leave.
+func (t *streamTable) open(request string, open source, dismiss context.CancelFunc) (*stream, error) {
+	ctx, stop := context.WithCancel(t.ctx)
+	s := &stream{
+		id: rand.Text(), request: request, stop: stop, readers: 1, dismiss: dismiss,
+		fresh: make(chan []byte, readAhead), sent: sequence.New[[]byte](replayLimits, 0),
+	}
+	if err := t.add(s); err != nil {
+		stop()
+		return nil, err
+	}
+	events, err := open(ctx)
+	if err != nil {
+		t.drop(s)
+		t.pumps.Done()
+		return nil, err
+	}
+	go func() {
+		defer t.pumps.Done()
+		s.pump(ctx, events)
+	}()
+	s.turn.Lock()
+	return s, nil
+}
+
+// add makes room, if it must, by ending the stream that has lingered longest.
+func (t *streamTable) add(s *stream) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil {
+		return remote.ErrClosed
+	}
+	if len(t.byID) >= maxStreams {
+		var oldest *stream
+		for _, other := range t.byID {
+			if other.readers == 0 && (oldest == nil || other.idleSince.Before(oldest.idleSince)) {
+				oldest = other
+			}
+		}
+		if oldest == nil {
+			return fault.Limit("HTTP event streams", len(t.byID)+1, maxStreams)
+		}
+		t.dropLocked(oldest)
+	}
+	t.byID[s.id] = s
+	t.pumps.Add(1)
+	return nil
+}
+
+// resume hands a stream to a new reader, or returns nil if there is none for this request.
+// An earlier reader is dismissed: its connection may be dead without our knowing.
+func (t *streamTable) resume(id, request string, dismiss context.CancelFunc) *stream {
+	t.mu.Lock()
+	s := t.byID[id]
+	if s == nil || s.request != request {
+		t.mu.Unlock()
+		return nil
+	}
+	s.dismiss()
+	s.dismiss = dismiss
+	s.readers++
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
+	t.mu.Unlock()
+	s.turn.Lock()
+	return s
+}
+
+func (t *streamTable) leave(s *stream) {
+	s.turn.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.readers--; s.readers > 0 || t.byID[s.id] == nil {
+		return
+	}
+	s.idleSince = time.Now()
+	s.expiry = time.AfterFunc(linger, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if s.readers == 0 {
+			t.dropLocked(s)
+		}
+	})
+}
+
+func (t *streamTable) drop(s *stream) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dropLocked(s)
+}
+
+func (t *streamTable) dropLocked(s *stream) {
+	delete(t.byID, s.id)
+	s.stop()
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
+}
+
+func (t *streamTable) len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byID)
+}
+
+// close waits for the sources. The table's context must have ended.
+func (t *streamTable) close() {
+	t.mu.Lock()
+	for _, s := range t.byID {
+		t.dropLocked(s)
+	}
+	t.mu.Unlock()
+	t.pumps.Wait()
+}
+
+func (s *stream) pump(ctx context.Context, events iter.Seq2[event, error]) {
+	defer close(s.fresh)
+	for ev, err := range events {
+		if ctx.Err() != nil {
+			return
+		}
+		var frame []byte
+		if err == nil {
+			frame, err = ev.frame()
+		}
+		if err != nil {
+			frame, _ = event{"problem", problemOf(err)}.frame() // A problem is plain JSON.
+		}
+		select {
+		case s.fresh <- frame:
+		case <-ctx.Done():
+			return
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// eventsOf makes an event of each element.
+func eventsOf[T any](elements iter.Seq2[T, error], describe func(T) event) iter.Seq2[event, error] {
+	return func(yield func(event, error) bool) {
+		for element, err := range elements {
+			if err != nil {
+				yield(event{}, err)
+				return
+			}
+			if !yield(describe(element), nil) {
+				return
+			}
+		}
+	}
+}
