@@ -82,7 +82,7 @@ func (s *Typed[T]) claim(ctx context.Context, wait storewire.Wait, template tupl
 	o := optionsOf(opts)
 	op.Term, op.Max = o.term, o.attempts
 	c := &Claim[T]{place: s.place}
-	c.hold, err = acrossRows(ctx, s.place, op, func(row int, op storewire.Op) (*storeclient.Hold, error) {
+	c.hold, err = acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op storewire.Op) (*storeclient.Hold, error) {
 		if err := s.address(ctx, s.rows[row], &op); err != nil {
 			return nil, err
 		}

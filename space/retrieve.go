@@ -120,7 +120,7 @@ func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.
 }
 
 func (p place) retrieve(ctx context.Context, op storewire.Op) (storewire.Reply, error) {
-	return acrossRows(ctx, p, op, func(row int, op storewire.Op) (storewire.Reply, error) {
+	return acrossRows(ctx, p, op, func(ctx context.Context, row int, op storewire.Op) (storewire.Reply, error) {
 		return p.retrieveAt(ctx, p.rows[row], op)
 	})
 }

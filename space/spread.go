@@ -15,30 +15,33 @@ import (
 	"github.com/djinn/djinn/txn"
 )
 
+// rowPatience is how long one row may hold up a wait that another could end.
+const rowPatience = time.Second
+
 // An attempt runs a read, a take or a claim at one row.
-type attempt[R any] func(row int, op storewire.Op) (R, error)
+type attempt[R any] func(ctx context.Context, row int, op storewire.Op) (R, error)
 
 // acrossRows runs op on a space of any number of rows. It attempts one row at a
 // time without waiting, and waits by reading at all of them, so that it never holds
 // two tuples and one row alone decides who gets each.
 func acrossRows[R any](ctx context.Context, p place, op storewire.Op, try attempt[R]) (result R, err error) {
 	if len(p.rows) == 1 {
-		return try(0, op)
+		return try(ctx, 0, op)
 	}
 	now := op
 	now.Wait = storewire.NoWait
 	if op.Wait == storewire.NoWait {
-		return sweep(ctx, p, now, try, func(int) bool { return true })
+		return sweep(ctx, p, now, try)
 	}
 	pauses := backoff.Backoff{Min: time.Millisecond, Max: 250 * time.Millisecond}
 	for {
-		result, err = sweep(ctx, p, now, try, func(row int) bool { return p.rows[row].InReach() })
+		result, err = sweep(ctx, p, now, hasty(p, try))
 		if !keepLooking(ctx, err) {
 			return result, err
 		}
 		row, err := p.awaitMatch(ctx, op)
 		if err == nil {
-			result, err = try(row, now)
+			result, err = try(ctx, row, now)
 			if keepLooking(ctx, err) {
 				// Another took it first, or holds a read lock on it.
 				_ = pauses.Wait(ctx, nil) // The next step reports the context's end.
@@ -49,18 +52,31 @@ func acrossRows[R any](ctx context.Context, p place, op storewire.Op, try attemp
 	}
 }
 
+// hasty passes over a row that is out of reach or slow, for a caller that will go on to wait at all of them.
+func hasty[R any](p place, try attempt[R]) attempt[R] {
+	return func(ctx context.Context, row int, op storewire.Op) (none R, _ error) {
+		if !p.rows[row].InReach() {
+			return none, ErrNoMatch
+		}
+		ctx, cancel := context.WithTimeout(ctx, rowPatience)
+		defer cancel()
+		result, err := try(ctx, row, op)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return none, ErrNoMatch
+		}
+		return result, err
+	}
+}
+
 func keepLooking(ctx context.Context, err error) bool {
 	return errors.Is(err, ErrNoMatch) || errors.Is(err, ErrNoStore) && ctx.Err() == nil
 }
 
-// sweep attempts the chosen rows in order. It says that nothing matched only if all of them did.
-func sweep[R any](ctx context.Context, p place, op storewire.Op, try attempt[R], chosen func(row int) bool) (none R, _ error) {
+// sweep attempts the rows in order. It says that nothing matched only if all of them did.
+func sweep[R any](ctx context.Context, p place, op storewire.Op, try attempt[R]) (none R, _ error) {
 	failure := ErrNoMatch
 	for row := range p.rows {
-		if !chosen(row) {
-			continue
-		}
-		result, err := try(row, op)
+		result, err := try(ctx, row, op)
 		if !keepLooking(ctx, err) {
 			return result, err
 		}
@@ -116,7 +132,7 @@ func (s *Typed[T]) Fetch(ctx context.Context, template tuple.Template) (T, error
 	if err = errors.Join(err, s.outsideTransaction("moving a tuple")); err != nil {
 		return firstValue[T](storewire.Reply{}, err)
 	}
-	return firstValue[T](acrossRows(ctx, s.place, op, func(row int, op storewire.Op) (storewire.Reply, error) {
+	return firstValue[T](acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op storewire.Op) (storewire.Reply, error) {
 		if row == 0 {
 			return s.retrieveAt(ctx, s.rows[0], op)
 		}

@@ -273,7 +273,7 @@ func (c *Client) close() {
 	c.closed = true
 	c.abandonAll(remote.ErrClosed, anyCall)
 	c.signal()
-	stop, renewer := c.stop, c.renewer
+	stop, renewer, open := c.stop, c.renewer, c.session != nil && c.session.next != 0
 	var leases []leasing.ID
 	for h := range c.holds {
 		leases = append(leases, h.ID())
@@ -286,7 +286,9 @@ func (c *Client) close() {
 
 	ctx, cancel := context.WithTimeout(c.pool.ctx, closeTimeout)
 	defer cancel()
-	context.AfterFunc(ctx, stop)
+	if context.AfterFunc(ctx, stop); !open {
+		stop()
+	}
 	if renewer != nil {
 		renewer.Close()
 		_, _ = c.Leases().Cancel(ctx, leases...) // Any that this misses run out.

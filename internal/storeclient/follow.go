@@ -58,7 +58,7 @@ func (c *Client) patience() time.Duration {
 func (c *Client) Try(ctx context.Context, attempt func(remote.Route) error) error {
 	pauses, start := retryPauses(), time.Now()
 	for {
-		err := c.tryOnce(ctx, attempt)
+		err := c.tryOnce(ctx, func(at *contact) error { return attempt(at.route) })
 		if !errors.Is(err, ErrNoStore) || time.Since(start) >= c.patience() {
 			return err
 		}
@@ -78,7 +78,7 @@ func (c *Client) pause(ctx context.Context, pauses *backoff.Backoff) error {
 }
 
 // tryOnce runs attempt at the last known leader, and then at each member in turn.
-func (c *Client) tryOnce(ctx context.Context, attempt func(remote.Route) error) error {
+func (c *Client) tryOnce(ctx context.Context, attempt func(*contact) error) error {
 	if known := c.leader.Load(); known != nil {
 		if err := c.attemptAt(known, attempt); !outOfReach(err) {
 			return err
@@ -106,8 +106,8 @@ func (c *Client) tryOnce(ctx context.Context, attempt func(remote.Route) error) 
 	return c.noteOutage(errNoStore("store %q is out of reach: %s", c.name, err.Error()))
 }
 
-func (c *Client) attemptAt(at *contact, attempt func(remote.Route) error) error {
-	err := attempt(at.route)
+func (c *Client) attemptAt(at *contact, attempt func(*contact) error) error {
+	err := attempt(at)
 	if outOfReach(err) {
 		c.leader.CompareAndSwap(at, nil)
 	} else if err == nil {
@@ -120,7 +120,14 @@ func (c *Client) reached(at *contact) {
 	if c.outage.Load() != nil {
 		c.outage.Store(nil)
 	}
-	if !at.Provisional && c.inUse.Load() == nil {
+	if !at.Provisional {
+		c.adopt(at)
+	}
+}
+
+// adopt makes an established store the one in use, if none is yet.
+func (c *Client) adopt(at *contact) {
+	if c.inUse.Load() == nil {
 		c.inUse.CompareAndSwap(nil, &at.Store)
 	}
 }
@@ -151,7 +158,7 @@ func (c *Client) members(ctx context.Context) ([]member, error) {
 		if err := cache.Synced(ctx); errors.Is(err, remote.ErrDenied) || errors.Is(err, remote.ErrClosed) {
 			return nil, err
 		} else if err != nil {
-			return nil, errNoStore("no store in reach: %w", fault.Errorf(lookup.ErrNoRegistrar, "%s", err.Error()))
+			return nil, errNoStore("%w", fault.Errorf(lookup.ErrNoRegistrar, "%s", err.Error()))
 		}
 		c.synced.Store(true)
 	}

@@ -152,18 +152,16 @@ func (c *Client) load(ctx context.Context, f *flight) {
 }
 
 func (c *Client) submit(ctx context.Context, f *flight) (answer storewire.Answer, err error) {
-	err = c.tryOnce(ctx, func(route remote.Route) (err error) {
-		answer, err = remote.Call[storewire.Answer](ctx, route, storewire.MethodSubmit, &f.Batch, remote.Idempotent)
+	err = c.tryOnce(ctx, func(at *contact) (err error) {
+		answer, err = remote.Call[storewire.Answer](ctx, at.route, storewire.MethodSubmit, &f.Batch, remote.Idempotent)
+		if err == nil {
+			c.adopt(at) // A store that has been written to is established, whatever its item says.
+		}
 		f.mayHaveRun = f.mayHaveRun || errors.Is(err, remote.ErrOutcomeUnknown) || ctx.Err() != nil
 		return err
 	})
 	if err == nil && len(answer.Replies) != len(f.Ops) {
 		return answer, fault.Invalidf("the store gave %d replies for %d operations", len(answer.Replies), len(f.Ops))
-	}
-	if err == nil && f.Number == 0 {
-		if at := c.leader.Load(); at != nil { // A store that has been written to is established.
-			c.inUse.CompareAndSwap(nil, &at.Store)
-		}
 	}
 	return answer, err
 }
@@ -259,8 +257,8 @@ func (c *Client) startListening(ctx context.Context, s *session) {
 func (c *Client) listen(ctx context.Context, s *session) {
 	from, pauses := storewire.Listen{Session: s.id}, retryPauses()
 	for {
-		err := c.tryOnce(ctx, func(route remote.Route) error {
-			for replies, err := range remote.Stream[[]storewire.Reply](ctx, route, storewire.MethodListen, from, remote.Idempotent) {
+		err := c.tryOnce(ctx, func(at *contact) error {
+			for replies, err := range remote.Stream[[]storewire.Reply](ctx, at.route, storewire.MethodListen, from, remote.Idempotent) {
 				if errors.Is(err, remote.ErrOutcomeUnknown) {
 					return fault.Errorf(remote.ErrUnreachable, "%w", err)
 				} else if err != nil {
