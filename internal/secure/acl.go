@@ -29,7 +29,10 @@ var actions = []Action{Register, Lookup, Call, Publish, Subscribe, Read, Write, 
 var serverTypes = []string{"djinn.registrar", "djinn.store", "djinn.bus"}
 
 // An acl allows what one of its rules allows, and nothing else.
-type acl struct{ rules map[Action][]rule }
+type acl struct {
+	rules    map[Action][]rule
+	replaced chan struct{} // closed by the next reload
+}
 
 type rule struct {
 	who   pattern
@@ -40,7 +43,7 @@ type rule struct {
 type pattern []string
 
 func parseACL(text string) (*acl, error) {
-	a := &acl{rules: map[Action][]rule{}}
+	a := &acl{rules: map[Action][]rule{}, replaced: make(chan struct{})}
 	for line, words := range statements(text) {
 		if err := a.add(words); err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, err)
@@ -97,6 +100,30 @@ func (a *acl) allows(who Identity, action Action, name string) bool {
 		}
 	}
 	return false
+}
+
+// grants lists what the rules give to one name, for comparing.
+func (a *acl) grants(who string, actions ...Action) (grants []string) {
+	for _, action := range actions {
+		for _, r := range a.rules[action] {
+			if r.who.matches(who) {
+				for _, name := range r.names {
+					grants = append(grants, string(action)+" "+strings.Join(name, "*"))
+				}
+			}
+		}
+	}
+	slices.Sort(grants)
+	return slices.Compact(grants)
+}
+
+// withdraws reports whether who has lost a rule since the earlier ACL.
+func (a *acl) withdraws(earlier *acl, who string) bool {
+	kept := a.grants(who, actions...)
+	return slices.ContainsFunc(earlier.grants(who, actions...), func(grant string) bool {
+		_, found := slices.BinarySearch(kept, grant)
+		return !found
+	})
 }
 
 // covers is matches, except that a service type stands for its subtypes and methods too.

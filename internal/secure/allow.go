@@ -2,8 +2,11 @@ package secure
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
@@ -44,6 +47,17 @@ func (c *Caller) Limited() bool { return c != nil && !c.Server && c.credentials.
 // May is the quiet form of [Allow], for filtering results.
 func (c *Caller) May(action Action, name string) bool {
 	return !c.Limited() || c.credentials.current.Load().acl.allows(c.Identity, action, name)
+}
+
+// Rules sums up what the caller may do by one action, for a stream that must start
+// afresh when that changes. The channel closes when it may have. With no ACL both are zero.
+func (c *Caller) Rules(action Action) (sum uint64, changed <-chan struct{}) {
+	if !c.Limited() {
+		return 0, nil
+	}
+	rules := c.credentials.current.Load().acl
+	hash := sha256.Sum256([]byte(strings.Join(rules.grants(c.Name, action), "\n")))
+	return binary.BigEndian.Uint64(hash[:]), rules.replaced
 }
 
 // Allow checks the ACL, inside a remote method. A denial is logged, and matches

@@ -9,15 +9,21 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"regexp"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/djinn/djinn/internal/fault"
 )
 
-// identityName admits the names that an ACL can spell.
-var identityName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@-]{0,63}$`)
+// isName admits the names that an ACL can spell, and a certificate can hold.
+func isName(name string) bool {
+	return name != "" && utf8.RuneCountInString(name) <= 64 && !strings.ContainsFunc(name, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._@-", r)
+	})
+}
 
 // An Authority is a site CA.
 type Authority struct {
@@ -63,8 +69,8 @@ func (a *Authority) PEM() []byte {
 
 // Issue returns a key file for who: a new private key, its certificate, and the CA's.
 func (a *Authority) Issue(who Identity, now time.Time, lasts time.Duration) ([]byte, error) {
-	if !identityName.MatchString(who.Name) {
-		return nil, fault.Invalidf("name %q must be 1 to 64 letters, digits and . _ @ -, and start with a letter or digit", who.Name)
+	if !isName(who.Name) {
+		return nil, fault.Invalidf("name %q must be 1 to 64 letters, digits and . _ @ -", who.Name)
 	}
 	if now.Before(a.certificate.NotBefore) || now.After(a.certificate.NotAfter) {
 		return nil, fault.Invalidf("the CA is valid from %s to %s, and this clock says %s",

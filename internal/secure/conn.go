@@ -26,7 +26,7 @@ const handshakeRecord = 0x16
 var ErrNoKey = fault.Errorf(fault.ErrDenied, "denied: this group needs a key, and none was given (--key-file or DJINN_KEY_FILE)")
 
 // A Conn is a connection to a peer that has proved its membership. Once a
-// reload has withdrawn what the peer proved, nothing more is read from it.
+// reload has withdrawn what the peer proved or was allowed, nothing more is read from it.
 type Conn struct {
 	*tls.Conn
 	credentials *Credentials
@@ -123,6 +123,10 @@ func (c *Conn) verify(m *material) (Identity, error) {
 	case m.accepted(c.proved) == nil:
 		err = fmt.Errorf("wrong key: the peer uses key %s, which this side's key file (key %s) does not list",
 			fingerprint(c.proved), fingerprint(m.keys[0].public))
+	}
+	// Streams that were allowed when they began must ask again.
+	if old := c.checked.Load(); err == nil && old != nil && m.acl != nil && !c.dialled && !peer.Server && m.acl.withdraws(old.acl, peer.Name) {
+		err = fmt.Errorf("the ACL's rules for %q have changed", peer.Name)
 	}
 	if err != nil {
 		return Identity{}, fault.Errorf(fault.ErrDenied, "denied: %w", err)

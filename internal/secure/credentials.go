@@ -99,7 +99,9 @@ func (c *Credentials) reload() error {
 	if old := c.current.Load(); old != nil && old.isSite() != m.isSite() {
 		return fault.Invalidf("key file %s: a change between shared keys and a site CA needs a restart", c.files.Key)
 	}
-	c.current.Store(m)
+	if old := c.current.Swap(m); old != nil && old.acl != nil {
+		close(old.acl.replaced)
+	}
 	return nil
 }
 
