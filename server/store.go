@@ -1,10 +1,57 @@
 package server
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"path/filepath"
 
-// StoreConfig sets up the store service.
-type StoreConfig struct{}
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/store"
+	"github.com/djinn/djinn/internal/storehost"
+)
+
+// StoreConfig says what a server does for the store, which keeps spaces, locks,
+// transactions and mailboxes. By default the server creates one if its group
+// has none of that name, and is otherwise a spare that can be added to it.
+type StoreConfig struct {
+	// Name is the store's. The default is the name of the one in the state
+	// directory, or else "default". With Join it may be the store's ID.
+	Name string
+	// Join makes the server another member of an existing store. It never creates one.
+	Join bool
+	// Off leaves the store to other servers.
+	Off bool
+
+	// MaxBytes caps what the store holds, MaxWaiters its blocked calls, and
+	// MaxLeases what it has granted. Zero gives the default. The leader's apply.
+	MaxBytes, MaxWaiters, MaxLeases int
+}
 
 type storeState struct{}
 
-func (s *Server) startStore(context.Context) error { return nil }
+func (s *Server) startStore(ctx context.Context) error {
+	c := s.config.Store
+	switch {
+	case c.Off && c.Join:
+		return fault.Invalidf("a server cannot both join a store and keep none")
+	case c.Off:
+		return nil
+	}
+	config := storehost.Config{
+		Name: c.Name, Join: c.Join, ServerID: s.ID(), Place: fmt.Sprint(s.config.State, s.config.Groups),
+		Client: s.node.Client, Remote: s.remote, Offer: s.host, Logger: s.logger,
+		Store: store.Config{
+			Lookup: s.node.Client, Logger: s.logger,
+			Limits: store.Limits{Bytes: c.MaxBytes, Waiters: c.MaxWaiters, Leases: c.MaxLeases},
+		},
+	}
+	if s.dataDir != "" {
+		config.Dir = filepath.Join(s.dataDir, "store")
+	}
+	host, err := storehost.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	s.onClose(host.Close)
+	return nil
+}

@@ -56,9 +56,16 @@ func (m Member) Attribute() tuple.Tuple {
 	})
 }
 
+// Replace puts m in place of the Member among an item's attributes.
+func (m Member) Replace(attributes []tuple.Tuple) []tuple.Tuple {
+	return append(slices.DeleteFunc(attributes, isMember), m.Attribute())
+}
+
+func isMember(t tuple.Tuple) bool { return t.Type() == attributeType }
+
 // Parse finds the Member among an item's attributes.
 func Parse(attributes []tuple.Tuple) (Member, bool) {
-	i := slices.IndexFunc(attributes, func(t tuple.Tuple) bool { return t.Type() == attributeType })
+	i := slices.IndexFunc(attributes, isMember)
 	if i < 0 {
 		return Member{}, false
 	}
