@@ -1,0 +1,44 @@
+package channel
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/djinn/djinn/internal/fault"
+)
+
+func TestIntakeForgetsOnlyTheQuietestSender(t *testing.T) {
+	taken := make(chan []byte, 1)
+	in := newIntake(taken, nil)
+	isNew := func(sender int) bool {
+		t.Helper()
+		if reply, err := in.put(t.Context(), putRequest{Sender: strconv.Itoa(sender), Messages: [][]byte{nil}}); err != nil || reply.Next != 1 {
+			t.Fatalf("sender %d: %+v, %v", sender, reply, err)
+		}
+		select {
+		case <-taken:
+			return true
+		default:
+			return false
+		}
+	}
+	for sender := range maxSenders {
+		isNew(sender)
+	}
+	if isNew(0) || !isNew(maxSenders) || isNew(0) || isNew(2) || !isNew(1) || len(in.senders) != maxSenders {
+		t.Errorf("the wrong senders are among the %d remembered", len(in.senders))
+	}
+}
+
+func TestIntakeRefusesWhatIsTooLarge(t *testing.T) {
+	for _, request := range []putRequest{
+		{Sender: strings.Repeat("s", maxSenderIDSize+1)},
+		{Messages: [][]byte{nil, make([]byte, MaxMessageSize+1)}},
+	} {
+		if _, err := newIntake(nil, nil).put(t.Context(), request); !errors.Is(err, fault.ErrLimit) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
