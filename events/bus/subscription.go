@@ -1,0 +1,161 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/djinn/djinn/internal/busclient"
+	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/subject"
+	"github.com/djinn/djinn/remote"
+)
+
+// A SubscribeOption changes a subscription.
+type SubscribeOption func(*subscribeConfig)
+
+type subscribeConfig struct{ group string }
+
+// Share makes the subscription a member of a work-sharing group. Of the members
+// whose patterns match a message, only one gets it.
+func Share(group string) SubscribeOption { return func(c *subscribeConfig) { c.group = group } }
+
+// A feed is a subscription at the daemon, with the goroutine that reads it.
+type feed struct {
+	*busclient.Feed
+	link *busclient.Link
+	ctx  context.Context // its cause says why the feed ended
+	stop context.CancelCauseFunc
+	done chan struct{}
+}
+
+func (c *Client) startFeed(pattern, group string, handle func(*feed, buswire.Delivery)) *feed {
+	request := buswire.Subscribe{Key: c.key, Wants: []buswire.Want{{Pattern: pattern}}, Group: group}
+	f := &feed{Feed: busclient.NewFeed(c.link, request), link: c.link, done: make(chan struct{})}
+	f.ctx, f.stop = context.WithCancelCause(context.WithoutCancel(c.ctx))
+	started := c.spawn(func() {
+		defer close(f.done)
+		defer context.AfterFunc(c.ctx, func() { f.stop(remote.ErrClosed) })()
+		f.stop(f.Run(f.ctx, func(delivery buswire.Delivery) { handle(f, delivery) }))
+	})
+	if !started {
+		f.stop(remote.ErrClosed)
+		close(f.done)
+	}
+	return f
+}
+
+// openFeed starts a feed and waits for its confirmation.
+func (c *Client) openFeed(ctx context.Context, pattern string, options []SubscribeOption, handle func(*feed, buswire.Delivery)) (*feed, error) {
+	if err := subject.CheckPattern(pattern); err != nil {
+		return nil, err
+	}
+	var config subscribeConfig
+	for _, option := range options {
+		option(&config)
+	}
+	f := c.startFeed(pattern, config.group, handle)
+	if err := f.confirmation(ctx); err != nil {
+		f.close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *feed) confirmation(ctx context.Context) error {
+	select {
+	case <-f.Confirmed():
+		return nil
+	default:
+	}
+	select {
+	case <-f.Confirmed():
+		return nil
+	case <-f.ctx.Done():
+		return context.Cause(f.ctx)
+	case <-ctx.Done():
+		return f.link.Explain(ctx.Err())
+	}
+}
+
+func (f *feed) close() {
+	f.stop(remote.ErrClosed)
+	<-f.done
+}
+
+// A Subscription yields the messages that match a pattern. While its holder is
+// slow or out of reach, the daemon keeps them. It is safe for concurrent use.
+type Subscription struct {
+	feed       *feed
+	deliveries chan buswire.Delivery
+	turn       chan struct{} // held by the caller that is using reader
+	reader     reader
+}
+
+// Subscribe returns once every daemon in reach knows of the subscription, so it
+// gets whatever is published from then on. The context bounds only that wait.
+func (c *Client) Subscribe(ctx context.Context, pattern string, options ...SubscribeOption) (*Subscription, error) {
+	s := &Subscription{deliveries: make(chan buswire.Delivery, 1), turn: make(chan struct{}, 1)}
+	var err error
+	s.feed, err = c.openFeed(ctx, pattern, options, func(f *feed, delivery buswire.Delivery) {
+		select {
+		case s.deliveries <- delivery:
+		case <-f.ctx.Done():
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Next waits for the next message. After a [*LossError] the subscription goes
+// on. Any other error is the context's, or says why the subscription has ended.
+func (s *Subscription) Next(ctx context.Context) (Message, error) {
+	select {
+	case s.turn <- struct{}{}:
+	default:
+		select {
+		case s.turn <- struct{}{}:
+		case <-ctx.Done():
+			return Message{}, ctx.Err()
+		}
+	}
+	defer func() { <-s.turn }()
+	for {
+		if s.feed.ctx.Err() != nil {
+			return Message{}, context.Cause(s.feed.ctx)
+		}
+		if err := ctx.Err(); err != nil {
+			return Message{}, err
+		}
+		if message, ok, err := s.reader.next(); ok {
+			return message, err
+		}
+		select {
+		case delivery := <-s.deliveries:
+			s.reader.load(delivery)
+		case <-s.feed.ctx.Done():
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Messages yields what Next returns, until an error that is no [*LossError] has
+// been yielded. A later loop carries on where this one stopped.
+func (s *Subscription) Messages(ctx context.Context) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		for {
+			message, err := s.Next(ctx)
+			if !yield(message, err) || err != nil && !errors.Is(err, ErrMissed) {
+				return
+			}
+		}
+	}
+}
+
+// Close ends the subscription. Messages that were not yet received are dropped.
+func (s *Subscription) Close() error {
+	s.feed.close()
+	return nil
+}
