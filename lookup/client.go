@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net"
+	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -55,10 +54,13 @@ type Client struct {
 	mu            sync.Mutex
 	closed        bool
 	links         *network.Links // nil until needed
+	addrs         []netip.Addr   // what items with ports carry
 	server        *remote.Server // nil until a handler is registered
 	port          int
 	registrations map[uuid.UUID]*Registration
 	warned        bool
+
+	readdressing sync.Mutex // taken before any other
 
 	sharing sync.Mutex // taken before mu
 	shared  map[string]*sharedCache
@@ -75,7 +77,6 @@ func NewClient(ctx context.Context, finder *discovery.Finder, config Config) (*C
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	c := &Client{
 		finder: finder, config: config, started: time.Now(), pool: remote.NewPool(ctx), ephemeral: identity.Ephemeral(),
-		joiner:        join.New(ctx, finder, uuid.Nil, config.Logger),
 		registrations: map[uuid.UUID]*Registration{}, shared: map[string]*sharedCache{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -85,6 +86,8 @@ func NewClient(ctx context.Context, finder *discovery.Finder, config Config) (*C
 		}
 		return identity.Open(config.State)
 	})
+	// A link that has just come up can carry a connection before Links reports it.
+	c.joiner = join.New(ctx, finder, join.Options{OnConnect: c.readdress, Logger: config.Logger})
 	return c, nil
 }
 
@@ -155,92 +158,4 @@ func (c *Client) registrars(ctx context.Context, deadline time.Time) ([]discover
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	return c.finder.Await(ctx)
-}
-
-// currentLinks starts to follow the host's interfaces, once.
-func (c *Client) currentLinks() (*network.Links, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return nil, remote.ErrClosed
-	}
-	if c.links == nil {
-		links, err := network.Watch(c.ctx, c.config.Interfaces)
-		if err != nil {
-			return nil, err
-		}
-		c.links = links
-		_, changed := links.Current()
-		c.running.Go(func() { c.followLinks(links, changed) })
-	}
-	return c.links, nil
-}
-
-func (c *Client) followLinks(links *network.Links, changed <-chan struct{}) {
-	for {
-		select {
-		case <-changed:
-		case <-c.ctx.Done():
-			return
-		}
-		_, changed = links.Current()
-		var moved []*Registration
-		c.mu.Lock()
-		for _, r := range c.registrations {
-			if len(r.ports) > 0 {
-				moved = append(moved, r)
-			}
-		}
-		c.mu.Unlock()
-		for _, r := range moved {
-			if err := r.change(func(*Item) error { return nil }); err != nil && r.Err() == nil {
-				c.config.Logger.Warn("cannot give an item its new addresses", "id", r.id, "err", err)
-			}
-		}
-	}
-}
-
-// listen returns the server for handlers and its port, starting it if need be.
-func (c *Client) listen() (*remote.Server, int, error) {
-	links, err := c.currentLinks()
-	if err != nil {
-		return nil, 0, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return nil, 0, remote.ErrClosed
-	}
-	if c.server == nil {
-		listener, err := network.Listen(c.ctx, links, 0)
-		if err != nil {
-			return nil, 0, err
-		}
-		c.server = remote.NewServer(c.ctx, remote.ServerConfig{Logger: c.config.Logger})
-		c.port = listener.Addr().(*net.TCPAddr).Port
-		c.server.Serve(listener)
-	}
-	return c.server, c.port, nil
-}
-
-// rank puts the endpoints that this host reaches best first, and keeps the order of protocols.
-func (c *Client) rank(endpoints []Endpoint) []Endpoint {
-	if len(endpoints) == 0 || len(endpoints) == 1 && !strings.HasPrefix(endpoints[0].Addr, "[") {
-		return endpoints
-	}
-	links, err := c.currentLinks()
-	if err != nil {
-		return endpoints // the holder's own order is the next best
-	}
-	local, _ := links.Current()
-	ranked := make([]Endpoint, 0, len(endpoints))
-	for i, e := range endpoints {
-		if slices.ContainsFunc(endpoints[:i], func(earlier Endpoint) bool { return earlier.Protocol == e.Protocol }) {
-			continue
-		}
-		for _, addr := range network.Rank(Item{Endpoints: endpoints}.Addrs(e.Protocol), local) {
-			ranked = append(ranked, Endpoint{Protocol: e.Protocol, Addr: addr})
-		}
-	}
-	return ranked
 }

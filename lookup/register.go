@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -240,24 +239,4 @@ func (c *Client) nameAfterHost(item *Item) {
 	if item.Name == "" {
 		item.Name = network.From(c.ctx).Hostname()
 	}
-}
-
-// withPorts returns item with an endpoint for each port at each of the host's addresses.
-func (c *Client) withPorts(item Item, ports []port) (catalog.Item, error) {
-	if len(ports) == 0 {
-		return catalog.Item(item), nil
-	}
-	links, err := c.currentLinks()
-	if err != nil {
-		return catalog.Item{}, err
-	}
-	ifaces, _ := links.Current()
-	addrs := network.Addrs(ifaces)
-	item.Endpoints = slices.Clip(item.Endpoints)
-	for _, p := range ports {
-		for _, addr := range addrs {
-			item.Endpoints = append(item.Endpoints, Endpoint{Protocol: p.protocol, Addr: netip.AddrPortFrom(addr, uint16(p.number)).String()})
-		}
-	}
-	return catalog.Item(item), nil
 }

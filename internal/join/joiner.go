@@ -19,9 +19,8 @@ import (
 // A Joiner holds entries at the registrars that a Finder finds. It is safe for concurrent use.
 type Joiner struct {
 	finder  *discovery.Finder
-	skip    uuid.UUID
+	options Options
 	host    string
-	logger  *slog.Logger
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -33,10 +32,18 @@ type Joiner struct {
 	stale    <-chan struct{} // closed once sessions may differ from the Finder's registrars
 }
 
-// New returns a Joiner with no entries. It leaves out the registrar called skip.
-// It takes only values from ctx.
-func New(ctx context.Context, finder *discovery.Finder, skip uuid.UUID, logger *slog.Logger) *Joiner {
-	j := &Joiner{finder: finder, skip: skip, host: network.From(ctx).Hostname(), logger: logger, entries: map[*Entry]struct{}{}}
+// Options sets up a Joiner.
+type Options struct {
+	// Skip is a registrar to leave out.
+	Skip uuid.UUID
+	// OnConnect, if set, runs before anything is sent on a new connection.
+	OnConnect func()
+	Logger    *slog.Logger
+}
+
+// New returns a Joiner with no entries. It takes only values from ctx.
+func New(ctx context.Context, finder *discovery.Finder, options Options) *Joiner {
+	j := &Joiner{finder: finder, options: options, host: network.From(ctx).Hostname(), entries: map[*Entry]struct{}{}}
 	j.ctx, j.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	j.running.Go(func() {
 		for j.ctx.Err() == nil {
@@ -62,7 +69,7 @@ func (j *Joiner) followFinder() {
 	j.stale = stale
 	for _, registrar := range registrars {
 		known := slices.ContainsFunc(j.sessions, func(s *session) bool { return s.registrar.Conn == registrar.Conn })
-		if known || registrar.ID == j.skip || registrar.Conn.Err() != nil {
+		if known || registrar.ID == j.options.Skip || registrar.Conn.Err() != nil {
 			continue
 		}
 		s := newSession(j, registrar)

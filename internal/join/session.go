@@ -81,6 +81,9 @@ func (s *session) run() {
 	defer s.joiner.sessionEnded(s)
 	defer s.renewer.Close()
 	ctx, conn := s.joiner.ctx, s.registrar.Conn
+	if onConnect := s.joiner.options.OnConnect; onConnect != nil {
+		onConnect()
+	}
 	var retry <-chan time.Time
 	for ctx.Err() == nil && conn.Err() == nil {
 		b := s.nextBatch()
@@ -175,7 +178,7 @@ func (s *session) register(b batch) (anyRefused bool) {
 			anyRefused = true
 			s.refused[e] = struct{}{}
 			if current.refusal == nil && !errors.Is(refusal, catalog.ErrSuperseded) {
-				s.joiner.logger.Debug("a registrar refused an item", "registrar", s.registrar.Addr, "id", e.record.ID, "err", refusal)
+				s.joiner.options.Logger.Debug("a registrar refused an item", "registrar", s.registrar.Addr, "id", e.record.ID, "err", refusal)
 			}
 		}
 		current.answered, current.refusal = b.stamps[i], refusal

@@ -45,7 +45,7 @@ func (r *Registrar) Share(finder *discovery.Finder) {
 	if r.ctx.Err() != nil || r.joiner != nil {
 		return
 	}
-	r.joiner = join.New(r.ctx, finder, r.config.ID, r.config.Logger)
+	r.joiner = join.New(r.ctx, finder, join.Options{Skip: r.config.ID, Logger: r.config.Logger})
 	for e := range r.items.Select(&catalog.Query{}) {
 		r.reshare(change{after: e})
 	}

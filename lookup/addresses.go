@@ -1,0 +1,142 @@
+package lookup
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/remote"
+)
+
+// currentLinks starts to follow the host's interfaces, once.
+func (c *Client) currentLinks() (*network.Links, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, remote.ErrClosed
+	}
+	if c.links == nil {
+		links, err := network.Watch(c.ctx, c.config.Interfaces)
+		if err != nil {
+			return nil, err
+		}
+		ifaces, changed := links.Current()
+		c.links, c.addrs = links, network.Addrs(ifaces)
+		c.running.Go(func() { c.followLinks(links, changed) })
+	}
+	return c.links, nil
+}
+
+func (c *Client) followLinks(links *network.Links, changed <-chan struct{}) {
+	for {
+		select {
+		case <-changed:
+			_, changed = links.Current()
+			c.readdress()
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+// readdress gives the items that have ports the host's addresses of this moment.
+func (c *Client) readdress() {
+	c.readdressing.Lock()
+	defer c.readdressing.Unlock()
+	c.mu.Lock()
+	following := c.links != nil
+	c.mu.Unlock()
+	if !following {
+		return
+	}
+	ifaces, err := network.From(c.ctx).Interfaces()
+	if err != nil {
+		c.config.Logger.Warn("cannot list the interfaces", "err", err)
+		return
+	}
+	addrs := network.Addrs(network.Select(ifaces, c.config.Interfaces))
+
+	var moved []*Registration
+	c.mu.Lock()
+	if !slices.Equal(addrs, c.addrs) {
+		c.addrs = addrs
+		for _, r := range c.registrations {
+			moved = append(moved, r)
+		}
+	}
+	c.mu.Unlock()
+	for _, r := range moved {
+		if err := r.change(func(*Item) error { return nil }); err != nil && r.Err() == nil {
+			c.config.Logger.Warn("cannot give an item its new addresses", "id", r.id, "err", err)
+		}
+	}
+}
+
+// withPorts returns item with an endpoint for each port at each of the host's addresses.
+func (c *Client) withPorts(item Item, ports []port) (catalog.Item, error) {
+	if len(ports) == 0 {
+		return catalog.Item(item), nil
+	}
+	if _, err := c.currentLinks(); err != nil {
+		return catalog.Item{}, err
+	}
+	c.mu.Lock()
+	addrs := c.addrs
+	c.mu.Unlock()
+	item.Endpoints = slices.Clip(item.Endpoints)
+	for _, p := range ports {
+		for _, addr := range addrs {
+			item.Endpoints = append(item.Endpoints, Endpoint{Protocol: p.protocol, Addr: netip.AddrPortFrom(addr, uint16(p.number)).String()})
+		}
+	}
+	return catalog.Item(item), nil
+}
+
+// listen returns the server for handlers and its port, starting it if need be.
+func (c *Client) listen() (*remote.Server, int, error) {
+	links, err := c.currentLinks()
+	if err != nil {
+		return nil, 0, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, 0, remote.ErrClosed
+	}
+	if c.server == nil {
+		listener, err := network.Listen(c.ctx, links, 0)
+		if err != nil {
+			return nil, 0, err
+		}
+		c.server = remote.NewServer(c.ctx, remote.ServerConfig{Logger: c.config.Logger})
+		c.port = listener.Addr().(*net.TCPAddr).Port
+		c.server.Serve(listener)
+	}
+	return c.server, c.port, nil
+}
+
+// rank puts the endpoints that this host reaches best first, and keeps the order of protocols.
+func (c *Client) rank(endpoints []Endpoint) []Endpoint {
+	// A lone IPv6 address may still need this host's zone.
+	if len(endpoints) == 0 || len(endpoints) == 1 && !strings.HasPrefix(endpoints[0].Addr, "[") {
+		return endpoints
+	}
+	links, err := c.currentLinks()
+	if err != nil {
+		return endpoints // the holder's own order is the next best
+	}
+	local, _ := links.Current()
+	ranked := make([]Endpoint, 0, len(endpoints))
+	for i, e := range endpoints {
+		if slices.ContainsFunc(endpoints[:i], func(earlier Endpoint) bool { return earlier.Protocol == e.Protocol }) {
+			continue
+		}
+		for _, addr := range network.Rank(Item{Endpoints: endpoints}.Addrs(e.Protocol), local) {
+			ranked = append(ranked, Endpoint{Protocol: e.Protocol, Addr: addr})
+		}
+	}
+	return ranked
+}
