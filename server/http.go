@@ -79,7 +79,7 @@ func (s *Server) listenHTTP(ctx context.Context) (net.Listener, error) {
 	stack := network.From(ctx)
 	listener, err := stack.Listen(ctx, cmp.Or(s.config.HTTP.Listen, defaultHTTPAddr))
 	if s.config.HTTP.Listen == "" && network.IsAddrInUse(err) {
-		s.logger.Warn("the default HTTP port is busy, so a free one is used", "busy", defaultHTTPAddr)
+		s.logger.Info("the default HTTP port is busy, so a free one is used", "busy", defaultHTTPAddr)
 		return stack.Listen(ctx, "127.0.0.1:0")
 	}
 	return listener, err

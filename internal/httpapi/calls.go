@@ -3,52 +3,48 @@ package httpapi
 import (
 	"context"
 	"iter"
-	"net/http"
 	"strings"
+
+	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
 )
 
-func (g *Gateway) listMethods(x *exchange) error {
-	target, err := g.serviceByID(x)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := x.within(0)
-	defer cancel()
-	methods, err := remote.ListMethods(ctx, target)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, array(methods))
+// A byID is the target for one item. Unlike [lookup.Service], it does not wait for one that is absent.
+type byID struct {
+	g  *Gateway
+	id uuid.UUID
 }
 
-func (g *Gateway) serviceByID(x *exchange) (remote.Target, error) {
-	item, err := g.itemByID(x)
+func (t byID) Try(ctx context.Context, attempt func(remote.Route) error) error {
+	item, err := t.g.item(ctx, t.id)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ctx, cancel := x.within(0)
-	defer cancel()
-	return g.node.Route(ctx, item)
+	route, err := t.g.node.Route(ctx, item)
+	if err != nil {
+		return err
+	}
+	return attempt(route)
+}
+
+func (g *Gateway) listMethods(x *exchange) error {
+	target := byID{g, x.serviceID(x.r.PathValue("id"))}
+	return answer(x, 0, func(ctx context.Context) ([]remote.MethodInfo, error) {
+		methods, err := remote.ListMethods(ctx, target)
+		return array(methods), err
+	})
 }
 
 func (g *Gateway) callByID(x *exchange) error {
-	target, err := g.serviceByID(x)
-	if err != nil {
-		return err
-	}
-	return g.call(x, target)
+	return g.call(x, byID{g, x.serviceID(x.r.PathValue("id"))})
 }
 
 func (g *Gateway) callByTemplate(x *exchange) error {
 	template, anyMatch := x.serviceTemplate(), x.flag("any")
 	x.required("type")
-	if x.err != nil {
-		return x.err
-	}
 	service := g.node.Service(template)
 	if anyMatch {
 		service = service.Any()
@@ -65,19 +61,13 @@ func (g *Gateway) call(x *exchange, target remote.Target) error {
 	if streams && timeout > 0 {
 		x.fail(fault.Invalidf("a stream takes no timeout: it lasts until the caller hangs up"))
 	}
-	if x.err != nil {
-		return x.err
-	}
 	if streams {
 		return g.serveResults(x, results(target, method, arg))
 	}
-	ctx, cancel := x.within(timeout)
-	defer cancel()
-	result, err := remote.Call[tuple.Value](ctx, target, method, arg, remote.Strict)
-	if err != nil {
-		return serviceFailure(err)
-	}
-	return x.reply(http.StatusOK, result)
+	return answer(x, timeout, func(ctx context.Context) (tuple.Value, error) {
+		result, err := remote.Call[tuple.Value](ctx, target, method, arg, remote.Strict)
+		return result, serviceFailure(err)
+	})
 }
 
 // results is the source of a streaming method's elements, which "end" follows if all went well.

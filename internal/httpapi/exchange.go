@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,9 +43,9 @@ type exchange struct {
 	err   error
 }
 
-// newExchange reads the request. A parameter that the route lacks is an error: a
-// misspelt condition would otherwise widen a take.
-func newExchange(w http.ResponseWriter, r *http.Request, params []string) (*exchange, error) {
+// newExchange reads the request. A parameter or a body that the route lacks is an
+// error: a misspelt or misplaced condition would otherwise widen a take.
+func newExchange(w http.ResponseWriter, r *http.Request, params []string, takesBody bool) (*exchange, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return nil, fault.Invalidf("query: %w; with curl, use --url-query", err)
@@ -61,6 +62,9 @@ func newExchange(w http.ResponseWriter, r *http.Request, params []string) (*exch
 		}
 	}
 	body, err := readBody(w, r)
+	if len(body) > 0 && !takesBody && string(body) != "{}" {
+		err = fault.Invalidf("this route takes no body: its parameters go in the URL")
+	}
 	return &exchange{w: w, r: r, query: query, body: body, local: isLocal(r)}, err
 }
 
@@ -158,13 +162,13 @@ func (x *exchange) span(name string) time.Duration {
 	return d
 }
 
-func (x *exchange) count(name string, otherwise, most int) int {
+func (x *exchange) count(name string, otherwise, least, most int) int {
 	if !x.query.Has(name) {
 		return otherwise
 	}
 	n, err := strconv.Atoi(x.query.Get(name))
-	if err != nil || n < 1 {
-		x.fail(fault.Invalidf("%s=%q is not a whole number above zero", name, x.query.Get(name)))
+	if err != nil || n < least {
+		x.fail(fault.Invalidf("%s=%q is not a whole number of at least %d", name, x.query.Get(name), least))
 	} else if n > most {
 		x.fail(fault.Limit("HTTP "+name, n, most))
 	}
@@ -198,25 +202,45 @@ func (x *exchange) allow(d time.Duration) {
 	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(d + ioTimeout))
 }
 
-// reply answers with v as JSON.
-func (x *exchange) reply(status int, v any) error {
-	body, err := marshal(v)
+// answer does a request's work within a time, as for [exchange.within], and replies
+// with the result. It does neither if the request was at fault.
+func answer[T any](x *exchange, d time.Duration, work func(context.Context) (T, error)) error {
+	if x.err != nil {
+		return x.err
+	}
+	ctx, cancel := x.within(d)
+	defer cancel()
+	result, err := work(ctx)
 	if err != nil {
 		return err
 	}
-	x.w.Header().Set("Content-Type", "application/json")
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	x.w.WriteHeader(status)
-	_, _ = x.w.Write(body) // The caller has gone if this fails.
-	return nil
+	return x.reply(result)
 }
 
-// done answers with no body, unless err is an error.
-func (x *exchange) done(err error) error {
+// perform is [answer] for work that has no result.
+func (x *exchange) perform(work func(context.Context) error) error {
+	if x.err != nil {
+		return x.err
+	}
+	ctx, cancel := x.within(0)
+	defer cancel()
+	err := work(ctx)
 	if err == nil {
 		x.w.WriteHeader(http.StatusNoContent)
 	}
 	return err
+}
+
+// reply answers with v as JSON, unless the request was at fault.
+func (x *exchange) reply(v any) error {
+	body, err := marshal(v)
+	if err = cmp.Or(x.err, err); err != nil {
+		return err
+	}
+	x.w.Header().Set("Content-Type", "application/json")
+	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	_, _ = x.w.Write(body) // The caller has gone if this fails.
+	return nil
 }
 
 // marshal returns v as one line of JSON, with its newline. It is safe to print on a terminal.
@@ -235,6 +259,3 @@ func array[T any](elements []T) []T {
 	}
 	return elements
 }
-
-// seconds is how answers give durations.
-func seconds(d time.Duration) float64 { return d.Truncate(time.Millisecond).Seconds() }

@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"slices"
 
@@ -15,6 +13,7 @@ var (
 	errNoRoute  = fault.New("no-route", "no such route")
 	errMethod   = fault.New("method", "method not allowed")
 	errTooLarge = fault.New("too-large", "request too large")
+	errChanged  = fault.New("changed", "the register has changed")
 	errService  = fault.New("service-failed", "the service's method failed")
 )
 
@@ -27,13 +26,14 @@ var statusByCode = []struct {
 	{http.StatusForbidden, []string{"denied"}},
 	{http.StatusMethodNotAllowed, []string{"method"}},
 	{http.StatusRequestEntityTooLarge, []string{"too-large"}},
-	{http.StatusBadGateway, []string{"outcome-unknown"}},
-	{http.StatusNotFound, []string{"no-route", "no-match", "no-method"}},
+	{http.StatusBadGateway, []string{"outcome-unknown", "bus-in-doubt"}},
+	{http.StatusServiceUnavailable, []string{"no-registrar", "no-store", "two-stores"}},
+	{http.StatusNotFound, []string{"no-route", "no-match", "no-method", "bus-no-listeners"}},
 	{http.StatusGone, []string{"unknown-lease", "lease-expired", "lease-cancelled"}},
-	{http.StatusConflict, []string{"ambiguous", "superseded"}},
+	{http.StatusConflict, []string{"ambiguous", "superseded", "changed", "store.locked", "txn.cannot-commit", "txn.not-active"}},
 	{http.StatusUnprocessableEntity, []string{"limit"}},
 	{http.StatusBadRequest, []string{"invalid"}},
-	{http.StatusServiceUnavailable, []string{"no-registrar", "unreachable", "closed", "canceled"}},
+	{http.StatusServiceUnavailable, []string{"unreachable", "closed", "canceled"}},
 	{http.StatusGatewayTimeout, []string{"deadline"}},
 	{http.StatusBadGateway, []string{"service-failed"}},
 }
@@ -67,15 +67,10 @@ func classify(codes []string) (status int, code string) {
 
 // serviceFailure marks an error that a called method made up itself, so that it is not taken for ours.
 func serviceFailure(err error) error {
-	if status, _ := classify(fault.Codes(err)); status != http.StatusInternalServerError {
+	if status, _ := classify(fault.Codes(err)); err == nil || status != http.StatusInternalServerError {
 		return err
 	}
 	return fault.Errorf(errService, "%w", err)
-}
-
-// ranOut reports whether err only says that a wait ended.
-func ranOut(err error) bool {
-	return errors.Is(err, context.DeadlineExceeded) && problemOf(err).Status == http.StatusGatewayTimeout
 }
 
 func writeProblem(w http.ResponseWriter, err error) {

@@ -1,7 +1,7 @@
 package httpapi
 
 import (
-	"net/http"
+	"context"
 	"regexp"
 	"strings"
 
@@ -24,26 +24,20 @@ type targetGroup struct {
 
 func (g *Gateway) prometheusTargets(x *exchange) error {
 	template := x.serviceTemplate()
-	if x.err != nil {
-		return x.err
-	}
 	protocols := scrapeProtocols
 	if x.query.Has("protocol") {
 		protocols = x.query["protocol"]
 	}
-	ctx, cancel := x.within(0)
-	defer cancel()
-	items, err := g.node.Lookup(ctx, template)
-	if err != nil {
-		return err
-	}
-	groups := []targetGroup{}
-	for _, item := range x.presentAll(items) {
-		if group, ok := targetOf(item, protocols); ok {
-			groups = append(groups, group)
+	return answer(x, 0, func(ctx context.Context) ([]targetGroup, error) {
+		items, err := g.node.Lookup(ctx, template)
+		groups := []targetGroup{}
+		for _, item := range items {
+			if group, ok := targetOf(x.present(item), protocols); ok {
+				groups = append(groups, group)
+			}
 		}
-	}
-	return x.reply(http.StatusOK, groups)
+		return groups, err
+	})
 }
 
 // targetOf gives an item one target, however many addresses it has, so that it is scraped once.

@@ -18,7 +18,8 @@ var openAPI []byte
 // A route is one operation of openapi.json.
 type route struct {
 	pattern string
-	// params lists the query parameters. Those that end in "..." may be repeated.
+	// params lists the query parameters, of which those that end in "..." may be
+	// repeated, and then BODY if the request may have one.
 	params string
 	handle func(*Gateway, *exchange) error
 }
@@ -37,9 +38,9 @@ var guardedRoutes = []route{
 	{"GET /v1/registrars", "", (*Gateway).listRegistrars},
 
 	{"GET /v1/services", "type... where... limit wait", (*Gateway).listServices},
-	{"POST /v1/services", "lease", (*Gateway).postService},
+	{"POST /v1/services", "lease BODY", (*Gateway).postService},
 	{"GET /v1/services/{id}", "", (*Gateway).getService},
-	{"PUT /v1/services/{id}", "lease", (*Gateway).putService},
+	{"PUT /v1/services/{id}", "lease BODY", (*Gateway).putService},
 	{"DELETE /v1/services/{id}", "", (*Gateway).deleteService},
 	{"GET /v1/watch", "type... where...", (*Gateway).watchServices},
 	{"GET /v1/browse/types", "type... where... prefix", (*Gateway).browseTypes},
@@ -48,10 +49,31 @@ var guardedRoutes = []route{
 	{"GET /v1/sd/prometheus", "type... where... protocol", (*Gateway).prometheusTargets},
 
 	{"GET /v1/services/{id}/methods", "", (*Gateway).listMethods},
-	{"POST /v1/services/{id}/methods/{method}", "stream timeout", (*Gateway).callByID},
-	{"POST /v1/call/{method}", "type... where... any stream timeout", (*Gateway).callByTemplate},
+	{"POST /v1/services/{id}/methods/{method}", "stream timeout BODY", (*Gateway).callByID},
+	{"POST /v1/call/{method}", "type... where... any stream timeout BODY", (*Gateway).callByTemplate},
 
 	{"GET /v1/leases", "service...", (*Gateway).listLeases},
+	{"PUT /v1/leases/{lease}", "lease", (*Gateway).renewLease},
+	{"DELETE /v1/leases/{lease}", "", (*Gateway).cancelLease},
+
+	{"GET /v1/spaces", "", (*Gateway).listSpaces},
+	{"DELETE /v1/spaces/{space}", "", (*Gateway).deleteSpace},
+	{"GET /v1/spaces/{space}/tuples", "type where... limit", (*Gateway).listTuples},
+	{"POST /v1/spaces/{space}/tuples", "lease BODY", (*Gateway).writeTuples},
+	{"GET /v1/spaces/{space}/count", "type where...", (*Gateway).countTuples},
+	{"GET /v1/spaces/{space}/watch", "type where...", (*Gateway).watchSpace},
+	{"GET /v1/spaces/{space}/read", "type where... wait", (*Gateway).readTuple},
+	{"POST /v1/spaces/{space}/take", "type where... wait", (*Gateway).takeTuple},
+	{"POST /v1/spaces/{space}/claims", "type where... wait lease attempts", (*Gateway).claimTuple},
+	{"POST /v1/spaces/{space}/claims/{lease}/ack", "BODY", (*Gateway).ackClaim},
+	{"POST /v1/spaces/{space}/claims/{lease}/fail", "", (*Gateway).failClaim},
+	{"GET /v1/spaces/{space}/registers/{register}", "", (*Gateway).getRegister},
+	{"PUT /v1/spaces/{space}/registers/{register}", "version BODY", (*Gateway).putRegister},
+	{"DELETE /v1/spaces/{space}/registers/{register}", "", (*Gateway).clearRegister},
+	{"GET /v1/locks/{lock}", "", (*Gateway).lockHolder},
+	{"POST /v1/locks/{lock}", "wait lease as", (*Gateway).acquireLock},
+	{"GET /v1/transactions", "", (*Gateway).listTransactions},
+	{"POST /v1/transactions", "BODY", (*Gateway).transact},
 }
 
 func (g *Gateway) handler() http.Handler {
@@ -78,7 +100,8 @@ func (g *Gateway) handler() http.Handler {
 }
 
 func (g *Gateway) routeHandler(route route, public bool) http.Handler {
-	params := strings.Fields(route.params)
+	names, takesBody := strings.CutSuffix(route.params, "BODY")
+	params := strings.Fields(names)
 	serve := func(w http.ResponseWriter, r *http.Request) error {
 		if public {
 			return route.handle(g, &exchange{w: w, r: r})
@@ -86,7 +109,7 @@ func (g *Gateway) routeHandler(route route, public bool) http.Handler {
 		if err := g.checkToken(r); err != nil {
 			return err
 		}
-		x, err := newExchange(w, r, params)
+		x, err := newExchange(w, r, params, takesBody)
 		if err != nil {
 			return err
 		}

@@ -90,6 +90,9 @@ func TestOpenAPIListsExactlyTheRoutes(t *testing.T) {
 		if strings.Contains(unnamed, "{") {
 			t.Errorf("%s: a part of the path is not described", route.Pattern)
 		}
+		if operation["requestBody"] != nil {
+			query = append(query, "BODY")
+		}
 		if got := strings.Join(query, " "); got != route.Params {
 			t.Errorf("%s takes %q, but openapi.json says %q", route.Pattern, route.Params, got)
 		}
@@ -168,6 +171,12 @@ func conformsJSON(text string, schema node) error {
 func conforms(value any, schema node) error {
 	if schema == nil {
 		return fmt.Errorf("%v is not described", value)
+	}
+	if choices := schema.list("oneOf"); choices != nil {
+		if !slices.ContainsFunc(choices, func(choice any) bool { return conforms(value, resolve(choice)) == nil }) {
+			return fmt.Errorf("%v is none of %v", value, choices)
+		}
+		return nil
 	}
 	if enum := schema.list("enum"); enum != nil && !slices.Contains(enum, value) {
 		return fmt.Errorf("%v is not one of %v", value, enum)

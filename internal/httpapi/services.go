@@ -6,13 +6,11 @@ import (
 	"iter"
 	"math"
 	"net"
-	"net/http"
 	"slices"
 	"strconv"
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/catalog"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
@@ -38,12 +36,10 @@ func (x *exchange) serviceID(text string) uuid.UUID {
 // present keeps loopback addresses from a caller on another machine, where they would lead astray.
 func (x *exchange) present(item lookup.Item) lookup.Item {
 	if !x.local {
-		item.Endpoints = slices.DeleteFunc(slices.Clone(item.Endpoints), isLoopback)
+		item.Endpoints = slices.DeleteFunc(slices.Clone(item.Endpoints), lookup.Endpoint.IsLoopback)
 	}
 	return item
 }
-
-func isLoopback(e lookup.Endpoint) bool { return catalog.Endpoint(e).IsLoopback() }
 
 func (x *exchange) presentAll(items []lookup.Item) []lookup.Item {
 	presented := make([]lookup.Item, len(items))
@@ -54,33 +50,21 @@ func (x *exchange) presentAll(items []lookup.Item) []lookup.Item {
 }
 
 func (g *Gateway) listServices(x *exchange) error {
-	template, limit, wait := x.serviceTemplate(), x.count("limit", math.MaxInt32, math.MaxInt32), x.span("wait")
-	if x.err != nil {
-		return x.err
-	}
-	if wait > 0 {
+	template, limit, wait := x.serviceTemplate(), x.count("limit", math.MaxInt32, 1, math.MaxInt32), x.span("wait")
+	if wait > 0 && x.err == nil {
 		ctx, cancel := x.within(wait)
 		defer cancel()
 		// The lookup below reports whatever ended the wait.
 		_, _ = g.node.Await(ctx, template, 1)
 	}
-	ctx, cancel := x.within(0)
-	defer cancel()
-	items, total, err := g.node.LookupN(ctx, template, limit)
-	if err != nil {
-		return err
-	}
-	x.w.Header().Set("Djinn-Total", strconv.Itoa(total))
-	return x.reply(http.StatusOK, x.presentAll(items))
+	return answer(x, 0, func(ctx context.Context) ([]lookup.Item, error) {
+		items, total, err := g.node.LookupN(ctx, template, limit)
+		x.w.Header().Set("Djinn-Total", strconv.Itoa(total))
+		return x.presentAll(items), err
+	})
 }
 
-func (g *Gateway) itemByID(x *exchange) (lookup.Item, error) {
-	id := x.serviceID(x.r.PathValue("id"))
-	if x.err != nil {
-		return lookup.Item{}, x.err
-	}
-	ctx, cancel := x.within(0)
-	defer cancel()
+func (g *Gateway) item(ctx context.Context, id uuid.UUID) (lookup.Item, error) {
 	items, err := g.node.Lookup(ctx, lookup.ByID(id))
 	if err != nil {
 		return lookup.Item{}, err
@@ -92,11 +76,11 @@ func (g *Gateway) itemByID(x *exchange) (lookup.Item, error) {
 }
 
 func (g *Gateway) getService(x *exchange) error {
-	item, err := g.itemByID(x)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, x.present(item))
+	id := x.serviceID(x.r.PathValue("id"))
+	return answer(x, 0, func(ctx context.Context) (lookup.Item, error) {
+		item, err := g.item(ctx, id)
+		return x.present(item), err
+	})
 }
 
 func (g *Gateway) putService(x *exchange) error {
@@ -127,17 +111,10 @@ func (g *Gateway) postService(x *exchange) error {
 func (g *Gateway) register(x *exchange, item lookup.Item) error {
 	term := x.term(leasing.Forever)
 	ports := x.completeEndpoints(&item)
-	if x.err != nil {
-		return x.err
-	}
-	ctx, cancel := x.within(0)
-	defer cancel()
-	registered, err := g.node.RegisterDetached(ctx, item, term, ports...)
-	if err != nil {
-		return err
-	}
-	x.w.Header().Set("Content-Location", "/v1/services/"+item.ID.String())
-	return x.reply(http.StatusOK, x.present(registered))
+	return answer(x, 0, func(ctx context.Context) (lookup.Item, error) {
+		registered, err := g.node.RegisterDetached(ctx, item, term, ports...)
+		return x.present(registered), err
+	})
 }
 
 // completeEndpoints reads an address such as ":8080" as a port of the caller's machine.
@@ -154,7 +131,7 @@ func (x *exchange) completeEndpoints(item *lookup.Item) (ports []lookup.Register
 			continue
 		case host == "":
 			endpoint.Addr = net.JoinHostPort(addrOf(x.r.RemoteAddr).String(), portText)
-		case isLoopback(endpoint) && !x.local:
+		case endpoint.IsLoopback() && !x.local:
 			x.fail(fault.Invalidf("the endpoint %s would lead to the server's machine, not yours; write :%d for your own address", endpoint.Addr, port))
 		}
 		complete = append(complete, endpoint)
@@ -165,19 +142,11 @@ func (x *exchange) completeEndpoints(item *lookup.Item) (ports []lookup.Register
 
 func (g *Gateway) deleteService(x *exchange) error {
 	id := x.serviceID(x.r.PathValue("id"))
-	if x.err != nil {
-		return x.err
-	}
-	ctx, cancel := x.within(0)
-	defer cancel()
-	return x.done(g.node.Deregister(ctx, id))
+	return x.perform(func(ctx context.Context) error { return g.node.Deregister(ctx, id) })
 }
 
 func (g *Gateway) watchServices(x *exchange) error {
 	template := x.serviceTemplate()
-	if x.err != nil {
-		return x.err
-	}
 	return g.serveEvents(x, func(ctx context.Context) (iter.Seq2[event, error], error) {
 		return eventsOf(g.node.Watch(ctx, template), func(change lookup.Event) event {
 			change.Item = x.present(change.Item)
@@ -203,14 +172,8 @@ func (g *Gateway) browseValues(x *exchange) error {
 
 func browse(x *exchange, tally func(context.Context, lookup.Template) ([]lookup.Tally, error)) error {
 	template := x.serviceTemplate()
-	if x.err != nil {
-		return x.err
-	}
-	ctx, cancel := x.within(0)
-	defer cancel()
-	tallies, err := tally(ctx, template)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, array(tallies))
+	return answer(x, 0, func(ctx context.Context) ([]lookup.Tally, error) {
+		tallies, err := tally(ctx, template)
+		return array(tallies), err
+	})
 }

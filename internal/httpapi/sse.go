@@ -26,9 +26,17 @@ func bare(name string) event {
 	}{name}}
 }
 
+// gapEvent tells a reader that events may be missing here.
+func gapEvent(cause error) event {
+	return event{"gap", map[string]string{"event": "gap", "detail": cause.Error()}}
+}
+
 // serveEvents answers with server-sent events. It carries on after Last-Event-ID if it
 // can. Otherwise it opens the source anew, and tells a returning reader so with "reset".
 func (g *Gateway) serveEvents(x *exchange, open source) error {
+	if x.err != nil {
+		return x.err
+	}
 	if x.r.Method == http.MethodHead {
 		x.w.Header().Set("Content-Type", "text/event-stream")
 		return nil
@@ -91,6 +99,9 @@ func (g *Gateway) resume(cursor, request string, dismiss context.CancelFunc) (s 
 // serveResults sends the elements of a streaming method. They have no IDs and are not kept:
 // the method stops when its caller goes, and only the caller may decide to run it again.
 func (g *Gateway) serveResults(x *exchange, open source) error {
+	if x.err != nil {
+		return x.err
+	}
 	ctx, dismiss := context.WithCancel(x.r.Context())
 	defer dismiss()
 	s, err := g.streams.open("", open, dismiss)

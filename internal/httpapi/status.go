@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"net/http"
-
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -11,11 +9,11 @@ func (g *Gateway) health(x *exchange) error {
 	if registrars, _ := g.node.Finder().Current(); len(registrars) == 0 {
 		return lookup.ErrNoRegistrar
 	}
-	return x.reply(http.StatusOK, map[string]string{"status": "ok"})
+	return x.reply(map[string]string{"status": "ok"})
 }
 
 func (g *Gateway) serverInfo(x *exchange) error {
-	return x.reply(http.StatusOK, g.config.Server)
+	return x.reply(g.config.Server)
 }
 
 func (g *Gateway) listRegistrars(x *exchange) error {
@@ -24,5 +22,5 @@ func (g *Gateway) listRegistrars(x *exchange) error {
 	for i, r := range registrars {
 		infos[i] = ServerInfo{ID: r.ID, Host: r.Host, Groups: r.Groups, Addr: r.Addr}
 	}
-	return x.reply(http.StatusOK, infos)
+	return x.reply(infos)
 }

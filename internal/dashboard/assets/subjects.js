@@ -52,7 +52,7 @@ export function subjectsView(root, viewSignal) {
   }
 
   function onEvent(name, data) {
-    if (name === "gap") add({ notice: `Up to ${counted(data.lost, "message")} lost` });
+    if (name === "gap") add({ notice: data.detail });
     if (name === "reset") add({ notice: "Contact was lost, and messages may be missing" });
     if (name !== "message") return;
     received++;
