@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -72,32 +70,11 @@ func browse(ctx context.Context, node *djinn.Node, among lookup.Template, path s
 		found, err = node.BrowseValues(ctx, among, path)
 		add("value", found)
 	default:
-		found, err = browseFields(ctx, node, among, path)
+		found, err = node.BrowseFields(ctx, among, path)
 		add("field", found)
 	}
 	if err == nil && len(tallies) == 0 {
 		err = nothingToBrowse(ctx, node, among, path)
-	}
-	return tallies, err
-}
-
-func browseFields(ctx context.Context, node *djinn.Node, among lookup.Template, tupleType string) ([]lookup.Tally, error) {
-	items, err := node.Lookup(ctx, among)
-	counts := map[string]int{}
-	for _, item := range items {
-		counted := map[string]bool{}
-		for _, attribute := range item.Attributes {
-			for field := range attribute.Fields() {
-				if attribute.Is(tupleType) && !counted[field] {
-					counted[field] = true
-					counts[field]++
-				}
-			}
-		}
-	}
-	var tallies []lookup.Tally
-	for _, field := range slices.Sorted(maps.Keys(counts)) {
-		tallies = append(tallies, lookup.Tally{Name: field, Items: counts[field]})
 	}
 	return tallies, err
 }

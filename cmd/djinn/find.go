@@ -140,7 +140,7 @@ func (a *app) printAddrs(items []lookup.Item) error {
 	for _, item := range items {
 		addr := bestAddr(item)
 		if addr == "" {
-			note("%s (%s) has no address: it was registered without a port", item.Name, item.ID)
+			note("%s (%s) has no address that this machine can dial", item.Name, item.ID)
 			continue
 		}
 		if err := a.out.record(map[string]string{"id": item.ID.String(), "addr": addr}, addr); err != nil {

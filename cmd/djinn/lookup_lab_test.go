@@ -75,7 +75,7 @@ func TestLabThreeHostsWithNoConfiguration(t *testing.T) {
 	printer.Plug()
 	watch.Stdout.Await(`added +printer .*` + id)
 	proc.Eventually(t, "the printer's LAN address", func() bool {
-		return strings.HasPrefix(desk.Run(binary, "find", "printer", "--addr"), printer.Addr().String()+":")
+		return strings.Contains(desk.Run(binary, "find", "printer"), printer.Addr().String()+":631")
 	})
 }
 

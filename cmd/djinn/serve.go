@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/server"
 )
 
@@ -71,6 +74,7 @@ func (a *app) serve(ctx context.Context) error {
 		return untilStopped(ctx, err)
 	}
 	defer s.Close()
+	a.logger.Info("serving", "addr", s.Addr(), "groups", cmp.Or(strings.Join(config.Groups, ","), discovery.DefaultGroup), "id", s.ID(), "version", version())
 	for _, started := range serveStarted {
 		if err := started(ctx, a, s); err != nil {
 			return untilStopped(ctx, err)

@@ -41,7 +41,7 @@ func (s *serviceSettings) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&s.protocol, "protocol", "tcp", "the `PROTOCOL` spoken there, such as udp or http")
 	flags.Var(&textValue{&s.advertise, checkDialable}, "advertise", "give out `HOST:PORT` in place of this machine's addresses")
 	flags.Var(&textValue{&s.id, checkID}, "id", "use this `UUID` as the ID")
-	flags.Var(newDuration(&s.lease, 0), "lease", "how long the item outlasts a silent holder (default 10s)")
+	flags.Var(newLease(&s.lease, 0), "lease", "how long the item outlasts a silent holder (default 10s)")
 	flags.Var(&textValue{&s.check, checkCheck}, "check", "stay registered only while the port accepts, or a GET succeeds: `tcp|URL`")
 	flags.Var(newDuration(&s.checkEvery, health.DefaultInterval), "check-every", "the pause between checks")
 }
@@ -72,16 +72,11 @@ func checkCheck(text string) error {
 	return nil
 }
 
-// minLease is the shortest lease that can be renewed in time.
-const minLease = 100 * time.Millisecond
-
 // validate reports what no single flag can, with the key that is most at fault.
 func (s service) validate() (key string, err error) {
 	switch {
 	case s.check == "tcp" && s.port == 0 && s.advertise == "":
 		return "check", errors.New("a tcp check needs a port, or an address to advertise")
-	case s.lease != 0 && s.lease < minLease:
-		return "lease", fmt.Errorf("a lease of %v is too short: the least is %v", s.lease, minLease)
 	case s.checkEvery == 0:
 		return "check-every", errors.New("check-every must be more than 0")
 	}

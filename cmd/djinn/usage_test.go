@@ -44,6 +44,13 @@ func TestBadUsageIsRefusedBeforeAnythingIsDone(t *testing.T) {
 		"register printer -- ./absent":             "absent",
 		"register printer --file f.toml":           "--file",
 		"register --file absent.toml":              "absent.toml",
+		"space tkae s --wait 1s":                   `unknown command "tkae"`,
+		"space write s Job {n:1}":                  "bad JSON.*single quotes",
+		"space write s {}":                         "usage: djinn space write",
+		"space work s Job cat":                     "a command after --",
+		"space work s Job n -- cat":                "quote conditions",
+		"lock l --lease 1ms -- true":               "too short",
+		"lock l true":                              "a command after --",
 		"serve --listen 7160":                      "not HOST:PORT",
 	} {
 		sh.fails(statusUsage, want, strings.Fields(line)...)
@@ -52,7 +59,8 @@ func TestBadUsageIsRefusedBeforeAnythingIsDone(t *testing.T) {
 
 func TestNoServerSaysWhatWasTried(t *testing.T) {
 	sh := newShell(t).with("DJINN_TIMEOUT=100ms")
-	for _, line := range []string{"find", "find --wait 100ms", "registrars", "browse", "call lamp On", "register lamp --detach"} {
+	for _, line := range []string{"find", "find --wait 100ms", "registrars", "browse", "call lamp On", "register lamp --detach",
+		"space take s", "space read s --wait 200ms", "space write s Job {}", "space list", "lock l --wait 0 -- true", "lock l --wait 200ms -- true", "txn list"} {
 		sh.fails(statusUnreachable, sh.group, strings.Fields(line)...)
 	}
 }

@@ -121,6 +121,26 @@ func (v *durationValue) String() string {
 
 func (*durationValue) Type() string { return "duration" }
 
+// minLease is the shortest lease that can be renewed in time.
+const minLease = 100 * time.Millisecond
+
+// A leaseValue is a durationValue for a lease that this process will renew.
+type leaseValue struct{ *durationValue }
+
+func newLease(target *time.Duration, initial time.Duration) leaseValue {
+	return leaseValue{newDuration(target, initial)}
+}
+
+func (v leaseValue) Set(text string) error {
+	if err := v.durationValue.Set(text); err != nil {
+		return err
+	}
+	if time.Duration(*v.durationValue) < minLease {
+		return fmt.Errorf("a lease of %s is too short: the least is %v", text, minLease)
+	}
+	return nil
+}
+
 // within is context.WithTimeout for a duration that may be forever.
 func within(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	if d == forever {

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/djinn/djinn/internal/child"
+	"github.com/djinn/djinn/internal/config"
+)
+
+// A job is a child that is given its input, and whose last line may be kept.
+type job struct {
+	*child.Process
+	input   *os.File
+	copying sync.WaitGroup
+
+	// output is nil if the child writes straight to our stdout. Something that the
+	// child left running may keep that pipe open, so endMark is written to end the reading.
+	output   *os.File
+	endMark  string
+	lastLine []byte
+	readErr  error
+}
+
+// startJob starts command. With keepLastLine, the earlier lines pass through to our stdout.
+func startJob(command child.Command, input []byte, keepLastLine bool) (_ *job, err error) {
+	j := &job{endMark: rand.Text()}
+	if command.Stdin, j.input, err = os.Pipe(); err != nil {
+		return nil, err
+	}
+	defer command.Stdin.Close()
+	defer func() {
+		if err != nil {
+			j.closePipes()
+		}
+	}()
+	j.copying.Go(func() {
+		_, _ = j.input.Write(input) // a child need not read it
+		_ = j.input.Close()
+	})
+	if keepLastLine {
+		var printed *os.File
+		if printed, j.output, err = os.Pipe(); err != nil {
+			return nil, err
+		}
+		command.Stdout = j.output
+		j.copying.Go(func() { j.read(printed) })
+	}
+	j.Process, err = child.Start(command)
+	return j, err
+}
+
+func (j *job) read(printed *os.File) {
+	defer printed.Close()
+	heldBack := false // only a line that may be the result waits for the next
+	for line, err := range config.Lines(printed) {
+		if j.readErr = err; err != nil || string(line.Text) == j.endMark {
+			return
+		}
+		if heldBack {
+			fmt.Printf("%s\n", j.lastLine)
+		}
+		if j.lastLine, heldBack = line.Text, bytes.HasPrefix(line.Text, []byte("{")); !heldBack {
+			fmt.Printf("%s\n", j.lastLine)
+		}
+	}
+}
+
+// finish waits for the child, and returns its last line that is not blank, or why it failed.
+func (j *job) finish() (lastLine []byte, err error) {
+	status := j.Wait()
+	j.closePipes()
+	switch {
+	case j.readErr != nil:
+		return nil, fmt.Errorf("the command's output: %w", j.readErr)
+	case status != 0:
+		return nil, fmt.Errorf("exit status %d", status)
+	}
+	return j.lastLine, nil
+}
+
+func (j *job) closePipes() {
+	_ = j.input.Close()
+	if j.output != nil {
+		_, _ = j.output.WriteString("\n" + j.endMark + "\n") // fails only if the reading has ended
+		_ = j.output.Close()
+	}
+	j.copying.Wait()
+}
