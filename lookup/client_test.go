@@ -221,6 +221,7 @@ func TestAwait(t *testing.T) {
 		items, err = await(2, time.Minute)
 		check(t, err)
 		wantNames(t, items, "a", "b")
+		pass(0) // the registering returns
 	})
 }
 

@@ -44,6 +44,8 @@ type Limits struct {
 	Connections int
 	// Calls caps the calls and streams open on one connection. The default is 16,384.
 	Calls int
+	// CallMemory caps the bytes that the arguments of open calls hold. The default is 256 MiB.
+	CallMemory int
 	// Items defaults to 250,000.
 	Items int
 	// ItemBytes caps the encoded size of all items. The default is 256 MiB.

@@ -30,7 +30,9 @@ func (s *Server) startLookup(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.remote = remote.NewServer(ctx, remote.ServerConfig{MaxConnections: limits.Connections, MaxCalls: limits.Calls, Logger: s.logger})
+	s.remote = remote.NewServer(ctx, remote.ServerConfig{
+		MaxConnections: limits.Connections, MaxCalls: limits.Calls, MaxCallMemory: limits.CallMemory, Logger: s.logger,
+	})
 	s.closeLater(s.remote)
 	s.registrar.Serve(s.remote)
 

@@ -6,14 +6,10 @@ import (
 	"github.com/djinn/djinn/internal/catalog"
 	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/sequence"
 )
 
-const (
-	// chunkBytes is roughly the most that one answer or update carries.
-	chunkBytes = 256 << 10
-	watchBatch = 256
-)
+// chunkBytes is roughly the most that one answer or update carries.
+const chunkBytes = 256 << 10
 
 type answer = catalog.Answer[codec.Raw]
 
@@ -77,114 +73,4 @@ func (r *Registrar) snapshot(v viewer, q *catalog.Query) (entries []*entry, seq 
 		}
 	}
 	return entries, r.changes.Last()
-}
-
-// A watcher is one watch being answered. It holds no queue of its own: one that
-// falls behind the shared history starts again from a snapshot.
-type watcher struct {
-	viewer
-	query   *catalog.Query
-	send    func(catalog.Update) error
-	pending catalog.Update
-	size    int
-}
-
-func (r *Registrar) watch(ctx context.Context, request catalog.WatchRequest, send func(catalog.Update) error) error {
-	if err := request.Query.Validate(); err != nil {
-		return err
-	}
-	defer r.watches.Add(-1)
-	if open := int(r.watches.Add(1)); open > r.config.MaxWatches {
-		return fault.Limit("watches", open, r.config.MaxWatches)
-	}
-	w := &watcher{viewer: viewerOf(ctx), query: &request.Query, send: send}
-	after := request.After.Seq
-	resumable := request.After.Epoch == r.epoch && after <= r.changes.Last()
-	told, warming := false, false
-	var buffer []change
-	for {
-		var batch sequence.Batch[change]
-		if resumable {
-			if wanted := min(r.changes.Last()-after+1, watchBatch); wanted > uint64(len(buffer)) {
-				buffer = make([]change, wanted)
-			}
-			batch = r.changes.Read(after, buffer)
-		}
-		var err error
-		if !resumable || batch.Missed > 0 {
-			resumable, told = true, false
-			after, err = r.sendSnapshot(w)
-		} else {
-			after, err = batch.Last, w.addChanges(batch.Values)
-			clear(batch.Values)
-		}
-		if err != nil {
-			return err
-		}
-		if !told && len(batch.Values) == watchBatch {
-			continue // a watcher that resumes is not synced until it has caught up
-		}
-		if nowWarming := after < r.warmAt.Load(); !told || warming != nowWarming || len(w.pending.Changes) > 0 {
-			told, warming = true, nowWarming
-			w.pending.Synced, w.pending.Cursor, w.pending.Warming = true, catalog.Cursor{Epoch: r.epoch, Seq: after}, warming
-			if err := w.flush(); err != nil {
-				return err
-			}
-		}
-		if batch.More != nil {
-			select {
-			case <-batch.More:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-	}
-}
-
-func (r *Registrar) sendSnapshot(w *watcher) (seq uint64, err error) {
-	entries, seq := r.snapshot(w.viewer, w.query)
-	w.pending, w.size = catalog.Update{Reset: true}, 0
-	for _, e := range entries {
-		if err := w.add(catalog.Change{Record: w.encoding(e)}); err != nil {
-			return 0, err
-		}
-	}
-	return seq, nil
-}
-
-func (w *watcher) addChanges(changes []change) (err error) {
-	for _, c := range changes {
-		switch {
-		case w.selects(w.query, c.after):
-			err = w.add(catalog.Change{Record: w.encoding(c.after)})
-		case !w.selects(w.query, c.before):
-		case c.after == nil:
-			err = w.add(catalog.Change{ID: c.before.ID, Stamp: c.before.Stamp, Reason: c.reason})
-		default:
-			err = w.add(catalog.Change{ID: c.after.ID, Stamp: c.after.Stamp, Reason: catalog.Unmatched})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// add sends what is pending first if that is much, so that the last change
-// always travels with the cursor.
-func (w *watcher) add(c catalog.Change) error {
-	if w.size >= chunkBytes {
-		if err := w.flush(); err != nil {
-			return err
-		}
-	}
-	w.pending.Changes = append(w.pending.Changes, c)
-	w.size += len(c.Record) + 64
-	return nil
-}
-
-func (w *watcher) flush() error {
-	err := w.send(w.pending)
-	w.pending, w.size = catalog.Update{}, 0
-	return err
 }
