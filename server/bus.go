@@ -1,10 +1,51 @@
 package server
 
-import "context"
+import (
+	"context"
+	"sync"
 
-// BusConfig sets up the bus service.
-type BusConfig struct{}
+	"github.com/djinn/djinn/internal/busd"
+	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/lookup"
+)
+
+// BusConfig sets up the bus daemon. Zero gives the default.
+type BusConfig struct {
+	// NoMulticast makes the daemon exchange messages with the others by TCP alone.
+	NoMulticast bool
+	// Rate is the most bytes per second that it multicasts. The default is 32 MiB.
+	Rate int
+	// KeepBytes bounds the messages kept for slow and absent subscribers, and
+	// separately the packets kept for repair. The default is 64 MiB, and the least 2 MiB.
+	KeepBytes int
+	// Subscriptions caps those of the server's own clients. The default is 16,384.
+	Subscriptions int
+}
 
 type busState struct{}
 
-func (s *Server) startBus(context.Context) error { return nil }
+func (s *Server) startBus(ctx context.Context) error {
+	config := s.config.Bus
+	daemon, err := busd.New(ctx, busd.Config{
+		Interfaces: s.config.Interfaces, NoMulticast: s.config.NoMulticast || config.NoMulticast,
+		Rate: config.Rate, KeepBytes: config.KeepBytes, MaxSubscriptions: config.Subscriptions, Logger: s.logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.closeLater(daemon)
+	item := lookup.Item{ID: buswire.ItemID(s.id), Types: []string{buswire.ServiceType}, Name: network.From(ctx).Hostname()}
+	if _, err := s.host(ctx, item, daemon.Methods()); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var watching sync.WaitGroup
+	watching.Go(func() { daemon.MeetPeers(ctx, s.node.Client, item.ID) })
+	s.onClose(func() error {
+		stop()
+		watching.Wait()
+		return s.node.Bus().Close() // while there is still a daemon to take its last messages
+	})
+	return nil
+}

@@ -47,6 +47,17 @@ const (
 	peerWait = 2 * time.Second
 )
 
+// Check says why the config cannot be used.
+func (c Config) Check() error {
+	switch {
+	case c.Rate < 0 || c.MaxSubscriptions < 0:
+		return fault.Invalidf("the bus's rate and its limit on subscriptions cannot be negative")
+	case c.KeepBytes != 0 && c.KeepBytes < minKeepBytes:
+		return fault.Invalidf("the bus must keep at least %d bytes, not %d", minKeepBytes, c.KeepBytes)
+	}
+	return nil
+}
+
 var errClosing = errors.New("the bus daemon is stopping")
 
 // A Daemon is one server's part of the bus.
@@ -83,16 +94,13 @@ type Daemon struct {
 
 // New returns a daemon that knows no peers yet. It takes the network and the keys from ctx.
 func New(ctx context.Context, config Config) (*Daemon, error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
 	config.Rate = cmp.Or(config.Rate, defaultRate)
 	config.KeepBytes = cmp.Or(config.KeepBytes, defaultKeepBytes)
 	config.MaxSubscriptions = cmp.Or(config.MaxSubscriptions, defaultSubscriptions)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	switch {
-	case config.Rate < 0 || config.MaxSubscriptions < 0:
-		return nil, fault.Invalidf("the bus's rate and its limit on subscriptions cannot be negative")
-	case config.KeepBytes < minKeepBytes:
-		return nil, fault.Invalidf("the bus must keep at least %d bytes, not %d", minKeepBytes, config.KeepBytes)
-	}
 	d := &Daemon{
 		run: randomName(), config: config, journal: newJournal(config.KeepBytes), draining: make(chan struct{}),
 		subscriptions: map[uuid.UUID]*subscription{}, followers: map[uint64]*follower{}, peers: map[uuid.UUID]*peer{},

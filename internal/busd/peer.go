@@ -18,8 +18,8 @@ const interestSize = 512 << 10
 
 var errGoodbye = errors.New("the peer has stopped")
 
-// A Connector returns a route to another daemon. It is asked again after each failure.
-type Connector func(context.Context) (remote.Route, error)
+// A connector returns a route to another daemon. It is asked again after each failure.
+type connector func(context.Context) (remote.Route, error)
 
 // A peer is another daemon whose messages this one follows.
 type peer struct {
@@ -30,7 +30,7 @@ type peer struct {
 
 	// The daemon's lock guards these.
 	name     string
-	connect  Connector
+	connect  connector
 	listed   bool                   // in lookup
 	unsent   map[*subscription]bool // changes that it has yet to hear of; nil while it is out of reach
 	informed uint64                 // the daemon's version that it knows
@@ -49,8 +49,8 @@ type session struct {
 	intake *intake
 }
 
-// Meet starts following another daemon, or updates the way to it.
-func (d *Daemon) Meet(id uuid.UUID, name string, connect Connector) {
+// meet starts following another daemon, or updates the way to it.
+func (d *Daemon) meet(id uuid.UUID, name string, connect connector) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.peers[id]
@@ -66,9 +66,9 @@ func (d *Daemon) Meet(id uuid.UUID, name string, connect Connector) {
 	signal(p.retry)
 }
 
-// Part says that a daemon has left lookup. It is still followed for as long as it
+// part says that a daemon has left lookup. It is still followed for as long as it
 // answers, or might return with messages that were missed.
-func (d *Daemon) Part(id uuid.UUID) {
+func (d *Daemon) part(id uuid.UUID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if p := d.peers[id]; p != nil {

@@ -1,0 +1,156 @@
+// Sensors shows the subject bus: thermometers publish, a monitor takes alarms
+// before readings, and a request asks one room for its value.
+//
+// It runs a server of its own on the loopback. With -join it uses the group that
+// the DJINN_ variables name instead, so that "djinn sub 'sensor.>'" can watch.
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"log/slog"
+	"time"
+
+	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/server"
+)
+
+// A Reading is the fields of a message about one room.
+type Reading struct {
+	Room string
+	C    float64
+}
+
+const tooHot = 30
+
+func main() {
+	join := flag.Bool("join", false, "use a running server")
+	flag.Parse()
+	if err := run(*join); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(join bool) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	var options []djinn.Option
+	if !join {
+		group := "sensors-" + rand.Text()[:8]
+		s, err := server.Start(ctx, server.Config{
+			Groups: []string{group}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0",
+			Memory: true, Logger: slog.New(slog.DiscardHandler),
+		})
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		options = []djinn.Option{djinn.IgnoreEnvironment(), djinn.Group(group), djinn.Interfaces("lo")}
+	}
+	sensors, err := djinn.Join(ctx, options...)
+	if err != nil {
+		return err
+	}
+	defer sensors.Close()
+	desk, err := djinn.Join(ctx, options...)
+	if err != nil {
+		return err
+	}
+	defer desk.Close()
+
+	queues, err := monitor(ctx, desk.Bus())
+	if err != nil {
+		return err
+	}
+	err = errors.Join(
+		thermometer(ctx, sensors.Bus(), "hall", 19.5, 20),
+		thermometer(ctx, sensors.Bus(), "kitchen", 24, 31.5))
+	if err != nil {
+		return err
+	}
+	for range 5 { // four readings and an alarm
+		if err := queues.Dispatch(ctx); err != nil {
+			return err
+		}
+	}
+	return errors.Join(ask(ctx, desk.Bus(), "kitchen"), ask(ctx, desk.Bus(), "cellar"))
+}
+
+// monitor listens for readings and alarms. Whenever both are waiting, alarms go first.
+func monitor(ctx context.Context, b *bus.Client) (*bus.QueueGroup, error) {
+	show := func(kind string) func(bus.Message, error) {
+		return func(m bus.Message, err error) {
+			var r Reading
+			if err == nil {
+				err = m.Decode(&r)
+			}
+			if err != nil {
+				fmt.Println(kind, err)
+				return
+			}
+			fmt.Printf("%s: %s is at %v °C\n", kind, r.Room, r.C)
+		}
+	}
+	urgent, routine := bus.NewQueue(10), bus.NewQueue(1)
+	if _, err := b.ListenOn(ctx, urgent, "alarm.>", show("alarm")); err != nil {
+		return nil, err
+	}
+	_, err := b.ListenOn(ctx, routine, "sensor.*.temp", show("reading"))
+	return bus.NewQueueGroup(urgent, routine), err
+}
+
+// thermometer publishes its values, and then answers requests with the last.
+func thermometer(ctx context.Context, b *bus.Client, room string, values ...float64) error {
+	last := Reading{room, values[len(values)-1]}
+	_, err := b.Listen(ctx, "sensor."+room+".read", func(request bus.Message, err error) {
+		if err == nil {
+			err = b.SendReply(request, last)
+		}
+		if err != nil {
+			log.Print(err)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, c := range values {
+		if err := report(ctx, b, Reading{room, c}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// report publishes a reading. One that is too hot goes out with its alarm, or not at all.
+func report(ctx context.Context, b *bus.Client, r Reading) error {
+	subject := "sensor." + r.Room + ".temp"
+	if r.C < tooHot {
+		return b.Publish(ctx, subject, r)
+	}
+	both := b.Begin()
+	if err := errors.Join(both.Publish(ctx, subject, r), both.Publish(ctx, "alarm."+r.Room+".heat", r)); err != nil {
+		return err
+	}
+	return both.Commit(ctx)
+}
+
+func ask(ctx context.Context, b *bus.Client, room string) error {
+	reply, err := b.Request(ctx, "sensor."+room+".read", nil)
+	if errors.Is(err, bus.ErrNoListeners) {
+		fmt.Printf("asked: %s has no thermometer\n", room)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var r Reading
+	if err := reply.Decode(&r); err != nil {
+		return err
+	}
+	fmt.Printf("asked: %s is at %v °C\n", r.Room, r.C)
+	return nil
+}
