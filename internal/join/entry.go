@@ -11,6 +11,7 @@ import (
 	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -256,10 +257,15 @@ func (e *Entry) Wait(ctx context.Context) error {
 }
 
 // Drop ends the entry. Its leases are cancelled in the background.
-func (e *Entry) Drop() {
+func (e *Entry) Drop() { e.drop(remote.ErrClosed) }
+
+// Expire is Drop for an item whose time ran out: registrars report it as expired.
+func (e *Entry) Expire() { e.drop(leasing.ErrExpired) }
+
+func (e *Entry) drop(cause error) {
 	e.joiner.mu.Lock()
 	defer e.joiner.mu.Unlock()
-	e.end(remote.ErrClosed)
+	e.end(cause)
 }
 
 // Withdraw is Drop, but waits a short while for registrars to confirm.

@@ -46,7 +46,8 @@ type batch struct {
 	stamps   []catalog.Stamp
 	requests []catalog.Registration
 	ended    []*Entry
-	leases   []leasing.ID // of the ended
+	cancels  []leasing.ID
+	expiries []leasing.Lease
 }
 
 func newSession(j *Joiner, registrar discovery.Registrar) *session {
@@ -118,11 +119,7 @@ func (s *session) nextBatch() (b batch) {
 		}
 		current.queued = false
 		if e.err != nil {
-			b.ended = append(b.ended, e)
-			if current.held != nil {
-				current.held.Release()
-				b.leases = append(b.leases, current.held.ID())
-			}
+			b.addEnded(e, current.held)
 			continue
 		}
 		size += len(e.encoded)
@@ -136,11 +133,27 @@ func (s *session) nextBatch() (b batch) {
 	return b
 }
 
+func (b *batch) addEnded(e *Entry, held *leasing.Held) {
+	b.ended = append(b.ended, e)
+	if held == nil {
+		return
+	}
+	held.Release()
+	if errors.Is(e.err, leasing.ErrExpired) {
+		b.expiries = append(b.expiries, leasing.Lease{ID: held.ID(), Term: time.Nanosecond})
+	} else {
+		b.cancels = append(b.cancels, held.ID())
+	}
+}
+
 func (s *session) withdraw(b batch) {
 	if len(b.ended) == 0 {
 		return
 	}
-	_, _ = leasing.Client{Target: s.route}.Cancel(s.joiner.ctx, b.leases...) // a lease that stays runs out
+	// If either fails, the leases run out all the same.
+	leases := leasing.Client{Target: s.route}
+	_, _ = leases.Cancel(s.joiner.ctx, b.cancels...)
+	_, _ = leases.Renew(s.joiner.ctx, b.expiries...)
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
 	for _, e := range b.ended {

@@ -58,7 +58,9 @@ func (r *Registrar) reshare(c change) {
 		shared, c.before.holding.shared = c.before.holding.shared, nil
 	}
 	if c.after == nil || c.after.Home != r.config.ID || r.joiner == nil {
-		if shared != nil {
+		if shared != nil && c.reason == catalog.Expired {
+			shared.Expire()
+		} else if shared != nil {
 			shared.Drop()
 		}
 		return
