@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/server"
@@ -63,8 +64,9 @@ func Misused(format string, args ...any) {
 }
 
 // Join joins the group that the flags and the DJINN_* variables name.
+// The server may start later.
 func Join(ctx context.Context) (*djinn.Node, error) {
-	return djinn.Join(ctx, append(joinOptions, djinn.Logger(quiet()))...)
+	return djinn.Join(ctx, append(joinOptions, djinn.Timeout(time.Minute), djinn.Logger(quiet()))...)
 }
 
 func quiet() *slog.Logger {
@@ -86,7 +88,7 @@ func NewSite(ctx context.Context) (*Site, error) {
 		return nil, err
 	}
 	srv, err := server.Start(ctx, server.Config{
-		Groups: []string{filepath.Base(dir)}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0",
+		Groups: []string{filepath.Base(dir)}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", NoMulticast: true,
 		State: dir, Memory: true, Logger: quiet(),
 	})
 	if err != nil {
