@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,9 @@ type disk struct {
 	// failing says that the last write failed, and lastFailure is the latest cause.
 	failing     atomic.Bool
 	lastFailure atomic.Pointer[error]
+	raising     sync.Mutex
+	// waiting counts the goroutines that wait for room.
+	waiting atomic.Int32
 	// abandoned says that Raft believes in a term that was never saved.
 	abandoned atomic.Bool
 }
@@ -79,13 +83,14 @@ func (d *disk) GetLog(index uint64, l *raft.Log) error {
 	return nil
 }
 
-// SetUint64 waits until the disk takes the value, since Raft panics if it
-// cannot save its term.
-func (d *disk) SetUint64(key []byte, value uint64) error {
-	if saved, err := d.GetUint64(key); saved == value && (err == nil || errors.Is(err, raftboltdb.ErrKeyNotFound)) {
+// SetUint64 saves a term. It waits until the disk takes it, since Raft would panic at an error.
+func (d *disk) SetUint64(key []byte, term uint64) error {
+	if d.raise(key, term) == nil {
 		return nil
 	}
-	for d.note(d.BoltStore.SetUint64(key, value)) != nil {
+	d.waiting.Add(1)
+	defer d.waiting.Add(-1)
+	for d.raise(key, term) != nil {
 		select {
 		case <-time.After(diskRetry):
 		case <-d.closing:
@@ -94,6 +99,15 @@ func (d *disk) SetUint64(key []byte, value uint64) error {
 		}
 	}
 	return nil
+}
+
+func (d *disk) raise(key []byte, term uint64) error {
+	d.raising.Lock()
+	defer d.raising.Unlock()
+	if saved, _ := d.GetUint64(key); saved >= term {
+		return nil
+	}
+	return d.note(d.BoltStore.SetUint64(key, term))
 }
 
 func (d *disk) Set(key, value []byte) error {

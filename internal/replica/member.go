@@ -257,7 +257,11 @@ func (m *Member[R]) compact() error {
 }
 
 // Serve takes a connection that another member dialled, and returns when it ends.
-func (m *Member[R]) Serve(ctx context.Context, conn net.Conn) { m.transport.streams.serve(ctx, conn) }
+func (m *Member[R]) Serve(ctx context.Context, conn net.Conn) {
+	if m.disk.waiting.Load() == 0 { // or each of the leader's attempts would wait too
+		m.transport.streams.serve(ctx, conn)
+	}
+}
 
 // Close hands the lead to another member if there is one, and stops.
 func (m *Member[R]) Close() (err error) {

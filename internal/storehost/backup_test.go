@@ -3,7 +3,6 @@ package storehost_test
 import (
 	"bytes"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -92,7 +91,7 @@ func TestACrashBetweenTheRenamesOfARestoreIsMadeGood(t *testing.T) {
 		r.serve("a")
 		r.write(1)
 		must(t, r.servers["a"].Close())
-		dir := filepath.Join(r.State("a"), "group-public", "store")
+		dir := r.storeDir("a")
 		must(t, os.Rename(dir, dir+".next"))
 		r.serve("a")
 		r.wantJobs(1)

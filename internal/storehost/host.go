@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -159,6 +160,7 @@ func (h *Host) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		changed := h.stores.Changed()
 		wait := reviewEvery
+		h.dropLeftOvers(ctx)
 		if s := h.current.Load(); s == nil {
 			h.reviewSpare(ctx)
 		} else {
@@ -192,7 +194,25 @@ func (h *Host) do(ctx context.Context, work func(context.Context) error) error {
 
 // listings returns every member of every store, as lookup last showed them.
 func (h *Host) listings() []storeadmin.Listing {
-	return storeadmin.Listings(h.stores.Lookup(lookup.Template{}))
+	return slices.DeleteFunc(storeadmin.Listings(h.stores.Lookup(lookup.Template{})), h.isLeftOver)
+}
+
+// isLeftOver reports whether l is a member that this server had before it was killed.
+func (h *Host) isLeftOver(l storeadmin.Listing) bool {
+	hosted, _ := lookup.Attribute[lookup.HostedBy](l.Item)
+	s := h.current.Load()
+	return hosted.Registrar == h.config.ServerID.String() && (s == nil || s.id != l.ID)
+}
+
+// dropLeftOvers spares clients the wait for such an item's lease to end.
+func (h *Host) dropLeftOvers(ctx context.Context) {
+	for _, l := range storeadmin.Listings(h.stores.Lookup(lookup.Template{})) {
+		if h.isLeftOver(l) {
+			ctx, cancel := context.WithTimeout(ctx, publishTimeout)
+			_ = h.config.Client.Deregister(ctx, l.ID)
+			cancel()
+		}
+	}
 }
 
 // tell logs text, unless it was the last thing said on that topic. Empty text only forgets.

@@ -3,6 +3,7 @@ package storehost_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -140,5 +141,20 @@ func TestADirectoryKeepsItsStoresName(t *testing.T) {
 		r.serve("a")
 		r.jobs = space.Of[Job](r.node.Store("render").Space("jobs"))
 		r.wantJobs(1)
+	})
+}
+
+func TestAServerDoesNotGiveWayToItsOwnOldItem(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.serve("registrar", func(c *server.Config) { c.Store.Off = true })
+		r.serve("a")
+		r.write(1)
+		r.kill("a")
+		must(t, os.RemoveAll(r.storeDir("a")))
+		r.serve("a")
+		time.Sleep(2 * time.Second)
+		r.jobs = space.Of[Job](r.Node("newcomer").Space("jobs"))
+		r.write(2)
+		r.wantJobs(2)
 	})
 }

@@ -3,6 +3,7 @@ package storehost_test
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -84,6 +85,10 @@ func (r *rig) serveThree() {
 	r.serve("b", joining)
 	r.serve("c", joining)
 	r.awaitRoles("leader", "follower", "follower")
+}
+
+func (r *rig) storeDir(host string) string {
+	return filepath.Join(r.State(host), "group-public", "store")
 }
 
 func (r *rig) kill(host string) { r.Kill(host, r.servers[host]) }
