@@ -51,7 +51,7 @@ func value(depth int) *rapid.Generator[any] {
 func Confusable() *rapid.Generator[any] {
 	noon := time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 	scalar := rapid.SampledFrom([]any{
-		3, 3.0, "3", "3.0", "03", "3e0", 1.1, "1.1", "1.10", 0, "-0.0", 1 << 53, 1<<53 + 1, float64(1 << 53), 1e30, "1e+30",
+		3, 3.0, "3", "3.0", "03", "3e0", 1.1, "1.1", "1.10", 0, "-0.0", int64(1 << 53), int64(1<<53 + 1), float64(1 << 53), 1e30, "1e+30",
 		true, "true", false, "", "x", " x", `"x"`, "=", noon, "2026-01-02T12:00:00Z", "2026-01-02T13:00:00+01:00",
 		[]byte("x"), [16]byte{15: 0xa}, "00000000-0000-0000-0000-00000000000A", map[string]int{"a": 3}, []int{3},
 	})
