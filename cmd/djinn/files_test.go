@@ -116,6 +116,12 @@ func TestAFileOfServicesReloads(t *testing.T) {
 	if want := []string{"added office/fan", "removed office/lamp", "changed office/printer"}; !slices.Equal(got, want) {
 		t.Errorf("the watcher saw %q, want %q", got, want)
 	}
+
+	fan := decodeLines[lookup.Item](t, sh.run("find", "office/fan", "--json"))[0]
+	sh.run("deregister", fan.ID.String())
+	holder.Stderr.Await("the other services stay")
+	holder.Signal(syscall.SIGHUP)
+	watch.Stdout.Await(`"added","id":"` + fan.ID.String())
 	if status := holder.Stop(); status != statusDone {
 		t.Errorf("status %d", status)
 	}

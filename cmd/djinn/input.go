@@ -112,16 +112,3 @@ func lineBatches(ctx context.Context, most int) iter.Seq2[[]config.Line, error] 
 		}
 	}
 }
-
-// stdinLines yields the JSON Lines of stdin one by one. An error is the last thing yielded.
-func stdinLines(ctx context.Context) iter.Seq2[config.Line, error] {
-	return func(yield func(config.Line, error) bool) {
-		for batch, err := range lineBatches(ctx, 1) {
-			if err != nil {
-				yield(config.Line{}, err)
-			} else if !yield(batch[0], nil) {
-				return
-			}
-		}
-	}
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/space"
 )
 
@@ -114,7 +115,7 @@ func (a *app) runLocked(ctx context.Context, lock heldLock, command []string) er
 	if ctx.Err() != nil {
 		process.Stop(0) // what shrugged off the signal must not run on without the lock
 	}
-	unlocking, cancel := within(context.WithoutCancel(ctx), a.timeout)
+	unlocking, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookup.DefaultTimeout)
 	defer cancel()
 	if err := lock.Unlock(unlocking); errors.Is(err, leasing.ErrUnknownLease) {
 		return lock.lost(err)

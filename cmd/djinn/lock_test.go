@@ -49,7 +49,7 @@ func TestLockGivesUpWhenToldAndPassesOnTheStatus(t *testing.T) {
 	holder := sh.start("lock", "l", "--", "sh", "-c", "echo held; exec sleep 30")
 	holder.Stdout.Await("held")
 	sh.fails(statusNoMatch, "held by", "lock", "l", "--wait", "0", "--", "echo", "ran")
-	sh.fails(statusNoMatch, "held by", "lock", "l", "--wait", "2s", "--", "echo", "ran")
+	sh.fails(statusNoMatch, "held by", "lock", "l", "--wait", "1s", "--", "echo", "ran")
 	holder.Signal(syscall.SIGTERM)
 	sh.ended(holder, 128+int(syscall.SIGTERM), "")
 	sh.fails(42, "^$", "lock", "l", "--wait", "0", "--", "sh", "-c", "exit 42")

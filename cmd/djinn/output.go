@@ -25,7 +25,9 @@ func newOutput(w io.Writer, asJSON *bool) *output {
 }
 
 // json prints each value as one line of JSON, with or without --json.
-func (o *output) json(values ...any) error {
+func (o *output) json(values ...any) error { return printJSON(o, values) }
+
+func printJSON[T any](o *output, values []T) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var line strings.Builder
@@ -67,11 +69,7 @@ func (o *output) record(value any, words ...string) error {
 // of each one's row under header. With no values it prints nothing.
 func printList[T any](o *output, values []T, header []string, row func(T) []string) error {
 	if *o.asJSON || len(values) == 0 {
-		boxed := make([]any, len(values))
-		for i, value := range values {
-			boxed[i] = value
-		}
-		return o.json(boxed...)
+		return printJSON(o, values)
 	}
 	rows := [][]string{header}
 	for _, value := range values {

@@ -5,17 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/djinn/djinn/internal/config"
 )
 
 // A serviceSet holds the services of a file, by identity.
 type serviceSet struct {
-	app     *app
-	fail    func(error)
-	holders map[string]*holder
-	// settings are those that each holder started with.
-	settings map[string]serviceSettings
+	app  *app
+	held map[string]*heldService
+	// losses is signalled when some service is lost.
+	losses chan struct{}
+}
+
+type heldService struct {
+	*holder
+	settings serviceSettings
+	loss     atomic.Pointer[error]
 }
 
 func loadServices(path string) ([]service, error) {
@@ -36,21 +42,37 @@ func (a *app) registerFile(ctx context.Context, path string) error {
 	if _, err := a.patientNode(ctx); err != nil {
 		return err
 	}
-	held, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	set := &serviceSet{a, fail, map[string]*holder{}, map[string]serviceSettings{}}
+	set := &serviceSet{a, map[string]*heldService{}, make(chan struct{}, 1)}
 	defer set.keepOnly(nil)
-	if err := set.become(held, services); err != nil {
+	if err := set.become(ctx, services); err != nil {
 		return untilStopped(ctx, err)
 	}
 	for {
 		select {
-		case <-held.Done():
-			return untilStopped(ctx, context.Cause(held))
+		case <-ctx.Done():
+			return nil
 		case <-hangup:
-			services = set.reload(held, path, services)
+			services = set.reload(ctx, path, services)
+		case <-set.losses:
+			if err := set.dropLost(); err != nil && len(set.held) == 0 {
+				return err
+			} else if err != nil {
+				note("%v\nthe other services stay, and SIGHUP tries again", err)
+			}
 		}
 	}
+}
+
+// dropLost forgets the services that can no longer be held, and says why.
+func (set *serviceSet) dropLost() (err error) {
+	for identity, h := range set.held {
+		if loss := h.loss.Load(); loss != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", identity, *loss))
+			h.close()
+			delete(set.held, identity)
+		}
+	}
+	return err
 }
 
 // reload returns the services in force afterwards: the file's, or else the old ones.
@@ -76,7 +98,7 @@ func (set *serviceSet) become(ctx context.Context, services []service) error {
 	set.keepOnly(services)
 	errs := []error{set.startMissing(ctx, services)}
 	for _, s := range services {
-		if h, ok := set.holders[s.identity()]; ok {
+		if h, ok := set.held[s.identity()]; ok {
 			errs = append(errs, h.setAttributes(ctx, s.attributes))
 		}
 	}
@@ -84,22 +106,35 @@ func (set *serviceSet) become(ctx context.Context, services []service) error {
 }
 
 func (set *serviceSet) startMissing(ctx context.Context, services []service) error {
-	holders, errs := make([]*holder, len(services)), make([]error, len(services))
+	started, errs := make([]*heldService, len(services)), make([]error, len(services))
 	var starting sync.WaitGroup
 	for i, s := range services {
-		if set.holders[s.identity()] == nil {
-			starting.Go(func() { holders[i], errs[i] = set.app.hold(ctx, s, set.fail) })
+		if set.held[s.identity()] == nil {
+			starting.Go(func() { started[i], errs[i] = set.start(ctx, s) })
 		}
 	}
 	starting.Wait()
-	for i, s := range services {
-		if errs[i] != nil {
-			errs[i] = fmt.Errorf("%s: %w", s.identity(), errs[i])
-		} else if holders[i] != nil {
-			set.holders[s.identity()], set.settings[s.identity()] = holders[i], s.serviceSettings
+	for i, h := range started {
+		if h != nil {
+			set.held[services[i].identity()] = h
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (set *serviceSet) start(ctx context.Context, s service) (_ *heldService, err error) {
+	h := &heldService{settings: s.serviceSettings}
+	h.holder, err = set.app.hold(ctx, s, func(loss error) {
+		h.loss.Store(&loss)
+		select {
+		case set.losses <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.identity(), err)
+	}
+	return h, nil
 }
 
 // keepOnly deregisters every service that is not among services with the same settings.
@@ -109,11 +144,10 @@ func (set *serviceSet) keepOnly(services []service) {
 		wanted[s.serviceSettings] = true
 	}
 	var closing sync.WaitGroup
-	for identity, h := range set.holders {
-		if !wanted[set.settings[identity]] {
+	for identity, h := range set.held {
+		if !wanted[h.settings] {
 			closing.Go(h.close)
-			delete(set.holders, identity)
-			delete(set.settings, identity)
+			delete(set.held, identity)
 		}
 	}
 	closing.Wait()

@@ -48,7 +48,7 @@ func TestSpaceWriteReadTake(t *testing.T) {
 	sh.fails(statusUsage, "quote conditions", "space", "take", "s", "Job", "n")
 	sh.fails(statusNoMatch, `did you mean "n"`, "space", "take", "s", "Job", "N=1")
 	sh.fails(statusNoMatch, `did you mean "Job"`, "space", "read", "s", "job", "--all")
-	sh.fails(statusNoMatch, "nothing in s matches", "space", "take", "s", "Image", "--wait", "2s")
+	sh.fails(statusNoMatch, "nothing in s matches", "space", "take", "s", "Image", "--wait", "1s")
 	sh.prints(`\{"type":"Job","fields":\{"n":1\}\}`, "space", "take", "s", "Job")
 
 	rest := sh.run("space", "take", "s", "--all")
@@ -95,6 +95,14 @@ func TestTakeRemovesOnlyWhatItDelivers(t *testing.T) {
 	intoClosedPipe.Stdout = w
 	sh.ended(proc.Start(t, intoClosedPipe), statusFailed, "stays in the space")
 	sh.prints("1", "space", "count", "s")
+
+	const many = 2*takeBatchSize + 10
+	sh.ended(sh.feed(numberedLines(many), "space", "write", "many", "Job"), statusDone, "")
+	unwrap := strings.NewReplacer(`{"type":"Job","fields":`, "", "}}", "}")
+	if got := unwrap.Replace(sh.run("space", "take", "many", "--all")); got != numberedLines(many) {
+		t.Errorf("--all took\n%s", got)
+	}
+	sh.prints("0", "space", "count", "many")
 }
 
 func TestWorkStoresResultsAndMovesFailuresAside(t *testing.T) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +10,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/suggest"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
+	"github.com/djinn/djinn/txn"
 )
 
 // A retrieval is the flags of read and take.
@@ -91,39 +92,55 @@ once it has been written to stdout. With no match, the status is 1.
 	}, a.takeTuples)
 }
 
-// acksInFlight lets acknowledgements share the log's writes with the claims that follow them.
-const acksInFlight = 16
-
 func (a *app) takeTuples(ctx context.Context, q spaceQuery, r retrieval) error {
 	signal.Ignore(syscall.SIGPIPE) // so that a closed pipe is an error, and the tuple goes back at once
-	var acks errgroup.Group
-	acks.SetLimit(acksInFlight)
-	take := func(wait time.Duration) error {
-		claim, err := q.claim(ctx, wait)
-		if err != nil {
-			return err
-		}
-		if err := a.out.json(claim.Value); err != nil {
-			return fmt.Errorf("the tuple stays in the space: %w", err) // closing the node releases it
-		}
-		acks.Go(func() error { return claim.Ack(context.WithoutCancel(ctx)) })
+	claim, err := q.claim(ctx, r.wait)
+	if err != nil {
+		return err
+	}
+	if err := a.out.json(claim.Value); err != nil {
+		return fmt.Errorf("the tuple stays in the space: %w", err) // closing the node releases it
+	}
+	if err := claim.Ack(context.WithoutCancel(ctx)); err != nil {
+		return fmt.Errorf("the tuple was printed, but may still be in the space: %w", err)
+	}
+	if !r.all {
 		return nil
 	}
-	err := take(r.wait)
-	if err == nil && r.all {
-		// Stopping at a count lets the command end while others keep writing.
-		var left int
-		for left, err = q.space.Count(ctx, q.template); err == nil && left > 0; left-- {
-			err = take(0)
+	// Stopping at a count lets the command end while others keep writing.
+	left, err := q.space.Count(ctx, q.template)
+	for err == nil && left > 0 && ctx.Err() == nil {
+		var taken int
+		if taken, err = a.takeBatch(context.WithoutCancel(ctx), q, min(left, takeBatchSize)); errors.Is(err, space.ErrNoMatch) {
+			return nil
 		}
-		if errors.Is(err, space.ErrNoMatch) {
-			err = nil
+		left -= taken
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+const (
+	// takeBatchSize is the most tuples that "take --all" prints before it confirms their removal.
+	takeBatchSize = 256
+	// takeBatchWait ends the wait for tuples that were counted, but that another taker got first.
+	takeBatchWait = 3 * time.Second
+)
+
+// takeBatch takes in a transaction, which commits once the tuples are printed.
+func (a *app) takeBatch(ctx context.Context, q spaceQuery, most int) (taken int, err error) {
+	err = a.joined.Transact(ctx, func(ctx context.Context, tx *txn.Txn) error {
+		waiting, cancel := context.WithTimeout(ctx, takeBatchWait)
+		defer cancel()
+		tuples, err := q.space.In(tx).TakeBatch(waiting, most, q.template)
+		if taken = len(tuples); err != nil {
+			return err
 		}
+		return printJSON(a.out, tuples)
+	})
+	if err != nil && taken > 0 {
+		err = fmt.Errorf("the last %s may still be in the space: %w", counted(taken, "tuple"), err)
 	}
-	if ackErr := acks.Wait(); ackErr != nil {
-		return errors.Join(err, fmt.Errorf("a tuple that was printed may still be in the space: %w", ackErr))
-	}
-	return err
+	return taken, err
 }
 
 // claim is for a taker, whose death says nothing against the tuple and so never moves it aside.

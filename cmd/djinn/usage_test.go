@@ -44,7 +44,7 @@ func TestBadUsageIsRefusedBeforeAnythingIsDone(t *testing.T) {
 		"register printer -- ./absent":             "absent",
 		"register printer --file f.toml":           "--file",
 		"register --file absent.toml":              "absent.toml",
-		"space tkae s --wait 1s":                   `unknown command "tkae"`,
+		"space grab s --wait 1s":                   `unknown command "grab"`,
 		"space write s Job {n:1}":                  "bad JSON.*single quotes",
 		"space write s {}":                         "usage: djinn space write",
 		"space work s Job cat":                     "a command after --",

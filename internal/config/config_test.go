@@ -81,6 +81,8 @@ func TestBadFiles(t *testing.T) {
 		{"\ngroup = lab\n", "f.toml:2: in `group = lab`"},
 		{"lease = 10s", `as in lease = "10s"`},
 		{"a = 1\r\na = 2\r\n", "f.toml:2: in `a = 2`"},
+		{"group = “lab”", "U+201C"},
+		{"group =\u00a0'lab'", "U+00A0"},
 		{"a = [\n", "f.toml:"},
 		{"\nname = \"B\xfcro\"\n", "UTF-8"},
 		{strings.Repeat("\n", MaxFileSize+1), "file size"},

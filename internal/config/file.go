@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -58,6 +59,9 @@ func Load(path string) (*Table, error) {
 	return table, nil
 }
 
+// lookalikes come with text that was pasted: a space that does not break, curly quotes, a lone CR.
+const lookalikes = "\u00a0\u2018\u2019\u201c\u201d\r"
+
 func syntaxError(path, text string, err error) error {
 	message := strings.TrimPrefix(err.Error(), "toml: ")
 	syntax, ok := errors.AsType[*toml.DecodeError](err)
@@ -66,7 +70,10 @@ func syntaxError(path, text string, err error) error {
 	}
 	number, _ := syntax.Position()
 	line := strings.TrimSpace(strings.Split(text, "\n")[number-1])
-	if key, value, ok := strings.Cut(line, "="); ok && value != "" && !strings.ContainsAny(line, `"'[{`) {
+	if at := strings.IndexAny(line, lookalikes); at >= 0 {
+		lookalike, _ := utf8.DecodeRuneInString(line[at:])
+		message += fmt.Sprintf("\nthe line holds %U, where TOML may need a plain space, quote or line end", lookalike)
+	} else if key, value, ok := strings.Cut(line, "="); ok && value != "" && !strings.ContainsAny(line, `"'[{`) {
 		message += fmt.Sprintf("\ntext needs quotes, as in %s = %.80q", strings.TrimSpace(key), strings.TrimSpace(value))
 	}
 	return fault.Invalidf("%s:%d: in `%.80s`: %s", path, number, line, message)

@@ -1,0 +1,44 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/djinn/djinn/internal/testkit/proc"
+)
+
+// manualBlocks returns the fenced blocks of one language on a page of the manual.
+func manualBlocks(t *testing.T, page, language string) (blocks []string) {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(text, -1) {
+		blocks = append(blocks, string(match[1]))
+	}
+	return blocks
+}
+
+func TestTheManualsFilesAreValid(t *testing.T) {
+	sh := newShell(t)
+	files := manualBlocks(t, "files.md", "toml")
+	sh.write("djinn.toml", files[0])
+	sh.write("services.toml", files[1])
+	sh.prints("djinn.toml: ok", "config", "check", "djinn.toml")
+	sh.prints("services.toml: ok, 2 services", "config", "check", "services.toml")
+}
+
+func TestTheManualsFirstSpaceExampleRuns(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory")
+	script := proc.Command("sh", "-ec", `djinn() { "$DJINN" "$@"; }; `+manualBlocks(t, "space-commands.md", "sh")[0])
+	script.Env = sh.command().Env
+	if got := proc.Run(t, script); got != "100\n" {
+		t.Errorf("it printed %q", got)
+	}
+}
