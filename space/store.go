@@ -59,9 +59,8 @@ func (s *Store) Spaces(ctx context.Context) ([]Info, error) {
 			return nil, err
 		}
 		for _, sp := range reply.More().Spaces {
-			if sum := totals[sp.Name]; !strings.Contains(sp.Name, reservedMark) {
-				totals[sp.Name] = Info{sp.Name, sum.Tuples + sp.Tuples, sum.Claimed + sp.Claimed, sum.Waiters + sp.Waiters, sum.Bytes + sp.Bytes}
-			}
+			sum := totals[sp.Name]
+			totals[sp.Name] = Info{sp.Name, sum.Tuples + sp.Tuples, sum.Claimed + sp.Claimed, sum.Waiters + sp.Waiters, sum.Bytes + sp.Bytes}
 		}
 	}
 	return slices.SortedFunc(maps.Values(totals), func(a, b Info) int { return strings.Compare(a.Name, b.Name) }), nil

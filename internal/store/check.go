@@ -14,11 +14,23 @@ import (
 
 const (
 	maxRegisterSteps = 64
+	maxSourceSize    = 16 << 10
 	maxLabel         = 4096
 )
 
-// check refuses an operation that is malformed whatever the state.
-func check(op *storewire.Op) error {
+// check refuses an operation that is malformed, or is for a mailbox that is not there.
+func (m *Machine) check(op *storewire.Op) error {
+	if err := checkForm(op); err != nil {
+		return err
+	}
+	name, isMailbox := strings.CutPrefix(op.Space, storewire.MailboxPrefix)
+	if isMailbox && op.Kind != storewire.Create && m.mailbox(op.Space) == nil {
+		return storewire.NoMailbox(name)
+	}
+	return nil
+}
+
+func checkForm(op *storewire.Op) error {
 	switch op.Kind {
 	case storewire.Write:
 		return cmp.Or(checkSpace(op.Space), checkWrite(op))
@@ -31,8 +43,15 @@ func check(op *storewire.Op) error {
 		return cmp.Or(checkSearch(op), checkLease(op))
 	case storewire.Delete:
 		return checkSpace(op.Space)
-	case storewire.Keep:
-		return cmp.Or(checkSpace(op.Space), checkLease(op))
+	case storewire.Create:
+		if op.Max <= 0 {
+			return fault.Invalidf("a mailbox's capacity must be positive, got %d", op.Max)
+		}
+		return cmp.Or(checkMailbox(op.Space), checkLease(op))
+	case storewire.Attach:
+		return cmp.Or(checkMailbox(op.Space), checkName("subscription", op.Name), checkSource(op.Source))
+	case storewire.Unsubscribe, storewire.Disown:
+		return checkMailbox(op.Space)
 	case storewire.Lock:
 		if len(op.Label) > maxLabel {
 			return fault.Limit("holder name length", len(op.Label), maxLabel)
@@ -54,7 +73,33 @@ func check(op *storewire.Op) error {
 
 // checkSpace does not count the suffix, so that every space of failures can be reached.
 func checkSpace(name string) error {
+	if strings.HasPrefix(name, storewire.MailboxPrefix) {
+		return checkMailbox(name)
+	}
 	return checkName("space", cmp.Or(strings.TrimSuffix(name, storewire.FailedSuffix), name))
+}
+
+func checkMailbox(space string) error {
+	name, ok := strings.CutPrefix(space, storewire.MailboxPrefix)
+	if !ok {
+		return fault.Invalidf("%.64q is not a mailbox", space)
+	}
+	return checkName("mailbox", name)
+}
+
+func checkSource(s *storewire.Source) error {
+	switch {
+	case s == nil:
+		return fault.Invalidf("the subscription lacks its source")
+	case len(s.Encode()) > maxSourceSize:
+		return fault.Limit("subscription size", len(s.Encode()), maxSourceSize)
+	case s.Items != nil:
+		return s.Items.Validate()
+	case strings.Contains(s.Space, ":"):
+		return fault.Invalidf("a mailbox cannot subscribe to %.64q: it is not a space", s.Space)
+	default:
+		return checkSearch(&storewire.Op{Space: s.Space, Templates: s.Templates})
+	}
 }
 
 func checkName(of, name string) error {

@@ -41,7 +41,7 @@ func (c *claim) end(m *Machine, why ending) {
 	if why == expired {
 		e.failures++
 	}
-	if why == cancelled || c.attempts == 0 || int(e.failures) < c.attempts {
+	if why == cancelled || c.attempts == 0 || e.space.box != nil || int(e.failures) < c.attempts {
 		m.restore(e)
 		return
 	}

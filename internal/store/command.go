@@ -39,6 +39,8 @@ type command[B any] struct {
 	Finish  *outcome          `djinn:"finish,omitempty"`
 	Decide  *outcome          `djinn:"decide,omitempty"`
 	Told    *outcome          `djinn:"told,omitempty"`
+	// Relay is what the leader has heard for a mailbox.
+	Relay *relayStep `djinn:"relay,omitempty"`
 }
 
 type batch = storewire.Batch[storewire.Op]
@@ -83,6 +85,8 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 		m.countVotes(*c.Decide)
 	case c.Told != nil:
 		m.told(*c.Told)
+	case c.Relay != nil:
+		result.err = m.relay(c.Relay)
 	default:
 		result.err = fault.Invalidf("empty command")
 	}
@@ -113,8 +117,13 @@ func (m *Machine) attempt(s *session, op *storewire.Op) (storewire.Reply, error)
 	case storewire.Delete:
 		m.deleteSpace(m.space(op.Space))
 		return none, nil
-	case storewire.Keep:
-		return none, m.keepSpace(op)
+	case storewire.Create:
+		m.createMailbox(op)
+		return none, nil
+	case storewire.Attach:
+		return none, m.attach(op)
+	case storewire.Unsubscribe, storewire.Disown:
+		return none, m.unsubscribe(op)
 	case storewire.Lock:
 		return m.acquire(s, op)
 	case storewire.Observe:

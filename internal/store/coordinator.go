@@ -38,10 +38,6 @@ type coordinator struct {
 	logger  *slog.Logger
 }
 
-func newCoordinator(ctx context.Context, s *Service, client *lookup.Client, logger *slog.Logger) *coordinator {
-	return &coordinator{service: s, lookup: client, stores: storeclient.NewPool(ctx, client), logger: logger}
-}
-
 // A duty is what one transaction needs from this store next.
 type duty struct {
 	ref          storewire.Ref
@@ -89,27 +85,10 @@ func (m *Machine) duty(id uuid.UUID) (duty, bool) {
 	return d, true
 }
 
-func (c *coordinator) run(ctx context.Context) {
-	defer c.stores.Close()
-	for ctx.Err() == nil {
-		leading, changed := c.service.log.Leading()
-		if leading {
-			c.lead(ctx, changed)
-			continue
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// lead keeps one goroutine on each duty until changed closes.
-func (c *coordinator) lead(ctx context.Context, changed <-chan struct{}) {
+// lead keeps one goroutine on each duty.
+func (c *coordinator) lead(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	var busy sync.Map
 	machine := c.service.machine
 	for {
@@ -127,8 +106,6 @@ func (c *coordinator) lead(ctx context.Context, changed <-chan struct{}) {
 		}
 		select {
 		case <-machine.duties:
-		case <-changed:
-			return
 		case <-ctx.Done():
 			return
 		}

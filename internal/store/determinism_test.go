@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/catalog"
 	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/replica"
 	"github.com/djinn/djinn/internal/storewire"
@@ -37,7 +38,7 @@ func (g *traffic) op() storewire.Op {
 	r := g.random
 	ref := recent(r, g.refs)
 	op := storewire.Op{
-		Kind: storewire.Kind(1 + r.IntN(int(storewire.Flush))), Space: pick(r, "a", "a", "a", "a.failed"), Name: pick(r, "x", "y"),
+		Kind: storewire.Kind(1 + r.IntN(int(storewire.Disown))), Space: pick(r, "a", "a", "a", "a.failed", "mailbox:m", "mailbox:n"), Name: pick(r, "x", "y"),
 		Wait: storewire.Wait(r.IntN(3)), Max: r.IntN(3), Level: storewire.Level(1 + r.IntN(3)), Ref: &ref,
 		Term: time.Duration(1+r.IntN(8)) * time.Second, Txn: pick(r, uuid.Nil, ref.ID), State: pick(r, storewire.Committed, storewire.Aborted),
 		Participant: &storewire.Participant{ID: uuid.UUID{9}, CrashCount: uint64(r.IntN(8) / 7)},
@@ -58,8 +59,13 @@ func (g *traffic) op() storewire.Op {
 		}
 	case storewire.Release, storewire.Fail:
 		op.Lease = recent(r, g.leases)
-	case storewire.Claim, storewire.Lock, storewire.Keep:
+	case storewire.Claim, storewire.Lock:
 		op.Lease, op.Txn = g.lease(), uuid.Nil
+	case storewire.Create:
+		op.Space, op.Lease, op.Max, op.Term = pick(r, "mailbox:m", "mailbox:n"), g.lease(), 5, 10*op.Term
+	case storewire.Attach:
+		op.Space = pick(r, "mailbox:m", "mailbox:n")
+		op.Source = pick(r, &storewire.Source{Space: "a", Templates: op.Templates}, &storewire.Source{Items: &catalog.Query{}})
 	case storewire.Begin:
 		op.Lease, op.Txn = g.lease(), uuid.UUID(g.newID())
 		g.refs = append(g.refs, storewire.Ref{ID: op.Txn, Manager: g.id, Epoch: g.epoch})
@@ -93,6 +99,11 @@ func (g *traffic) command() (c command[*batch], from *peer) {
 		c.Decide = step
 	case 6:
 		c.Told = step
+	case 8:
+		c.Relay = &relayStep{Messages: []tuple.Tuple{job(1)}, Seen: []sighting{{uuid.UUID{byte(r.IntN(4))}, r.Uint32N(3)}}}
+		for serial := range g.relays {
+			c.Relay.Serial = max(c.Relay.Serial, serial)
+		}
 	case 7:
 		from = &peer{rig: g.rig, id: g.newID()}
 		g.peers, c.Batch = append(g.peers, from), from.batchOf()
@@ -177,6 +188,9 @@ func checkInvariants(t *testing.T, m *Machine) {
 	t.Helper()
 	size, waiting := 0, 0
 	for name, sp := range m.spaces {
+		if sp.box != nil {
+			waiting += len(sp.box.subscriptions)
+		}
 		var holds [3]int
 		for e := range sp.entries.Candidates(nil) {
 			holds[e.hold]++

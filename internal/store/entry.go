@@ -32,11 +32,12 @@ const (
 	claimed      // until the claim ends
 )
 
-// ties are an entry's lease and the transactions that have touched it.
+// ties are an entry's lease, its origin, and the transactions that have touched it.
 type ties struct {
 	lease         leasing.ID
 	writer, taker *work
 	readers       []*work
+	origin        string // the subscription that delivered it to a mailbox
 }
 
 func (e *entry) tie() *ties {
@@ -53,6 +54,13 @@ func (e *entry) taker() *work {
 		return nil
 	}
 	return e.ties.taker
+}
+
+func (e *entry) origin() string {
+	if e.ties == nil {
+		return ""
+	}
+	return e.ties.origin
 }
 
 // exposed reports whether anyone at all may read e.

@@ -10,7 +10,7 @@ import (
 )
 
 // A holding is what a renewed lease keeps: a session, a waiter, a claim, a lock,
-// a transaction or a space.
+// a transaction or a mailbox.
 type holding interface {
 	// end is called once the lease has left the table.
 	end(m *Machine, why ending)
@@ -67,10 +67,10 @@ func (m *Machine) release(id leasing.ID, why ending) error {
 	return nil
 }
 
-// needsLease reports whether op starts a lease that its caller renews.
+// needsLease reports whether op starts a lease.
 func needsLease(op *storewire.Op) bool {
 	switch op.Kind {
-	case storewire.Claim, storewire.Lock, storewire.Begin, storewire.Keep:
+	case storewire.Claim, storewire.Lock, storewire.Begin, storewire.Create:
 		return true
 	default:
 		return false

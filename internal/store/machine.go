@@ -1,5 +1,5 @@
-// Package store is the one authority behind spaces, locks and transactions: a
-// deterministic state machine, and the remote methods in front of it.
+// Package store is the one authority behind spaces, locks, transactions and
+// mailboxes: a deterministic state machine, and the remote methods in front of it.
 //
 // The machine reads no clock and does no I/O. Wherever order matters it is taken
 // from serial numbers, never from a map, so that every member computes the same state.
@@ -33,7 +33,8 @@ type Machine struct {
 	emptied []*space
 	terms   []index.Term // scratch
 
-	duties chan struct{} // signalled when a transaction needs the coordinator
+	duties  chan struct{} // signalled when a transaction needs the coordinator
+	relayed chan struct{} // signalled when relays has changed
 }
 
 var _ replica.Machine[Result] = (*Machine)(nil)
@@ -51,6 +52,7 @@ type state struct {
 	locks    map[string]*lock
 	works    map[uuid.UUID]*work
 	txns     map[uuid.UUID]*transaction // the unsettled ones
+	relays   map[uint64]*subscription   // those that the leader keeps, by serial number
 
 	held       lease.Table[leasing.ID, holding] // leases that holders renew, which get grace
 	perishable lease.Table[leasing.ID, *entry]
@@ -62,17 +64,17 @@ type state struct {
 func newState() state {
 	return state{
 		spaces: map[string]*space{}, sessions: map[leasing.ID]*session{}, locks: map[string]*lock{},
-		works: map[uuid.UUID]*work{}, txns: map[uuid.UUID]*transaction{},
+		works: map[uuid.UUID]*work{}, txns: map[uuid.UUID]*transaction{}, relays: map[uint64]*subscription{},
 	}
 }
 
 // NewMachine returns an empty store.
 func NewMachine() *Machine {
-	return &Machine{state: newState(), duties: make(chan struct{}, 1)}
+	return &Machine{state: newState(), duties: make(chan struct{}, 1), relayed: make(chan struct{}, 1)}
 }
 
 // Begin starts an epoch. Sessions, claims, locks and undecided transactions of
-// an earlier one end; tuples, registers and decisions stay.
+// an earlier one end; tuples, registers, mailboxes and decisions stay.
 func (m *Machine) Begin(now time.Duration, identity replica.Identity) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -80,7 +82,7 @@ func (m *Machine) Begin(now time.Duration, identity replica.Identity) {
 	m.serial, m.fence = max(m.serial, m.epoch), max(m.fence, m.epoch)
 	m.forgetUndecided()
 	for _, saved := range m.held.All(now) {
-		if _, kept := saved.Value.(*space); !kept {
+		if _, kept := saved.Value.(*mailbox); !kept {
 			m.endLease(saved.Key, cancelled)
 		}
 	}
@@ -151,6 +153,13 @@ func (m *Machine) finishStep() {
 // sortedBy returns the values of a map in order of a key that is unique among them.
 func sortedBy[K comparable, V any, O cmp.Ordered](set map[K]V, key func(V) O) []V {
 	return slices.SortedFunc(maps.Values(set), func(a, b V) int { return cmp.Compare(key(a), key(b)) })
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 // without returns list without v, in the same memory.

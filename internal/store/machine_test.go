@@ -140,13 +140,6 @@ func TestWriteWithRegistersIsAllOrNothing(t *testing.T) {
 	if err := p.do(guarded).Err(); err != nil || r.visible("s") != 1 || r.spaces["s"].registers["cursor"].Value != one {
 		t.Fatalf("a test that passed gave %v", err)
 	}
-
-	p.do(storewire.Op{Kind: storewire.Keep, Space: "s", Lease: r.newID(), Term: time.Second})
-	p.do(storewire.Op{Kind: storewire.Read, Space: "s", Templates: []tuple.Template{tuple.Type("Other")}, Wait: storewire.Block})
-	r.pass(time.Second)
-	if got := p.listen(); len(got) != 1 || !errors.Is(got[0].Err(), leasing.ErrUnknownLease) || len(r.spaces)+r.bytes != 0 {
-		t.Errorf("the end of a space's lease gave %+v and left %d bytes", got, r.bytes)
-	}
 }
 
 func TestLimitsAreNamed(t *testing.T) {
@@ -209,7 +202,7 @@ func FuzzApply(f *testing.F) {
 	seeds := &rig{}
 	p := &peer{rig: seeds, id: leasing.ID{0xff, 0, 1}, next: identity.Epoch + 2}
 	f.Add(seeds.encode(command[*batch]{Batch: p.batchOf(writeOp(job(1)), takeOp(storewire.Block), takeOp(storewire.Block))}))
-	for kind := range storewire.Refuse + 1 {
+	for kind := range storewire.Disown + 1 {
 		op := storewire.Op{Kind: kind, Space: "s", Name: "n", Templates: anything, Lease: leasing.ID{7}, Term: time.Second, Ref: &storewire.Ref{ID: uuid.UUID{3}}}
 		f.Add(seeds.encode(command[*batch]{Batch: p.batchOf(op, op)}))
 	}

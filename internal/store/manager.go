@@ -37,12 +37,7 @@ type outcome struct {
 	Done  []uuid.UUID     `djinn:"done,omitempty"`
 }
 
-func (m *Machine) callCoordinator() {
-	select {
-	case m.duties <- struct{}{}:
-	default:
-	}
-}
+func (m *Machine) callCoordinator() { signal(m.duties) }
 
 func (m *Machine) begin(op *storewire.Op) (storewire.Reply, error) {
 	_, _, settled := m.settled.Get(op.Txn, m.now)

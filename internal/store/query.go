@@ -11,16 +11,16 @@ import (
 
 // query answers an operation that changes nothing.
 func (m *Machine) query(op *storewire.Op) (storewire.Reply, error) {
-	if err := check(op); err != nil {
-		return storewire.Reply{}, err
-	}
 	if op.Txn != uuid.Nil || op.Wait != storewire.NoWait {
 		return storewire.Reply{}, fault.Invalidf("a query cannot wait or be part of a transaction")
 	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
+	err := m.check(op)
+	if err != nil {
+		return storewire.Reply{}, err
+	}
 	var rest storewire.Rest
-	var err error
 	switch op.Kind {
 	case storewire.Read:
 		return m.retrieve(nil, op)
@@ -37,6 +37,8 @@ func (m *Machine) query(op *storewire.Op) (storewire.Reply, error) {
 		}
 	case storewire.Spaces:
 		rest.Spaces = m.listSpaces()
+	case storewire.Mailboxes:
+		rest.Mailboxes = m.listMailboxes(op.Space)
 	case storewire.Transactions:
 		rest.Transactions = m.listTransactions()
 	case storewire.Status:
@@ -49,6 +51,9 @@ func (m *Machine) query(op *storewire.Op) (storewire.Reply, error) {
 
 func (m *Machine) listSpaces() (infos []storewire.SpaceInfo) {
 	for _, sp := range sortedBy(m.spaces, func(sp *space) string { return sp.name }) {
+		if sp.box != nil {
+			continue
+		}
 		infos = append(infos, storewire.SpaceInfo{
 			Name: sp.name, Tuples: sp.holds[free], Claimed: sp.holds[claimed],
 			Waiters: sp.readers.Len() + sp.takers.Len(), Bytes: sp.bytes,

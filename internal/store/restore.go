@@ -29,7 +29,8 @@ func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 		s.wakeListeners()
 	}
 	m.state = r.state
-	m.callCoordinator()
+	signal(m.duties)
+	signal(m.relayed)
 	return nil
 }
 
@@ -71,6 +72,9 @@ func (r *restorer) run() error {
 			return err
 		}
 	}
+	if err := r.restoreMailboxes(&saved); err != nil {
+		return err
+	}
 	r.restoreTransactions(&saved)
 	for _, s := range saved.Sessions {
 		r.restoreSession(s)
@@ -100,8 +104,27 @@ func (r *restorer) restoreSpace(saved savedSpace) error {
 			return fault.Invalidf("tuple %d has an unknown state", s.Serial)
 		}
 		e := &entry{tuple: s.Tuple.Clone(), space: sp, serial: s.Serial, failures: s.Failures, hold: s.Hold}
+		if s.Origin != "" {
+			e.tie().origin = strings.Clone(s.Origin)
+		}
 		r.insert(e)
 		r.entries[e.serial] = e
+	}
+	return nil
+}
+
+func (r *restorer) restoreMailboxes(saved *savedState) error {
+	for _, b := range saved.Mailboxes {
+		box := &mailbox{space: r.space(b.Space), capacity: b.Capacity}
+		box.space.box = box
+		for _, s := range b.Subscriptions {
+			sub, err := r.subscribe(box, s.Name, s.Serial, s.Source)
+			if err != nil {
+				return err
+			}
+			sub.dropping, sub.progress = s.Dropping, s.Progress
+			sub.see(s.Seen)
+		}
 	}
 	return nil
 }
@@ -193,10 +216,11 @@ func (r *restorer) holding(s savedLease) holding {
 		l := r.lock(s.Name)
 		l.token, l.label = s.Serial, s.Label
 		return l
-	case ofSpace:
-		sp := r.space(s.Name)
-		sp.lease = s.ID
-		return sp
+	case ofMailbox:
+		if box := r.mailbox(s.Name); box != nil {
+			box.lease = s.ID
+			return box
+		}
 	}
 	return nil
 }

@@ -84,6 +84,9 @@ func (m *Machine) retrieve(s *session, op *storewire.Op) (storewire.Reply, error
 		found[0].readLock(w)
 	case storewire.Claim:
 		reply.Number = m.claim(s, op, found[0])
+		if origin := found[0].origin(); origin != "" {
+			reply.Rest = &storewire.Rest{Label: origin}
+		}
 	default:
 		m.take(w, found)
 		s.receipts = append(s.receipts, receipt{request: op.ID, entries: found, work: w})

@@ -12,6 +12,7 @@ import (
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/replica"
 	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/storeclient"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
@@ -22,18 +23,19 @@ const maxLeasesPerCall = 8192
 
 // Config sets up a [Service].
 type Config struct {
-	// Lookup finds the other parties of transactions.
+	// Lookup finds the other parties of transactions, and what mailboxes subscribe to.
 	Lookup *lookup.Client
 	Limits Limits
 	Logger *slog.Logger
 }
 
 // A Service offers one member's machine to clients. While the member leads, it
-// also coordinates transactions.
+// also coordinates transactions and keeps the subscriptions of mailboxes.
 type Service struct {
 	log     *replica.Log[Result]
 	machine *Machine
 	limits  Limits
+	stores  *storeclient.Pool
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -43,16 +45,37 @@ type Service struct {
 func NewService(ctx context.Context, log *replica.Log[Result], machine *Machine, config Config) *Service {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Service{log: log, machine: machine, limits: config.Limits, stop: stop}
-	c := newCoordinator(ctx, s, config.Lookup, cmp.Or(config.Logger, slog.Default()))
-	s.running.Go(func() { c.run(ctx) })
+	s.stores = storeclient.NewPool(ctx, config.Lookup)
+	c := &coordinator{service: s, lookup: config.Lookup, stores: s.stores, logger: cmp.Or(config.Logger, slog.Default())}
+	r := &relayer{service: s, lookup: config.Lookup}
+	s.running.Go(func() { s.whileLeading(ctx, c.lead) })
+	s.running.Go(func() { s.whileLeading(ctx, r.lead) })
 	return s
 }
 
-// Close stops coordinating. Calls end with the server that they arrived at.
+// whileLeading runs job each time this member leads, with a context that ends when it stops.
+func (s *Service) whileLeading(ctx context.Context, job func(context.Context)) {
+	for ctx.Err() == nil {
+		leading, changed := s.log.Leading()
+		term, end := context.WithCancel(ctx)
+		var working sync.WaitGroup
+		if leading {
+			working.Go(func() { job(term) })
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		end()
+		working.Wait()
+	}
+}
+
+// Close stops the leader's work. Calls end with the server that they arrived at.
 func (s *Service) Close() error {
 	s.stop()
 	s.running.Wait()
-	return nil
+	return s.stores.Close()
 }
 
 // Methods returns the methods to offer under the member's ID.
@@ -115,8 +138,17 @@ func allow(ctx context.Context, op *storewire.Op) error {
 		}
 	case storewire.Read, storewire.Scan, storewire.Subscribe, storewire.Count, storewire.Get:
 		return secure.Allow(ctx, secure.Read, op.Space)
-	case storewire.Take, storewire.Claim, storewire.Delete, storewire.Keep:
+	case storewire.Take, storewire.Claim, storewire.Delete, storewire.Create, storewire.Unsubscribe, storewire.Disown:
 		return secure.Allow(ctx, secure.Take, op.Space)
+	case storewire.Attach:
+		if err := secure.Allow(ctx, secure.Take, op.Space); err != nil || op.Source == nil {
+			return err
+		}
+		return allowSource(ctx, op.Source)
+	case storewire.Mailboxes:
+		if op.Space != "" {
+			return secure.Allow(ctx, secure.Read, op.Space)
+		}
 	case storewire.Lock:
 		return secure.Allow(ctx, secure.Take, "lock:"+op.Name)
 	case storewire.Observe:
@@ -125,6 +157,21 @@ func allow(ctx context.Context, op *storewire.Op) error {
 		return secure.Allow(ctx, secure.Admin, "txn")
 	}
 	return nil
+}
+
+// allowSource stops a mailbox from showing its owner what the owner could not see.
+func allowSource(ctx context.Context, source *storewire.Source) error {
+	if source.Items == nil {
+		return secure.Allow(ctx, secure.Read, source.Space)
+	}
+	serviceType := "*"
+	if len(source.Items.Types) > 0 {
+		serviceType = source.Items.Types[0]
+	}
+	if source.Events == "" {
+		return secure.Allow(ctx, secure.Lookup, serviceType)
+	}
+	return secure.Allow(ctx, secure.Call, serviceType+":"+source.Events)
 }
 
 func (s *Service) query(ctx context.Context, q storewire.Query) (storewire.Reply, error) {
@@ -141,10 +188,13 @@ func (s *Service) query(ctx context.Context, q storewire.Query) (storewire.Reply
 	if err != nil {
 		return storewire.Failed(err), nil
 	}
-	if q.Op.Kind == storewire.Spaces {
+	if reply.Rest != nil {
 		caller := secure.CallerFrom(ctx)
 		reply.Rest.Spaces = slices.DeleteFunc(reply.Rest.Spaces, func(sp storewire.SpaceInfo) bool {
 			return !caller.May(secure.Read, sp.Name)
+		})
+		reply.Rest.Mailboxes = slices.DeleteFunc(reply.Rest.Mailboxes, func(box storewire.MailboxInfo) bool {
+			return !caller.May(secure.Read, storewire.MailboxPrefix+box.Name)
 		})
 	}
 	return reply, nil

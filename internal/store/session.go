@@ -91,7 +91,7 @@ func (m *Machine) openSession(b *batch) (storewire.Answer, error) {
 
 // run attempts a new operation, and makes it a waiter if it cannot finish.
 func (m *Machine) run(s *session, op *storewire.Op) (reply storewire.Reply) {
-	err := check(op)
+	err := m.check(op)
 	if err == nil && needsLease(op) {
 		err = m.admitLease(op.Lease)
 	}

@@ -27,6 +27,7 @@ type savedState struct {
 	ID                   uuid.UUID
 	Epoch, Serial, Fence uint64
 	Spaces               []savedSpace
+	Mailboxes            []savedMailbox
 	Works                []savedWork
 	Transactions         []savedTransaction
 	Sessions             []savedSession
@@ -42,6 +43,21 @@ type savedSpace struct {
 	Registers []savedRegister
 }
 
+type savedMailbox struct {
+	Space         string
+	Capacity      int
+	Subscriptions []savedSubscription
+}
+
+type savedSubscription struct {
+	Name     string
+	Serial   uint64
+	Source   codec.Raw
+	Dropping bool
+	Progress relayProgress
+	Seen     []sighting `djinn:"seen,omitempty"`
+}
+
 type savedRegister struct {
 	Name     string
 	Register storewire.Register
@@ -52,6 +68,7 @@ type savedEntry struct {
 	Tuple    tuple.Tuple
 	Failures uint32 `djinn:"failures,omitempty"`
 	Hold     hold   `djinn:"hold,omitempty"`
+	Origin   string `djinn:"origin,omitempty"`
 }
 
 type savedWork struct {
@@ -114,7 +131,7 @@ const (
 	ofClaim       = "claim"
 	ofLock        = "lock"
 	ofTransaction = "transaction"
-	ofSpace       = "space"
+	ofMailbox     = "mailbox"
 )
 
 // Snapshot copies the state, but not the bytes of tuples, which never change.
@@ -162,7 +179,7 @@ func (m *Machine) saveSpaces(saved *savedState) (entries []savedEntry) {
 		saved.Spaces = append(saved.Spaces, s)
 		entries = slices.Grow(entries, s.Entries)
 		for e := range sp.entries.Candidates(nil) {
-			entries = append(entries, savedEntry{e.serial, e.tuple, e.failures, e.hold})
+			entries = append(entries, savedEntry{e.serial, e.tuple, e.failures, e.hold, e.origin()})
 		}
 	}
 	return entries
@@ -202,8 +219,9 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 			s.Kind, s.Serial, s.Name, s.Label = ofLock, h.token, h.name, h.label
 		case *transaction:
 			s.Kind, s.Serial = ofTransaction, h.serial
-		case *space:
-			s.Kind, s.Name = ofSpace, h.name
+		case *mailbox:
+			s.Kind, s.Name = ofMailbox, h.space.name
+			saved.Mailboxes = append(saved.Mailboxes, saveMailbox(h))
 		}
 		saved.Held = append(saved.Held, s)
 	}
@@ -213,6 +231,14 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 	for _, l := range m.perishable.All(now) {
 		saved.Perishable = append(saved.Perishable, savedLease{ID: l.Key, State: l.State, Serial: l.Value.serial})
 	}
+}
+
+func saveMailbox(box *mailbox) savedMailbox {
+	saved := savedMailbox{Space: box.space.name, Capacity: box.capacity}
+	for _, s := range box.subscriptions {
+		saved.Subscriptions = append(saved.Subscriptions, savedSubscription{s.name, s.serial, s.encoded, s.dropping, s.progress, s.sightings()})
+	}
+	return saved
 }
 
 func (m *Machine) saveSession(s *session) savedSession {

@@ -6,7 +6,6 @@ import (
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/index"
 	"github.com/djinn/djinn/internal/storewire"
-	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -18,7 +17,7 @@ type space struct {
 	holds     [3]int // entries by their hold
 	bytes     int
 	registers map[string]storewire.Register
-	lease     leasing.ID // zero unless the whole space is leased
+	box       *mailbox // nil unless the space holds a mailbox's messages
 
 	readers, takers, subscribers interest
 	undecided                    interest // readers and takers that wait only while a match may return
@@ -43,7 +42,7 @@ func (m *Machine) mayBeEmpty(sp *space) {
 
 func (sp *space) isEmpty() bool {
 	return sp.entries.Len()+len(sp.registers)+sp.readers.Len()+sp.takers.Len()+sp.subscribers.Len() == 0 &&
-		sp.lease == leasing.ID{}
+		sp.box == nil
 }
 
 func (sp *space) interestsOf(w *waiter) []*interest {
@@ -132,8 +131,8 @@ func (m *Machine) write(op *storewire.Op) (reply storewire.Reply, err error) {
 	if acknowledged != nil && !acknowledged.entry.gone {
 		growth -= acknowledged.entry.size()
 	}
-	if growth > 0 && m.bytes+growth > m.limits.Bytes {
-		return reply, fault.Limit("stored bytes", m.bytes+growth, m.limits.Bytes)
+	if err := m.checkRoom(sp, len(op.Tuples), growth); err != nil {
+		return reply, err
 	}
 
 	if acknowledged != nil {
@@ -158,31 +157,26 @@ func (m *Machine) write(op *storewire.Op) (reply storewire.Reply, err error) {
 	return reply, nil
 }
 
+// checkRoom refuses to add tuples or bytes past a limit.
+func (m *Machine) checkRoom(sp *space, tuples, bytes int) error {
+	if sp.box != nil && tuples > 0 && sp.entries.Len()+tuples > sp.box.capacity {
+		return fault.Limit("mailbox messages", sp.entries.Len()+tuples, sp.box.capacity)
+	}
+	if bytes > 0 && m.bytes+bytes > m.limits.Bytes {
+		return fault.Limit("stored bytes", m.bytes+bytes, m.limits.Bytes)
+	}
+	return nil
+}
+
 func (m *Machine) newEntry(sp *space, t tuple.Tuple) *entry {
 	e := &entry{tuple: t, space: sp, serial: m.nextSerial()}
 	m.insert(e)
 	return e
 }
 
-func (m *Machine) keepSpace(op *storewire.Op) error {
-	sp := m.space(op.Space)
-	m.held.Remove(sp.lease)
-	sp.lease = op.Lease
-	m.held.Grant(op.Lease, sp, op.Term, m.now)
-	return nil
-}
-
-func (sp *space) end(m *Machine, _ ending) { m.deleteSpace(sp) }
-
 func (m *Machine) deleteSpace(sp *space) {
-	if sp.lease != (leasing.ID{}) {
-		m.held.Remove(sp.lease)
-		sp.lease = leasing.ID{}
-		for _, in := range []*interest{&sp.readers, &sp.takers, &sp.subscribers} {
-			for w := range in.Candidates(nil) {
-				m.failWaiter(w, leasing.ErrUnknownLease)
-			}
-		}
+	if sp.box != nil {
+		m.closeMailbox(sp.box)
 	}
 	for e := range sp.entries.Candidates(nil) {
 		m.remove(e)

@@ -26,6 +26,7 @@ type waiter struct {
 	// Of a subscription:
 	events   uint64
 	dropping bool
+	forward  *subscription // the mailbox that listens in place of a session
 }
 
 func (w *waiter) rank() uint64 { return w.serial }
@@ -244,7 +245,11 @@ func (m *Machine) changed(e *entry, level storewire.Level) {
 		return
 	}
 	for _, w := range e.space.subscribers.matching(e.tuple) {
-		if level >= w.op.Level && e.canRead(w.work) {
+		switch {
+		case level < w.op.Level || !e.canRead(w.work):
+		case w.forward != nil:
+			m.forward(w.forward, e.tuple)
+		default:
 			w.emit(e.tuple)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/djinn/djinn/leasing"
 )
 
-// A Hold is a lease in the store that the client renews: on a claim, a lock, a
-// transaction or a space. Closing the client cancels it.
+// A Hold is a lease in the store that the client renews: on a claim, a lock or a
+// transaction. Closing the client cancels it.
 type Hold struct {
 	*leasing.Held
 	client *Client

@@ -40,11 +40,10 @@ const (
 	Scan Kind = 7
 	// Subscribe sends an event for each match that makes a transition of at least Level.
 	Subscribe Kind = 8
-	// Delete removes the tuples and registers of Space.
+	// Delete removes the tuples and registers of Space, or the whole of a mailbox.
 	Delete Kind = 9
-	// Keep puts Space under Lease for Term. When that ends, or Space is deleted,
-	// it is emptied and its waiting calls fail with [leasing.ErrUnknownLease].
-	Keep Kind = 10
+	// Create makes the mailbox Space, or renews it, under Lease for Term, to hold Max messages.
+	Create Kind = 10
 	// Lock takes the lock Name for the holder Label, with Lease, Term and Wait as
 	// in Claim. The reply's Number is the fencing token.
 	Lock Kind = 11
@@ -70,6 +69,12 @@ const (
 	Flush Kind = 20
 	// Refuse fails as denied, with Label as the text. It stands in for what the ACL forbids.
 	Refuse Kind = 21
+	// Attach gives the mailbox Space the subscription Name, to Source.
+	Attach Kind = 22
+	// Unsubscribe ends the subscription Name of the mailbox Space.
+	Unsubscribe Kind = 23
+	// Disown is Unsubscribe that also drops what the subscription delivered.
+	Disown Kind = 24
 )
 
 // Operations that only read. They travel in a [Query], as Read, Scan and Observe may
@@ -85,6 +90,8 @@ const (
 	Transactions Kind = 35
 	// Status returns the State of Ref.
 	Status Kind = 36
+	// Mailboxes describes the mailbox Space, or all of them for "".
+	Mailboxes Kind = 37
 )
 
 // Wait says what an operation does when it cannot finish at once.
@@ -134,6 +141,7 @@ type Op struct {
 	State       State            `djinn:"state,omitempty"`
 	Ref         *Ref             `djinn:"ref,omitempty"`
 	Participant *Participant     `djinn:"participant,omitempty"`
+	Source      *Source          `djinn:"source,omitempty"`
 }
 
 // A RegisterStep tests one register of a space, sets it, or both. If any test

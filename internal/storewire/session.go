@@ -93,7 +93,7 @@ type Reply struct {
 	Event   bool     `djinn:"event,omitempty"`
 	Failure *Failure `djinn:"failure,omitempty"`
 	Number  uint64   `djinn:"number,omitempty"`
-	// Rest is never needed by writes, takes and claims, which it keeps small.
+	// Rest is left out of the commonest replies, which keeps them small.
 	Rest *Rest `djinn:"rest,omitempty"`
 }
 
@@ -102,13 +102,15 @@ type Rest struct {
 	Through uint64 `djinn:"through,omitempty"`
 	// Remaining is what is left of the lease of the first tuple that a transaction took.
 	Remaining time.Duration `djinn:"remaining,omitempty"`
-	Label     string        `djinn:"label,omitempty"`
+	// Label names a lock's holder, or the subscription that delivered a claimed message.
+	Label string `djinn:"label,omitempty"`
 	// Registers are as they were before the operation, one for each step.
-	Registers    []Register  `djinn:"registers,omitempty"`
-	Ref          Ref         `djinn:"ref,omitempty"`
-	State        State       `djinn:"state,omitempty"`
-	Spaces       []SpaceInfo `djinn:"spaces,omitempty"`
-	Transactions []TxnInfo   `djinn:"transactions,omitempty"`
+	Registers    []Register    `djinn:"registers,omitempty"`
+	Ref          Ref           `djinn:"ref,omitempty"`
+	State        State         `djinn:"state,omitempty"`
+	Spaces       []SpaceInfo   `djinn:"spaces,omitempty"`
+	Transactions []TxnInfo     `djinn:"transactions,omitempty"`
+	Mailboxes    []MailboxInfo `djinn:"mailboxes,omitempty"`
 }
 
 // SpaceInfo describes one space.
