@@ -18,6 +18,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/lookup/registrar"
+	"github.com/djinn/djinn/space"
 )
 
 const (
@@ -32,6 +33,8 @@ const (
 // Config describes a gateway.
 type Config struct {
 	Node *djinn.Node
+	// Store is the name or ID of the store to use. Empty means the default.
+	Store string
 	// Server describes the process that the gateway is in.
 	Server ServerInfo
 	// Registrar is that server's, which knows what is left of each lease.
@@ -60,6 +63,7 @@ type ServerInfo struct {
 type Gateway struct {
 	config  Config
 	node    *djinn.Node
+	store   *space.Store
 	server  *http.Server
 	streams *streamTable
 	metrics *metrics
@@ -72,11 +76,11 @@ type Gateway struct {
 func Start(ctx context.Context, listener net.Listener, config Config) *Gateway {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	g := &Gateway{
-		config: config, node: config.Node, stop: stop,
+		config: config, node: config.Node, store: config.Node.Store(config.Store), stop: stop,
 		streams: &streamTable{ctx: ctx, byID: map[string]*stream{}},
 		denials: rate.Sometimes{Interval: time.Second},
 	}
-	g.metrics = newMetrics(g)
+	g.metrics = newMetrics(ctx, g)
 	g.server = &http.Server{
 		Handler:           g.handler(),
 		BaseContext:       func(net.Listener) context.Context { return ctx },

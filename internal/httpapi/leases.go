@@ -57,7 +57,7 @@ func (g *Gateway) handOver(x *exchange, lease leasing.Lease, wait time.Duration)
 }
 
 func (g *Gateway) renew(ctx context.Context, lease leasing.Lease) (grant, error) {
-	renewals, err := g.node.Store().Leases().Renew(ctx, lease)
+	renewals, err := g.store.Leases().Renew(ctx, lease)
 	if err != nil {
 		return grant{}, err
 	}
@@ -82,7 +82,7 @@ func (g *Gateway) renewLease(x *exchange) error {
 func (g *Gateway) cancelLease(x *exchange) error {
 	id := x.leaseID()
 	return x.perform(func(ctx context.Context) error {
-		refusals, err := g.node.Store().Leases().Cancel(ctx, id)
+		refusals, err := g.store.Leases().Cancel(ctx, id)
 		if err != nil {
 			return err
 		}

@@ -15,9 +15,9 @@ type held struct {
 
 func (g *Gateway) acquireLock(x *exchange) error {
 	wait, term := x.span("wait"), x.duration("lease", leasing.DefaultTerm)
-	acquire := g.node.Store().TryLock
+	acquire := g.store.TryLock
 	if wait > 0 {
-		acquire = g.node.Store().Lock
+		acquire = g.store.Lock
 	}
 	return answer(x, wait, func(ctx context.Context) (held, error) {
 		lock, err := acquire(ctx, x.r.PathValue("lock"), space.Lease(term), space.As(x.query.Get("as")))
@@ -31,6 +31,6 @@ func (g *Gateway) acquireLock(x *exchange) error {
 
 func (g *Gateway) lockHolder(x *exchange) error {
 	return answer(x, 0, func(ctx context.Context) (space.Holder, error) {
-		return g.node.Store().Holder(ctx, x.r.PathValue("lock"))
+		return g.store.Holder(ctx, x.r.PathValue("lock"))
 	})
 }

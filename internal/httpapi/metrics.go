@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 
@@ -15,7 +16,7 @@ type metrics struct {
 	handler  http.Handler
 }
 
-func newMetrics(g *Gateway) *metrics {
+func newMetrics(ctx context.Context, g *Gateway) *metrics {
 	gauge := func(name, help string, read func() int) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
 	}
@@ -32,6 +33,7 @@ func newMetrics(g *Gateway) *metrics {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		requests,
+		groupCollector{ctx, g},
 		gauge("djinn_lookup_items", "Items that this registrar holds.", func() int { return lookup().Items }),
 		gauge("djinn_lookup_item_bytes", "The encoded size of those items.", func() int { return lookup().Bytes }),
 		gauge("djinn_lookup_watches", "Open watches, those of caches included.", func() int { return lookup().Watches }),

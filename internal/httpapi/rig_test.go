@@ -151,7 +151,7 @@ func (c *client) events(line, body, cursor string) *eventReader {
 }
 
 // expect checks the next event's name, and that its data has each of the parts.
-func (e *eventReader) expect(name string, parts ...string) {
+func (e *eventReader) expect(name string, parts ...string) answer {
 	e.t.Helper()
 	defer time.AfterFunc(10*time.Minute, e.close).Stop() // Heartbeats would go on for ever.
 	got := map[string]string{}
@@ -171,7 +171,7 @@ func (e *eventReader) expect(name string, parts ...string) {
 	if got["event"] != name {
 		e.t.Fatalf("got %s %s, want %s %v", got["event"], got["data"], name, parts)
 	}
-	answer{t: e.t, line: name, body: got["data"]}.is(0, parts...)
+	return answer{t: e.t, line: name, body: got["data"]}.is(0, parts...)
 }
 
 func (e *eventReader) close() { e.body.Close() }

@@ -36,6 +36,7 @@ var guardedRoutes = []route{
 	{"GET /metrics", "", (*Gateway).serveMetrics},
 	{"GET /v1/server", "", (*Gateway).serverInfo},
 	{"GET /v1/registrars", "", (*Gateway).listRegistrars},
+	{"GET /v1/cluster", "", (*Gateway).clusterStatus},
 
 	{"GET /v1/services", "type... where... limit wait", (*Gateway).listServices},
 	{"POST /v1/services", "lease BODY", (*Gateway).postService},
@@ -74,6 +75,12 @@ var guardedRoutes = []route{
 	{"POST /v1/locks/{lock}", "wait lease as", (*Gateway).acquireLock},
 	{"GET /v1/transactions", "", (*Gateway).listTransactions},
 	{"POST /v1/transactions", "BODY", (*Gateway).transact},
+
+	{"GET /v1/subjects", "", (*Gateway).busStats},
+	{"POST /v1/subjects", "BODY", (*Gateway).publishAll},
+	{"GET /v1/subjects/{subject}", "", (*Gateway).subscribe},
+	{"POST /v1/subjects/{subject}", "reply BODY", (*Gateway).publishOne},
+	{"POST /v1/subjects/{subject}/request", "timeout BODY", (*Gateway).request},
 }
 
 func (g *Gateway) handler() http.Handler {

@@ -24,7 +24,7 @@ const (
 	listingBudget = 16 << 20
 )
 
-func (g *Gateway) space(x *exchange) *space.Space { return g.node.Space(x.r.PathValue("space")) }
+func (g *Gateway) space(x *exchange) *space.Space { return g.store.Space(x.r.PathValue("space")) }
 
 func (x *exchange) tupleTemplate() tuple.Template {
 	template := tuple.Type(x.query.Get("type")).Where(x.query["where"]...)
@@ -45,7 +45,7 @@ func (x *exchange) tuples() []tuple.Tuple {
 
 func (g *Gateway) listSpaces(x *exchange) error {
 	return answer(x, 0, func(ctx context.Context) ([]space.Info, error) {
-		infos, err := g.node.Store().Spaces(ctx)
+		infos, err := g.store.Spaces(ctx)
 		return array(infos), err
 	})
 }

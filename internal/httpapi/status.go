@@ -1,6 +1,9 @@
 package httpapi
 
 import (
+	"context"
+
+	"github.com/djinn/djinn/internal/storeadmin"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -23,4 +26,11 @@ func (g *Gateway) listRegistrars(x *exchange) error {
 		infos[i] = ServerInfo{ID: r.ID, Host: r.Host, Groups: r.Groups, Addr: r.Addr}
 	}
 	return x.reply(infos)
+}
+
+func (g *Gateway) clusterStatus(x *exchange) error {
+	return answer(x, 0, func(ctx context.Context) ([]storeadmin.Status, error) {
+		stores, err := storeadmin.All(ctx, g.node.Client)
+		return array(stores), err
+	})
 }

@@ -57,9 +57,9 @@ func (g *Gateway) transact(x *exchange) error {
 	}
 	return answer(x, 0, func(ctx context.Context) ([]tuple.Tuple, error) {
 		results := make([]tuple.Tuple, len(steps))
-		return results, g.node.Transact(ctx, func(ctx context.Context, tx *txn.Txn) (err error) {
+		return results, g.store.Transactions().Transact(ctx, func(ctx context.Context, tx *txn.Txn) (err error) {
 			for i, s := range steps {
-				if results[i], err = s.run(ctx, g.node.Space(s.Space).In(tx)); err != nil {
+				if results[i], err = s.run(ctx, g.store.Space(s.Space).In(tx)); err != nil {
 					return fmt.Errorf("step %d: %w", i+1, err)
 				}
 			}
@@ -70,7 +70,7 @@ func (g *Gateway) transact(x *exchange) error {
 
 func (g *Gateway) listTransactions(x *exchange) error {
 	return answer(x, 0, func(ctx context.Context) ([]txn.Info, error) {
-		infos, err := g.node.Transactions().List(ctx)
+		infos, err := g.store.Transactions().List(ctx)
 		return array(infos), err
 	})
 }
