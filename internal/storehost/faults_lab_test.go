@@ -87,6 +87,7 @@ func TestLabFaults(t *testing.T) {
 		w.awaitProgress(t) // with the fault still there
 		pause := w.longestPause(began)
 		end()
+		t.Logf("%v: %s of %s, with %s leading: %v", began.Round(time.Second), fault.name, victim, leader, pause.Round(time.Millisecond))
 		if victim == leader {
 			pauses[fault.name] = append(pauses[fault.name], pause)
 		}

@@ -9,11 +9,12 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/google/uuid"
 
@@ -60,15 +61,19 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,62}$`)
+const maxNameSize = 63
+
+func notInName(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r)
+}
 
 // Check reports a name or a combination that cannot work.
 func Check(name string, join, memory bool) error {
 	switch {
 	case join && memory:
 		return fault.Invalidf("a server that keeps nothing on disk cannot join a store: it would forget its votes")
-	case name != "" && !validName.MatchString(name):
-		return fault.Invalidf("store name %q must be 1 to 63 letters, digits, _ - and .", name)
+	case len(name) > maxNameSize || strings.ContainsFunc(name, notInName):
+		return fault.Invalidf("store name %q must be at most %d bytes of letters, digits, _ - and .", name, maxNameSize)
 	case !join && uuid.Validate(name) == nil:
 		return fault.Invalidf("a server's store needs a name, and %s is an ID", name)
 	}

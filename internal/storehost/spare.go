@@ -2,7 +2,9 @@ package storehost
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/google/uuid"
@@ -17,6 +19,8 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
+var errNoLeader = errors.New("lookup shows no leader of the store")
+
 // reviewSpare decides what a server with no member does next.
 func (h *Host) reviewSpare(ctx context.Context) {
 	listings := h.listings()
@@ -24,8 +28,11 @@ func (h *Host) reviewSpare(ctx context.Context) {
 	var err error
 	switch i := slices.IndexFunc(listings, func(l storeadmin.Listing) bool { return l.Name == h.name }); {
 	case h.joining != "":
-		if err = h.join(ctx, h.joining); err != nil {
-			err = fmt.Errorf("waiting to join store %q: %w", h.joining, err)
+		if err = h.join(ctx, h.joining); errors.Is(err, errNoLeader) {
+			h.tell(ctx, slog.LevelInfo, "spare", fmt.Sprintf("waiting for store %s to appear with a leader", h.joining))
+			return
+		} else if err != nil {
+			err = fmt.Errorf("cannot join store %s yet: %w", h.joining, err)
 		}
 	case i < 0 && !h.deferring:
 		// What this server gave way to has gone without ever being used.
@@ -92,7 +99,7 @@ func (h *Host) join(ctx context.Context, store string) error {
 		return err
 	}
 	if len(members) == 0 || !members[0].Leader {
-		return fault.Errorf(remote.ErrUnreachable, "no leader of it is in lookup yet")
+		return errNoLeader
 	}
 	status, err := call[storeadmin.Status](ctx, h, members[0], storeadmin.MethodClaim, nil)
 	if err != nil {
