@@ -59,8 +59,10 @@ func main() {
 		}
 		defer node.Close()
 		if *sendPath != "" {
+			config.Device = *name + "-sender"
 			return send(ctx, node.Client, *sendPath)
 		}
+		config.Device = *name + "-receiver"
 		config.Faults.Seed++ // The two directions should not suffer in step.
 		return receive(ctx, node.Client, *savePath)
 	})

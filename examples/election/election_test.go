@@ -35,6 +35,15 @@ func TestOneCommandElectsKillsAndElectsAgain(t *testing.T) {
 	}
 }
 
+func TestDeviceThatCannotStartEndsTheRun(t *testing.T) {
+	run := proc.Start(t, proc.Command(proc.Build(t, "examples/election"), "--devices=2", "--lease=1ms"))
+	run.Stderr.Await("too short")
+	run.Stderr.Await(`device \d has stopped`)
+	if status := run.Wait(); status != 1 {
+		t.Errorf("status %d", status)
+	}
+}
+
 func TestDocsShowWhatSweepDraws(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "election.svg")
 	out := proc.Run(t, proc.Command(proc.Build(t, "examples/election"), "--sweep", "--out", path))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/djinn/djinn/channel/ring"
@@ -22,20 +23,30 @@ func runRing(ctx context.Context) error {
 	}
 	defer site.Close()
 	seen := newObserver()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var killed atomic.Int64
 	living := map[int64]*demo.Device{}
 	fmt.Printf("Starting %d devices that know only the ring's name.\n", *devices)
 	for id := int64(1); id <= int64(*devices); id++ {
-		living[id], err = site.Start(func(line string) { seen.note(id, line) },
+		device, err := site.Start(func(line string) { seen.note(id, line) },
 			"--ring=demo", "--json", fmt.Sprint("--id=", id), fmt.Sprint("--algorithm=", algorithm), fmt.Sprint("--lease=", *lease))
 		if err != nil {
 			return err
 		}
+		living[id] = device
+		go func() {
+			if <-device.Done(); id != killed.Load() {
+				fail(fmt.Errorf("device %d has stopped", id))
+			}
+		}()
 	}
 	leader, err := seen.report(ctx, slices.Sorted(maps.Keys(living)))
 	if err != nil {
 		return err
 	}
 	fmt.Printf("\nKilling device %d. The others find out when its lease of %v ends.\n", leader, *lease)
+	killed.Store(leader)
 	living[leader].Kill()
 	delete(living, leader)
 	_, err = seen.report(ctx, slices.Sorted(maps.Keys(living)))
@@ -95,7 +106,7 @@ func (o *observer) report(ctx context.Context, ids []int64) (leader int64, err e
 		case <-timeUp:
 			return 0, fmt.Errorf("devices %v elected no leader", ids)
 		case <-ctx.Done():
-			return 0, ctx.Err()
+			return 0, context.Cause(ctx)
 		}
 	}
 }
