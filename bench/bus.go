@@ -1,0 +1,136 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/djinn/djinn/events/bus"
+)
+
+// inFlight bounds how far a publisher runs ahead of its slowest subscriber, since neither bus would wait for it.
+const inFlight = 10_000
+
+// A broker is either bus. Subscribers decode each message, and pass on its number.
+type broker struct {
+	subscribe func(subject string, received func(frame int))
+	publish   func(subject string, frame int)
+	// request sends a job to a responder, which decodes it and sends it back.
+	request func(frame int) Job
+}
+
+func (b *bench) measureBroker(k broker) figures {
+	return figures{
+		"oneToOne": b.deliveries(k, 1), "oneToTen": b.deliveries(k, 10),
+		"requests": b.rate("requests", func(_, i int) { b.expect(k.request(i) == Job{i, payload}, "a reply") }),
+	}
+}
+
+// deliveries counts per second, and checks that each subscriber gets every message in order.
+func (b *bench) deliveries(k broker, subscribers int) float64 {
+	subject := "jobs." + strconv.Itoa(subscribers)
+	counts := make([]atomic.Int64, subscribers)
+	for i := range counts {
+		k.subscribe(subject, func(frame int) { b.expect(int64(frame) == counts[i].Add(1)-1, "the order of messages") })
+	}
+	sent := 0
+	catchUp := func(slack int) {
+		for i := range counts {
+			for counts[i].Load() < int64(sent-slack) {
+				b.sleep(200 * time.Microsecond)
+			}
+		}
+	}
+	run := func(d time.Duration) float64 {
+		began, before := time.Now(), sent
+		for time.Since(began) < d {
+			for range 100 {
+				k.publish(subject, sent)
+				sent++
+			}
+			catchUp(inFlight)
+		}
+		catchUp(0)
+		return float64((sent-before)*subscribers) / time.Since(began).Seconds()
+	}
+	run(b.phase / 5)
+	defer b.profile(subject)()
+	return run(b.phase)
+}
+
+func djinnBus(b *bench) figures {
+	addr := b.freeAddr()
+	b.serve(addr, "--memory")
+	decode := func(m bus.Message) (job Job) {
+		b.check(m.Decode(&job))
+		b.expect(job.Payload == payload, "a job")
+		return job
+	}
+	listen := func(subject string, handle func(*bus.Client, bus.Message)) {
+		client := b.join(addr).Bus()
+		subscription, err := client.Subscribe(b.ctx, subject)
+		b.check(err)
+		go func() {
+			for m, err := range subscription.Messages(b.ctx) {
+				b.check(err)
+				handle(client, m)
+			}
+		}()
+	}
+	listen("echo", func(client *bus.Client, m bus.Message) { b.check(client.SendReply(m, decode(m))) })
+	publisher := b.join(addr).Bus()
+	return b.measureBroker(broker{
+		subscribe: func(subject string, received func(int)) {
+			listen(subject, func(_ *bus.Client, m bus.Message) { received(decode(m).Frame) })
+		},
+		publish: func(subject string, frame int) { b.check(publisher.Publish(b.ctx, subject, Job{frame, payload})) },
+		request: func(frame int) Job {
+			reply, err := publisher.Request(b.ctx, "echo", Job{frame, payload})
+			b.check(err)
+			return decode(reply)
+		},
+	})
+}
+
+func (b *bench) startNATS(config string) (addr string) {
+	addr = b.freeAddr()
+	path := filepath.Join(b.tempDir(), "nats.conf")
+	b.check(os.WriteFile(path, []byte("listen: "+addr+"\n"+config+"\n"), 0o600))
+	b.start(b.build(natsProgram), "-c", path)
+	b.awaitPort(addr)
+	return addr
+}
+
+func (b *bench) dialNATS(addr string) *nats.Conn {
+	conn, err := nats.Connect("nats://" + addr)
+	b.check(err)
+	b.cleanup(conn.Close)
+	return conn
+}
+
+func natsCore(b *bench) figures {
+	addr := b.startNATS("")
+	listen := func(subject string, handle nats.MsgHandler) {
+		conn := b.dialNATS(addr)
+		_, err := conn.Subscribe(subject, handle)
+		b.check(err)
+		b.check(conn.Flush())
+	}
+	listen("echo", func(m *nats.Msg) { b.check(m.Respond(encodeJob(b.decodeJob(m.Data).Frame))) })
+	publisher := b.dialNATS(addr)
+	return b.measureBroker(broker{
+		subscribe: func(subject string, received func(int)) {
+			listen(subject, func(m *nats.Msg) { received(b.decodeJob(m.Data).Frame) })
+		},
+		publish: func(subject string, frame int) { b.check(publisher.Publish(subject, encodeJob(frame))) },
+		request: func(frame int) Job {
+			reply, err := publisher.RequestWithContext(b.ctx, "echo", encodeJob(frame))
+			b.check(err)
+			return b.decodeJob(reply.Data)
+		},
+	})
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+const labScript = "../scripts/lab.sh"
+
+// A lan is hosts in network namespaces of their own. Making one needs root.
+type lan struct {
+	b    *bench
+	name string
+}
+
+func (b *bench) lan(hosts ...string) lan {
+	l := lan{b, fmt.Sprint("bench", os.Getpid())}
+	b.cleanup(func() {
+		if output, err := exec.Command(labScript, l.name, "down").CombinedOutput(); err != nil {
+			log.Printf("removing the lab: %v: %s", err, output)
+		}
+	})
+	l.run(append([]string{"up"}, hosts...)...)
+	return l
+}
+
+func (l lan) run(args ...string) string {
+	return l.b.output(exec.CommandContext(l.b.ctx, labScript, append([]string{l.name}, args...)...))
+}
+
+func (l lan) start(host string, command ...string) *process {
+	return l.b.start(labScript, append([]string{l.name, "on", host}, command...)...)
+}
+
+// time returns the milliseconds until a command prints a line that has marker, and until it exits.
+func (l lan) time(host, marker string, command ...string) (first, exit float64) {
+	fields := strings.Fields(l.run(append([]string{"on", host, l.b.self(), roleFlag, "time", marker}, command...)...))
+	return l.b.parse(fields[0]), l.b.parse(fields[1])
+}
+
+func timeCommand(args []string) {
+	marker, cmd := args[0], exec.Command(args[1], args[2:]...)
+	cmd.Stderr = os.Stderr
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		log.Fatal(err)
+	}
+	began := time.Now()
+	if err := cmd.Start(); err != nil {
+		log.Fatal(err)
+	}
+	var first time.Duration
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if first == 0 && strings.Contains(lines.Text(), marker) {
+			first = time.Since(began)
+		}
+	}
+	if err := cmd.Wait(); err != nil || first == 0 {
+		log.Fatalf("%v gave no result (%v)", cmd, err)
+	}
+	fmt.Println(first.Seconds()*1000, time.Since(began).Seconds()*1000)
+}
+
+// firstResult finds a printer's address from three hosts that have heard nothing of it.
+func firstResult(b *bench) figures {
+	binary := b.build(djinnProgram)
+	l := b.lan("server", "printer")
+	l.start("server", binary, "serve")
+	l.start("printer", binary, "register", "printer", "--port", "631")
+	l.run("avahi", "printer")
+	l.start("printer", "avahi-publish", "--service", "Printer", "_ipp._tcp", "631")
+	b.sleep(8 * time.Second) // Avahi's announcements end
+
+	var ours, exits, theirs []float64
+	for i := range 3 {
+		host := fmt.Sprint("client", i)
+		l.run("up", host)
+		l.run("avahi", host)
+		b.sleep(2 * time.Second)
+		for range 5 {
+			first, exit := l.time(host, ":631", binary, "find", "printer", "--addr")
+			ours, exits = append(ours, first), append(exits, exit)
+		}
+		first, _ := l.time(host, ";631;", "stdbuf", "-oL", "avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp")
+		theirs = append(theirs, first)
+	}
+	return figures{"djinn": quantile(ours, 0.5), "exit": quantile(exits, 0.5), "avahi": quantile(theirs, 0.5)}
+}
+
+// idleHosts counts every UDP datagram that a server and 100 registered hosts send.
+func idleHosts(b *bench) figures {
+	const size, settling, window = 100, 20 * time.Second, 30 * time.Second
+	binary, hosts := b.build(djinnProgram), []string{"server"}
+	for i := range size {
+		hosts = append(hosts, fmt.Sprint("host", i))
+	}
+	l := b.lan(hosts...)
+	processes := []*process{l.start("server", binary, "serve")}
+	for _, host := range hosts[1:] {
+		processes = append(processes, l.start(host, binary, "register", "sensor", "--port", "80"))
+	}
+	b.sleep(settling)
+	b.expect(strings.Count(l.run("on", "server", binary, "find", "sensor", "--addr"), "\n") == size, "the number of hosts")
+	sent := func() (datagrams float64) {
+		for _, p := range processes {
+			datagrams += p.datagramsSent()
+		}
+		return datagrams
+	}
+	before := sent()
+	b.expect(before >= size, "the datagrams sent at the start")
+	b.sleep(window)
+	return figures{"packets": (sent() - before) / size / window.Minutes()}
+}
+
+// datagramsSent counts for the whole of the process's network namespace.
+func (p *process) datagramsSent() float64 {
+	snmp := p.proc("net/snmp")
+	v4 := strings.Fields(snmp[strings.LastIndex(snmp, "\nUdp: "):])[4]
+	_, v6, _ := strings.Cut(p.proc("net/snmp6"), "Udp6OutDatagrams")
+	return p.b.parse(v4) + p.b.parse(strings.Fields(v6)[0])
+}

@@ -1,0 +1,107 @@
+// Bench measures Djinn beside etcd, Valkey, NATS and Avahi, and prints a table.
+// Run it from this directory with "go run .". See docs/performance.md.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// figures are the results of one run of a suite, by name.
+type figures map[string]float64
+
+// A suite starts fresh servers, and measures them once.
+type suite func(b *bench) figures
+
+var suites = map[string]suite{
+	"djinn-registry": djinnRegistry, "etcd-registry": etcdRegistry,
+	"djinn-large": djinnLarge, "etcd-large": etcdLarge, "djinn-take": djinnTake,
+	"djinn-memory": djinnQueue("--memory"), "djinn-synced": djinnQueue(),
+	"valkey-memory": valkeyMemory, "valkey-synced": valkeySynced, "jetstream": jetStream,
+	"djinn-cluster": djinnCluster, "etcd-cluster": etcdCluster,
+	"djinn-bus": djinnBus, "nats": natsCore,
+	"djinn-call": djinnCall, "echo": echo,
+	"discovery": firstResult, "herd": herd, "idle": idleHosts, "size": sizes,
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	if len(os.Args) > 2 && os.Args[1] == roleFlag {
+		roles[os.Args[2]](os.Args[3:])
+		return
+	}
+	only := flag.String("only", "", "measure only the rows whose names match this `regexp`")
+	runs := flag.Int("runs", 3, "runs of each suite")
+	phase := flag.Duration("phase", time.Second, "length of each timed phase")
+	chart := flag.String("chart", "", "draw the ratios in this SVG `file`")
+	profiles := flag.String("profiles", "", "write the driver's CPU profile of each phase to this `directory`")
+	flag.Parse()
+	pattern, err := regexp.Compile("(?i)" + *only)
+	if err != nil || *runs < 1 {
+		log.Fatalf("bad -only or -runs: %v", err)
+	}
+	rows := slices.DeleteFunc(slices.Clone(table), func(r row) bool { return !pattern.MatchString(r.name) })
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	results := measure(ctx, rows, *runs, settings{phase: *phase, profiles: *profiles})
+	fmt.Print(render(rows, results))
+	if *chart != "" {
+		if err := os.WriteFile(*chart, []byte(draw(rows, results)), 0o644); err != nil {
+			log.Fatal(err)
+		}
+	}
+	if len(results.failures) > 0 {
+		os.Exit(1)
+	}
+}
+
+// measure takes the suites in turn within each run, so that drift hits both sides alike.
+func measure(ctx context.Context, rows []row, runs int, s settings) results {
+	var needed []string
+	for _, r := range rows {
+		for _, source := range []source{r.ours, r.theirs} {
+			if source.suite != "" && !slices.Contains(needed, source.suite) {
+				needed = append(needed, source.suite)
+			}
+		}
+	}
+	r := results{samples: map[source][]float64{}, failures: map[string]error{}}
+	for run := range runs {
+		for _, name := range needed {
+			if r.failures[name] != nil || ctx.Err() != nil {
+				continue
+			}
+			began := time.Now()
+			got, err := runSuite(ctx, s, name)
+			if err != nil {
+				r.failures[name] = err
+				log.Printf("%s failed: %v", name, err)
+				continue
+			}
+			log.Printf("run %d of %s took %.0fs: %v", run+1, name, time.Since(began).Seconds(), got)
+			for figure, value := range got {
+				r.samples[source{name, figure}] = append(r.samples[source{name, figure}], value)
+			}
+		}
+	}
+	return r
+}
+
+func (f figures) String() string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		words = append(words, name+"="+number(f[name]))
+	}
+	return strings.Join(words, " ")
+}

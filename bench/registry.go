@@ -1,0 +1,204 @@
+package main
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/tuple"
+)
+
+const (
+	smallRegistry = 10_000
+	largeRegistry = 100_000
+	// registrations is how many items the registering phase adds.
+	registrations = 20_000
+	perType       = 100
+	// perSelection items of a type share one zone and tier.
+	perSelection = 10
+	renewalBatch = smallRegistry / callers
+	// longTerm keeps renewals out of the phases that do not measure them.
+	longTerm = 10 * time.Minute
+)
+
+// A service is what both registries store, and what both clients decode their results to.
+type service struct {
+	ID   uuid.UUID `json:"id"`
+	Type string    `json:"type"`
+	Name string    `json:"name"`
+	Addr string    `json:"addr"`
+	Details
+}
+
+// Details are a service's attributes.
+type Details struct {
+	Zone  string `json:"zone"`
+	Tier  string `json:"tier"`
+	Notes string `json:"notes"`
+}
+
+var notes = strings.Repeat("n", 170) // brings an item to about 300 bytes
+
+func idOf(i int) (id uuid.UUID) {
+	binary.BigEndian.PutUint64(id[:], uint64(i+1)*0x9e3779b97f4a7c15)
+	return id
+}
+
+func typeOf(i int) string { return fmt.Sprint("type-", i/perType) }
+
+func serviceOf(i int) service {
+	return service{
+		ID: idOf(i), Type: typeOf(i), Name: fmt.Sprint("service-", i), Addr: fmt.Sprintf("192.0.2.%d:%d", 1+i%250, 1024+i%60000),
+		Details: Details{Zone: fmt.Sprint("zone-", i%5), Tier: fmt.Sprint("tier-", i%2), Notes: notes},
+	}
+}
+
+// scatter visits 0 to n-1 in an order that defeats the processor's caches.
+func scatter(i, n int) int { return i * 7919 % n }
+
+func (s service) item() lookup.Item {
+	return lookup.Item{
+		ID: s.ID, Types: []string{s.Type}, Name: s.Name,
+		Endpoints: []lookup.Endpoint{{Protocol: "tcp", Addr: s.Addr}}, Attributes: tuple.Of(s.Details),
+	}
+}
+
+func (s service) selection() lookup.Template {
+	return lookup.Type(s.Type).And(tuple.Compare("zone", tuple.Equal, s.Zone), tuple.Compare("tier", tuple.Equal, s.Tier))
+}
+
+// verify decodes items, and checks that there are n which each pass.
+func (b *bench) verify(items []lookup.Item, n int, pass func(service) bool) {
+	b.expect(len(items) == n, "the number of results")
+	for _, it := range items {
+		details, _ := lookup.Attribute[Details](it)
+		b.expect(details.Notes == notes && pass(service{it.ID, it.Types[0], it.Name, it.Endpoints[0].Addr, details}), "a result")
+	}
+}
+
+func (s service) same(other service) bool     { return s == other }
+func (s service) sameType(other service) bool { return s.Type == other.Type }
+func (s service) selects(other service) bool {
+	return s.Type == other.Type && s.Zone == other.Zone && s.Tier == other.Tier
+}
+
+func (b *bench) hold(node *djinn.Node, s service) {
+	_, err := node.Register(b.ctx, s.item(), lookup.Lease(longTerm))
+	b.check(err)
+}
+
+func (b *bench) find(node *djinn.Node, template lookup.Template) []lookup.Item {
+	items, err := node.Lookup(b.ctx, template)
+	b.check(err)
+	return items
+}
+
+func services(n int) []service {
+	all := make([]service, n)
+	for i := range all {
+		all[i] = serviceOf(i)
+	}
+	return all
+}
+
+func djinnRegistry(b *bench) figures {
+	addr := b.freeAddr()
+	b.serve(addr)
+	node, all := b.join(addr), services(smallRegistry)
+	registrars, err := node.Finder().Await(b.ctx)
+	b.check(err)
+	proxy, leases := lookup.NewProxy(registrars[0]), make([]leasing.Lease, len(all))
+	b.each(len(all), func(i int) {
+		var err error
+		_, leases[i], err = proxy.Register(b.ctx, all[i].item(), longTerm)
+		b.check(err)
+	})
+	pick := func(i int) service { return all[scatter(i, len(all))] }
+
+	got := figures{}
+	got["byID"] = b.rate("byID", func(_, i int) { s := pick(i); b.verify(b.find(node, lookup.ByID(s.ID)), 1, s.same) })
+	got["byAttributes"] = b.rate("byAttributes", func(_, i int) { s := pick(i); b.verify(b.find(node, s.selection()), perSelection, s.selects) })
+	got["byType"] = b.rate("byType", func(_, i int) { s := pick(i); b.verify(b.find(node, lookup.Type(s.Type)), perType, s.sameType) })
+	got["renew"] = renewalBatch * b.rate("renew", func(caller, _ int) {
+		renewals, err := proxy.Leases().Renew(b.ctx, leases[caller*renewalBatch:][:renewalBatch]...)
+		b.check(err)
+		for _, renewal := range renewals {
+			b.expect(renewal.Term == longTerm, "a renewal")
+		}
+	})
+	got["cached"] = b.cachedLookup(node, pick)
+	got["watch50"], got["watch99"] = b.djinnWatch(node, b.join(addr))
+	defer b.profile("register")()
+	got["register"] = b.each(registrations, func(i int) { b.hold(node, serviceOf(len(all)+i)) })
+	return got
+}
+
+func (b *bench) cachedLookup(node *djinn.Node, pick func(int) service) float64 {
+	cache, err := node.NewCache(lookup.Template{})
+	b.check(err)
+	defer cache.Close()
+	b.check(cache.Synced(b.ctx))
+	templates := make([]lookup.Template, 1000)
+	for i := range templates {
+		templates[i] = pick(i).selection()
+		b.verify(cache.Lookup(templates[i]), perSelection, pick(i).selects)
+	}
+	p50, _ := b.latency("cached", func(i int) {
+		b.expect(len(cache.Lookup(templates[i%len(templates)])) == perSelection, "the number of results")
+	})
+	return p50
+}
+
+func watchedService(i int) service {
+	s := serviceOf(largeRegistry + i)
+	s.Type = "watched"
+	return s
+}
+
+func (b *bench) djinnWatch(holder, watcher *djinn.Node) (p50, p99 float64) {
+	seen := make(chan lookup.Event, 1)
+	go func() {
+		defer close(seen)
+		for event, err := range watcher.Watch(b.ctx, lookup.Type("watched")) {
+			if err != nil {
+				return
+			}
+			select {
+			case seen <- event:
+			case <-b.ctx.Done():
+			}
+		}
+	}()
+	b.expect((<-seen).Kind == lookup.Synced, "the start of a watch")
+	return b.latency("watch", func(i int) {
+		s := watchedService(i)
+		b.hold(holder, s)
+		b.verify([]lookup.Item{(<-seen).Item}, 1, s.same)
+	})
+}
+
+func djinnLarge(b *bench) figures {
+	addr := b.freeAddr()
+	server := b.serve(addr)
+	holder, reader, got, loaded := b.join(addr), b.join(addr), figures{}, 0
+	for _, step := range []struct {
+		figure string
+		size   int
+	}{{"small", smallRegistry}, {"large", largeRegistry}} {
+		b.each(step.size-loaded, func(i int) { b.hold(holder, serviceOf(loaded+i)) })
+		loaded = step.size
+		b.sleep(time.Second)
+		got["rss"] = server.resident()
+		got[step.figure], _ = b.latency(step.figure, func(i int) {
+			s := serviceOf(scatter(i, loaded))
+			b.verify(b.find(reader, s.selection()), perSelection, s.selects)
+		})
+	}
+	return got
+}
