@@ -15,7 +15,7 @@ import (
 func TestClusterCommands(t *testing.T) {
 	sh := newShell(t)
 	first := sh.serve()
-	second := sh.with("DJINN_STATE=" + sh.path("second")).start("serve", "--join")
+	second := sh.with("DJINN_STATE="+sh.path("second")).start("serve", "--join")
 	joined := second.Stderr.Await(`joined the store.* member=(\S+)`)[1]
 	sh.prints(`store default, ID \S+, epoch \d+
 HOST +ADDRESS +ROLE +STATE +ID

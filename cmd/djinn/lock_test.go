@@ -55,25 +55,41 @@ func TestLockGivesUpWhenToldAndPassesOnTheStatus(t *testing.T) {
 	sh.fails(42, "^$", "lock", "l", "--wait", "0", "--", "sh", "-c", "exit 42")
 }
 
-func TestALockThatCannotBeRenewedEndsTheWholeProcessGroup(t *testing.T) {
-	sh := newShell(t)
-	server := sh.serve("--memory")
+// holdStubbornly locks for a command that has a child, and ignores SIGTERM. The
+// function that it returns waits until every process of that command has ended.
+func holdStubbornly(t *testing.T, sh *shell, name string) (holder *proc.Process, awaitEnd func()) {
+	t.Helper()
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer r.Close()
-	cmd := sh.command("lock", "l", "--lease", "2s", "--", "sh", "-c", `trap '' TERM; sleep 60 & echo held >&2; wait`)
+	defer w.Close()
+	t.Cleanup(func() { _ = r.Close() })
+	cmd := sh.command("lock", name, "--lease", "2s", "--", "sh", "-c", `trap '' TERM; sleep 60 2>&1 & echo held >&2; wait`)
 	cmd.Stdout = w
-	holder := proc.Start(t, cmd)
-	_ = w.Close()
+	holder = proc.Start(t, cmd)
 	holder.Stderr.Await("held")
-	server.Signal(syscall.SIGSTOP) // so the holder's socket stays open
-	sh.ended(holder, statusLost, "lost the lock l")
-	_ = r.SetReadDeadline(time.Now().Add(proc.Patience))
-	if _, err := io.ReadAll(r); err != nil {
-		t.Errorf("a process of the group still has its stdout: %v", err)
+	return holder, func() {
+		t.Helper()
+		_ = r.SetReadDeadline(time.Now().Add(proc.Patience))
+		if _, err := io.ReadAll(r); err != nil {
+			t.Errorf("a process under the lock %s still has its stdout: %v", name, err)
+		}
 	}
+}
+
+func TestNoProcessOutlivesItsLock(t *testing.T) {
+	sh := newShell(t)
+	server := sh.serve("--memory")
+	killed, awaitKilled := holdStubbornly(t, sh, "killed")
+	stalled, awaitStalled := holdStubbornly(t, sh, "stalled")
+
+	killed.Kill()
+	awaitKilled()
+
+	server.Signal(syscall.SIGSTOP) // so the holder's socket stays open
+	sh.ended(stalled, statusLost, "lost the lock stalled")
+	awaitStalled()
 }
 
 func TestTxnListAndResolve(t *testing.T) {

@@ -31,7 +31,7 @@ func (c Command) Check() error {
 	return nil
 }
 
-// A Process is a running command. On Linux it is killed if this process dies.
+// A Process is a running command. If this process dies, its whole group is killed.
 type Process struct {
 	group  *group
 	done   chan struct{}

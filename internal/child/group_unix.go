@@ -20,6 +20,7 @@ type group struct {
 	leader   *os.Process
 	id       int
 	terminal *terminal // nil without one
+	unguard  func()
 }
 
 // startGroup gives the terminal at once to a command whose input it is. Any
@@ -41,12 +42,14 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 		return nil, err
 	}
 	g.leader, g.id = cmd.Process, cmd.Process.Pid
+	g.unguard = guard(g.id)
 	return g, nil
 }
 
 // wait calls wait4 itself, because os.Process does not report stops.
 func (g *group) wait() (status int) {
 	defer func() {
+		g.unguard()
 		g.terminal.takeFrom(g.id)
 		g.terminal.close()
 		_ = g.leader.Release()
