@@ -58,6 +58,7 @@ key in the file of --config. SIGINT and SIGTERM stop the server; SIGHUP does not
 func declareLimits(flags *pflag.FlagSet, limits *server.Limits) {
 	flags.Var((*countValue)(&limits.Connections), "max-connections", "the most open connections (default 16384)")
 	flags.Var((*countValue)(&limits.Calls), "max-calls", "the most calls in progress on one connection (default 16384)")
+	flags.Var((*countValue)(&limits.CallMemory), "max-call-memory", "the most bytes that calls in progress hold (default 268435456)")
 	flags.Var((*countValue)(&limits.Items), "max-items", "the most registered items (default 250000)")
 	flags.Var((*countValue)(&limits.ItemBytes), "max-item-bytes", "the most bytes in all items together (default 268435456)")
 	flags.Var((*countValue)(&limits.Watches), "max-watches", "the most watches of the registrar (default 32768)")

@@ -11,7 +11,6 @@ import (
 	"github.com/djinn/djinn/internal/config"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/remote"
-	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -35,36 +34,47 @@ line of stdin. With no TUPLE-TYPE either, each line is a whole tuple, as
   djinn space take render.failed --all | djinn space write render`,
 		Args: cobra.RangeArgs(1, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, w := cmd.Context(), tupleWriter{lease: lease}
-			if len(args) > 1 {
-				if err := checkTupleType(args[1]); err != nil {
-					return usageError(cmd, err)
-				}
-				w.typ = args[1]
-			}
-			node, err := a.node(ctx)
+			node, err := a.node(cmd.Context())
 			if err != nil {
 				return err
 			}
-			if w.space = node.Space(args[0]); len(args) < 3 {
-				return w.writeStdin(ctx)
-			}
-			t, err := w.parse([]byte(args[2]))
-			if err != nil {
-				return fmt.Errorf("%w\ngive the fields as a JSON object in single quotes, as in '{\"frame\":7}'", err)
-			}
-			return w.write(ctx, []tuple.Tuple{t})
+			into := node.Space(args[0])
+			return writeTuples(cmd, args[1:], func(ctx context.Context, tuples []tuple.Tuple) error {
+				if lease == forever || lease == 0 {
+					return into.Write(ctx, tuples...)
+				}
+				_, err := into.WriteLeased(ctx, lease, tuples...)
+				return err
+			})
 		},
 	}
 	cmd.Flags().Var(newDuration(&lease, forever), "lease", "let each tuple vanish after this long")
 	return cmd
 }
 
+// writeTuples gives store the tuple of the arguments [TUPLE-TYPE [JSON]], or else those of stdin.
+func writeTuples(cmd *cobra.Command, args []string, store func(context.Context, []tuple.Tuple) error) error {
+	w := tupleWriter{store: store}
+	if len(args) > 0 {
+		if err := checkTupleType(args[0]); err != nil {
+			return usageError(cmd, err)
+		}
+		w.typ = args[0]
+	}
+	if len(args) < 2 {
+		return w.writeStdin(cmd.Context())
+	}
+	t, err := w.parse([]byte(args[1]))
+	if err != nil {
+		return fmt.Errorf("%w\ngive the fields as a JSON object in single quotes, as in '{\"frame\":7}'", err)
+	}
+	return store(cmd.Context(), []tuple.Tuple{t})
+}
+
 type tupleWriter struct {
-	space *space.Space
+	store func(context.Context, []tuple.Tuple) error
 	// typ is empty if the input holds whole tuples.
 	typ     string
-	lease   time.Duration
 	written int
 }
 
@@ -76,18 +86,6 @@ func (w *tupleWriter) parse(text []byte) (t tuple.Tuple, err error) {
 		err = fault.Invalidf("null is not a tuple")
 	}
 	return t, err
-}
-
-func (w *tupleWriter) write(ctx context.Context, tuples []tuple.Tuple) (err error) {
-	if w.lease == forever || w.lease == 0 {
-		err = w.space.Write(ctx, tuples...)
-	} else {
-		_, err = w.space.WriteLeased(ctx, w.lease, tuples...)
-	}
-	if err == nil {
-		w.written += len(tuples)
-	}
-	return err
 }
 
 func (w *tupleWriter) writeStdin(ctx context.Context) error {
@@ -116,10 +114,11 @@ func (w *tupleWriter) writeSome(ctx context.Context, lines []config.Line) (rest 
 		tuples, size = append(tuples, t), size+t.Size()
 	}
 	first, last := lines[0].Number, lines[len(tuples)-1].Number
-	if err := w.write(ctx, tuples); errors.Is(err, remote.ErrOutcomeUnknown) {
+	if err := w.store(ctx, tuples); errors.Is(err, remote.ErrOutcomeUnknown) {
 		return nil, fmt.Errorf("lines %d to %d may or may not be written: %w", first, last, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("line %d: %w", first, err)
 	}
+	w.written += len(tuples)
 	return lines[len(tuples):], nil
 }
