@@ -172,18 +172,6 @@ func TupleLease(first leasing.ID, i int) leasing.ID {
 // NewLeaseID returns a random ID. Holders choose IDs, so that the log holds them.
 func NewLeaseID() leasing.ID { return leasing.ID(uuid.New()) }
 
-var opCodec = codec.For[Op]()
-
-// Encode returns op as it travels in a [Batch].
-func (op *Op) Encode() (codec.Raw, error) {
-	size := 96
-	for _, t := range op.Tuples {
-		size += t.Size()
-	}
-	b, err := opCodec.Append(make([]byte, 0, size), *op)
-	return codec.Raw(b), err
-}
-
 // ValueSize returns the bytes that v takes when encoded.
 func ValueSize(v tuple.Value) int {
 	encoded, _ := codec.Marshal(v) // A Value is always encodable.
