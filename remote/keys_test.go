@@ -60,7 +60,7 @@ func TestRotationCutsOffOnlyWhoeverLacksTheNewKey(t *testing.T) {
 		return c
 	}
 	list(old.Text())
-	s, leftBehind := setup{server: load(), client: load()}, load()
+	s, leftBehind := setup{server: load(), client: load()}, secure.FromKey(old)
 	run(t, s, func(r *rig) {
 		member := r.dial()
 		outsider, err := remote.Dial(secure.With(r.ctx, leftBehind), serverAddr)

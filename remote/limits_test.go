@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -149,6 +150,26 @@ func TestClientThatNeverReadsIsDropped(t *testing.T) {
 		}
 		if took := time.Since(began); err == nil || took > 35*time.Second {
 			r.Errorf("after %v the connection gave %v", took, err)
+		}
+	})
+}
+
+func TestClientThatNeverReadsCannotStartMuchWork(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		var started atomic.Int64
+		r.offer("Work", remote.Func(func(context.Context, none) (string, error) {
+			started.Add(1)
+			return strings.Repeat("x", 16<<10), nil
+		}))
+		sent := helloFrame(1)
+		for id := 1; id <= 4000; id++ {
+			sent = append(sent, frameOf(1, id, "Work", "Work", 0, 0, 0, nil)...)
+		}
+		_, err := r.raw().Write(sent)
+		r.ok(err)
+		synctest.Wait()
+		if n := started.Load(); n > 1000 {
+			r.Errorf("%d of 4,000 calls were started", n)
 		}
 	})
 }

@@ -2,7 +2,6 @@ package remote
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/secure"
 )
@@ -31,6 +29,8 @@ const (
 	readBufferSize = 16 << 10
 	// maxUnsent is how much may wait for the socket before senders wait too.
 	maxUnsent = 256 << 10
+	// maxWaiting is how many senders may wait before new calls do too.
+	maxWaiting = 32
 	// writeChunk is how much must cross within stuckBeats.
 	writeChunk = 128 << 10
 	// maxDirect is the largest frame that its sender writes, sparing a goroutine switch.
@@ -55,6 +55,7 @@ type link struct {
 	account *account
 	heard   atomic.Bool
 	chunks  atomic.Uint64 // writes begun
+	waiting atomic.Int64  // senders in awaitRoom
 	wake    chan struct{}
 	done    chan struct{} // closed once err is set
 	writer  sync.WaitGroup
@@ -82,54 +83,6 @@ func newLink(conn net.Conn, account *account) *link {
 	return l
 }
 
-// Read counts any bytes as a sign of life, so a large frame may cross a slow link.
-func (l *link) Read(p []byte) (int, error) {
-	n, err := l.conn.Read(p)
-	l.heard.Store(true)
-	return n, err
-}
-
-// next reads the next frame that is not the link's own business.
-func (l *link) next(f *frame) error {
-	for {
-		if err := l.read(f); err != nil || f.kind != kindProof {
-			return err
-		}
-		proof, err := codec.Decode[[]byte](f.body)
-		if err != nil {
-			return fault.Invalidf("bad frame: %w", err)
-		}
-		if l.secured != nil {
-			l.secured.AcceptProof(proof)
-		}
-	}
-}
-
-// read reads one frame. A large call that there is no memory for is refused unread.
-func (l *link) read(f *frame) error {
-	for {
-		size, err := readLength(l.reader)
-		if err != nil {
-			return err
-		}
-		if size <= eagerSize || size > MaxFrameSize {
-			return readPayload(l.reader, size, MaxFrameSize, f)
-		}
-		refusal := l.account.reserve(int(size))
-		if refusal == nil {
-			defer l.account.release(int(size))
-			return readPayload(l.reader, size, MaxFrameSize, f)
-		}
-		id, err := skipCall(l.reader, int(size))
-		if err != nil || id == 0 {
-			return cmp.Or(err, refusal)
-		}
-		if err := l.send(context.Background(), &frame{kind: kindError, id: id, err: refusal}, nil); err != nil {
-			return err
-		}
-	}
-}
-
 // errLinkDown is send's report that the frame was not queued because the link has ended.
 var errLinkDown = errors.New("connection ended")
 
@@ -152,34 +105,55 @@ func (l *link) send(ctx context.Context, f *frame, appendBody func([]byte) ([]by
 		l.write(encoded)
 		return nil
 	}
+	defer l.mu.Unlock()
 	if len(l.unsent) >= maxUnsent && f.kind != kindError {
 		if err := l.account.reserve(f.size); err != nil {
-			l.mu.Unlock()
 			return fault.Errorf(ErrOutcomeUnknown, "the answer was dropped: %w", err)
 		}
 		defer l.account.release(f.size)
 	}
 	for l.err == nil && len(l.unsent) >= maxUnsent {
-		if l.room == nil {
-			l.room = make(chan struct{})
+		if err := l.awaitRoom(ctx); err != nil {
+			return err
 		}
-		room := l.room
-		l.mu.Unlock()
-		select {
-		case <-room:
-		case <-l.done:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		l.mu.Lock()
 	}
-	defer l.mu.Unlock()
 	if l.err != nil {
 		return errLinkDown
 	}
 	l.unsent = append(l.unsent, encoded...)
 	l.wakeWriter()
 	return nil
+}
+
+// awaitRoom lets go of the mutex until the writer has taken what is unsent.
+func (l *link) awaitRoom(ctx context.Context) error {
+	if l.room == nil {
+		l.room = make(chan struct{})
+	}
+	room := l.room
+	l.waiting.Add(1)
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	defer l.waiting.Add(-1)
+	select {
+	case <-room:
+	case <-l.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+// yieldToBacklog keeps a peer that does not read its answers from starting more work.
+func (l *link) yieldToBacklog() {
+	if l.waiting.Load() < maxWaiting {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.unsent) >= maxUnsent {
+		_ = l.awaitRoom(context.Background()) // which never ends
+	}
 }
 
 // sendControl queues a small frame without waiting. Each answers for a call or

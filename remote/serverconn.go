@@ -9,15 +9,20 @@ import (
 	"github.com/djinn/djinn/internal/fault"
 )
 
+// maxStarting keeps one connection's burst of calls from filling the scheduler's
+// queue, behind which other connections' renewals would wait.
+const maxStarting = 32
+
 var errServiceRemoved = fault.Errorf(ErrOutcomeUnknown, "the service was withdrawn")
 
 // A serverConn is the answering end of one connection.
 type serverConn struct {
-	server  *Server
-	link    *link
-	ctx     context.Context // ends with the connection
-	running sync.WaitGroup
-	latest  atomic.Uint64 // the last call read, or 0 if more frames are waiting behind it
+	server   *Server
+	link     *link
+	ctx      context.Context // ends with the connection
+	running  sync.WaitGroup
+	starting chan struct{} // a place for each call whose goroutine has yet to run
+	latest   atomic.Uint64 // the last call read, or 0 if more frames are waiting behind it
 
 	mu    sync.Mutex
 	calls map[uint64]*serverCall
@@ -30,6 +35,7 @@ func (s *Server) serveCalls(socket net.Conn) {
 	defer context.AfterFunc(s.ctx, func() { l.end(ErrClosed) })()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
 	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), calls: map[uint64]*serverCall{}}
+	c.starting = make(chan struct{}, maxStarting)
 
 	err := c.serve()
 	if isRefusal(err) {
@@ -51,6 +57,7 @@ func (c *serverConn) serve() error {
 		}
 		switch f.kind {
 		case kindCall:
+			c.link.yieldToBacklog()
 			if c.link.reader.Buffered() == 0 {
 				c.latest.Store(f.id)
 			} else {
@@ -118,7 +125,9 @@ func (c *serverConn) spawn(service *service, method Method, request frame) {
 	c.calls[request.id] = call
 	c.mu.Unlock()
 
+	c.starting <- struct{}{}
 	c.running.Go(func() {
+		<-c.starting
 		defer cancel(nil)
 		defer c.link.account.release(call.request.size + callOverhead)
 		if method.stream {

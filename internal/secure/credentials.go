@@ -67,9 +67,9 @@ func (f Files) Check() error {
 	return err
 }
 
-// FromKey returns credentials that use and accept one key.
+// FromKey returns credentials that use and accept one key, and log nothing.
 func FromKey(key Key) *Credentials {
-	c := newCredentials(nil)
+	c := newCredentials(slog.New(slog.DiscardHandler))
 	c.current.Store(sharedMaterial([]Key{key}))
 	return c
 }
