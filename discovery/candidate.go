@@ -37,6 +37,7 @@ type candidate struct {
 	locator string
 	// who and instance are what was announced, and listed is true while those records last.
 	who      identity
+	rival    string // as in claim
 	instance dnssd.Instance
 	listed   bool
 	// groups is the latest word on the registrar's groups, by either protocol.

@@ -64,7 +64,7 @@ type Finder struct {
 	mu        sync.Mutex // guards what follows, and every candidate and session
 	groups    []string
 	locators  []*candidate
-	announced map[identity]*candidate
+	announced map[claim]*candidate
 	// sessions is in the order of connection.
 	sessions []*session
 	listener *listener // nil while multicast is off
@@ -95,7 +95,7 @@ func NewFinder(ctx context.Context, cfg Config) (*Finder, error) {
 	}
 	f := &Finder{
 		log: orDiscard(cfg.Logger), links: links, interfaces: slices.Clone(cfg.Interfaces), alwaysMulticast: cfg.Multicast,
-		groups: groups, announced: map[identity]*candidate{}, progress: make(signal), clones: map[identity]bool{},
+		groups: groups, announced: map[claim]*candidate{}, progress: make(signal), clones: map[identity]bool{},
 	}
 	f.life, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	f.current.Store(&snapshot{changed: make(signal)})

@@ -65,13 +65,29 @@ func (f *Finder) setMulticast(on bool) error {
 	return nil
 }
 
+// A claim says that an instance is a certain registrar. Anyone can copy an
+// identity, so further instances that claim one are each tried on their own.
+type claim struct {
+	who   identity
+	rival string // the instance's name; empty for the first to make the claim
+}
+
+func (f *Finder) claimOf(who identity, name string) claim {
+	first := f.announced[claim{who: who}]
+	if f.announced[claim{who, name}] != nil || first != nil && first.listed && first.instance.Name != name {
+		return claim{who, name}
+	}
+	return claim{who: who}
+}
+
 // hear takes in an announcement. It is a hint only: it never ends a connection that works.
 func (f *Finder) hear(event dnssd.Event) {
 	who, groups, ok := readAnnouncement(event.Instance)
 	if !ok {
 		return
 	}
-	c := f.announced[who]
+	key := f.claimOf(who, event.Instance.Name)
+	c := f.announced[key]
 	if event.Kind == dnssd.Removed {
 		if c != nil && c.instance.Name == event.Instance.Name {
 			c.listed = false
@@ -83,8 +99,8 @@ func (f *Finder) hear(event dnssd.Event) {
 		if !f.makeRoom() {
 			return
 		}
-		c = f.startCandidate(&candidate{who: who})
-		f.announced[who] = c
+		c = f.startCandidate(&candidate{who: who, rival: key.rival})
+		f.announced[key] = c
 	}
 	moved := c.listed && !slices.Equal(dialAddrs(c.instance), dialAddrs(event.Instance))
 	c.instance, c.groups, c.listed = event.Instance, groups, true
@@ -124,5 +140,5 @@ func (c *candidate) lessPromising(other *candidate) bool {
 
 func (f *Finder) forget(c *candidate) {
 	c.stop()
-	delete(f.announced, c.who)
+	delete(f.announced, claim{c.who, c.rival})
 }

@@ -59,7 +59,7 @@ func (f *Finder) adopt(c *candidate, conn *remote.Conn, self description) (*sess
 			return nil, fmt.Errorf("%s is another registrar, %s", conn.RemoteAddr(), self.ID)
 		}
 		// It restarted at the same address, so c now stands for the new run.
-		if other := f.announced[self.identity()]; other != nil {
+		if other := f.announced[claim{who: self.identity()}]; other != nil {
 			if other.session != nil {
 				f.forget(c)
 				return nil, errUnwanted
@@ -69,9 +69,9 @@ func (f *Finder) adopt(c *candidate, conn *remote.Conn, self description) (*sess
 		} else {
 			c.listed = false
 		}
-		delete(f.announced, c.who)
-		c.who = self.identity()
-		f.announced[c.who] = c
+		delete(f.announced, claim{c.who, c.rival})
+		c.who, c.rival = self.identity(), ""
+		f.announced[claim{who: c.who}] = c
 	}
 	if c.groups = self.Groups; !f.accepts(c, self.Groups) {
 		return nil, errUnwanted
