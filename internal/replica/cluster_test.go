@@ -115,6 +115,7 @@ func TestANewMemberCatchesUpFromASnapshot(t *testing.T) {
 		propose(t, first.Log, "new")
 		c.grow()
 		c.grow()
+		must(t, first.compact())
 		propose(t, first.Log, "newest")
 		time.Sleep(time.Second)
 		c.wantEverywhere("old", "older", "new", "newest")

@@ -56,7 +56,20 @@ func (f *fsm[R]) requestSnapshot() {
 	}
 }
 
-func (f *fsm[R]) Restore(source io.ReadCloser) error { return f.state.restoreFrom(source) }
+// StoreConfiguration has nothing to do. Without it, Raft refuses snapshots from
+// a change of members until the next command.
+func (*fsm[R]) StoreConfiguration(uint64, raft.Configuration) {}
+
+func (f *fsm[R]) Restore(source io.ReadCloser) error {
+	defer source.Close()
+	snapshot, err := io.ReadAll(source)
+	if err != nil {
+		return err
+	}
+	f.logSize.Store(0)
+	f.snapshotSize.Store(int64(len(snapshot)))
+	return f.state.restore(snapshot)
+}
 
 func (f *fsm[R]) Snapshot() (raft.FSMSnapshot, error) {
 	f.logSize.Store(0)

@@ -3,7 +3,6 @@ package replica
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -14,13 +13,13 @@ import (
 )
 
 // inspect reads all of dir and changes nothing. It restores the snapshot into
-// s, and gives visit each entry that follows.
-func inspect[R any](dir string, s *state[R], visit func(*raft.Log)) (m manifest, err error) {
+// f, and gives visit each entry that follows.
+func inspect[R any](dir string, f *fsm[R], visit func(*raft.Log)) (m manifest, err error) {
 	if m, err = readManifest(dir); err != nil {
 		return m, err
 	}
-	s.header.identity = m.identity()
-	switch err := readContents(dir, s, visit); {
+	f.state.header.identity = m.identity()
+	switch err := readContents(dir, f, visit); {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return m, fmt.Errorf("the store's directory %s %w", dir, ErrInUse)
 	case err != nil:
@@ -29,7 +28,7 @@ func inspect[R any](dir string, s *state[R], visit func(*raft.Log)) (m manifest,
 	return m, nil
 }
 
-func readContents[R any](dir string, s *state[R], visit func(*raft.Log)) (err error) {
+func readContents[R any](dir string, f *fsm[R], visit func(*raft.Log)) (err error) {
 	// bbolt maps its file and trusts it, so damage shows as a panic or a fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -42,7 +41,7 @@ func readContents[R any](dir string, s *state[R], visit func(*raft.Log)) (err er
 		return fmt.Errorf("%s: %w", logFile, err)
 	}
 	defer d.Close()
-	covered, err := readSnapshot(dir, s)
+	covered, err := readSnapshot(dir, f)
 	if err != nil {
 		return err
 	}
@@ -61,7 +60,7 @@ func readContents[R any](dir string, s *state[R], visit func(*raft.Log)) (err er
 }
 
 // readSnapshot returns the last place in the log that the snapshot covers.
-func readSnapshot[R any](dir string, s *state[R]) (covered uint64, err error) {
+func readSnapshot[R any](dir string, f *fsm[R]) (covered uint64, err error) {
 	entries, err := os.ReadDir(filepath.Join(dir, snapshotsDir))
 	if err != nil {
 		return 0, err
@@ -85,7 +84,7 @@ func readSnapshot[R any](dir string, s *state[R]) (covered uint64, err error) {
 	}
 	_, source, err := snapshots.Open(list[0].ID)
 	if err == nil {
-		err = s.restoreFrom(source)
+		err = f.Restore(source)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("snapshot %s: %w", list[0].ID, err)
@@ -93,21 +92,12 @@ func readSnapshot[R any](dir string, s *state[R]) (covered uint64, err error) {
 	return list[0].Index, nil
 }
 
-func (s *state[R]) restoreFrom(source io.ReadCloser) error {
-	defer source.Close()
-	snapshot, err := io.ReadAll(source)
-	if err != nil {
-		return err
-	}
-	return s.restore(snapshot)
-}
-
 // Salvage returns a snapshot of everything in dir, which must not be open. That
 // includes entries that no majority confirmed. It uses up scratch.
 func Salvage[R any](scratch Machine[R], dir string) ([]byte, error) {
 	s := &state[R]{machine: scratch}
 	f := newFSM(s)
-	_, err := inspect(dir, s, func(l *raft.Log) {
+	_, err := inspect(dir, f, func(l *raft.Log) {
 		if l.Type == raft.LogCommand {
 			f.Apply(l)
 		}

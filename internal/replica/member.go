@@ -59,13 +59,13 @@ type Member[R any] struct {
 // If it is the store's only member, it leads by the time that Open returns.
 // Connections to other members see ctx's values.
 func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Member[R], error) {
-	s := &state[R]{machine: machine}
-	manifest, err := inspect(config.Dir, s, func(*raft.Log) {})
+	f := newFSM(&state[R]{machine: machine})
+	manifest, err := inspect(config.Dir, f, func(*raft.Log) {})
 	if err != nil {
 		return nil, err
 	}
 	m := &Member[R]{
-		id: manifest.Member, logger: config.Logger, fsm: newFSM(s),
+		id: manifest.Member, logger: config.Logger, fsm: f,
 		started: make(chan struct{}), changing: make(chan struct{}, 1),
 	}
 	if err = m.start(ctx, config); err == nil && m.alone() {
@@ -225,19 +225,25 @@ func (m *Member[R]) refusal(err error) error {
 
 // takeSnapshots bounds the log.
 func (m *Member[R]) takeSnapshots(ctx context.Context) {
-	for {
+	for failures := 0; ; {
 		select {
 		case <-m.fsm.due:
 		case <-ctx.Done():
 			return
 		}
-		if err := m.compact(); err != nil {
-			m.logger.Warn("the store's snapshot failed, and will be tried again", "error", err)
-			select {
-			case <-time.After(snapshotRetry):
-				m.fsm.requestSnapshot()
-			case <-ctx.Done():
-			}
+		err := m.compact()
+		if err == nil || errors.Is(err, raft.ErrNothingNewToSnapshot) {
+			failures = 0
+			continue
+		}
+		// One failure is usual while the members change.
+		if failures++; failures == 2 {
+			m.logger.Warn("the store's snapshots fail, so its log grows", "error", err)
+		}
+		select {
+		case <-time.After(snapshotRetry):
+			m.fsm.requestSnapshot()
+		case <-ctx.Done():
 		}
 	}
 }
