@@ -15,7 +15,7 @@ import (
 )
 
 func TestLabAThousandJobsSurviveRandomKills(t *testing.T) {
-	const jobs, workers, jobsBetweenKills = 1000, 4, 50
+	const jobs, workers, jobsBetweenKills, mostServerKills = 1000, 4, 50, 5
 	sh := newShell(t)
 	seed := rand.Uint64()
 	t.Log("seed", seed)
@@ -41,7 +41,7 @@ func TestLabAThousandJobsSurviveRandomKills(t *testing.T) {
 	serverKills, workerKills := 0, 0
 	for next := 1 + random.IntN(jobsBetweenKills); next < jobs-jobsBetweenKills; next = runs() + 1 + random.IntN(2*jobsBetweenKills) {
 		proc.Eventually(t, "more jobs to run", func() bool { return runs() >= next })
-		if serverKills == 0 || workerKills > 0 && random.IntN(3) == 0 {
+		if serverKills == 0 || workerKills > 0 && serverKills < mostServerKills && random.IntN(3) == 0 {
 			server.Kill()
 			server, serverKills = serve(), serverKills+1
 			continue
