@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/djinn/djinn/internal/buswire"
 )
 
@@ -57,8 +55,8 @@ type SubscriptionStats struct {
 // PeerStats describes another daemon of the group.
 type PeerStats struct {
 	// ID is that of its item in lookup.
-	ID   uuid.UUID `json:"id"`
-	Name string    `json:"name"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
 	// Transport is how its messages arrive: "multicast", "tcp", or "none" while it is out of reach.
 	Transport string `json:"transport"`
 }

@@ -68,7 +68,7 @@ func (d *Daemon) stats(ctx context.Context, _ struct{}) (bus.Stats, error) {
 		return cmp.Or(cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Client, b.Client))
 	})
 	slices.SortFunc(stats.Peers, func(a, b bus.PeerStats) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), slices.Compare(a.ID[:], b.ID[:]))
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	stats.Subscriptions = stats.Subscriptions[:min(len(stats.Subscriptions), maxListed)]
 	return stats, nil
@@ -79,6 +79,7 @@ func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*intake) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	stats := d.counts
+	stats.Subjects, stats.Subscriptions, stats.Peers = []bus.SubjectStats{}, []bus.SubscriptionStats{}, []bus.PeerStats{}
 	for name, counted := range d.subjects {
 		if caller.May(secure.Subscribe, name) {
 			stats.Subjects = append(stats.Subjects, *counted)
@@ -99,7 +100,7 @@ func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*intake) {
 		if p.session != nil {
 			intakes[len(stats.Peers)] = p.session.intake
 		}
-		stats.Peers = append(stats.Peers, bus.PeerStats{ID: p.id, Name: p.name})
+		stats.Peers = append(stats.Peers, bus.PeerStats{ID: p.id.String(), Name: p.name})
 	}
 	return stats, intakes
 }

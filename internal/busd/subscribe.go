@@ -149,7 +149,6 @@ func (d *Daemon) subscribe(ctx context.Context, call buswire.Subscribe, send fun
 			return err
 		}
 	}
-	limited := secure.CallerFrom(ctx).Limited()
 	for {
 		if err := send(delivery); err != nil {
 			return err
@@ -158,22 +157,7 @@ func (d *Daemon) subscribe(ctx context.Context, call buswire.Subscribe, send fun
 		if err := d.awaitDelivery(ctx, s.queue, &delivery); err != nil {
 			return err
 		}
-		if limited { // The ACL may have been reloaded.
-			if err := allow(ctx, d.current(s, &call)); err != nil {
-				return err
-			}
-		}
 	}
-}
-
-// current returns call with the wants that s has now.
-func (d *Daemon) current(s *subscription, call *buswire.Subscribe) *buswire.Subscribe {
-	if call.Router != 0 {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		call.Wants = s.wants
-	}
-	return call
 }
 
 func (d *Daemon) awaitDelivery(ctx context.Context, q *queue, delivery *buswire.Delivery) error {

@@ -1,0 +1,60 @@
+package bus_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/djinn/djinn/internal/testkit/bustest"
+)
+
+var payload = bustest.Numbered{Padding: strings.Repeat("x", 100)}
+
+func BenchmarkFanOut(b *testing.B) {
+	for _, subscribers := range []int{1, 10} {
+		b.Run(fmt.Sprint(subscribers), func(b *testing.B) {
+			ctx := b.Context()
+			s := onLoopback(ctx)
+			defer s.Close()
+			client := s.Node().Bus()
+			const round = 5000 // in flight at once
+			finished := make(chan error, subscribers)
+			for range subscribers {
+				messages := bustest.Subscribe(b, client, "bench.>")
+				go func() {
+					for n := 1; ctx.Err() == nil; n++ {
+						if _, err := messages.Next(ctx); err != nil || n%round == 0 {
+							select {
+							case finished <- err:
+							case <-ctx.Done():
+							}
+						}
+					}
+				}()
+			}
+			for b.Loop() {
+				for range round {
+					if err := client.Publish(ctx, "bench.a", &payload); err != nil {
+						b.Fatal(err)
+					}
+				}
+				for range subscribers {
+					bustest.Must(b, <-finished)
+				}
+			}
+			b.ReportMetric(float64(b.N*round*subscribers)/b.Elapsed().Seconds(), "deliveries/s")
+		})
+	}
+}
+
+func BenchmarkRequest(b *testing.B) {
+	s := onLoopback(b.Context())
+	defer s.Close()
+	client := s.Node().Bus()
+	bustest.Echo(b, client, "echo")
+	for b.Loop() {
+		if _, err := client.Request(b.Context(), "echo", &payload); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
