@@ -61,13 +61,19 @@ func (h busHost) pub(subject string, first, last int) {
 	h.run(lines.String(), "pub", subject)
 }
 
+type daemonStats struct {
+	Transmitted, Multicast, Repairs uint64
+	Subscriptions                   []bus.SubscriptionStats
+	Peers                           []bus.PeerStats
+}
+
 // stats describes the host's own daemon, or is zero until lookup lists that.
-func (h busHost) stats() bus.Stats {
+func (h busHost) stats() daemonStats {
 	p := h.djinn("", "call", "djinn.bus", "stats", "--where", "name="+h.Name(), "--json")
 	if p.Wait() != 0 {
-		return bus.Stats{}
+		return daemonStats{}
 	}
-	return decodeLines[bus.Stats](h.t, p.Stdout.String())[0]
+	return decodeLines[daemonStats](h.t, p.Stdout.String())[0]
 }
 
 func (h busHost) hearsMulticastOf(peer busHost) bool {

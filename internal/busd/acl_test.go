@@ -59,8 +59,9 @@ func TestASiteCAMeansTCPAndAnACL(t *testing.T) {
 		if stats := bustest.Stats(t, desk); len(stats.Subjects) != 1 || len(stats.Subscriptions) != 1 || len(multicast.Packets()) > 0 {
 			t.Errorf("%d multicast packets, and the desk sees %+v", len(multicast.Packets()), stats)
 		}
-		bustest.Echo(t, desk, "open.echo")
+		echo := bustest.Echo(t, desk, "open.echo")
 		bustest.Ask(t, sensor, "open.echo", 3)
+		bustest.Must(t, echo.Close())
 
 		write("acl", []byte("sensor publish open.>\n"))
 		bustest.Must(t, secure.From(b.Node().Context(ctx)).Reload())
