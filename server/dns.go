@@ -1,10 +1,45 @@
 package server
 
-import "context"
+import (
+	"context"
+	"time"
 
-// DNSConfig sets up the dns service.
-type DNSConfig struct{}
+	"github.com/google/uuid"
 
-type dnsState struct{}
+	"github.com/djinn/djinn/internal/dnsapi"
+)
 
-func (s *Server) startDNS(context.Context) error { return nil }
+// DNSConfig sets up the DNS server for the zone "djinn.". A server with a key
+// shows only the types that its [BridgeConfig] exports.
+type DNSConfig struct {
+	// Listen is "HOST:PORT", or ":PORT" for every interface in use. With none there is no DNS server.
+	Listen string
+}
+
+type dnsState struct{ dnsAddr string }
+
+// DNSAddr returns a "host:port" at which the server answers DNS, or "" if it does not.
+func (s *Server) DNSAddr() string { return s.dnsAddr }
+
+func (s *Server) startDNS(ctx context.Context) error {
+	if s.config.DNS.Listen == "" {
+		return nil
+	}
+	gateway, err := dnsapi.Start(ctx, dnsapi.Config{
+		Listen: s.config.DNS.Listen, Interfaces: s.config.Interfaces, Client: s.node.Client,
+		Exports: s.exportsToDNS, Logger: s.logger,
+		Remaining: func(id uuid.UUID) time.Duration {
+			_, remaining, _ := s.registrar.Lease(id)
+			return remaining
+		},
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(infallible(gateway.Close))
+	s.dnsAddr = gateway.Addr().String()
+	s.logger.Info("serving DNS", "addr", s.dnsAddr)
+	return nil
+}
+
+func (s *Server) exportsToDNS(string) bool { return s.credentials == nil }

@@ -1,0 +1,95 @@
+package dnsapi
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/miekg/dns"
+
+	"github.com/djinn/djinn/lookup"
+)
+
+// maxText is the most that one TXT string holds.
+const maxText = 255
+
+// A section collects records without repeats.
+type section struct {
+	records []dns.RR
+	seen    map[string]bool
+}
+
+// add adds a record that data tells apart from the others of its name.
+func (s *section) add(data string, record dns.RR) {
+	key := record.Header().Name + " " + data
+	if s.seen == nil {
+		s.seen = map[string]bool{}
+	}
+	if !s.seen[key] {
+		s.seen[key] = true
+		s.records = append(s.records, record)
+	}
+}
+
+func (s *section) addAddress(name string, t target) {
+	if t.addr.Is4() {
+		s.add(t.addr.String(), &dns.A{Hdr: header(name, dns.TypeA), A: t.addr.AsSlice()})
+	} else {
+		s.add(t.addr.String(), &dns.AAAA{Hdr: header(name, dns.TypeAAAA), AAAA: t.addr.AsSlice()})
+	}
+}
+
+// describe adds an item's records of the question's type to answer, and the
+// addresses of their targets to extra. It reports whether the item has any.
+func describe(answer, extra *section, q dns.Question, item lookup.Item, targets []target) (found bool) {
+	wants := func(recordType uint16) bool { return q.Qtype == recordType || q.Qtype == dns.TypeANY }
+	for _, t := range targets {
+		if t.addr.Is4() && wants(dns.TypeA) || t.addr.Is6() && wants(dns.TypeAAAA) {
+			answer.addAddress(q.Name, t)
+			found = true
+		}
+		if wants(dns.TypeSRV) {
+			host := t.host
+			if host == "" {
+				host = fmt.Sprintf("%d.%s.%s", t.port, item.ID, origin)
+				extra.addAddress(host, t)
+			}
+			answer.add(fmt.Sprint(host, t.port), &dns.SRV{Hdr: header(q.Name, dns.TypeSRV), Priority: 1, Weight: 1, Port: t.port, Target: host})
+			found = true
+		}
+	}
+	if wants(dns.TypeTXT) {
+		answer.add(item.ID.String(), &dns.TXT{Hdr: header(q.Name, dns.TypeTXT), Txt: textOf(item)})
+		found = true
+	}
+	return found
+}
+
+// textOf spells an item's attributes as "djinn register" takes them.
+func textOf(item lookup.Item) (text []string) {
+	add := func(key, value string) {
+		if pair := key + "=" + value; len(pair) <= maxText {
+			text = append(text, strings.ReplaceAll(pair, `\`, `\\`)) // package dns reads escapes
+		}
+	}
+	add("id", item.ID.String())
+	add("name", item.Name)
+	for _, attribute := range item.Attributes {
+		prefix := attribute.Type() + "."
+		if attribute.Type() == "Attr" {
+			prefix = ""
+		}
+		for field, value := range attribute.Fields() {
+			add(prefix+field, value.String())
+		}
+	}
+	return text
+}
+
+func header(name string, recordType uint16) dns.RR_Header {
+	return dns.RR_Header{Name: name, Rrtype: recordType, Class: dns.ClassINET}
+}
+
+// authority has no lifetime, so that no resolver remembers that a service was missing (RFC 2308).
+func authority() dns.RR {
+	return &dns.SOA{Hdr: header(origin, dns.TypeSOA), Ns: origin, Mbox: "nobody.invalid.", Serial: 1, Refresh: 3600, Retry: 600, Expire: 86400}
+}
