@@ -14,6 +14,9 @@ const (
 	queryInterval = time.Minute
 	// maxAnnounced bounds the registrars that announcements can make a Finder remember.
 	maxAnnounced = 128
+	// floodPause spaces the looks at announcements once there are that many. Each look
+	// goes through them all, and the newest need time to connect before they are displaced.
+	floodPause = 250 * time.Millisecond
 )
 
 // A listener is the Finder's multicast side.
@@ -59,7 +62,11 @@ func (f *Finder) setMulticast(on bool) error {
 					f.hear(event)
 				}
 			}
+			flooded := len(f.announced) >= maxAnnounced
 			f.mu.Unlock()
+			if flooded {
+				pause(ctx, floodPause, nil)
+			}
 		}
 	})
 	return nil
