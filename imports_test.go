@@ -15,13 +15,13 @@ var layers = []string{
 	"lookup/registrar internal/store internal/storehost internal/busd internal/httpapi internal/dashboard " +
 		"internal/dnsapi internal/bridge internal/router internal/doctor",
 	".",
-	"events/bus events/mailbox channel",
-	"space txn internal/storeclient",
+	"events/bus events/mailbox channel resolver internal/busclient",
+	"space txn internal/storeclient internal/storeadmin",
 	"lookup internal/join internal/merge internal/catalog internal/identity",
 	"events",
 	"leasing discovery",
 	"remote internal/dnssd",
-	"tuple internal/index",
+	"tuple internal/index internal/subject",
 }
 
 func layerOf(importPath string) (layer int, listed bool) {

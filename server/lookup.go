@@ -67,6 +67,9 @@ func (s *Server) join(ctx context.Context) (err error) {
 		djinn.IgnoreEnvironment(), djinn.Group(s.config.Groups...), djinn.Interfaces(s.config.Interfaces...),
 		djinn.Locator(s.local), djinn.Locator(s.config.Locators...), djinn.Logger(s.logger),
 	}
+	if name := s.config.Store.Name; name != "" {
+		options = append(options, djinn.Store(name))
+	}
 	if !s.config.NoMulticast {
 		options = append(options, djinn.Multicast())
 	}
