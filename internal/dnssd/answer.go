@@ -60,7 +60,14 @@ func (z *zone) answer(now time.Time, from netip.AddrPort, query message) []datag
 	if legacy {
 		return z.datagrams(from, []message{z.legacyReply(query, direct)})
 	}
-	return z.datagrams(from, compose(z.splitter(true), direct, func(*entry) bool { return true }))
+	if packets := compose(z.splitter(true), direct, func(*entry) bool { return true }); len(packets) == 1 {
+		return z.datagrams(from, packets)
+	}
+	// A sender's address can be forged, so more than one packet goes by multicast, whose rate is bounded.
+	for _, e := range direct {
+		z.schedule(e, later(now.Add(delay), e.sent.Add(repeatGap)), from.Addr())
+	}
+	return nil
 }
 
 // continuationWait leaves time for the rest of a query's known answers (RFC 6762 §7.2).

@@ -35,6 +35,8 @@ const (
 type Event struct {
 	Kind     EventKind
 	Instance Instance
+	// Goodbye says that a Removed instance was withdrawn, and did not just fall silent.
+	Goodbye bool
 }
 
 // A Browser follows the instances of one type, merged across links.
@@ -112,21 +114,28 @@ func difference(before, after map[string]sighting, repeats bool) []Event {
 	var events []Event
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		if _, ok := after[name]; !ok {
-			events = append(events, Event{Removed, before[name].Instance})
+			events = append(events, Event{Kind: Removed, Instance: before[name].Instance, Goodbye: before[name].leaving})
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		now := after[name]
 		switch was, ok := before[name]; {
 		case !ok:
-			events = append(events, Event{Added, now.Instance})
+			events = append(events, Event{Kind: Added, Instance: now.Instance})
 		case !was.equal(now.Instance):
-			events = append(events, Event{Changed, now.Instance})
+			events = append(events, Event{Kind: Changed, Instance: now.Instance})
 		case repeats && now.heard.After(was.heard):
-			events = append(events, Event{Repeated, now.Instance})
+			events = append(events, Event{Kind: Repeated, Instance: now.Instance})
 		}
 	}
 	return events
+}
+
+// Complete reports whether no answer so far hints at an instance that is yet to be resolved.
+func (b *Browser) Complete() bool {
+	b.endpoint.mu.Lock()
+	defer b.endpoint.mu.Unlock()
+	return b.endpoint.querier.complete(time.Now(), b.browse)
 }
 
 // Requery asks at once, and starts the back-off afresh.

@@ -12,7 +12,7 @@ const (
 	// What one link's cache may hold. A record costs its bytes plus recordOverhead.
 	maxCacheBytes  = 4 << 20
 	recordOverhead = 400
-	maxSetSize     = maxAddrs
+	maxSetSize     = MaxAddrs
 	maxTTL         = otherTTL
 
 	// lastChance is how long a record outlives its goodbye or flush (RFC 6762 §10.1, §10.2).
@@ -26,7 +26,9 @@ type cached struct {
 	record
 	first, heard time.Time
 	// repeated is set once it has been heard twice, as real services' records are.
-	repeated  bool
+	repeated bool
+	// multicast is set once it has been heard other than in answer to a one-shot question.
+	multicast bool
 	doomed    bool
 	refreshes int
 }
@@ -84,6 +86,7 @@ func (c *cache) put(now time.Time, r record, oneShot bool) {
 			r.ttl = held.expiry().Sub(now)
 		}
 		held.ttl, held.heard, held.repeated, held.doomed, held.refreshes = r.ttl, now, true, false, 0
+		held.multicast = held.multicast || !oneShot
 		return
 	}
 	if r.kind != dns.TypePTR && len(c.sets[key.setKey]) >= maxSetSize {
@@ -92,7 +95,7 @@ func (c *cache) put(now time.Time, r record, oneShot bool) {
 	if c.sets[key.setKey] == nil {
 		c.sets[key.setKey] = map[recordKey]*cached{}
 	}
-	held = &cached{record: r, first: now, heard: now}
+	held = &cached{record: r, first: now, heard: now, multicast: !oneShot}
 	c.sets[key.setKey][key] = held
 	if c.bytes += held.cost(); c.bytes > maxCacheBytes {
 		c.evict()
@@ -107,15 +110,18 @@ func (c *cache) remove(held *cached) {
 	}
 }
 
-// evictionOrder puts first what a flood of made-up names leaves behind.
+// evictionOrder puts first what a flood of made-up names leaves behind: records
+// heard once, oldest first, and then the rest, sparing those known the longest.
 func evictionOrder(a, b *cached) int {
-	rank := func(c *cached) int {
-		if c.repeated {
-			return 1
-		}
-		return 0
+	switch {
+	case a.repeated && b.repeated:
+		return b.first.Compare(a.first)
+	case a.repeated:
+		return 1
+	case b.repeated:
+		return -1
 	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), a.heard.Compare(b.heard))
+	return a.heard.Compare(b.heard)
 }
 
 // evict frees a quarter of the cache, so that a flood pays for the sort rarely.

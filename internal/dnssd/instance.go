@@ -16,10 +16,14 @@ const (
 
 	// MaxText bounds an instance's TXT strings, with a length byte for each,
 	// so that its probe fits one Ethernet packet.
-	MaxText       = 1200
-	maxTextString = 255
-	maxAddrs      = 32
-	maxSubtypes   = 32
+	MaxText = 1200
+	// MaxTextString bounds one TXT string.
+	MaxTextString = 255
+	// MaxName bounds an instance's name, and a subtype, in bytes.
+	MaxName = maxLabel
+	// MaxAddrs and MaxSubtypes bound those of one instance.
+	MaxAddrs    = 32
+	MaxSubtypes = 32
 )
 
 // An Instance is one DNS-SD service instance. Its strings are raw bytes, never
@@ -45,6 +49,9 @@ type Instance struct {
 	// Unique promises that Name holds enough random bits to be nobody else's.
 	// The instance is then published without probing, and its records last two minutes.
 	Unique bool
+	// Mark is one of the strings in Text, and names the service beyond doubt. A host that
+	// publishes the same Name with it speaks for the same service, and is no rival.
+	Mark string
 }
 
 // Value returns the value of the first TXT string with key, in any letter case.
@@ -82,8 +89,8 @@ func (in Instance) checked() (Instance, error) {
 	}
 	size := 0
 	for _, text := range in.Text {
-		if len(text) > maxTextString {
-			return in, fault.Limit("TXT string length", len(text), maxTextString)
+		if len(text) > MaxTextString {
+			return in, fault.Limit("TXT string length", len(text), MaxTextString)
 		}
 		size += 1 + len(text)
 	}
@@ -91,10 +98,10 @@ func (in Instance) checked() (Instance, error) {
 	switch {
 	case size > MaxText:
 		return in, fault.Limit("TXT size", size, MaxText)
-	case len(in.Addrs) > maxAddrs:
-		return in, fault.Limit("addresses per instance", len(in.Addrs), maxAddrs)
-	case len(in.Subtypes) > maxSubtypes:
-		return in, fault.Limit("subtypes per instance", len(in.Subtypes), maxSubtypes)
+	case len(in.Addrs) > MaxAddrs:
+		return in, fault.Limit("addresses per instance", len(in.Addrs), MaxAddrs)
+	case len(in.Subtypes) > MaxSubtypes:
+		return in, fault.Limit("subtypes per instance", len(in.Subtypes), MaxSubtypes)
 	case in.Host != "" && wireName(in.Host+".") == nil:
 		return in, fault.Invalidf("%q is not a host name", in.Host)
 	}

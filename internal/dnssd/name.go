@@ -67,8 +67,8 @@ func parent(name string) string {
 	return name[next:]
 }
 
-// clip shortens text to at most n bytes without splitting a character.
-func clip(text string, n int) string {
+// Clip shortens text to at most n bytes without splitting a character.
+func Clip(text string, n int) string {
 	if len(text) <= n {
 		return text
 	}
@@ -88,6 +88,11 @@ func ParseType(text string) (serviceType, subtype string, err error) {
 	return fold(parts[2]), parts[1], nil
 }
 
+func isTypeName(name string) bool {
+	_, subtype, err := ParseType(name)
+	return err == nil && subtype == "" && isLocal(name)
+}
+
 // browseName is the name whose PTR records list a type, or a subtype of it.
 func browseName(serviceType, subtype string) string {
 	if subtype == "" {
@@ -101,6 +106,6 @@ var notInHostName = regexp.MustCompile(`[^a-z0-9]+`)
 // hostLabel makes a plain label of a host's name and a tag that sets it apart.
 func hostLabel(host, tag string) string {
 	host, _, _ = strings.Cut(host, ".")
-	host = clip(notInHostName.ReplaceAllString(fold(host), "-"), maxLabel-len(tag)-1)
+	host = Clip(notInHostName.ReplaceAllString(fold(host), "-"), maxLabel-len(tag)-1)
 	return strings.TrimLeft(host+"-"+tag, "-")
 }

@@ -48,7 +48,7 @@ func (r *responder) findConflicts(now time.Time, records []record) {
 	for _, rec := range records {
 		name := fold(rec.name)
 		s := r.byName[name]
-		if s == nil || rec.ttl == 0 || (rec.kind != dns.TypeSRV && rec.kind != dns.TypeTXT) || s.said(rec) {
+		if s == nil || rec.ttl == 0 || (rec.kind != dns.TypeSRV && rec.kind != dns.TypeTXT) || s.said(rec) || s.hasTwinIn(records) {
 			continue
 		}
 		if s.probing {
@@ -95,7 +95,7 @@ func (r *responder) breakTies(now time.Time, proposed []record) {
 	for s, theirs := range rivals {
 		slices.SortFunc(theirs, order)
 		foreign := slices.ContainsFunc(theirs, func(rec record) bool { return !s.said(rec) })
-		if foreign && slices.CompareFunc([]record{s.txt(), s.srv()}, theirs, order) < 0 {
+		if foreign && !s.hasTwinIn(theirs) && slices.CompareFunc([]record{s.txt(), s.srv()}, theirs, order) < 0 {
 			r.probeFrom(now, s, later(s.due, now.Add(tieBreakWait)))
 		}
 	}

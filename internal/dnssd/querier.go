@@ -133,7 +133,13 @@ func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool)
 		w.put(now, r, oneShot)
 		w.wake, q.changed = sooner(w.wake, now.Add(spread())), true
 	}
+	listsTypes := slices.ContainsFunc(q.browses, func(b *browse) bool { return b.name == typesName })
 	for _, r := range records {
+		// Some responders announce an instance but not its type, which the next question may be an hour from finding.
+		if listsTypes && r.kind == dns.TypePTR && r.ttl > 0 && isTypeName(r.name) {
+			w.put(now, ptrRecord(typesName, r.name, r.ttl), true)
+			w.wake, q.changed = sooner(w.wake, now.Add(spread())), true
+		}
 		if q.wants(r) {
 			keep(r)
 			if r.kind == dns.TypeSRV {

@@ -17,15 +17,18 @@ const textWait = time.Second
 type sighting struct {
 	Instance
 	heard time.Time
+	// leaving is set in the second between a goodbye and the removal.
+	leaving bool
 }
 
 // view resolves what b has found on all links, keyed by folded name.
 func (q *querier) view(now time.Time, b *browse) map[string]sighting {
-	spelled := map[string]string{}
+	spelled, leaving := map[string]string{}, map[string]bool{}
 	for _, w := range q.watches {
 		for key, ptr := range w.sets[setKey{b.name, dns.TypePTR}] {
 			// Links that differ in letter case must not look like a change.
 			spelled[key.target] = max(spelled[key.target], ptr.target)
+			leaving[key.target] = leaving[key.target] || ptr.doomed
 		}
 	}
 	found := make(map[string]sighting, len(spelled))
@@ -35,7 +38,7 @@ func (q *querier) view(now time.Time, b *browse) map[string]sighting {
 				found[name] = sighting{Instance: Instance{Type: serviceType}}
 			}
 		} else if s, ok := q.resolve(now, name); ok {
-			s.Name, s.Type = firstLabel(spelling), b.serviceType
+			s.Name, s.Type, s.leaving = firstLabel(spelling), b.serviceType, leaving[name]
 			if b.subtype != "" {
 				s.Subtypes = []string{b.subtype}
 			}
@@ -43,6 +46,19 @@ func (q *querier) view(now time.Time, b *browse) map[string]sighting {
 		}
 	}
 	return found
+}
+
+// complete reports whether all that b has heard of is resolved, and was multicast.
+// An answer to a one-shot question is one packet, and may have left instances out.
+func (q *querier) complete(now time.Time, b *browse) bool {
+	for _, w := range q.watches {
+		for key, ptr := range w.sets[setKey{b.name, dns.TypePTR}] {
+			if _, ok := q.resolve(now, key.target); !ok || !ptr.multicast {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (q *querier) resolve(now time.Time, name string) (s sighting, ok bool) {

@@ -2,11 +2,13 @@ package dnssd
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
-	"hash/fnv"
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/miekg/dns"
 )
 
 // The timers of probing and announcing (RFC 6762 §8).
@@ -58,6 +60,13 @@ func (s *service) ttl() time.Duration {
 func (s *service) said(r record) bool {
 	key := r.key()
 	return key == s.srv().key() || key == s.txt().key() || slices.Contains(s.former, key)
+}
+
+// hasTwinIn reports whether the sender of records publishes s too, perhaps in another state.
+func (s *service) hasTwinIn(records []record) bool {
+	return s.Mark != "" && slices.ContainsFunc(records, func(r record) bool {
+		return r.kind == dns.TypeTXT && slices.Contains(r.texts(), s.Mark) && fold(r.name) == fold(s.fullName())
+	})
 }
 
 // A responder holds the rules of publishing. It does no I/O and reads no clock.
@@ -145,9 +154,9 @@ func (r *responder) repeat(now time.Time, s *service) {
 func (r *responder) hostFor(in Instance) string {
 	switch {
 	case len(in.Addrs) > 0:
-		sum := fnv.New64a()
-		_, _ = fmt.Fprint(sum, r.tag, in.Addrs)
-		return hostLabel(cmp.Or(in.Host, r.hostname), fmt.Sprintf("%012x", sum.Sum64()>>16)) + localSuffix
+		// The name follows from the addresses alone, so all who claim it say the same.
+		sum := sha256.Sum256(fmt.Append(nil, in.Addrs))
+		return hostLabel(cmp.Or(in.Host, r.hostname), fmt.Sprintf("%x", sum[:6])) + localSuffix
 	case in.Host != "":
 		return in.Host + "."
 	}
@@ -165,7 +174,7 @@ func (r *responder) claimName(s *service) {
 func (s *service) nextLabel() {
 	s.renames++
 	suffix := fmt.Sprintf(" (%d)", s.renames+1)
-	s.label = clip(s.Name, maxLabel-len(suffix)) + suffix
+	s.label = Clip(s.Name, maxLabel-len(suffix)) + suffix
 }
 
 // start begins with probing, or with announcing if the name needs no probe.

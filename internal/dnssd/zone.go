@@ -139,7 +139,7 @@ func (z *zone) addService(s *service, old map[recordKey]*entry) {
 func (z *zone) addrsFor(s *service) []netip.Addr {
 	addrs := slices.Clone(s.Addrs)
 	if len(addrs) == 0 && s.ownsHost() {
-		for _, prefix := range z.Addrs[:min(len(z.Addrs), maxAddrs)] {
+		for _, prefix := range z.Addrs[:min(len(z.Addrs), MaxAddrs)] {
 			addrs = append(addrs, prefix.Addr())
 		}
 	}
