@@ -1,0 +1,141 @@
+package bridge
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/tuple"
+)
+
+// Multicast DNS never says "that is all". The first wait covers one question and its
+// answers. The second covers the next, for responders that had just spoken and kept silent.
+const (
+	shortListen = 600 * time.Millisecond
+	longListen  = 1500 * time.Millisecond
+)
+
+// typeIn returns the DNS-SD type that a template asks for.
+func typeIn(template lookup.Template) (serviceType, error) {
+	if types := template.Types(); len(types) == 1 {
+		return parseType(types[0])
+	}
+	return serviceType{}, fault.Invalidf("%v does not ask for one DNS-SD type", template)
+}
+
+// CanBrowse reports whether a template asks for a DNS-SD type.
+func CanBrowse(template lookup.Template) bool {
+	_, err := typeIn(template)
+	return err == nil
+}
+
+// Imported reports whether a bridge that is found before ctx ends imports what template asks for.
+func Imported(ctx context.Context, client *lookup.Client, template lookup.Template) bool {
+	t, err := typeIn(template)
+	if err != nil || template.Types()[0] != t.String() {
+		return false
+	}
+	imports := func(t serviceType) lookup.Template {
+		return lookup.Type(itemType).And(tuple.Compare("imports", tuple.Equal, t.String()))
+	}
+	bridges, _ := client.Lookup(ctx, lookup.Type(itemType)) // With no answer, nobody is known to.
+	return slices.ContainsFunc(bridges, func(bridge lookup.Item) bool {
+		return imports(t).Matches(bridge) || imports(everyType).Matches(bridge) && t.subtype == "" && t.base != registrarType
+	})
+}
+
+// Direct finds the instances of a DNS-SD type on the client's interfaces, and needs
+// no registrar. It adds the items of that type at any that are in reach.
+// Its methods are those of [lookup.Client], for templates that pass [CanBrowse].
+type Direct struct{ Client *lookup.Client }
+
+// Lookup listens briefly, and returns what matches.
+func (d Direct) Lookup(ctx context.Context, template lookup.Template) ([]lookup.Item, error) {
+	return d.Await(ctx, template, 0)
+}
+
+// Await is Lookup that listens on until at least n items match.
+// If ctx ends first, it returns those that there are and ctx's error.
+func (d Direct) Await(ctx context.Context, template lookup.Template, n int) (items []lookup.Item, err error) {
+	err = d.browse(ctx, template, func(v view) bool {
+		items = v.matching()
+		return !v.settled || len(items) < n
+	})
+	return items, err
+}
+
+// Watch yields what matches as Added, then Synced, and then the changes.
+func (d Direct) Watch(ctx context.Context, template lookup.Template) iter.Seq2[lookup.Event, error] {
+	return func(yield func(lookup.Event, error) bool) {
+		var last view
+		err := d.browse(ctx, template, func(v view) bool {
+			events := v.since(last)
+			last = v
+			return !slices.ContainsFunc(events, func(event lookup.Event) bool { return !yield(event, nil) })
+		})
+		if err != nil {
+			yield(lookup.Event{}, err)
+		}
+	}
+}
+
+// browse passes each new view to more, until that returns false.
+func (d Direct) browse(ctx context.Context, template lookup.Template, more func(view) bool) error {
+	t, err := typeIn(template)
+	if err != nil {
+		return err
+	}
+	template = lookup.Type(t.String()).And(template.Conditions()...).WithID(template.ID())
+	registered, err := d.Client.NewCache(lookup.Type(t.String()))
+	if err != nil {
+		return err
+	}
+	defer registered.Close()
+	ctx = d.Client.Context(ctx)
+	links, err := network.Watch(ctx, d.Client.Interfaces())
+	if err != nil {
+		return err
+	}
+	defer links.Close()
+	endpoint, err := dnssd.Open(ctx, dnssd.Config{Interfaces: d.Client.Interfaces(), Logger: d.Client.Logger()})
+	if err != nil {
+		return err
+	}
+	defer endpoint.Close()
+	s, err := startSurvey(ctx, endpoint, []serviceType{t}, newWarner(d.Client.Logger()))
+	if err != nil {
+		return err
+	}
+	defer s.close()
+
+	v, scout, start := view{template: template}, s.scouts[t], time.Now()
+	var wasComplete bool
+	check := time.After(shortListen - 2*pace)
+	for {
+		changed := registered.Changed()
+		local, _ := links.Current()
+		v.fill(scout.found, registered.Lookup(lookup.Template{}), local)
+		if !more(v) {
+			return nil
+		}
+		v.goodbyes = nil
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case r := <-s.reports:
+			v.goodbyes = s.apply(ctx, r)
+		case <-changed:
+		case <-check:
+			// Two checks in a row leave time for the last report to arrive.
+			complete := len(scout.found) > 0 && scout.browser.Complete()
+			if v.settled = complete && wasComplete || time.Since(start) >= longListen; !v.settled {
+				wasComplete, check = complete, time.After(min(2*pace, longListen-time.Since(start)))
+			}
+		}
+	}
+}
