@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -206,4 +207,8 @@ func TestLabBusThroughNATS(t *testing.T) {
 	if extra, _, _ := sensors.Pending(); extra > 0 {
 		t.Errorf("%d messages came back to NATS", extra)
 	}
+
+	key := filepath.Join(t.TempDir(), "site.key")
+	hub.Run(a.binary, "key", "new", "-o", key)
+	hub.Start(a.binary, "route", "--to", url("lan0"), "--key-file", key).Stderr.Await("unencrypted")
 }

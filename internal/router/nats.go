@@ -20,6 +20,7 @@ import (
 	"github.com/djinn/djinn/internal/buswire"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/subject"
 )
 
@@ -91,7 +92,12 @@ type dialer func(network, address string) (net.Conn, error)
 func (d dialer) Dial(network, address string) (net.Conn, error) { return d(network, address) }
 
 func (n *natsSide) connect(ctx context.Context, url string, stop context.CancelCauseFunc) (err error) {
-	connected := func(conn *nats.Conn) { n.logger.Info("connected to NATS", "server", conn.ConnectedUrlRedacted()) }
+	connected := func(conn *nats.Conn) {
+		n.logger.Info("connected to NATS", "server", conn.ConnectedUrlRedacted())
+		if _, err := conn.TLSConnectionState(); errors.Is(err, nats.ErrConnectionNotTLS) && secure.From(ctx) != nil {
+			n.logger.Warn("messages leave the locked group unencrypted; use tls://")
+		}
+	}
 	n.conn, err = nats.Connect(url,
 		nats.Name("djinn route"), nats.NoEcho(), nats.SkipHostLookup(),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(500*time.Millisecond),
