@@ -56,6 +56,15 @@ func (g *Gateway) handOver(x *exchange, lease leasing.Lease, wait time.Duration)
 	return g.renew(ctx, lease)
 }
 
+// handOverToken is handOver for a claim, whose token is its lease's ID.
+func (g *Gateway) handOverToken(x *exchange, token string, term, wait time.Duration) (grant, error) {
+	id, err := uuid.Parse(token)
+	if err != nil {
+		return grant{}, err
+	}
+	return g.handOver(x, leasing.Lease{ID: leasing.ID(id), Term: term}, wait)
+}
+
 func (g *Gateway) renew(ctx context.Context, lease leasing.Lease) (grant, error) {
 	renewals, err := g.store.Leases().Renew(ctx, lease)
 	if err != nil {

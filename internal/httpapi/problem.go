@@ -28,7 +28,7 @@ var statusByCode = []struct {
 	{http.StatusRequestEntityTooLarge, []string{"too-large"}},
 	{http.StatusBadGateway, []string{"outcome-unknown", "bus-in-doubt"}},
 	{http.StatusServiceUnavailable, []string{"no-registrar", "no-store", "two-stores"}},
-	{http.StatusNotFound, []string{"no-route", "no-match", "no-method", "bus-no-listeners"}},
+	{http.StatusNotFound, []string{"no-route", "no-match", "no-method", "bus-no-listeners", "mailbox.none", "mailbox.no-subscription"}},
 	{http.StatusGone, []string{"unknown-lease", "lease-expired", "lease-cancelled"}},
 	{http.StatusConflict, []string{"ambiguous", "superseded", "changed", "store.locked", "txn.cannot-commit", "txn.not-active"}},
 	{http.StatusUnprocessableEntity, []string{"limit"}},

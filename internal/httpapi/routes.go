@@ -81,6 +81,16 @@ var guardedRoutes = []route{
 	{"GET /v1/subjects/{subject}", "", (*Gateway).subscribe},
 	{"POST /v1/subjects/{subject}", "reply BODY", (*Gateway).publishOne},
 	{"POST /v1/subjects/{subject}/request", "timeout BODY", (*Gateway).request},
+
+	{"GET /v1/mailboxes", "", (*Gateway).listMailboxes},
+	{"GET /v1/mailboxes/{mailbox}", "", (*Gateway).getMailbox},
+	{"PUT /v1/mailboxes/{mailbox}", "lease capacity", (*Gateway).putMailbox},
+	{"DELETE /v1/mailboxes/{mailbox}", "", (*Gateway).deleteMailbox},
+	{"POST /v1/mailboxes/{mailbox}/messages", "BODY", (*Gateway).sendMessages},
+	{"POST /v1/mailboxes/{mailbox}/claims", "wait lease", (*Gateway).receiveMessage},
+	{"POST /v1/mailboxes/{mailbox}/claims/{lease}/ack", "", (*Gateway).ackMessage},
+	{"PUT /v1/mailboxes/{mailbox}/subscriptions/{subscription}", "BODY", (*Gateway).putSubscription},
+	{"DELETE /v1/mailboxes/{mailbox}/subscriptions/{subscription}", "", (*Gateway).deleteSubscription},
 }
 
 func (g *Gateway) handler() http.Handler {

@@ -8,8 +8,6 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/google/uuid"
-
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/leasing"
@@ -41,6 +39,15 @@ func (x *exchange) tuples() []tuple.Tuple {
 		x.decode(&tuples[0])
 	}
 	return tuples
+}
+
+// asValues suits tuples to the functions that also take structs.
+func asValues(tuples []tuple.Tuple) []any {
+	values := make([]any, len(tuples))
+	for i, t := range tuples {
+		values[i] = t
+	}
+	return values
 }
 
 func (g *Gateway) listSpaces(x *exchange) error {
@@ -109,11 +116,12 @@ func retrieve(x *exchange, now, patiently func(context.Context, tuple.Template) 
 	})
 }
 
-// A claimed is a tuple that is hidden from others for as long as its lease lasts.
+// A claimed is a tuple or a message that is hidden from others for as long as its lease lasts.
 type claimed struct {
-	Tuple   tuple.Tuple `json:"tuple"`
-	Attempt int         `json:"attempt"`
-	Lease   grant       `json:"lease"`
+	Tuple        tuple.Tuple `json:"tuple"`
+	Subscription string      `json:"subscription,omitempty"`
+	Attempt      int         `json:"attempt"`
+	Lease        grant       `json:"lease"`
 }
 
 func (g *Gateway) claimTuple(x *exchange) error {
@@ -129,12 +137,8 @@ func (g *Gateway) claimTuple(x *exchange) error {
 			return claimed{}, err
 		}
 		c.Detach()
-		id, err := uuid.Parse(c.Token())
-		if err != nil {
-			return claimed{}, err
-		}
-		lease, err := g.handOver(x, leasing.Lease{ID: leasing.ID(id), Term: term}, wait)
-		return claimed{c.Value, c.Attempt, lease}, err
+		lease, err := g.handOverToken(x, c.Token(), term, wait)
+		return claimed{Tuple: c.Value, Attempt: c.Attempt, Lease: lease}, err
 	})
 }
 
@@ -147,9 +151,7 @@ func (g *Gateway) resumeClaim(x *exchange) *space.Claim[tuple.Tuple] {
 func (g *Gateway) ackClaim(x *exchange) error {
 	var results []any
 	if len(x.body) > 0 {
-		for _, result := range x.tuples() {
-			results = append(results, result)
-		}
+		results = asValues(x.tuples())
 	}
 	claim := g.resumeClaim(x)
 	return x.perform(func(ctx context.Context) error { return claim.Ack(ctx, results...) })

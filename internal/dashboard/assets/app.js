@@ -5,6 +5,7 @@ import { channelsView } from "./channels.js";
 import { clusterView } from "./cluster.js";
 import { fill, h, icon } from "./dom.js";
 import { model, onChange, watchServices } from "./model.js";
+import { setGroups } from "./parts.js";
 import { servicesView } from "./services.js";
 import { spacesView } from "./spaces.js";
 import { subjectsView } from "./subjects.js";
@@ -54,10 +55,11 @@ function showLink() {
   if (byID("link").dataset.state === model.link) return;
   fill(byID("link"), label).dataset.state = model.link;
   fill(byID("banner"), warning).hidden = !warning;
-  if (model.link !== "live") return;
-  get("server").then(
-    ({ groups, host }) => fill(byID("where"), h("strong.cell", null, groups.join(", ")), h("span.cell", null, `on ${host}`)),
-    () => fill(byID("where")));
+}
+
+function showServer({ groups, host }) {
+  setGroups(groups);
+  fill(byID("where"), h("strong.cell", null, groups.join(", ")), h("span.cell", null, `on ${host}`));
 }
 
 function onShortcut(event) {
@@ -69,10 +71,13 @@ function onShortcut(event) {
   event.preventDefault();
 }
 
-function start() {
+async function start() {
   session = new AbortController();
   current = null;
   const { signal } = session;
+  // A server that does not answer is reported by the watch.
+  await get("server", { signal }).then(showServer, () => {});
+  if (signal.aborted) return;
   watchServices(signal);
   onChange(signal, showLink);
   addEventListener("hashchange", route, { signal });
@@ -95,6 +100,7 @@ function askForToken({ detail }) {
   fill(byID("main"), h("form.empty.unlock", { onsubmit },
     h("div.empty-icon", null, icon("lock")), h("h1", null, "This server needs a token"),
     h("p", null, "Paste a line of the file that it was given as --http-token-file. It is kept until you close this tab."),
+    h("input", { hidden: true, autocomplete: "username", value: "djinn" }), // Password managers look for one.
     h("div.controls", null, input, h("button.primary", { type: "submit" }, "Unlock")),
     reason && h("p.problem", { role: "alert" }, reason)));
   input.focus();

@@ -54,7 +54,8 @@ function methodForm(id, method, panelSignal) {
     fill(button, "Call");
   }
 
-  const signature = `(${method.arg})${method.result && ` → ${method.result}`}`;
+  const signature = [["takes", method.arg], [method.stream ? "sends" : "returns", method.result]]
+    .map(([verb, shape]) => shape && h("div", null, h("span.key", null, verb, " "), shape));
   return h("details.method", null,
     h("summary", null, h("span.cell", null, h("strong", null, method.name), method.doc && h("span.note", null, method.doc)), method.stream && badge("info", "stream")),
     h("form", { onsubmit }, h("code.signature", null, signature), argument || null, button, output));

@@ -74,8 +74,8 @@ function card({ title, note, status, nodes, edges, isRing }) {
 function graphs(ends) {
   if (ends.length === 0) {
     return h("div.card", null, emptyState("channels", "No channels yet",
-      "Devices that talk over registered channels are drawn here, and the leader of each ring is marked. From a checkout, try:",
-      "go run ./examples/election --help"));
+      "Devices that talk over registered channels are drawn here, and the leader of each ring is marked. From a checkout, run this in a few terminals:",
+      "go run ./examples/election --ring demo"));
   }
   const members = ends.filter((end) => end.ring);
   const rings = [...Map.groupBy(members, (end) => end.ring.name)].map(([name, ofRing]) => ringGraph(name, ofRing));

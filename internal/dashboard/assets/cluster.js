@@ -11,7 +11,7 @@ function registrarCard({ registrars, self }) {
   const rows = registrars.map(({ id, host, groups, addr }) => [
     h("span", null, h("span.name", null, host), " ", id === self && badge("quiet", "this server")), groups.join(", "), mono(addr), shortID(id),
   ]);
-  const advice = registrars.length === 1 ? "Run djinn serve on a second machine, and lookup survives the loss of either." : counted(registrars.length, "registrar") + " in reach";
+  const advice = registrars.length === 1 ? "Run djinn serve on a second machine, and lookup survives the loss of either." : `${registrars.length} in reach`;
   return h("section.card", null,
     h("div.card-head", null, h("h2", null, "Registrars"), h("span.total.note", null, advice)),
     table(["Host", "Groups", "Address", "ID"], rows));
@@ -37,7 +37,7 @@ function storeCard(store, stores) {
   const [state, advice] = health(store);
   const hasTwin = stores.some((other) => other !== store && other.name === store.name && !other.provisional && !store.provisional);
   const rows = store.members.map((member) => [
-    h("span.name", null, member.host), badge(member.role === "leader" ? "info" : "quiet", member.role), memberState(member), mono(member.addr), shortID(member.id),
+    member.host ? h("span.name", null, member.host) : h("span.key", null, "unknown"), badge(member.role === "leader" ? "info" : "quiet", member.role), memberState(member), mono(member.addr), shortID(member.id),
   ]);
   return h("section.card", null,
     h("div.card-head", null,

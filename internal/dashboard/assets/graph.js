@@ -4,7 +4,9 @@ import { svg } from "./dom.js";
 import { clip } from "./parts.js";
 
 const nodeRadius = 17;
-const labelRoom = 130;
+// About how wide a letter of a label is.
+const letterWidth = 7.5;
+const maxLetters = 16;
 // Past this many devices, the names of the channels would cover each other.
 const maxLabelled = 6;
 const crown = "M-8 5l-1-10 5 4 4-6 4 6 5-4-1 10z";
@@ -30,7 +32,7 @@ function drawNode(node, { x, y }, radius) {
   return svg("g", { class: node.leader ? "leader" : node.absent ? "absent" : "device", transform: `translate(${x} ${y})` },
     svg("title", null, node.name, node.note && ` (${node.note})`),
     svg("circle", { r: nodeRadius }), node.leader && svg("path", { class: "crown", d: crown }),
-    svg("text", label, clip(node.name, 16)));
+    svg("text", label, clip(node.name, maxLetters)));
 }
 
 // drawEdge bends an arrow to its left. Arrows between one pair bend further, one by one.
@@ -51,7 +53,7 @@ function drawEdge(edge, from, to, rank, marker, labelled) {
   return svg("g", null,
     svg("title", null, `${edge.name}: ${edge.from.name} → ${edge.to.name}, ${edge.kind}`),
     svg("path", { class: edge.kind === "datagram" ? "edge datagram" : "edge", d, "marker-end": `url(#${marker})` }),
-    labelled && svg("text", { class: "edge-label", "text-anchor": "middle", ...aside(bend / 2 + 10) }, clip(edge.name, 24)));
+    labelled && svg("text", { class: "edge-label", "text-anchor": "middle", ...aside(bend / 2 + 12) }, clip(edge.name, 24)));
 }
 
 // drawGraph takes nodes {name, leader, absent, note} and edges {name, kind, from, to}.
@@ -64,6 +66,7 @@ export function drawGraph(description, nodes, edges, { labelEdges }) {
   }));
   const ys = [...places.values()].map((place) => place.y);
   const margin = nodes.length <= 2 ? 50 + 12 * edges.length : 60;
+  const labelRoom = 40 + letterWidth * Math.min(maxLetters, Math.max(...nodes.map((node) => node.name.length)));
   const [top, height, halfWidth] = [Math.min(...ys) - margin, Math.max(...ys) - Math.min(...ys) + 2 * margin, radius + labelRoom];
   const marker = `arrow${drawings++}`;
   const rankOf = (edge, i) => edges.slice(0, i).filter((other) => other.from === edge.from && other.to === edge.to).length;

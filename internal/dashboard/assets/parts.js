@@ -46,11 +46,19 @@ export function searchBox(attributes) {
   return { input, box: h("label.search", null, icon("search"), input, h("kbd", { "aria-hidden": "true" }, "/")) };
 }
 
+// The flag that commands need to reach this server's group.
+let groupFlag = "";
+
+export function setGroups(groups) {
+  const quoted = /^[\w.-]+$/.test(groups[0]) ? groups[0] : `'${groups[0].replaceAll("'", "'\\''")}'`;
+  groupFlag = groups.includes("public") ? "" : ` --group ${quoted}`;
+}
+
 // emptyState says why there is nothing to show, and what to type to change that.
 export function emptyState(iconName, title, text, ...commands) {
   return h("div.empty", null,
     h("div.empty-icon", null, icon(iconName)), h("h2", null, title), h("p", null, text),
-    commands.map((command) => h("pre.command", null, command)));
+    commands.map((command) => h("pre.command", null, command, groupFlag)));
 }
 
 export function table(columns, rows) {

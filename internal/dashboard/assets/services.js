@@ -8,7 +8,7 @@ import { virtualList } from "./list.js";
 import { model, onChange, services } from "./model.js";
 import { byText, counted, emptyState, fieldList, heading, number, problem, searchBox, splitQuery, tag } from "./parts.js";
 
-const maxChips = 12;
+const maxChips = 8;
 // ownKind stands for Djinn's own services among the types. No type has a space in it.
 const ownKind = "Djinn's own";
 
@@ -51,7 +51,7 @@ function nothing(state) {
   if (state === "loading") return h("p.loading", null, "Loading services…");
   if (state === "filtered") {
     return emptyState("search", "No service matches",
-      "Words match any part of a service. Conditions test one field, and its name is case-sensitive.", "Location.room=201 ppm>=20 duplex?");
+      "A word matches any part of a service. A condition, such as ppm>=20, tests one field, whose name is case-sensitive.");
   }
   return state === "none" && emptyState("services", "No services yet",
     "Register one from any machine on this network, and it appears here at once. Or bring in the Bonjour devices that you already have.",
