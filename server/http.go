@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/djinn/djinn/internal/httpapi"
 	"github.com/djinn/djinn/internal/network"
@@ -64,15 +66,23 @@ func (s *Server) startHTTP(ctx context.Context) error {
 		Hosts:  hosts, Tokens: tokens, NeedToken: keyed, TLS: config.TLS,
 	}))
 
-	url := "http://" + s.httpAddr + "/"
+	url := "http://" + dialable(listener.Addr(), host) + "/"
 	if config.TLS != nil {
-		url = "https://" + s.httpAddr + "/"
+		url = "https" + strings.TrimPrefix(url, "http")
 	}
 	s.logger.Info("serving HTTP and the dashboard", "url", url)
 	if keyed && len(tokens) == 0 {
 		s.logger.Warn("HTTP is locked, since the group has a key: make a token with 'djinn token new -o FILE', and add --http-token-file FILE")
 	}
 	return nil
+}
+
+// dialable names the host in place of a listener's "every address".
+func dialable(addr net.Addr, host string) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return net.JoinHostPort(host, strconv.Itoa(tcp.Port))
+	}
+	return addr.String()
 }
 
 func (s *Server) listenHTTP(ctx context.Context) (net.Listener, error) {

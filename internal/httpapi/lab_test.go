@@ -59,7 +59,7 @@ func TestLabPrometheusScrapesThePythonDevice(t *testing.T) {
 	server := hub.Start(binary, "serve", "--http", ":7161", "--http-token-file", path)
 	server.Stderr.Await("serving HTTP")
 
-	authorization := "authorization: {credentials_file: " + path + "}\n"
+	authorization := "authorization: {type: Bearer, credentials_file: " + path + "}\n"
 	config := strings.NewReplacer(
 		"refresh_interval: 15s\n", "refresh_interval: 1s\n        "+authorization,
 		"job_name: djinn\n", "job_name: djinn\n    "+authorization,
