@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -114,12 +115,14 @@ func TestLabBusAtTenPercentLossAndToASecondLAN(t *testing.T) {
 	for _, h := range []busHost{a, b, c} {
 		h.Drop("numgen random mod 100 < 10") // TCP's packets too
 	}
+	began := time.Now()
 	a.pub("sensor.flow", 1, total)
 	expectNumbers(t, atB, total)
 	expectNumbers(t, atC, total)
+	took := time.Since(began)
 	l.Heal()
 	stats := a.stats()
-	t.Logf("%d packets multicast, %d repaired", stats.Multicast, stats.Repairs)
+	t.Logf("%d packets multicast, %d repaired, all checked in %v", stats.Multicast, stats.Repairs, took)
 	if stats.Transmitted != total || stats.Repairs < stats.Multicast/20 || stats.Repairs == 0 {
 		t.Errorf("the messages did not come by repaired multicast: %+v", stats)
 	}
