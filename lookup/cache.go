@@ -3,6 +3,7 @@ package lookup
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -76,13 +77,14 @@ func (c *Cache) Lookup(template Template) []Item {
 	if template.err != nil {
 		return nil
 	}
-	var items []Item
 	c.mu.RLock()
-	for state := range c.view.Select(&template.query) {
-		items = append(items, Item(state.Clone()))
-	}
+	states := slices.AppendSeq(make([]*merge.State, 0, 16), c.view.Select(&template.query))
 	c.mu.RUnlock()
-	sortItems(items)
+	slices.SortFunc(states, func(a, b *merge.State) int { return byName(&a.Item, &b.Item) })
+	items := make([]Item, len(states))
+	for i, state := range states {
+		items[i] = itemOf(state)
+	}
 	return items
 }
 

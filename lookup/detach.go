@@ -68,7 +68,7 @@ func (c *Client) RegisterDetached(ctx context.Context, item Item, term time.Dura
 
 // homeOf returns the registrar that keeps an item, or else the best one for a new item.
 func (c *Client) homeOf(ctx context.Context, id uuid.UUID) (discovery.Registrar, error) {
-	records, _, err := c.search(ctx, catalog.Search{Query: catalog.Query{ID: id}, Max: 1})
+	records, _, err := c.search(ctx, &catalog.Search{Query: catalog.Query{ID: id}, Max: 1})
 	if err != nil {
 		return discovery.Registrar{}, err
 	}

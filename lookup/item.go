@@ -130,11 +130,9 @@ func orEmpty[T any](list []T) []T {
 	return list
 }
 
-func sortItems(items []Item) {
-	slices.SortFunc(items, func(a, b Item) int {
-		if order := strings.Compare(a.Name, b.Name); order != 0 {
-			return order
-		}
-		return slices.Compare(a.ID[:], b.ID[:])
-	})
+func byName(a, b *catalog.Item) int {
+	if order := strings.Compare(a.Name, b.Name); order != 0 {
+		return order
+	}
+	return slices.Compare(a.ID[:], b.ID[:])
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -45,26 +46,30 @@ func (c *Client) LookupN(ctx context.Context, template Template, n int) (items [
 	return items[:min(n, len(items))], total, nil
 }
 
-func newSearch(template Template, n int) (catalog.Search, error) {
+func newSearch(template Template, n int) (*catalog.Search, error) {
 	if n < 0 {
-		return catalog.Search{}, fault.Invalidf("cannot look up %d items", n)
+		return nil, fault.Invalidf("cannot look up %d items", n)
 	}
-	return catalog.Search{Query: template.query, Max: n}, template.err
+	return &catalog.Search{Query: template.query, Max: n}, template.err
 }
 
 func itemsOf(records []catalog.Record) []Item {
-	items := make([]Item, len(records))
+	order := make([]*catalog.Item, 0, 16)
 	for i := range records {
-		items[i] = Item(records[i].Item)
+		order = append(order, &records[i].Item)
 	}
-	sortItems(items)
+	slices.SortFunc(order, byName)
+	items := make([]Item, len(order))
+	for i, it := range order {
+		items[i] = Item(*it)
+	}
 	return items
 }
 
 type answer = catalog.Answer[catalog.Record]
 
 // search merges the registrars' answers. If it loses them all, it looks for others.
-func (c *Client) search(ctx context.Context, search catalog.Search) ([]catalog.Record, int, error) {
+func (c *Client) search(ctx context.Context, search *catalog.Search) ([]catalog.Record, int, error) {
 	deadline := time.Now().Add(c.config.Timeout)
 	pause := backoff.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
 	for {
@@ -72,9 +77,7 @@ func (c *Client) search(ctx context.Context, search catalog.Search) ([]catalog.R
 		if err != nil {
 			return nil, 0, err
 		}
-		merged, err := mergeAnswers(askAll(ctx, registrars, func(ctx context.Context, registrar discovery.Registrar, progress func()) (answer, error) {
-			return searchAt(ctx, routeTo(registrar), search, progress)
-		}, true))
+		merged, err := searchAll(ctx, registrars, search)
 		if !errors.Is(err, remote.ErrUnreachable) {
 			return merged.Records, merged.Total, err
 		}
@@ -87,11 +90,20 @@ func (c *Client) search(ctx context.Context, search catalog.Search) ([]catalog.R
 	}
 }
 
+func searchAll(ctx context.Context, registrars []discovery.Registrar, search *catalog.Search) (answer, error) {
+	if len(registrars) == 1 {
+		return searchAt(ctx, routeTo(registrars[0]), search, func() {})
+	}
+	return mergeAnswers(askAll(ctx, registrars, func(ctx context.Context, registrar discovery.Registrar, progress func()) (answer, error) {
+		return searchAt(ctx, routeTo(registrar), search, progress)
+	}, true))
+}
+
 func routeTo(registrar discovery.Registrar) remote.Route {
 	return registrar.Conn.Service(catalog.Service)
 }
 
-func searchAt(ctx context.Context, target remote.Target, search catalog.Search, progress func()) (answer, error) {
+func searchAt(ctx context.Context, target remote.Target, search *catalog.Search, progress func()) (answer, error) {
 	whole, err := remote.Call[answer](ctx, target, catalog.MethodLookup, search, remote.Idempotent)
 	if err != nil || !whole.Large {
 		return whole, err
@@ -112,9 +124,6 @@ func searchAt(ctx context.Context, target remote.Target, search catalog.Search, 
 
 // mergeAnswers keeps the latest state of each item. It fails only if every registrar did.
 func mergeAnswers(outcomes []outcome[answer]) (answer, error) {
-	if len(outcomes) == 1 {
-		return outcomes[0].value, outcomes[0].err
-	}
 	var merged answer
 	var failure error
 	answered := false
@@ -156,10 +165,6 @@ func askAll[T any](ctx context.Context, registrars []discovery.Registrar,
 	ask func(ctx context.Context, registrar discovery.Registrar, progress func()) (T, error), impatient bool,
 ) []outcome[T] {
 	outcomes := make([]outcome[T], len(registrars))
-	if len(registrars) == 1 {
-		outcomes[0].value, outcomes[0].err = ask(ctx, registrars[0], func() {})
-		return outcomes
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var mu sync.Mutex

@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 
@@ -162,7 +161,7 @@ func (c *Cache) difference(seen map[uuid.UUID]*merge.State) (entries []logged, l
 			entries = append(entries, logged{Change: merge.Change{Before: before, After: after}})
 		}
 	}
-	slices.SortStableFunc(entries[removals:], func(a, b logged) int { return strings.Compare(a.After.Name, b.After.Name) })
+	slices.SortFunc(entries[removals:], func(a, b logged) int { return byName(&a.After.Item, &b.After.Item) })
 	if entries = append(entries, logged{status: Synced}); !c.fresh {
 		entries = append(entries, logged{status: Stale})
 	}

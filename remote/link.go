@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -187,6 +188,8 @@ func (l *link) writeLoop() {
 	var batch []byte
 	for {
 		<-l.wake
+		// The sender that woke this loop is seldom the only one about to run.
+		runtime.Gosched()
 		l.mu.Lock()
 		if l.writing { // a sender is, and will wake this loop again
 			l.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/fault"
@@ -21,6 +22,16 @@ func indirect(t reflect.Type) reflect.Type {
 
 // typeName returns the tuple type that t stands for, or "" if it has none.
 func typeName(t reflect.Type) string {
+	name, known := typeNames.Load(t)
+	if !known {
+		name, _ = typeNames.LoadOrStore(t, deriveTypeName(t))
+	}
+	return name.(string)
+}
+
+var typeNames sync.Map // reflect.Type to string
+
+func deriveTypeName(t reflect.Type) string {
 	if t = indirect(t); reflect.PointerTo(t).Implements(reflect.TypeFor[typed]()) {
 		return reflect.New(t).Interface().(typed).TupleType()
 	}

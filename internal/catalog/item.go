@@ -132,7 +132,36 @@ func (it *Item) Equal(other *Item) bool {
 
 // Clone returns an item whose slices are its own.
 func (it *Item) Clone() Item {
-	return Item{it.ID, slices.Clone(it.Types), it.Name, slices.Clone(it.Endpoints), slices.Clone(it.Attributes)}
+	room := new(usualLists)
+	return Item{
+		it.ID, copyIn(room.types[:], it.Types), it.Name,
+		copyIn(room.endpoints[:], it.Endpoints), copyIn(room.attributes[:], it.Attributes),
+	}
+}
+
+// usualLists holds the three lists of most items in one allocation.
+type usualLists struct {
+	types      [1]string
+	endpoints  [1]Endpoint
+	attributes [2]tuple.Tuple
+}
+
+// listIn returns n zero elements, in room if they fit.
+func listIn[T any](room []T, n int) []T {
+	switch {
+	case n == 0:
+		return nil
+	case n <= len(room):
+		return room[:n:n]
+	default:
+		return make([]T, n)
+	}
+}
+
+func copyIn[T any](room, list []T) []T {
+	copied := listIn(room, len(list))
+	copy(copied, list)
+	return copied
 }
 
 // distinct returns list without repeats. It copies only if there are some.

@@ -82,7 +82,8 @@ func readRecord(r *codec.Reader, record *Record) {
 	record.ID = r.UUID()
 	record.Stamp = Stamp{r.Uint(), r.Uint(), r.Uint()}
 	record.Home = r.UUID()
-	record.Types = sized[string](r, r.Array(), "service types", maxTypes)
+	room := new(usualLists)
+	record.Types = sized(r, room.types[:], r.Array(), "service types", maxTypes)
 	for i := range record.Types {
 		record.Types[i] = r.Text()
 	}
@@ -91,11 +92,11 @@ func readRecord(r *codec.Reader, record *Record) {
 	if halves%2 != 0 {
 		r.Fail(fault.Invalidf("endpoints come in pairs of protocol and address"))
 	}
-	record.Endpoints = sized[Endpoint](r, halves/2, "endpoints", maxEndpoints)
+	record.Endpoints = sized(r, room.endpoints[:], halves/2, "endpoints", maxEndpoints)
 	for i := range record.Endpoints {
 		record.Endpoints[i] = Endpoint{r.Text(), r.Text()}
 	}
-	record.Attributes = sized[tuple.Tuple](r, r.Array(), "attribute tuples", maxAttributes)
+	record.Attributes = sized(r, room.attributes[:], r.Array(), "attribute tuples", maxAttributes)
 	for i := range record.Attributes {
 		tuples.Read(r, &record.Attributes[i])
 	}
@@ -104,14 +105,14 @@ func readRecord(r *codec.Reader, record *Record) {
 	}
 }
 
-func sized[T any](r *codec.Reader, n int, limit string, most int) []T {
+func sized[T any](r *codec.Reader, room []T, n int, limit string, most int) []T {
 	if n > most {
 		r.Fail(fault.Limit(limit, n, most))
 	}
-	if n == 0 || r.Err() != nil {
+	if r.Err() != nil {
 		return nil
 	}
-	return make([]T, n)
+	return listIn(room, n)
 }
 
 // Encode validates the record, drops repeats from its lists, and returns its encoding.

@@ -17,40 +17,42 @@ func (it *Item) Listing() *Item { return it }
 // A Table is a set of items, by ID and indexed. The zero Table is empty. Any
 // number of readers may use it at once, or one writer.
 type Table[V Listed] struct {
-	refs  map[uuid.UUID]index.Ref
+	byID  map[uuid.UUID]indexed[V]
 	index index.Index[V]
 	terms []index.Term // the writer's scratch space
 }
 
+type indexed[V any] struct {
+	value V
+	ref   index.Ref
+}
+
 // Len counts the items.
-func (t *Table[V]) Len() int { return len(t.refs) }
+func (t *Table[V]) Len() int { return len(t.byID) }
 
 // Get returns the item with an ID.
 func (t *Table[V]) Get(id uuid.UUID) (v V, ok bool) {
-	ref, ok := t.refs[id]
-	if !ok {
-		return v, false
-	}
-	return t.index.Get(ref)
+	found, ok := t.byID[id]
+	return found.value, ok
 }
 
 // Put adds v in place of any item with its ID. Its item must not change afterwards.
 func (t *Table[V]) Put(v V) {
 	it := v.Listing()
 	t.Remove(it.ID)
-	if t.refs == nil {
-		t.refs = map[uuid.UUID]index.Ref{}
+	if t.byID == nil {
+		t.byID = map[uuid.UUID]indexed[V]{}
 	}
 	t.terms = it.appendTerms(t.terms[:0])
-	t.refs[it.ID] = t.index.Add(v, t.terms)
+	t.byID[it.ID] = indexed[V]{v, t.index.Add(v, t.terms)}
 }
 
 // Remove drops the item with an ID, if there is one.
 func (t *Table[V]) Remove(id uuid.UUID) {
-	if old, ok := t.Get(id); ok {
-		t.terms = old.Listing().appendTerms(t.terms[:0])
-		t.index.Remove(t.refs[id], t.terms)
-		delete(t.refs, id)
+	if old, ok := t.byID[id]; ok {
+		t.terms = old.value.Listing().appendTerms(t.terms[:0])
+		t.index.Remove(old.ref, t.terms)
+		delete(t.byID, id)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/djinn/djinn/internal/fault"
 )
@@ -88,6 +89,11 @@ func (t token) appendHead(b []byte) []byte {
 // nextCanonical consumes a token and reports whether it was in canonical form.
 func (r *Reader) nextCanonical() (token, bool) {
 	from := r.data
+	if start, end := shortText(from); end > 0 {
+		r.data = from[end:]
+		text := from[start:end]
+		return token{kind: KindText, body: text}, (start == 1 || len(text) > 0x1f) && utf8.ValidString(text)
+	}
 	t := r.next()
 	if r.err != nil || t.check() != nil {
 		return t, false

@@ -132,7 +132,14 @@ func (r *Reader) Float() float64 {
 }
 
 // Text reads text. It does not check that the text is UTF-8.
-func (r *Reader) Text() string { return r.expect(KindText).body }
+func (r *Reader) Text() string {
+	data := r.data
+	if start, end := shortText(data); end > 0 {
+		r.data = data[end:]
+		return data[start:end]
+	}
+	return r.expect(KindText).body
+}
 
 // Binary reads bytes without copying them.
 func (r *Reader) Binary() string { return r.expect(KindBytes).body }
@@ -188,7 +195,13 @@ func (r *Reader) Time() time.Time {
 
 // Array reads the header of an array and returns how many values follow,
 // which is never more than the bytes left.
-func (r *Reader) Array() int { return int(r.expect(KindArray).n) }
+func (r *Reader) Array() int {
+	if data := r.data; data != "" && data[0]&^0x0f == fixArray && int(data[0]&0x0f) < len(data) {
+		r.data = data[1:]
+		return int(data[0] & 0x0f)
+	}
+	return int(r.expect(KindArray).n)
+}
 
 // Map reads the header of a map and returns how many pairs follow.
 func (r *Reader) Map() int { return int(r.expect(KindMap).n) }
@@ -196,6 +209,10 @@ func (r *Reader) Map() int { return int(r.expect(KindMap).n) }
 // Skip consumes the next whole value.
 func (r *Reader) Skip() {
 	for due := 1; due > 0 && r.err == nil; {
+		rest, skipped := skipShort(r.data, due)
+		if r.data, due = rest, due-skipped; due == 0 {
+			return
+		}
 		if due += r.next().children() - 1; due > len(r.data) {
 			r.Fail(errTruncated)
 		}

@@ -175,6 +175,35 @@ func timestamp(body string) (sec, nsec int64) {
 func (t token) time() time.Time { return time.Unix(timestamp(t.body)).UTC() }
 func (t token) float() float64  { return math.Float64frombits(t.n) }
 
+// shortText returns the length of the header and the end of a text under 256
+// bytes at the start of data, or zeros if there is none. Most values are such.
+func shortText(data string) (start, end int) {
+	switch {
+	case len(data) > 0 && data[0]&^0x1f == fixText:
+		start, end = 1, 1+int(data[0]&0x1f)
+	case len(data) > 1 && data[0] == text8:
+		start, end = 2, 2+int(data[1])
+	}
+	if end > len(data) {
+		return 0, 0
+	}
+	return start, end
+}
+
+// skipShort drops up to most small ints and short texts from the start of data.
+func skipShort(data string, most int) (rest string, skipped int) {
+	for ; skipped < most && data != ""; skipped++ {
+		if data[0] < fixMap {
+			data = data[1:]
+		} else if _, end := shortText(data); end > 0 {
+			data = data[end:]
+		} else {
+			break
+		}
+	}
+	return data, skipped
+}
+
 // Check reports whether data is exactly one well-formed value that nests at
 // most maxDepth arrays and maps. It does not look inside text.
 func Check(data string, maxDepth int) error {
@@ -186,6 +215,10 @@ func Check(data string, maxDepth int) error {
 				break
 			}
 			due, outer = outer[len(outer)-1], outer[:len(outer)-1]
+			continue
+		}
+		rest, skipped := skipShort(r.data, due)
+		if r.data, due = rest, due-skipped; due == 0 {
 			continue
 		}
 		due--

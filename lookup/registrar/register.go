@@ -5,9 +5,8 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/binary"
-	"fmt"
 	"math"
-	"strings"
+	"strconv"
 	"time"
 	"unique"
 
@@ -110,8 +109,8 @@ func mintID(owner catalog.Token, nonce uint64) uuid.UUID {
 }
 
 func printable(host string) string {
-	quoted := fmt.Sprintf("%q", host[:min(len(host), maxHostSize)])
-	return strings.Clone(quoted[1 : len(quoted)-1])
+	quoted := strconv.Quote(host[:min(len(host), maxHostSize)])
+	return quoted[1 : len(quoted)-1]
 }
 
 // nextStamp stamps a record whose sender left that to the registrar. A repeat,
