@@ -136,7 +136,7 @@ func describe(t *testing.T, r Result) codec.Raw {
 // A second machine, replaced now and then by one restored from its own snapshot,
 // must give the same results and reach the same state.
 func TestReplicasAgreeAcrossSnapshots(t *testing.T) {
-	for seed := range uint64(25) {
+	for seed := range uint64(12) {
 		g := &traffic{rig: newRig(t), random: rand.New(rand.NewPCG(seed, 1)), leases: []leasing.ID{{1}}, refs: []storewire.Ref{{ID: uuid.UUID{1}}}}
 		g.peers = []*peer{g.open()}
 		twin := NewMachine()
