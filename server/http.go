@@ -61,7 +61,7 @@ func (s *Server) startHTTP(ctx context.Context) error {
 	}
 	keyed := secure.From(ctx) != nil
 	s.closeLater(httpapi.Start(ctx, listener, httpapi.Config{
-		Node: s.node, Store: s.config.Store.Name, Registrar: s.registrar, Logger: s.logger,
+		Node: s.node, Registrar: s.registrar, Logger: s.logger,
 		Server: httpapi.ServerInfo{ID: s.id, Host: host, Groups: s.config.Groups, Addr: s.Addr()},
 		Hosts:  hosts, Tokens: tokens, NeedToken: keyed, TLS: config.TLS,
 	}))

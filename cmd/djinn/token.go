@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/httpapi"
-	"github.com/djinn/djinn/internal/secure"
 )
 
 func init() { commands = append(commands, tokenCommand) }
@@ -21,10 +20,10 @@ func tokenCommand(a *app) *cobra.Command {
 		Annotations: readsNoSettings,
 		RunE: func(*cobra.Command, []string) error {
 			token := httpapi.NewToken()
-			if path != "" {
-				return secure.CreateFile(path, []byte(token+"\n"))
+			if path == "" {
+				return a.out.record(map[string]string{"token": token}, token)
 			}
-			return a.out.record(map[string]string{"token": token}, token)
+			return createSecret(path, []byte(token+"\n"))
 		},
 	}
 	create.Flags().StringVarP(&path, "output", "o", "", "write the token to a new `FILE` that only you can read, and not to stdout")

@@ -33,7 +33,7 @@ func TestLabDashboard(t *testing.T) {
 	}{
 		{"empty", testEmpty}, {"services", testServices}, {"timeline", testTimeline}, {"hostile", testHostileNames},
 		{"many", testTenThousand}, {"spaces", testSpaces}, {"subjects", testSubjects}, {"channels", testChannels},
-		{"cluster", testCluster}, {"token", testToken},
+		{"cluster", testCluster}, {"token", testToken}, {"bonjour", testBonjour},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			p := browser.in(t)
@@ -336,4 +336,16 @@ func testToken(t *testing.T, l *lab.Lab, p *page) {
 	p.capture("token")
 	p.press(token + kb.Enter)
 	p.names("desk")
+}
+
+func testBonjour(t *testing.T, l *lab.Lab, p *page) {
+	startGroup(t, l, func(config *server.Config) { config.Bridge.Import = []string{"_ipp._tcp"} })
+	p.open(home)
+	p.see(".empty", "No services yet")
+	office := l.Host("office")
+	office.Avahi()
+	printer := office.Start("avahi-publish", "-s", "Büro LaserJet", "_ipp._tcp", "631", "Color=T")
+	p.see(".row", "Büro LaserJet", "_ipp._tcp", "Color=T")
+	printer.Stop()
+	p.see(".empty", "No services yet")
 }

@@ -33,8 +33,6 @@ const (
 // Config describes a gateway.
 type Config struct {
 	Node *djinn.Node
-	// Store is the name or ID of the store to use. Empty means the default.
-	Store string
 	// Server describes the process that the gateway is in.
 	Server ServerInfo
 	// Registrar is that server's, which knows what is left of each lease.
@@ -76,7 +74,7 @@ type Gateway struct {
 func Start(ctx context.Context, listener net.Listener, config Config) *Gateway {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	g := &Gateway{
-		config: config, node: config.Node, store: config.Node.Store(config.Store), stop: stop,
+		config: config, node: config.Node, store: config.Node.Store(), stop: stop,
 		streams: &streamTable{ctx: ctx, byID: map[string]*stream{}},
 		denials: rate.Sometimes{Interval: time.Second},
 	}

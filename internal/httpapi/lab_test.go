@@ -70,9 +70,12 @@ func TestLabPrometheusScrapesThePythonDevice(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	python := kitchen.Command("python3", "-I", "-S", "../../examples/python/thermometer.py", "--server", "http://"+hub.Addr().String()+":7161", "--lease", "3s")
-	python.Env = append(python.Env, "DJINN_HTTP_TOKEN="+token)
-	device := proc.Start(t, python)
+	startDevice := func(args ...string) *proc.Process {
+		python := kitchen.Command("python3", "-I", "-S", "../../examples/python/thermometer.py", "--server", "http://"+hub.Addr().String()+":7161")
+		python.Args, python.Env = append(python.Args, args...), append(python.Env, "DJINN_HTTP_TOKEN="+token)
+		return proc.Start(t, python)
+	}
+	device := startDevice("--lease", "4s")
 	id := device.Stdout.Await(`registered as (\S+)`)[1]
 	hub.Start("prometheus", "--config.file", configFile, "--storage.tsdb.path", filepath.Join(hub.Dir(), "data"), "--web.listen-address", "127.0.0.1:9090").
 		Stderr.Await("ready to receive web requests")
@@ -93,4 +96,11 @@ func TestLabPrometheusScrapesThePythonDevice(t *testing.T) {
 	watch.Stdout.Await(`"added".*` + id)
 	device.Kill()
 	watch.Stdout.Await(`"removed".*"expired"`)
+
+	device = startDevice("--lease", "1m")
+	watch.Stdout.Await(`"added".*` + id)
+	if status := device.Stop(); status != 0 {
+		t.Errorf("Ctrl-C gave status %d", status)
+	}
+	watch.Stdout.Await(`"removed".*"cancelled"`)
 }
