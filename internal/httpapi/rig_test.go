@@ -138,7 +138,7 @@ type eventReader struct {
 
 func (c *client) events(line, body, cursor string) *eventReader {
 	c.t.Helper()
-	response := c.send(line, body, "Last-Event-ID", cursor) //nolint:bodyclose // The cleanup does.
+	response := c.send(line, body, "Last-Event-ID", cursor)
 	c.t.Cleanup(func() { response.Body.Close() })
 	if response.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(response.Body)
