@@ -69,6 +69,8 @@ type app struct {
 	serverConfig func() (server.Config, error)
 	joined       *djinn.Node
 	mention      sync.Once
+	// refuse ends the command's context, and makes a denial the command's error.
+	refuse context.CancelCauseFunc
 	// accepted says that cobra had no quarrel with the command line.
 	accepted bool
 }
@@ -79,7 +81,10 @@ func run(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
 
-	a := &app{}
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+
+	a := &app{refuse: refuse}
 	a.out = newOutput(os.Stdout, &a.json)
 	root := a.rootCommand()
 	root.SetArgs(args)
@@ -87,7 +92,9 @@ func run(args []string) int {
 	if err != nil && !a.accepted {
 		err = usageError(cmd, err)
 	}
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+	if refusal := refusalOf(ctx); refusal != nil {
+		err = refusal
+	} else if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errInterrupted
 	}
 	if a.joined != nil {
@@ -176,28 +183,6 @@ func (a *app) node(ctx context.Context) (*djinn.Node, error) {
 	var err error
 	a.joined, err = djinn.Join(context.WithoutCancel(ctx), options...)
 	return a.joined, err
-}
-
-// patientNode is node for a command that waits as long as it takes for a server.
-func (a *app) patientNode(ctx context.Context) (*djinn.Node, error) {
-	node, err := a.node(ctx)
-	if err == nil {
-		a.mentionMissingServer(ctx, node)
-	}
-	return node, err
-}
-
-// mentionMissingServer says what was tried, once, if no server turns up soon.
-func (a *app) mentionMissingServer(ctx context.Context, node *djinn.Node) {
-	a.mention.Do(func() {
-		go func() {
-			soon, cancel := context.WithTimeout(ctx, lookup.DefaultTimeout)
-			defer cancel()
-			if _, err := node.Finder().Await(soon); errors.Is(soon.Err(), context.DeadlineExceeded) && err != nil {
-				note("waiting for a server: %v", err)
-			}
-		}()
-	})
 }
 
 // note tells the user something on stderr.

@@ -87,6 +87,9 @@ func (a *app) find(ctx context.Context, template lookup.Template, wait time.Dura
 	if err != nil {
 		return nil, err
 	}
+	if node, ok := source.(*djinn.Node); ok && wait > 2*serverRound {
+		a.mentionMissingServer(ctx, node)
+	}
 	items, err := lookUp(ctx, source, template, wait)
 	if err != nil {
 		return nil, err

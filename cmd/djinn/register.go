@@ -115,6 +115,11 @@ func (a *app) registerBeside(ctx context.Context, s service, command []string) e
 	a.timeout = min(a.timeout, childDelay)
 	held, fail := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer fail(nil)
+	defer context.AfterFunc(ctx, func() {
+		if refusal := refusalOf(ctx); refusal != nil {
+			fail(refusal)
+		}
+	})()
 	h, err := a.hold(held, s, fail)
 	if err != nil {
 		return err

@@ -6,6 +6,8 @@ import (
 	"os"
 	"syscall"
 	"testing"
+
+	"github.com/djinn/djinn/internal/testkit/proc"
 )
 
 func TestOneKeyLocksAGroup(t *testing.T) {
@@ -35,6 +37,31 @@ func TestOneKeyLocksAGroup(t *testing.T) {
 	server.Signal(syscall.SIGHUP)
 	server.Stderr.Await("reloaded")
 	member.prints(`127.0.0.1:631`, "find", "printer", "--addr")
+}
+
+func TestCommandsThatWaitEndWhenTheServerRefusesThem(t *testing.T) {
+	sh := newShell(t)
+	sh.run("key", "new", "-o", "site.key")
+	sh.run("key", "new", "-o", "other.key")
+	member, stranger := sh.with("DJINN_KEY_FILE=site.key"), sh.with("DJINN_KEY_FILE=other.key")
+	early, earlyStranger := sh.start("register", "lamp", "--", "sleep", "600"), stranger.start("watch")
+	early.Stderr.Await("waiting for a server")
+	earlyStranger.Stderr.Await("waiting for a server")
+	member.serve("--memory")
+
+	reasons := map[*proc.Process]string{early: "needs a key"}
+	for _, args := range [][]string{{"watch"}, {"sub", "a"}, {"find", "lamp", "--wait", "forever"}} {
+		reasons[sh.start(args...)] = "needs a key"
+		reasons[stranger.start(args...)] = "wrong key"
+	}
+	for p, reason := range reasons {
+		sh.ended(p, statusDenied, reason)
+	}
+
+	// A keyed command that was there first is still there for its own server.
+	earlyStranger.Stderr.Await("wrong key")
+	stranger.serve("--memory")
+	earlyStranger.Stdout.Await("synced")
 }
 
 func TestServeSaysThatAGroupIsOpen(t *testing.T) {
