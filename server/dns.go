@@ -2,11 +2,13 @@ package server
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/dnsapi"
+	"github.com/djinn/djinn/lookup"
 )
 
 // DNSConfig sets up the DNS server for the zone "djinn.". A server with a key
@@ -42,4 +44,6 @@ func (s *Server) startDNS(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) exportsToDNS(string) bool { return s.credentials == nil }
+func (s *Server) exportsToDNS(serviceType string) bool {
+	return s.credentials == nil || slices.ContainsFunc(s.config.Bridge.Export, lookup.Item{Types: []string{serviceType}}.Is)
+}
