@@ -1,0 +1,58 @@
+// Farm draws the Mandelbrot set. A master writes jobs to a space, and any number
+// of workers claim them. The job of a worker that dies goes to another.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+
+	"github.com/djinn/djinn/examples/internal/demo"
+)
+
+const usage = `With no role, farm runs a server, a master and three workers on the loopback.
+To use several machines, run "djinn serve" on one, "farm -worker" on each, and then "farm -master".
+
+`
+
+func main() {
+	isMaster := flag.Bool("master", false, "hand out the jobs and save the picture")
+	isWorker := flag.Bool("worker", false, "do jobs until interrupted")
+	file := flag.String("o", "mandelbrot.png", "save the picture in `FILE`")
+	demo.Main(usage, func(ctx context.Context) error {
+		if *isMaster && *isWorker {
+			demo.Misused("choose -master or -worker")
+		}
+		if !*isMaster && !*isWorker {
+			return runSite(ctx, *file)
+		}
+		node, err := demo.Join(ctx)
+		if err != nil {
+			return err
+		}
+		defer node.Close()
+		if *isMaster {
+			return master(ctx, node.Space("farm"), *file)
+		}
+		return work(ctx, node.Space("farm"))
+	})
+}
+
+func runSite(ctx context.Context, file string) error {
+	site, err := demo.NewSite(ctx)
+	if err != nil {
+		return err
+	}
+	defer site.Close()
+	show := func(line string) { fmt.Println(line) }
+	for range 3 {
+		if _, err := site.Start(show, "-worker"); err != nil {
+			return err
+		}
+	}
+	leader, err := site.Start(show, "-master", "-o", file)
+	if err != nil {
+		return err
+	}
+	return leader.Wait(ctx)
+}
