@@ -27,7 +27,8 @@ func TestStalledReaderHoldsUpOnlyItsOwnStream(t *testing.T) {
 		conn := r.dial()
 		next, stop := iter.Pull2(remote.Stream[padded](r.ctx, conn.Service("test"), "Count", total))
 		defer stop()
-		next()
+		_, err, _ := next()
+		r.ok(err)
 		time.Sleep(time.Minute)
 		if sent := r.sent.Load(); sent < 400 || sent > 600 {
 			r.Fatalf("%d elements of 1 kB were sent to a stalled reader, want about 512", sent)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -69,6 +70,21 @@ func TestServeSaysThatAGroupIsOpen(t *testing.T) {
 	sh.serve("--memory").Stderr.Await("the group is open")
 	sh.run("key", "new", "-o", "site.key")
 	sh.fails(statusDenied, "never falls back", "find", "--key-file", "site.key", "--timeout", "2s")
+}
+
+func TestRouteBetweenKeyedGroups(t *testing.T) {
+	sh := newShell(t)
+	sh.run("key", "new", "-o", "site.key")
+	near := sh.with("DJINN_KEY_FILE=site.key")
+	far := near.with("DJINN_GROUP=far-" + sh.group)
+	near.serve("--memory")
+	addr := far.serve("--memory").Stderr.Await(`msg=serving addr=(\S+)`)[1]
+	near.start("route", "--to", "djinn://"+addr)
+	sub := far.start("sub", "news", "--count", "1")
+	proc.Eventually(t, "a message to cross", func() bool {
+		near.run("pub", "news", `{"text":"crossed"}`)
+		return strings.Contains(sub.Stdout.String(), "crossed")
+	})
 }
 
 func TestSiteCAAndACL(t *testing.T) {

@@ -66,6 +66,7 @@ func asSaved(text string) map[string]string {
 	return map[string]string{
 		"clean":            text,
 		"CR LF":            strings.ReplaceAll(text, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(text, "\n", "\r"),
 		"byte order mark":  "\uFEFF" + text,
 		"no final newline": strings.TrimSpace(text),
 		"trailing spaces":  strings.ReplaceAll(text, "\n", " \t\n"),

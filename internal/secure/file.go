@@ -28,7 +28,7 @@ func readText(path string) (string, error) {
 	if len(data) > maxFileSize {
 		return "", fmt.Errorf("%s: %w", path, fault.Limit("file size", len(data), maxFileSize))
 	}
-	return strings.TrimPrefix(string(data), "\uFEFF"), nil
+	return strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(string(data)), nil
 }
 
 // statements yields the number and words of each line that is not blank. A word

@@ -11,6 +11,7 @@ import (
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/channel/direct"
 	"github.com/djinn/djinn/internal/handover"
+	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/internal/storeadmin"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/internal/testkit/site"
@@ -138,6 +139,56 @@ func TestACLLimitsTheBus(t *testing.T) {
 		s.ok(sensor.Publish(ctx, "sensor.a", nil))
 		_, err = sub.Next(ctx)
 		s.denied(err, `subscribe "sensor.>"`)
+	})
+}
+
+func TestReplayedBusDatagramsDeliverNothing(t *testing.T) {
+	runLocked(t, func(t *testing.T, s *lockedSite) {
+		s.server("hub")
+		twin := s.server("twin")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		publisher := s.attached("sensor", "hub").Bus()
+		sub, err := s.attached("desk", "twin").Bus().Subscribe(ctx, "door.*")
+		s.ok(err)
+		time.Sleep(5 * time.Second)
+		delivers := func(subject string) {
+			t.Helper()
+			s.ok(publisher.Publish(ctx, subject, nil))
+			if got, err := sub.Next(ctx); got.Subject != subject {
+				t.Fatalf("got %q, %v; want %q", got.Subject, err, subject)
+			}
+		}
+		tap := s.Tap(func(p memnet.Packet) bool { return p.Multicast() && p.Target.Port() != 5353 && p.From.Name() == "hub" })
+		delivers("door.open")
+		recorded := tap.Packets()
+		if s.hides(tap, "door"); len(recorded) == 0 {
+			t.Fatal("the message was not multicast")
+		}
+
+		stack := network.From(s.Context("recorder"))
+		ifaces, err := stack.Interfaces()
+		s.ok(err)
+		socket, err := stack.ListenGroup(ctx, network.Select(ifaces, []string{"eth0"})[0], recorded[0].Target)
+		s.ok(err)
+		defer socket.Close()
+		replay := func() {
+			for _, packet := range recorded {
+				s.ok(socket.WriteTo(packet.Data, packet.Target))
+			}
+			time.Sleep(time.Second)
+		}
+		replay()
+		delivers("door.shut")
+
+		// A new daemon has no memory of what the old one opened.
+		s.ok(twin.Close())
+		s.server("twin")
+		sub, err = s.attached("desk2", "twin").Bus().Subscribe(ctx, "door.*")
+		s.ok(err)
+		time.Sleep(5 * time.Second)
+		replay()
+		delivers("door.locked")
 	})
 }
 
