@@ -131,11 +131,12 @@ func difference(before, after map[string]sighting, repeats bool) []Event {
 	return events
 }
 
-// Complete reports whether no answer so far hints at an instance that is yet to be resolved.
+// Complete reports whether no answer so far hints at an instance that Next has yet to report.
 func (b *Browser) Complete() bool {
 	b.endpoint.mu.Lock()
 	defer b.endpoint.mu.Unlock()
-	return b.endpoint.querier.complete(time.Now(), b.browse)
+	q, now := b.endpoint.querier, time.Now()
+	return q.complete(now, b.browse) && len(q.view(now, b.browse)) == len(b.told)
 }
 
 // Requery asks at once, and starts the back-off afresh.

@@ -19,6 +19,11 @@ const (
 	doubtTTL = 10 * time.Second
 	// maxUnresolved bounds the questions about instances that lack a record, per link.
 	maxUnresolved = 512
+
+	// A link with more than manySets of records and questions is scanned, and its browsers
+	// woken, once in scanGap at most. Both cost in proportion, and the LAN decides how often there is cause.
+	manySets = 256
+	scanGap  = 200 * time.Millisecond
 )
 
 // A browse is a standing interest in the PTR records of one name.
@@ -49,12 +54,14 @@ type watch struct {
 	asking map[setKey]*asking
 	// jitter is shared by the link's records, so that those heard together are refreshed together.
 	jitter float64
-	// wake is the time of the next scan.
-	wake time.Time
+	// wake is the time of the next scan, and scanned that of the last.
+	wake, scanned time.Time
 
 	oneShots    []question
 	lastOneShot time.Time
 }
+
+func (w *watch) crowded() bool { return len(w.sets)+len(w.asking) > manySets }
 
 // A querier holds the rules of browsing. It does no I/O and reads no clock.
 type querier struct {
@@ -129,19 +136,18 @@ func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m messa
 
 // learn caches the records that some browse has a use for.
 func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool) {
-	keep := func(r record) {
-		w.put(now, r, oneShot)
-		w.wake, q.changed = sooner(w.wake, now.Add(spread())), true
+	keep := func(r record, token bool) {
+		w.put(now, r, token)
+		w.wake, q.changed = sooner(w.wake, now.Add(spread())), q.changed || !w.crowded()
 	}
 	listsTypes := slices.ContainsFunc(q.browses, func(b *browse) bool { return b.name == typesName })
 	for _, r := range records {
 		// Some responders announce an instance but not its type, which the next question may be an hour from finding.
 		if listsTypes && r.kind == dns.TypePTR && r.ttl > 0 && isTypeName(r.name) {
-			w.put(now, ptrRecord(typesName, r.name, r.ttl), true)
-			w.wake, q.changed = sooner(w.wake, now.Add(spread())), true
+			keep(ptrRecord(typesName, r.name, r.ttl), true)
 		}
 		if q.wants(r) {
-			keep(r)
+			keep(r, oneShot)
 			if r.kind == dns.TypeSRV {
 				w.hosts[fold(r.target)] = true
 			}
@@ -149,28 +155,29 @@ func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool)
 	}
 	for _, r := range records {
 		if r.isAddress() && w.hosts[fold(r.name)] && w.suits(r.addr()) {
-			keep(r)
+			keep(r, oneShot)
 		}
 	}
 }
 
 func (q *querier) wants(r record) bool {
 	name := fold(r.name)
-	return slices.ContainsFunc(q.browses, func(b *browse) bool {
-		switch {
-		case r.kind == dns.TypePTR:
-			return name == b.name && (b.serviceType == "" || b.holds(fold(r.target)))
-		case r.kind == dns.TypeSRV || r.kind == dns.TypeTXT:
-			return b.serviceType != "" && b.holds(name)
-		}
-		return false
-	})
+	if r.kind == dns.TypePTR {
+		return slices.ContainsFunc(q.browses, func(b *browse) bool {
+			return name == b.name && (b.serviceType == "" || b.serviceType == typeOf(fold(r.target)))
+		})
+	}
+	serviceType := typeOf(name)
+	return (r.kind == dns.TypeSRV || r.kind == dns.TypeTXT) && serviceType != "" &&
+		slices.ContainsFunc(q.browses, func(b *browse) bool { return b.serviceType == serviceType })
 }
 
-// holds reports whether a folded name is that of an instance of b's type.
-func (b *browse) holds(name string) bool {
-	serviceType, local := strings.CutSuffix(parent(name), localSuffix)
-	return local && serviceType == b.serviceType
+// typeOf returns the service type in an instance's folded name, or "" if it is not local.
+func typeOf(name string) string {
+	if serviceType, local := strings.CutSuffix(parent(name), localSuffix); local {
+		return serviceType
+	}
+	return ""
 }
 
 // overhear counts another host's question as our own, if it will be given
@@ -208,6 +215,9 @@ func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
 			out, w.lastOneShot = append(out, datagram{message: m, link: w.id(), to: w.group(), oneShot: true}), now
 		}
 		w.oneShots = nil
+		if w.crowded() && !w.wake.IsZero() {
+			w.wake = later(w.wake, w.scanned.Add(scanGap))
+		}
 		if reached(now, w.wake) {
 			out, q.changed = append(out, w.scan(now, q.browses)...), true
 		}
@@ -218,7 +228,7 @@ func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
 
 // scan expires records, and asks the questions that are due.
 func (w *watch) scan(now time.Time, browses []*browse) []datagram {
-	w.wake = w.expire(now)
+	w.wake, w.scanned = w.expire(now), now
 	w.hosts = map[string]bool{}
 	for held := range w.all {
 		if held.kind == dns.TypeSRV {
