@@ -1,0 +1,75 @@
+package bridge_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/djinn/djinn/internal/bridge"
+	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/lookup"
+)
+
+func direct(r rig, host string) bridge.Direct { return bridge.Direct{Client: r.Node(host).Client} }
+
+func TestFindWithNoServer(t *testing.T) {
+	run(t, func(t *testing.T, r rig) {
+		r.printer("hp", "fast", "ppm=30")
+		r.printer("canon", "slow", "ppm=8")
+		pass(time.Minute)
+		source := direct(r, "desk")
+		for _, c := range []struct {
+			template lookup.Template
+			takes    time.Duration
+			want     []string
+		}{
+			{printers, 600 * time.Millisecond, []string{"fast", "slow"}},
+			{lookup.Type("_IPP._tcp.local.").Where("ppm>=20"), 600 * time.Millisecond, []string{"fast"}},
+			{lookup.Type("_ssh._tcp"), 1500 * time.Millisecond, nil},
+		} {
+			start := time.Now()
+			equal(t, c.template.String(), itemNames(must(source.Lookup(t.Context(), c.template))), c.want...)
+			equal(t, "time on the simulated clock", []time.Duration{time.Since(start)}, c.takes)
+			pass(5 * time.Second)
+		}
+	})
+}
+
+func TestWatchWithNoServerAndThenOne(t *testing.T) {
+	run(t, func(t *testing.T, r rig) {
+		desk, hall := r.printer("hp", "desk", "ok=yes"), r.printer("canon", "hall", "ok=yes")
+		pass(time.Minute)
+		events := r.record(direct(r, "mac").Watch(t.Context(), printers.Where("ok=yes")))
+		if got := events.after(2 * time.Second); len(got) != 3 || got[2] != "synced" {
+			t.Fatalf("at first: %q", got)
+		}
+		if err := desk.Update(dnssd.Instance{Name: "desk", Type: ipp, Port: 631, Text: []string{"ok=no"}}); err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "updated", events.after(time.Second), "removed desk unmatched")
+		hall.Close()
+		equal(t, "after a goodbye", events.after(2*time.Second), "removed hall cancelled")
+
+		r.register(r.Server("hub", exports(ipp)).Node(), ipp, "registered", "ok=yes")
+		equal(t, "an item that is exported too", events.after(time.Minute), "added registered")
+	})
+}
+
+func TestWhatCountsAsImported(t *testing.T) {
+	run(t, func(t *testing.T, r rig) {
+		node := r.Node("desk")
+		imported := func() (types []string) {
+			pass(5 * time.Second)
+			for _, name := range []string{ipp, ipp + "/_color", "_ssh._tcp", "_djinn._tcp", "lamp"} {
+				if bridge.Imported(t.Context(), node.Client, lookup.Type(name)) {
+					types = append(types, name)
+				}
+			}
+			return types
+		}
+		equal(t, "with no server", imported())
+		r.Server("a", imports("_IPP._tcp.local"))
+		equal(t, "with one type", imported(), ipp)
+		r.Server("b", imports("all"))
+		equal(t, "with all", imported(), ipp, "_ssh._tcp")
+	})
+}
