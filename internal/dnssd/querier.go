@@ -20,8 +20,8 @@ const (
 	// maxUnresolved bounds the questions about instances that lack a record, per link.
 	maxUnresolved = 512
 
-	// A link with more than manySets of records and questions is scanned, and its browsers
-	// woken, once in scanGap at most. Both cost in proportion, and the LAN decides how often there is cause.
+	// A link with more than manySets of records and questions is scanned once in scanGap at most, and its
+	// packets wake browsers no more often. Both cost in proportion, and the LAN decides how often there is cause.
 	manySets = 256
 	scanGap  = 200 * time.Millisecond
 )
@@ -56,6 +56,8 @@ type watch struct {
 	jitter float64
 	// wake is the time of the next scan, and scanned that of the last.
 	wake, scanned time.Time
+	// reported is when a packet last woke the browsers.
+	reported time.Time
 
 	oneShots    []question
 	lastOneShot time.Time
@@ -138,7 +140,10 @@ func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m messa
 func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool) {
 	keep := func(r record, token bool) {
 		w.put(now, r, token)
-		w.wake, q.changed = sooner(w.wake, now.Add(spread())), q.changed || !w.crowded()
+		w.wake = sooner(w.wake, now.Add(spread()))
+		if !w.crowded() || now.Sub(w.reported) >= scanGap { // Otherwise the scan reports it.
+			w.reported, q.changed = now, true
+		}
 	}
 	listsTypes := slices.ContainsFunc(q.browses, func(b *browse) bool { return b.name == typesName })
 	for _, r := range records {
