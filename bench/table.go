@@ -57,7 +57,7 @@ var table = []row{
 	faster("Bus 1→10", "/s", "oneToTen", "djinn-bus", "nats", "NATS", 1),
 	faster("Bus request-reply", "/s", "requests", "djinn-bus", "nats", "NATS", 1),
 	smaller("Call to a service, 1 caller, p50", "µs", source{"djinn-call", "p50"}, source{"echo", "p50"}, "raw echo", 1.5),
-	faster("Calls to a service", "/s", "calls", "djinn-call", "echo", "raw echo", 0),
+	faster("Calls to a service, 64 callers", "/s", "calls", "djinn-call", "echo", "raw echo", 0),
 	smaller("Process start to first result, by multicast", "ms", source{"discovery", "djinn"}, source{"discovery", "avahi"}, "avahi-browse", 0.1),
 	under("Process start to exit, by multicast", "ms", source{"discovery", "exit"}, 50),
 	under("5,000 nodes back after an empty restart", "s", source{"herd", "back"}, 10),

@@ -16,8 +16,6 @@ type BridgeConfig struct {
 	Export []string
 }
 
-type bridgeState struct{}
-
 func (s *Server) startBridge(ctx context.Context) error {
 	config := s.config.Bridge
 	if len(config.Import) == 0 && len(config.Export) == 0 {

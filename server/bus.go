@@ -23,8 +23,6 @@ type BusConfig struct {
 	Subscriptions int
 }
 
-type busState struct{}
-
 func (s *Server) startBus(ctx context.Context) error {
 	config := s.config.Bus
 	daemon, err := busd.New(ctx, busd.Config{

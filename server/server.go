@@ -42,9 +42,6 @@ type Server struct {
 	closeErr error
 
 	securityState
-	storeState
-	busState
-	bridgeState
 	dnsState
 	httpState
 }

@@ -27,8 +27,6 @@ type StoreConfig struct {
 	MaxBytes, MaxWaiters, MaxLeases int
 }
 
-type storeState struct{}
-
 func (s *Server) startStore(ctx context.Context) error {
 	c := s.config.Store
 	switch {

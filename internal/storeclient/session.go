@@ -66,6 +66,7 @@ func (c *Client) send(ctx context.Context) {
 			}
 		}
 		answer, err := c.submit(ctx, f)
+		answered := len(f.calls)
 		repeat, troubled := c.land(ctx, f, answer, err)
 		if due, deadline = troubled, (time.Time{}); !repeat {
 			f = nil
@@ -74,8 +75,22 @@ func (c *Client) send(ctx context.Context) {
 			_ = c.pause(ctx, &pauses) // The loop checks ctx.
 		} else {
 			pauses.Reset()
-			runtime.Gosched() // The callers that were just answered may have more to send.
+			c.gather(answered)
 		}
+	}
+}
+
+// gather lets the callers that were just answered queue their next operations,
+// for as long as they keep coming. One that misses a flight waits for two.
+func (c *Client) gather(answered int) {
+	const patience = 16 // turns of the scheduler with nothing new
+	for queued, idle := 0, 0; queued < answered && idle < min(answered, patience); idle++ {
+		runtime.Gosched()
+		c.mu.Lock()
+		if len(c.queue) > queued {
+			queued, idle = len(c.queue), -1
+		}
+		c.mu.Unlock()
 	}
 }
 

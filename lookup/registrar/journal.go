@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
+	"iter"
 	"os"
 
 	"github.com/djinn/djinn/internal/fault"
@@ -87,17 +89,25 @@ func (j *journal) damaged(why string) error {
 	return fault.Invalidf("%s is damaged (%s): restore it, or move it away to start without its detached items", j.path, why)
 }
 
-// rewrite replaces the file with one that has a single block.
-func (j *journal) rewrite(payload []byte) error {
+// rewrite replaces the file with one that has these blocks, of which there must be at least one.
+func (j *journal) rewrite(payloads iter.Seq[[]byte]) error {
 	j.close()
-	data := appendBlock(fmt.Appendf(nil, "%s %d\n", journalMagic, journalVersion), payload)
-	if err := identity.WriteFile(j.path, data); err != nil {
+	j.size = 0
+	err := identity.ReplaceFile(j.path, func(w io.Writer) error {
+		data := fmt.Appendf(nil, "%s %d\n", journalMagic, journalVersion)
+		for payload := range payloads {
+			data = appendBlock(data, payload)
+			if _, err := w.Write(data); err != nil {
+				return err
+			}
+			j.size, data = j.size+len(data), data[:0]
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
-	if err == nil {
-		j.file, j.size = file, len(data)
-	}
+	j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)
 	return err
 }
 

@@ -2,8 +2,11 @@ package registrar
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,8 +26,12 @@ const (
 	saveDelay = 500 * time.Millisecond
 	// checkpointInterval bounds how much of a long lease a crash gives back.
 	checkpointInterval = time.Minute
-	// journalSlack is how far a journal may outgrow twice its last rewrite.
+	// journalSlack is how far a journal may outgrow twice what it needs.
 	journalSlack = 1 << 20
+	// savedOverhead is about what a saved item takes beside its record.
+	savedOverhead = 160
+	// blockBytes keeps saving from needing much memory, or the registrar's lock for long.
+	blockBytes = 1 << 20
 )
 
 // A savedItem is one element of a journal block. With no Record it is a removal.
@@ -42,9 +49,8 @@ type saver struct {
 	registrar *Registrar
 	wake      chan struct{}
 
-	writing   sync.Mutex // taken before the registrar's
-	journal   journal
-	rewriteAt int
+	writing sync.Mutex // taken before the registrar's
+	journal journal
 
 	mu    sync.Mutex
 	dirty map[uuid.UUID]struct{}
@@ -178,10 +184,11 @@ func (s *saver) flush() error {
 	s.mu.Unlock()
 
 	var err error
-	if s.journal.file == nil || s.journal.size > s.rewriteAt {
+	stats := s.registrar.Stats()
+	if needed := stats.Bytes + stats.Items*savedOverhead; s.journal.file == nil || s.journal.size > 2*needed+journalSlack {
 		err = s.rewrite()
 	} else if len(dirty) > 0 {
-		err = s.append(dirty)
+		err = s.append(slices.Collect(maps.Keys(dirty)))
 	}
 	if err != nil {
 		return fmt.Errorf("saving items: %w", err)
@@ -190,38 +197,45 @@ func (s *saver) flush() error {
 }
 
 func (s *saver) rewrite() error {
-	// The lock keeps an item from being replaced, and its lease ended, between the two looks.
-	s.registrar.mu.RLock()
-	items := make([]savedItem, 0, s.registrar.items.Len())
-	for e := range s.registrar.items.Select(&catalog.Query{}) {
-		items = append(items, s.saved(e.ID, e))
+	entries, _ := s.registrar.snapshot(viewer{}, &catalog.Query{})
+	ids := make([]uuid.UUID, len(entries))
+	for i, e := range entries {
+		ids[i] = e.ID
 	}
-	s.registrar.mu.RUnlock()
-	payload, err := codec.Append(nil, items)
-	if err != nil {
-		return err
-	}
-	s.rewriteAt = 2*len(payload) + journalSlack
-	return s.journal.rewrite(payload)
+	return s.journal.rewrite(s.blocks(ids))
 }
 
-func (s *saver) append(dirty map[uuid.UUID]struct{}) error {
-	items := make([]savedItem, 0, len(dirty))
-	s.registrar.mu.RLock()
-	for id := range dirty {
-		e, _ := s.registrar.items.Get(id)
-		items = append(items, s.saved(id, e))
+func (s *saver) append(ids []uuid.UUID) error {
+	for payload := range s.blocks(ids) {
+		if err := s.journal.append(payload); err != nil {
+			return err
+		}
 	}
-	s.registrar.mu.RUnlock()
-	payload, err := codec.Append(nil, items)
-	if err != nil {
-		return err
-	}
-	return s.journal.append(payload)
+	return nil
 }
 
-func (s *saver) saved(id uuid.UUID, e *entry) savedItem {
-	if e == nil {
+// blocks yields the present state of items as one or more payloads, which share their memory.
+func (s *saver) blocks(ids []uuid.UUID) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var payload []byte
+		for items, more := []savedItem{}, true; more; items, more = items[:0], len(ids) > 0 {
+			s.registrar.mu.RLock()
+			for size := 0; size < blockBytes && len(ids) > 0; ids = ids[1:] {
+				item := s.saved(ids[0])
+				items, size = append(items, item), size+len(item.Record)+savedOverhead
+			}
+			s.registrar.mu.RUnlock()
+			payload, _ = codec.Append(payload[:0], items) // every field was encoded or checked before
+			if !yield(payload) {
+				return
+			}
+		}
+	}
+}
+
+func (s *saver) saved(id uuid.UUID) savedItem {
+	e, ok := s.registrar.items.Get(id)
+	if !ok {
 		return savedItem{ID: id}
 	}
 	h := e.holding
