@@ -191,7 +191,7 @@ func (s *session) register(b batch) (anyRefused bool) {
 			anyRefused = true
 			s.refused[e] = struct{}{}
 			if current.refusal == nil && !errors.Is(refusal, catalog.ErrSuperseded) {
-				s.joiner.options.Logger.Debug("a registrar refused an item", "registrar", s.registrar.Addr, "id", e.record.ID, "err", refusal)
+				s.joiner.options.Logger.Warn("a registrar refused an item", "registrar", s.registrar.Addr, "id", e.record.ID, "err", refusal)
 			}
 		}
 		current.answered, current.refusal = b.stamps[i], refusal

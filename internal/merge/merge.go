@@ -56,6 +56,8 @@ type holding struct {
 	source *Source
 	state  *State
 	run    int // the source's run when it last said so
+	// Another source's expiry of this state counts until then, should this one turn out to be lost.
+	disputedUntil time.Duration
 }
 
 // A Source is one registrar's word.
@@ -86,6 +88,14 @@ func (v *View) Connect(id uuid.UUID) *Source {
 // Disconnect notes that a source is out of reach.
 func (v *View) Disconnect(s *Source, now time.Duration) {
 	s.connected, s.synced, s.lostAt = false, false, now
+	// A pulled cable takes seconds to notice, during which the source could not confirm an expiry.
+	for id, it := range v.items {
+		held := len(it.holdings)
+		it.holdings = slices.DeleteFunc(it.holdings, func(h holding) bool { return h.source == s && now < h.disputedUntil })
+		if len(it.holdings) < held {
+			v.settle(id, catalog.Expired, false, now)
+		}
+	}
 }
 
 // Reset notes the start of a snapshot.
@@ -137,7 +147,7 @@ func (v *View) Put(s *Source, state *State, now time.Duration) {
 		state = it.current
 	}
 	it.holdings = slices.DeleteFunc(it.holdings, func(h holding) bool { return h.source == s })
-	it.holdings = append(it.holdings, holding{s, state, s.run})
+	it.holdings = append(it.holdings, holding{source: s, state: state, run: s.run})
 	v.show(state.ID, catalog.Unmatched, now)
 }
 
@@ -149,8 +159,14 @@ func (v *View) Remove(s *Source, id uuid.UUID, stamp catalog.Stamp, reason catal
 	}
 	it.holdings = slices.DeleteFunc(it.holdings, func(h holding) bool {
 		order := h.state.Stamp.Compare(stamp)
-		return h.source == s || order <= 0 && h.doubtful() || order < 0 && reason == catalog.Unmatched
+		cancelled := reason == catalog.Cancelled && h.state.Stamp.SameIncarnation(stamp)
+		return h.source == s || order <= 0 && (h.doubtful() || cancelled) || order < 0 && reason == catalog.Unmatched
 	})
+	for i, h := range it.holdings {
+		if reason == catalog.Expired && h.state.Stamp.Compare(stamp) <= 0 {
+			it.holdings[i].disputedUntil = now + echoTime
+		}
+	}
 	if len(it.holdings) == 0 && reason != catalog.Expired {
 		v.removed.Grant(id, stamp, echoTime, now)
 	}

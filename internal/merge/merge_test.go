@@ -74,6 +74,18 @@ func TestRules(t *testing.T) {
 			r.Disconnect(r.a, r.now)
 			r.Remove(r.b, theID, stamp(1, 0), catalog.Expired, r.now)
 		}, []string{"1.0", "expired"}},
+		"a source that turns out to be lost delays an expiry no further": {func(r *rig) {
+			r.put(r.a, 1, 0)
+			r.put(r.b, 1, 0)
+			r.Remove(r.b, theID, stamp(1, 0), catalog.Expired, r.now)
+			r.pass(5 * time.Second)
+			r.Disconnect(r.a, r.now)
+		}, []string{"1.0", "expired"}},
+		"a silent source does not delay a cancellation": {func(r *rig) {
+			r.put(r.a, 1, 0)
+			r.put(r.b, 1, 0)
+			r.Remove(r.b, theID, stamp(1, 0), catalog.Cancelled, r.now)
+		}, []string{"1.0", "cancelled"}},
 		"what only a lost source held goes after a while": {func(r *rig) {
 			r.put(r.a, 1, 0)
 			r.Disconnect(r.a, r.now)
