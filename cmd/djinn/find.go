@@ -24,6 +24,7 @@ func findCommand(a *app) *cobra.Command {
 		id                    string
 		wait                  time.Duration
 		one, anyOne, addrOnly bool
+		all                   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "find [TYPE] [COND]...",
@@ -40,7 +41,12 @@ func findCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			items, err := a.find(cmd.Context(), template, wait)
+			var items []lookup.Item
+			if len(args) == 0 && id == "" && !all {
+				items, err = a.findUsersItems(cmd.Context(), wait)
+			} else {
+				items, err = a.find(cmd.Context(), template, wait)
+			}
 			switch {
 			case err != nil:
 				return err
@@ -58,6 +64,7 @@ func findCommand(a *app) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&id, "id", "", "only the item with this `UUID`")
 	flags.Var(newDuration(&wait, 0), "wait", "wait this long, or forever, for a server and a match")
+	flags.BoolVar(&all, "all", false, allHelp)
 	flags.BoolVar(&one, "one", false, "fail if several match")
 	flags.BoolVar(&anyOne, "any", false, "print just one, even if several match")
 	flags.BoolVar(&addrOnly, "addr", false, "print only one host:port for each")
@@ -66,6 +73,36 @@ func findCommand(a *app) *cobra.Command {
 
 const conditionHelp = `Conditions: ppm=30, 'ppm>=20' (also > < <=), 'color!=no', 'name~^HP' (a regular
 expression), 'duplex?' (present). Quote them, or the shell takes > and < for itself.`
+
+const allHelp = "with no type, condition or ID, show Djinn's own services (djinn.*) too"
+
+// isOwn reports whether item is a part of Djinn, such as a registrar, and not a user's service.
+func isOwn(item lookup.Item) bool {
+	return !slices.ContainsFunc(item.Types, func(typ string) bool { return !strings.HasPrefix(typ, "djinn.") })
+}
+
+// findUsersItems is find for every item but Djinn's own.
+func (a *app) findUsersItems(ctx context.Context, wait time.Duration) ([]lookup.Item, error) {
+	began := time.Now()
+	items, err := a.find(ctx, lookup.Template{}, wait)
+	if err == nil && wait > 0 && !slices.ContainsFunc(items, func(item lookup.Item) bool { return !isOwn(item) }) {
+		if wait != forever {
+			wait -= time.Since(began)
+		}
+		waiting, cancel := within(ctx, wait)
+		defer cancel()
+		for event, err := range a.joined.Watch(waiting, lookup.Template{}) {
+			if err != nil || event.Kind == lookup.Added && !isOwn(event.Item) {
+				break
+			}
+		}
+		items, err = a.find(ctx, lookup.Template{}, 0)
+	}
+	if items = slices.DeleteFunc(items, isOwn); err == nil && len(items) == 0 {
+		err = fault.Errorf(lookup.ErrNoMatch, "no service is registered; add one with 'djinn register', or see Djinn's own with --all")
+	}
+	return items, err
+}
 
 // source returns where to look for template.
 func (a *app) source(ctx context.Context, template lookup.Template) (itemSource, error) {

@@ -37,6 +37,25 @@ func TestFindAndBrowse(t *testing.T) {
 	sh.prints("printer\n:4", "__complete", "find", "pri")
 }
 
+func TestDjinnsOwnServicesAreShownOnlyOnRequest(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory")
+	sh.prints(`(?s).*djinn\.registrar.*`, "find", "--all", "--wait", "20s")
+	sh.fails(statusNoMatch, "no service is registered.*--all", "find")
+	find, watch := sh.start("find", "--wait", "forever", "--addr"), sh.start("watch")
+	watch.Stdout.Await("synced")
+
+	sh.run("register", "printer", "--port", "631", "--detach")
+	watch.Stdout.Await("added +printer")
+	if status, out := find.Wait(), find.Stdout.String(); status != statusDone || out != "127.0.0.1:631\n" {
+		t.Errorf("find ended with status %d and printed %q", status, out)
+	}
+	if out := watch.Stdout.String(); strings.Contains(out, "djinn.") {
+		t.Errorf("watch printed\n%s", out)
+	}
+	sh.start("watch", "--all").Stdout.Await(`added +djinn\.registrar`)
+}
+
 func TestALocatorNeedsNoGroup(t *testing.T) {
 	sh := newShell(t)
 	sh.serve("--memory")

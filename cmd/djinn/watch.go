@@ -15,6 +15,7 @@ func init() { commands = append(commands, watchCommand) }
 
 func watchCommand(a *app) *cobra.Command {
 	var id string
+	var all bool
 	cmd := &cobra.Command{
 		Use:   "watch [TYPE] [COND]...",
 		Short: "Show services as they come, change and go",
@@ -30,14 +31,16 @@ stopped. It waits for a server and rides out its restarts.
 			if err != nil {
 				return err
 			}
-			return untilStopped(cmd.Context(), a.watch(cmd.Context(), template))
+			hideOwn := len(args) == 0 && id == "" && !all
+			return untilStopped(cmd.Context(), a.watch(cmd.Context(), template, hideOwn))
 		},
 	}
 	cmd.Flags().StringVar(&id, "id", "", "only the item with this `UUID`")
+	cmd.Flags().BoolVar(&all, "all", false, allHelp)
 	return cmd
 }
 
-func (a *app) watch(ctx context.Context, template lookup.Template) error {
+func (a *app) watch(ctx context.Context, template lookup.Template, hideOwn bool) error {
 	source, err := a.source(ctx, template)
 	if err != nil {
 		return err
@@ -59,6 +62,8 @@ func (a *app) watch(ctx context.Context, template lookup.Template) error {
 			if stale {
 				note("a server is in reach again")
 			}
+			continue
+		case hideOwn && event.Kind != lookup.Synced && isOwn(event.Item):
 			continue
 		}
 		synced = synced || event.Kind == lookup.Synced
