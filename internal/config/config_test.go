@@ -83,6 +83,8 @@ func TestBadFiles(t *testing.T) {
 		{"a = 1\r\na = 2\r\n", "f.toml:2: in `a = 2`"},
 		{"group = “lab”", "U+201C"},
 		{"group =\u00a0'lab'", "U+00A0"},
+		{`state = "C:\Users"`, "single quotes"},
+		{`state = "C:\djinn"`, "single quotes"},
 		{"a = [\n", "f.toml:"},
 		{"\nname = \"B\xfcro\"\n", "UTF-8"},
 		{strings.Repeat("\n", MaxFileSize+1), "file size"},
@@ -114,6 +116,21 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 	got := fmt.Sprintln(*group, *iface, *store, filepath.ToSlash(*keyFile), *memory)
 	if want := "[flag] [lo eth0] [a b] etc/lab.key true\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
+	}
+}
+
+func TestATildeIsTheHomeDirectory(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("USERPROFILE", home)
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	state := set.String("state", "", "a `DIR`")
+	file, err := load(t, "state = '~/djinn'")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := file.Fill(set.Lookup("state")); err != nil || *state != filepath.Join(home, "djinn") {
+		t.Errorf("got %q, %v", *state, err)
 	}
 }
 

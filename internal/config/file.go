@@ -73,6 +73,8 @@ func syntaxError(path, text string, err error) error {
 	if at := strings.IndexAny(line, lookalikes); at >= 0 {
 		lookalike, _ := utf8.DecodeRuneInString(line[at:])
 		message += fmt.Sprintf("\nthe line holds %U, where TOML may need a plain space, quote or line end", lookalike)
+	} else if strings.Contains(message, "escape") && strings.Contains(line, `\`) {
+		message += "\ntext with backslashes needs single quotes, as in 'C:\\djinn'"
 	} else if key, value, ok := strings.Cut(line, "="); ok && value != "" && !strings.ContainsAny(line, `"'[{`) {
 		message += fmt.Sprintf("\ntext needs quotes, as in %s = %.80q", strings.TrimSpace(key), strings.TrimSpace(value))
 	}

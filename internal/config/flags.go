@@ -68,8 +68,8 @@ func (t *Table) fill(flag *pflag.Flag) error {
 	}
 	if placeholder, _ := pflag.UnquoteUsage(flag); placeholder == "FILE" || placeholder == "DIR" {
 		for i, path := range values {
-			if path != "" && !filepath.IsAbs(path) {
-				values[i] = filepath.Join(filepath.Dir(t.file), path)
+			if values[i], err = t.resolve(path); err != nil {
+				return t.Errorf(flag.Name, "%s: %w", flag.Name, err)
 			}
 		}
 	}
@@ -77,6 +77,18 @@ func (t *Table) fill(flag *pflag.Flag) error {
 		return t.Errorf(flag.Name, "%s: %w", flag.Name, err)
 	}
 	return nil
+}
+
+// resolve reads a path as a shell in the file's directory would.
+func (t *Table) resolve(path string) (string, error) {
+	switch {
+	case path == "~" || strings.HasPrefix(path, "~/"):
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, path[1:]), err
+	case path == "" || filepath.IsAbs(path):
+		return path, nil
+	}
+	return filepath.Join(filepath.Dir(t.file), path), nil
 }
 
 func isList(flag *pflag.Flag) bool {
