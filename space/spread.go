@@ -39,6 +39,10 @@ func acrossRows[R any](ctx context.Context, p place, op storewire.Op, try attemp
 		if !keepLooking(ctx, err) {
 			return result, err
 		}
+		if op.Wait == storewire.IfExists && p.tx != nil {
+			// From outside the transaction, what it has itself taken would look worth waiting for.
+			return sweep(ctx, p, op, try)
+		}
 		row, err := p.awaitMatch(ctx, op)
 		if err == nil {
 			result, err = try(ctx, row, now)
@@ -82,14 +86,17 @@ func sweep[R any](ctx context.Context, p place, op storewire.Op, try attempt[R])
 		}
 		if errors.Is(err, ErrNoStore) {
 			failure = err
+		} else if ctx.Err() != nil && op.Wait != storewire.NoWait {
+			return none, err // The wait used up the time.
 		}
 	}
 	return none, failure
 }
 
 // awaitMatch returns the first row to show a match. It takes no locks, so it waits
-// outside any transaction.
+// outside any transaction, but no longer than that lasts.
 func (p place) awaitMatch(ctx context.Context, op storewire.Op) (int, error) {
+	tx := p.tx
 	p.tx = nil
 	read := storewire.Op{Kind: storewire.Read, Templates: op.Templates, Wait: op.Wait}
 	ctx, cancel := context.WithCancel(ctx)
@@ -103,11 +110,31 @@ func (p place) awaitMatch(ctx context.Context, op storewire.Op) (int, error) {
 			}
 		})
 	}
+	var ended error
+	if tx != nil {
+		ended = awaitEnd(ctx, tx)
+		cancel()
+	}
 	reading.Wait()
+	if ended != nil {
+		return 0, ended
+	}
 	if row := slices.Index(errs, nil); row >= 0 {
 		return row, nil
 	}
 	return 0, slices.MaxFunc(errs, func(a, b error) int { return cmp.Compare(gravity(a), gravity(b)) })
+}
+
+// awaitEnd returns why tx can no longer be used, or nil if ctx ends first.
+func awaitEnd(ctx context.Context, tx *storeclient.Enlistment) error {
+	_, err := tx.Manager.Do(ctx, storewire.Op{Kind: storewire.Await, Ref: &tx.Ref, Wait: storewire.Block})
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case err == nil:
+		return txn.ErrNotActive
+	}
+	return err
 }
 
 // gravity ranks the errors of rows, so that one out of reach never passes for no match.
@@ -128,7 +155,16 @@ func gravity(err error) int {
 // that later reads find it there. The move is a transaction: at no time can the
 // tuple be taken twice. It keeps the time left on its lease, but not the lease's ID.
 func (s *Typed[T]) Fetch(ctx context.Context, template tuple.Template) (T, error) {
-	op, err := search[T](storewire.Read, storewire.Block, template)
+	return s.fetch(ctx, storewire.Block, template)
+}
+
+// TryFetch is Fetch that fails with [ErrNoMatch] rather than wait.
+func (s *Typed[T]) TryFetch(ctx context.Context, template tuple.Template) (T, error) {
+	return s.fetch(ctx, storewire.NoWait, template)
+}
+
+func (s *Typed[T]) fetch(ctx context.Context, wait storewire.Wait, template tuple.Template) (T, error) {
+	op, err := search[T](storewire.Read, wait, template)
 	if err = errors.Join(err, s.outsideTransaction("moving a tuple")); err != nil {
 		return firstValue[T](storewire.Reply{}, err)
 	}

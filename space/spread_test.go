@@ -96,7 +96,11 @@ func TestFetchMovesATupleToTheAskersRow(t *testing.T) {
 		wantFrames(t, space.Of[Job](s.Node("b").Store("east").Space("render")), 1)
 		want(t, of(views[2].Count(ctx)), 1)
 		time.Sleep(61 * time.Second)
-		want(t, of(views[2].Count(ctx)), 0)
+		wantError(t, of(views[2].TryFetch(ctx, anything)).err, space.ErrNoMatch)
+
+		must(t, views[1].Write(ctx, Job{2}))
+		want(t, of(views[0].TryFetch(ctx, anything)), Job{2})
+		wantFrames(t, space.Of[Job](s.Node("c").Store("east").Space("render")), 2)
 	})
 }
 
