@@ -72,6 +72,9 @@ func (a *app) nodeForMessage(ctx context.Context, args []string) (*djinn.Node, e
 	if err != nil {
 		return nil, err
 	}
+	if node.Timeout() > 2*serverRound {
+		a.mentionMissingServer(ctx, node)
+	}
 	return node, awaitAnyServer(ctx, node)
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/djinn/djinn/internal/testkit/proc"
@@ -31,6 +32,22 @@ func TestTheManualsFilesAreValid(t *testing.T) {
 	sh.write("services.toml", files[1])
 	sh.prints("djinn.toml: ok", "config", "check", "djinn.toml")
 	sh.prints("services.toml: ok, 2 services", "config", "check", "services.toml")
+}
+
+func TestTheManualsFirstExampleRuns(t *testing.T) {
+	sh := newShell(t)
+	var last *proc.Process
+	for line := range strings.Lines(manualBlocks(t, "cli.md", "sh")[0]) {
+		script := proc.Command("sh", "-c", strings.Replace(line, "djinn", `exec "$DJINN"`, 1))
+		script.Env = sh.command().Env
+		last = proc.Start(t, script)
+		if strings.HasPrefix(line, "djinn register") {
+			last.Stdout.Await("^printer")
+		}
+	}
+	if status, out := last.Wait(), last.Stdout.String(); status != statusDone || out != "127.0.0.1:631\n" {
+		t.Errorf("it ended with status %d and printed %q", status, out)
+	}
 }
 
 func TestTheManualsFirstSpaceExampleRuns(t *testing.T) {

@@ -51,7 +51,7 @@ func TestCommandsThatWaitEndWhenTheServerRefusesThem(t *testing.T) {
 	member.serve("--memory")
 
 	reasons := map[*proc.Process]string{early: "needs a key"}
-	for _, args := range [][]string{{"watch"}, {"sub", "a"}, {"find", "lamp", "--wait", "forever"}} {
+	for _, args := range [][]string{{"watch"}, {"sub", "a"}, {"request", "a", "--wait", "forever"}, {"find", "lamp", "--wait", "forever"}} {
 		reasons[sh.start(args...)] = "needs a key"
 		reasons[stranger.start(args...)] = "wrong key"
 	}

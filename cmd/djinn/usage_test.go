@@ -35,6 +35,7 @@ func TestBadUsageIsRefusedBeforeAnythingIsDone(t *testing.T) {
 		"register ppm=30":                          "type first",
 		"register printer ppm":                     "ppm",
 		"register printer --port 70000":            "not a port",
+		"register printer --advertise 0.0.0.0:80":  "nobody can dial",
 		"register printer --advertise host":        "not HOST:PORT",
 		"register printer --check tcp":             "needs a port",
 		"register printer --check ping":            "neither tcp nor",

@@ -67,6 +67,9 @@ func checkDialable(addr string) error {
 	if n, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || n == 0 || host == "" {
 		return fmt.Errorf("%q is not HOST:PORT", addr)
 	}
+	if net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("nobody can dial %s; to give out all of this machine's addresses, advertise none", host)
+	}
 	return nil
 }
 
