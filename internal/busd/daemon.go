@@ -225,6 +225,7 @@ func (d *Daemon) sweep(horizon time.Time) {
 	d.transmitter.expire(horizon)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.journal.lastDropped() // frees the stamps of what is gone
 	for _, s := range d.subscriptions {
 		if s.streams == 0 && s.left.Before(horizon) {
 			d.remove(s)

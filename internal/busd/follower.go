@@ -111,7 +111,7 @@ func (d *Daemon) interest(ctx context.Context, call interestCall) (anyNew bool, 
 func (d *Daemon) apply(f *follower, c change) {
 	s := f.subscriptions[c.Member]
 	if s == nil {
-		s = &subscription{member: c.Member, group: c.Group, router: c.Router, follower: f}
+		s = &subscription{member: c.Member, group: c.Group, router: c.Router, from: d.journal.Last(), follower: f}
 		f.subscriptions[c.Member] = s
 	}
 	s.since = time.Now().Add(-c.Age)

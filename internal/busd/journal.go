@@ -21,7 +21,18 @@ const (
 )
 
 // A journal keeps the parcels that a daemon has accepted, within its window and its budget.
-type journal struct{ *sequence.Log[*kept] }
+type journal struct {
+	*sequence.Log[*kept]
+
+	// The daemon's lock guards these.
+	own     []stamp   // of the parcels published here, but for those that lastDropped has passed
+	dropped time.Time // the time of the last that it passed
+}
+
+type stamp struct {
+	number uint64
+	at     time.Time
+}
 
 type kept struct {
 	buswire.Parcel
@@ -30,10 +41,24 @@ type kept struct {
 }
 
 func newJournal(budget int) *journal {
-	return &journal{sequence.New[*kept](sequence.Limits{Count: math.MaxInt, Bytes: budget}, 0)}
+	return &journal{Log: sequence.New[*kept](sequence.Limits{Count: math.MaxInt, Bytes: budget}, 0)}
 }
 
-func (j *journal) add(k *kept) uint64 { return j.Append(k, len(k.Records)+parcelOverhead) }
+func (j *journal) add(k *kept) uint64 {
+	number := j.Append(k, len(k.Records)+parcelOverhead)
+	if k.own {
+		j.own = append(j.own, stamp{number, k.at})
+	}
+	return number
+}
+
+// lastDropped returns the time of the latest parcel that was published here and is no longer kept.
+func (j *journal) lastDropped() time.Time {
+	for gone := j.Read(0, nil).Missed; len(j.own) > 0 && j.own[0].number <= gone; j.own = j.own[1:] {
+		j.dropped = j.own[0].at
+	}
+	return j.dropped
+}
 
 // get returns nil if the parcel is no longer kept, or if number is 0.
 func (j *journal) get(number uint64) *kept {

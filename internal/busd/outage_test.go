@@ -115,7 +115,42 @@ func TestWhatOverflowsDuringAPartitionIsCounted(t *testing.T) {
 	}, smallJournal)
 }
 
-func TestALongPartitionOfServersIsReportedOnce(t *testing.T) {
+func TestASubscriptionMadeDuringAPartitionIsToldOfWhatOverflowed(t *testing.T) {
+	onLAN(t, func(t *testing.T, l *lan) {
+		before := subscribe(t, l.b, "other")
+		l.Partition(l.Host("a"))
+		time.Sleep(10 * time.Second)
+		during := subscribe(t, l.b, "n")
+		bustest.PublishPadded(t, l.a, "n", 1, 5000, strings.Repeat("x", 1000))
+		time.Sleep(time.Second)
+		after := subscribe(t, l.b, "n")
+		l.Heal()
+		bustest.ExpectLoss(t, during, bus.LossError{Unknown: true})
+		if got, _ := bustest.Drain(t, during); len(got) == 0 || got[0]+len(got) != 5001 {
+			t.Errorf("it got %d messages, which are not the last", len(got))
+		}
+		bustest.ExpectNothing(t, before)
+		if _, lost := bustest.Drain(t, after); lost > 0 {
+			t.Errorf("a later subscription was told of %d lost", lost)
+		}
+	}, smallJournal)
+}
+
+func TestAGroupIsToldOfWhatWasPublishedBeforeItWasKnown(t *testing.T) {
+	onLAN(t, func(t *testing.T, l *lan) {
+		known := subscribe(t, l.a, "n", bus.Share("known"))
+		l.Partition(l.Host("a"))
+		time.Sleep(10 * time.Second)
+		stranger, colleague := subscribe(t, l.b, "n", bus.Share("new")), subscribe(t, l.b, "n", bus.Share("known"))
+		bustest.Publish(t, l.a, "n", 1, 100)
+		l.Heal()
+		bustest.ExpectLoss(t, stranger, bus.LossError{Count: 100})
+		bustest.Expect(t, known, 1, 100)
+		bustest.ExpectNothing(t, colleague)
+	})
+}
+
+func TestALongPartitionOfServersIsReportedAsItLastsAndAsItEnds(t *testing.T) {
 	onLAN(t, func(t *testing.T, l *lan) {
 		s := subscribe(t, l.b, "n")
 		l.Partition(l.Host("a"))
@@ -124,6 +159,7 @@ func TestALongPartitionOfServersIsReportedOnce(t *testing.T) {
 		bustest.ExpectLoss(t, s, bus.LossError{Unknown: true})
 		l.Heal()
 		bustest.Publish(t, l.a, "n", 101, 200)
+		bustest.ExpectLoss(t, s, bus.LossError{Unknown: true})
 		bustest.Expect(t, s, 101, 200)
 	})
 }

@@ -39,6 +39,7 @@ type peer struct {
 	// Only run uses these.
 	intake   *intake // nil if nothing is known of its stream
 	behind   bool    // it has yet to replay what it did not know was wanted
+	caughtUp uint64  // the daemon's version up to which its subscriptions are owed no replay
 	lastSeen time.Time
 }
 
@@ -142,6 +143,9 @@ func (p *peer) attend(ctx context.Context) error {
 func (p *peer) setSession(s *session) {
 	p.daemon.mu.Lock()
 	defer p.daemon.mu.Unlock()
+	if p.session != nil {
+		p.caughtUp = p.informed
+	}
 	if p.session = s; s == nil {
 		p.unsent, p.informed = nil, 0
 	}
@@ -176,7 +180,7 @@ func (p *peer) join(ctx context.Context) (*session, error) {
 		p.abandon()
 	}
 	if p.intake == nil {
-		p.intake = newIntake(d, w)
+		p.intake, p.caughtUp = newIntake(d, w), 0
 	}
 	p.intake.restart()
 	return &session{route: route, pass: pass{Daemon: d.run, Token: w.Token}, intake: p.intake}, nil
@@ -192,11 +196,12 @@ func (p *peer) catchUp(ctx context.Context, s *session) error {
 		return err
 	}
 	if anyNew || wasBehind {
-		for parcels, err := range remote.Stream[[]buswire.Parcel](ctx, s.route, methodReplay, replayCall{pass: s.pass}) {
+		for part, err := range remote.Stream[replayed](ctx, s.route, methodReplay, replayCall{pass: s.pass}) {
 			if err != nil {
 				return err
 			}
-			p.daemon.receive(parcels)
+			p.daemon.tellShortfalls(part.Shortfalls, p.caughtUp)
+			p.daemon.receive(part.Parcels)
 		}
 	}
 	p.behind = false

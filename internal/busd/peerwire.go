@@ -13,7 +13,7 @@ const (
 	methodJoin     = "peer/join"     // joinCall → welcome
 	methodInterest = "peer/interest" // interestCall → whether any subscription was new
 	methodFollow   = "peer/follow"   // followCall → a stream of news
-	methodReplay   = "peer/replay"   // replayCall → a stream of []buswire.Parcel
+	methodReplay   = "peer/replay"   // replayCall → a stream of replayed
 	methodProbe    = "peer/probe"    // pass
 	methodLeave    = "peer/leave"    // pass
 )
@@ -74,4 +74,16 @@ type replayCall struct {
 	pass
 	// Member limits the replay to one subscription, unless it is 0.
 	Member uint64
+}
+
+// replayed is one element of a replay.
+type replayed struct {
+	Parcels []buswire.Parcel `djinn:"parcels,omitempty"`
+	// Shortfalls says what cannot be made up to subscriptions, if they are new to the daemon.
+	Shortfalls []shortfall `djinn:"shortfalls,omitempty"`
+}
+
+type shortfall struct {
+	Member uint64
+	Loss   buswire.Loss
 }

@@ -81,7 +81,8 @@ func (d *Daemon) upsert(ctx context.Context, call *buswire.Subscribe, streams in
 		}
 		now := time.Now()
 		s = &subscription{
-			id: call.ID, member: randomName(), queue: newQueue(), group: call.Group, router: call.Router, since: now, left: now,
+			id: call.ID, member: randomName(), queue: newQueue(), group: call.Group, router: call.Router,
+			since: now, left: now, from: d.journal.Last(), born: d.version,
 		}
 		d.subscriptions[call.ID] = s
 	}

@@ -24,12 +24,14 @@ type subscription struct {
 	group  string
 	router uint64
 	since  time.Time
+	from   uint64 // the journal's last number when this daemon learned of it
 	mask   uint64 // scratch for accept
 
 	follower *follower // nil if it is a client's, which has the rest
 
 	id      uuid.UUID
 	queue   *queue
+	born    uint64 // the daemon's version before it was made
 	version uint64
 	client  string        // the address that last spoke for it
 	streams int           // open to the client
