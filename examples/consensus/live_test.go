@@ -7,7 +7,7 @@ import (
 )
 
 func TestOneCommandExploresAndRunsLive(t *testing.T) {
-	run := proc.Start(t, proc.Command(proc.Build(t, "examples/consensus")))
+	run := proc.Start(t, proc.Command(proc.Build(t, "examples/consensus"), "--iface", "lo"))
 	for _, line := range []string{"^attempt1", "agreement FAILS", "^attempt2", "wait-freedom FAILS", "^solution", "wait-freedom holds", "^Live: both"} {
 		run.Stdout.Await(line)
 	}

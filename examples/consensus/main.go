@@ -31,7 +31,7 @@ func main() {
 	demo.Main(usage, func(ctx context.Context) error {
 		d := device{protocol: protocol(*chosen), name: *deviceName, preference: *preference}
 		switch {
-		case flag.NFlag() == 0:
+		case *name == "" && d.name == "":
 			printVerdicts(os.Stdout)
 			return runLive(ctx)
 		case *name == "" || d.name != "A" && d.name != "B":
