@@ -35,6 +35,7 @@ type natsSide struct {
 	router   uint64
 	local    *lan
 	imports  []string
+	exports  []string
 	conn     *nats.Conn
 	logger   *slog.Logger
 	warnings rate.Sometimes
@@ -59,7 +60,8 @@ func ToNATS(ctx context.Context, config Config, url string) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	n := &natsSide{
-		router: newID(), imports: imports, logger: config.Logger, warnings: rate.Sometimes{First: 10, Interval: time.Second},
+		router: newID(), imports: imports, exports: exports, logger: config.Logger,
+		warnings: rate.Sometimes{First: 10, Interval: time.Second},
 		incoming: make(chan *nats.Msg, natsBacklog), breaks: make(chan struct{}, 1),
 	}
 	if err := n.connect(ctx, url, stop); err != nil {
@@ -111,6 +113,8 @@ func (n *natsSide) connect(ctx context.Context, url string, stop context.CancelC
 		nats.ReconnectHandler(func(conn *nats.Conn) {
 			connected(conn)
 			n.noteBreak()
+			// What was in flight when the connection broke may not have arrived.
+			n.report(conn, &buswire.Notice{Loss: buswire.Loss{Unknown: true}, Patterns: n.exports}, []uint64{n.router})
 		}),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { n.warn("waiting for NATS", "err", err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -139,6 +143,20 @@ func (n *natsSide) noteBreak() {
 	}
 }
 
+// report tells the routers that import from NATS of a loss on the way there.
+func (n *natsSide) report(conn *nats.Conn, notice *buswire.Notice, via []uint64) {
+	if len(notice.Patterns) == 0 {
+		return
+	}
+	m, err := noticeToNATS(notice, via)
+	if err == nil {
+		err = conn.PublishMsg(m)
+	}
+	if err != nil {
+		n.warn("a loss could not be reported through NATS", "err", err)
+	}
+}
+
 // export publishes a parcel's messages. While NATS is away it waits, and so the daemon keeps what follows.
 func (n *natsSide) export(ctx context.Context, p *buswire.Parcel) error {
 	if slices.Contains(p.Via, natsHop) {
@@ -150,7 +168,13 @@ func (n *natsSide) export(ctx context.Context, p *buswire.Parcel) error {
 			return err
 		}
 	}
+	if p.Notice != nil {
+		n.report(n.conn, p.Notice, p.Via)
+	}
 	for place, record := range p.Messages() {
+		if record.Subject == lossSubject {
+			continue
+		}
 		m, err := toNATS(p, place, record)
 		if err == nil {
 			err = n.expectReplies(record.Reply)
@@ -160,6 +184,7 @@ func (n *natsSide) export(ctx context.Context, p *buswire.Parcel) error {
 		}
 		if err != nil {
 			n.warn("a message could not go to NATS", "subject", record.Subject, "err", err)
+			n.report(n.conn, &buswire.Notice{Loss: buswire.Loss{Count: 1}, Patterns: []string{record.Subject}}, p.Via)
 		}
 	}
 	return nil
@@ -182,6 +207,9 @@ func (n *natsSide) want(wants []buswire.Want) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.interest = patternsOf(narrow(wants, n.imports, n.router))
+	if len(n.interest) > 0 {
+		n.interest = append(n.interest, lossSubject)
+	}
 	return n.resubscribe()
 }
 
@@ -232,7 +260,12 @@ func (n *natsSide) importAll(ctx context.Context) error {
 				continue
 			}
 			var err error
-			if p, err = fromNATS(m, &stock); err != nil {
+			if m.Subject == lossSubject {
+				if p, err = noticeFromNATS(m, n.imports); err != nil {
+					n.warn("a report of loss from NATS was dropped", "err", err)
+					continue
+				}
+			} else if p, err = fromNATS(m, &stock); err != nil {
 				n.warn("a message from NATS was dropped", "subject", m.Subject, "err", err)
 				p = buswire.Parcel{Notice: &buswire.Notice{Loss: buswire.Loss{Count: 1}, Patterns: []string{m.Subject}}}
 			} else if err := n.local.expectReplies(ctx, m.Reply); err != nil {

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/djinn/djinn/internal/buswire"
 	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/subject"
 )
 
 // On NATS a message's payload is its fields in JSON. These headers keep its
@@ -33,15 +35,63 @@ func toNATS(p *buswire.Parcel, place int, record buswire.Record) (*nats.Msg, err
 	if err != nil {
 		return nil, err
 	}
-	hops := make([]string, len(p.Via))
-	for i, hop := range p.Via {
-		hops[i] = strconv.FormatUint(hop, 16)
-	}
 	return &nats.Msg{Subject: record.Subject, Reply: record.Reply, Data: data, Header: nats.Header{
 		sourceHeader: {p.Source.String()},
 		seqHeader:    {strconv.FormatUint(p.First+uint64(place), 10)},
-		viaHeader:    {strings.Join(hops, ",")},
+		viaHeader:    {formatVia(p.Via)},
 	}}, nil
+}
+
+func formatVia(via []uint64) string {
+	hops := make([]string, len(via))
+	for i, hop := range via {
+		hops[i] = strconv.FormatUint(hop, 16)
+	}
+	return strings.Join(hops, ",")
+}
+
+func parseVia(m *nats.Msg) (via []uint64, _ error) {
+	for text := range strings.SplitSeq(m.Header.Get(viaHeader), ",") {
+		hop, err := strconv.ParseUint(text, 16, 64)
+		if err != nil {
+			return nil, badHeader(viaHeader, err)
+		}
+		via = append(via, hop)
+	}
+	return via, nil
+}
+
+// lossSubject is where routers tell each other of messages that never reached NATS.
+const lossSubject = "_DJINN.loss"
+
+type lossReport struct {
+	Patterns []string `json:"patterns"`
+	Count    uint64   `json:"count"`
+	Unknown  bool     `json:"unknown"`
+}
+
+func noticeToNATS(notice *buswire.Notice, via []uint64) (*nats.Msg, error) {
+	data, err := json.Marshal(lossReport{notice.Patterns, notice.Loss.Count, notice.Loss.Unknown})
+	return &nats.Msg{Subject: lossSubject, Data: data, Header: nats.Header{viaHeader: {formatVia(via)}}}, err
+}
+
+// noticeFromNATS returns a parcel with the part of a notice that imports let through.
+func noticeFromNATS(m *nats.Msg, imports []string) (p buswire.Parcel, err error) {
+	var report lossReport
+	if err := json.Unmarshal(m.Data, &report); err != nil {
+		return p, err
+	}
+	for _, pattern := range report.Patterns {
+		if err := subject.CheckPattern(pattern); err != nil {
+			return p, err
+		}
+	}
+	p.Notice = &buswire.Notice{
+		Loss:     buswire.Loss{Count: report.Count, Unknown: report.Unknown},
+		Patterns: patternsOf(narrow(wantAll(report.Patterns), imports, natsHop)),
+	}
+	p.Via, err = parseVia(m)
+	return p, err
 }
 
 // fromNATS returns a parcel of one message. That of a stock client takes the next number from stock.
@@ -67,14 +117,8 @@ func fromNATS(m *nats.Msg, stock *buswire.Packer) (p buswire.Parcel, err error) 
 	if p.First, err = strconv.ParseUint(m.Header.Get(seqHeader), 10, 62); err != nil {
 		return p, badHeader(seqHeader, err)
 	}
-	for text := range strings.SplitSeq(m.Header.Get(viaHeader), ",") {
-		hop, err := strconv.ParseUint(text, 16, 64)
-		if err != nil {
-			return p, badHeader(viaHeader, err)
-		}
-		p.Via = append(p.Via, hop)
-	}
-	return p, nil
+	p.Via, err = parseVia(m)
+	return p, err
 }
 
 func badHeader(name string, err error) error {
