@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,16 +27,17 @@ type busHost struct {
 	*lab.Host
 	t      *testing.T
 	binary string
+	flags  []string // for every command
 }
 
-func newBusHost(t *testing.T, host *lab.Host) busHost {
-	h := busHost{host, t, proc.Build(t, "cmd/djinn")}
-	h.Start(h.binary, "serve", "--memory", "--http", "off")
+func newBusHost(t *testing.T, host *lab.Host, flags ...string) busHost {
+	h := busHost{host, t, proc.Build(t, "cmd/djinn"), flags}
+	h.Start(h.binary, append([]string{"serve", "--memory", "--http", "off"}, flags...)...)
 	return h
 }
 
 func (h busHost) djinn(input string, args ...string) *proc.Process {
-	cmd := h.Command(h.binary, append(args, "--locator", "127.0.0.1", "--timeout", "20s")...)
+	cmd := h.Command(h.binary, slices.Concat(args, h.flags, []string{"--locator", "127.0.0.1", "--timeout", "20s"})...)
 	cmd.Stdin = strings.NewReader(input)
 	return proc.Start(h.t, cmd)
 }
@@ -56,11 +58,15 @@ func (h busHost) sub(pattern string, count int) *proc.Process {
 }
 
 func (h busHost) pub(subject string, first, last int) {
+	h.run(messageLines(first, last), "pub", subject)
+}
+
+func messageLines(first, last int) string {
 	var lines strings.Builder
 	for n := first; n <= last; n++ {
 		fmt.Fprintf(&lines, "{\"n\":%d}\n", n)
 	}
-	h.run(lines.String(), "pub", subject)
+	return lines.String()
 }
 
 type daemonStats struct {
@@ -91,6 +97,14 @@ func (h busHost) awaitRouted(pattern string) {
 // expectNumbers checks that a subscriber ends having printed 1 to last, and no loss.
 func expectNumbers(t *testing.T, sub *proc.Process, last int) {
 	t.Helper()
+	// Printing JSON is the slow part on a busy machine, so the time limit is on silence alone.
+	for printed := -1; printed < len(sub.Stdout.String()); {
+		printed = len(sub.Stdout.String())
+		select {
+		case <-sub.Done():
+		case <-time.After(proc.Patience):
+		}
+	}
 	status := sub.Wait()
 	got := decodeLines[struct{ Fields struct{ N int } }](t, sub.Stdout.String())
 	if status != 0 || len(got) != last || strings.Contains(sub.Stderr.String(), "lost") {
@@ -115,14 +129,15 @@ func TestLabBusAtTenPercentLossAndToASecondLAN(t *testing.T) {
 	for _, h := range []busHost{a, b, c} {
 		h.Drop("numgen random mod 100 < 10") // TCP's packets too
 	}
-	began := time.Now()
-	a.pub("sensor.flow", 1, total)
+	publisher := a.djinn(messageLines(1, total), "pub", "sensor.flow")
 	expectNumbers(t, atB, total)
 	expectNumbers(t, atC, total)
-	took := time.Since(began)
+	if status := publisher.Wait(); status != 0 {
+		t.Fatalf("%s: status %d", publisher, status)
+	}
 	l.Heal()
 	stats := a.stats()
-	t.Logf("%d packets multicast, %d repaired, all checked in %v", stats.Multicast, stats.Repairs, took)
+	t.Logf("%d packets multicast, %d repaired", stats.Multicast, stats.Repairs)
 	if stats.Transmitted != total || stats.Repairs < stats.Multicast/20 || stats.Repairs == 0 {
 		t.Errorf("the messages did not come by repaired multicast: %+v", stats)
 	}
@@ -214,4 +229,55 @@ func TestLabBusThroughNATS(t *testing.T) {
 	key := filepath.Join(t.TempDir(), "site.key")
 	hub.Run(a.binary, "key", "new", "-o", key)
 	hub.Start(a.binary, "route", "--to", url("lan0"), "--key-file", key).Stderr.Await("unencrypted")
+}
+
+func TestLabBusReportsLossesOnTheWayToNATSAndResumes(t *testing.T) {
+	l := lab.New(t)
+	east, west := l.LAN("east"), l.LAN("west")
+	hub := l.Host("hub", east, west)
+	a, b := newBusHost(t, l.Host("a", east)), newBusHost(t, l.Host("b", west))
+	config := filepath.Join(t.TempDir(), "nats.conf")
+	bustest.Must(t, os.WriteFile(config, []byte("max_payload: 1024\n"), 0o600))
+	broker := hub.Start("nats-server", "-c", config)
+	broker.Stderr.Await("Server is ready")
+	exporter := a.djinn("", "route", "--to", "nats://"+hub.Interface("lan0").Addr().String(), "--export", "n")
+	b.djinn("", "route", "--to", "nats://"+hub.Interface("lan1").Addr().String())
+	sub := b.sub("n", 1_000_000)
+	// NATS keeps nothing for a router that has yet to subscribe, so this repeats a message until it crosses.
+	crosses := func(n int) {
+		proc.Eventually(t, "a message through NATS", func() bool {
+			a.pub("n", n, n)
+			return strings.Contains(sub.Stdout.String(), fmt.Sprintf(`{"n":%d}`, n))
+		})
+	}
+	crosses(1)
+	a.run("", "pub", "n", `{"long":"`+strings.Repeat("x", 2000)+`"}`)
+	sub.Stderr.Await("1 message may have been lost")
+
+	a.Drop("tcp sport 4222") // The importer's connection stays up.
+	exporter.Stderr.Await("waiting for NATS")
+	l.Heal()
+	sub.Stderr.Await("unknown number of messages")
+	crosses(2)
+
+	broker.Kill()
+	hub.Start("nats-server", "-c", config)
+	sub.Stderr.Await("unknown number of messages")
+	crosses(3)
+}
+
+func TestLabBusRoutesWithAKey(t *testing.T) {
+	l := lab.New(t)
+	east, west := l.LAN("east"), l.LAN("west")
+	binary, key := proc.Build(t, "cmd/djinn"), filepath.Join(t.TempDir(), "site.key")
+	gateway := l.Host("gateway", east, west)
+	gateway.Run(binary, "key", "new", "-o", key)
+	a, b := newBusHost(t, l.Host("a", east), "--key-file", key), newBusHost(t, l.Host("b", west), "--key-file", key)
+	route := []string{"route", "--locator", a.Addr().String(), "--to", "djinn://" + b.Addr().String()}
+	sub := b.sub("n", 100)
+	gateway.Start(binary, route...).Stderr.Await("waiting for the far server.*denied")
+	gateway.Start(binary, append(route, "--key-file", key)...)
+	a.awaitRouted("n")
+	a.pub("n", 1, 100)
+	expectNumbers(t, sub, 100)
 }
