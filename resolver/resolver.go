@@ -2,17 +2,19 @@
 // their place in lookup, in place of an address.
 //
 // The host "printer.djinn" is the service of type printer, and "hp-3.printer.djinn" is
-// the one of that type named hp-3, in any letter case. The item gives the port, so one
-// in the URL is ignored. Every other host is reached as usual.
+// the one of that type named hp-3. Letter case counts only in the type. The item gives
+// the port, so one in the URL is ignored. Every other host is reached as usual.
 //
 // Answers come from a cache that follows the registrars, so they cost no round trip,
 // and go on while no registrar is in reach.
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -56,6 +58,7 @@ type Resolver struct {
 
 	mu     sync.Mutex
 	hosts  map[string]*host
+	uses   uint64
 	closed bool
 }
 
@@ -63,6 +66,7 @@ type Resolver struct {
 type host struct {
 	// readings are the ways in which to read the name. The first with a match counts.
 	readings []reading
+	lastUse  uint64 // The resolver's mutex guards it.
 
 	mu         sync.Mutex
 	turn       int
@@ -133,7 +137,15 @@ func (r *Resolver) dial(ctx context.Context, addrs []string) (net.Conn, error) {
 
 func (r *Resolver) handles(name string) bool {
 	_, own := r.config.Hosts[name]
-	return own || strings.HasSuffix(strings.TrimSuffix(name, "."), suffix)
+	_, inZone := labelsOf(name)
+	return own || inZone
+}
+
+// labelsOf returns what comes before the suffix, which may be in any letter case.
+func labelsOf(name string) (labels string, ok bool) {
+	name = strings.TrimSuffix(name, ".")
+	end := max(len(name)-len(suffix), 0)
+	return name[:end], strings.EqualFold(name[end:], suffix)
 }
 
 // resolve returns the addresses of each match, in the order in which to try the matches.
@@ -175,15 +187,17 @@ func (r *Resolver) resolve(ctx context.Context, name string, protocols ...string
 func (r *Resolver) host(name string) (*host, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.uses++
 	switch h := r.hosts[name]; {
 	case h != nil:
+		h.lastUse = r.uses
 		return h, nil
 	case r.closed:
 		return nil, remote.ErrClosed
 	case len(r.hosts) >= maxHosts:
-		return nil, fault.Limit("resolver hosts", len(r.hosts)+1, maxHosts)
+		r.forgetOldest()
 	}
-	h := &host{transports: map[string]*http.Transport{}}
+	h := &host{lastUse: r.uses, transports: map[string]*http.Transport{}}
 	add := func(template lookup.Template, itemName string) error {
 		cache, err := r.client.NewCache(template)
 		if err == nil {
@@ -196,9 +210,12 @@ func (r *Resolver) host(name string) (*host, error) {
 		err = add(template, "")
 	} else {
 		// A type may have dots in it, so a.b is the type a.b, or else the b named a.
-		labels := strings.TrimSuffix(strings.TrimSuffix(name, "."), suffix)
+		labels, _ := labelsOf(name)
+		if slices.Contains(strings.Split(labels, "."), "") {
+			return nil, fault.Invalidf("%q has an empty label: want TYPE.djinn or NAME.TYPE.djinn", name)
+		}
 		err = add(lookup.Type(labels), "")
-		if first, rest, ok := strings.Cut(labels, "."); ok && first != "" && err == nil {
+		if first, rest, ok := strings.Cut(labels, "."); ok && err == nil {
 			err = add(lookup.Type(rest).And(tuple.Compare("name", tuple.Regexp, "(?i)^"+regexp.QuoteMeta(first)+"$")), first)
 		}
 	}
@@ -208,6 +225,15 @@ func (r *Resolver) host(name string) (*host, error) {
 	}
 	r.hosts[name] = h
 	return h, nil
+}
+
+// forgetOldest stops following the name that has gone unused longest.
+func (r *Resolver) forgetOldest() {
+	oldest := slices.MinFunc(slices.Collect(maps.Keys(r.hosts)), func(a, b string) int {
+		return cmp.Compare(r.hosts[a].lastUse, r.hosts[b].lastUse)
+	})
+	r.hosts[oldest].close()
+	delete(r.hosts, oldest)
 }
 
 func (h *host) items(ctx context.Context) ([]lookup.Item, error) {

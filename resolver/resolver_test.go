@@ -95,6 +95,9 @@ func TestNames(t *testing.T) {
 		r := newResolver(t, s, resolver.Config{Base: base, Hosts: map[string]lookup.Template{"floor": lookup.Where("name=floor lamp")}})
 
 		expect(t, r, "http://desk.lamp.djinn:1/", "a desk.lamp.djinn:1 hi")
+		expect(t, r, "http://DESK.lamp.DJINN/", "a DESK.lamp.DJINN hi")
+		expectError(t, r, "http://.djinn/", remote.ErrInvalid)
+		expectError(t, r, "http://desk..djinn/", remote.ErrInvalid)
 		expect(t, r, "http://floor/", "b floor hi")
 		expect(t, r, "http://_ipp._tcp.djinn/", "c _ipp._tcp.djinn hi")
 		expect(t, r, "http://hp._ipp._tcp.djinn./", "c hp._ipp._tcp.djinn. hi")
@@ -168,5 +171,20 @@ func TestARequestThatArrivedIsNotSentToAnother(t *testing.T) {
 		if _, err := post(r, "http://api.djinn/", "crash"); err == nil || crashes() != 1 {
 			t.Errorf("the request arrived %d times: %v", crashes(), err)
 		}
+	})
+}
+
+func TestNamesThatCameAndWentLeaveRoomForNewOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := site.New(t)
+		s.Server("hub")
+		startWeb(t, s, "a", "api", "a")
+		r := newResolver(t, s, resolver.Config{})
+		expect(t, r, "http://api.djinn/", "a api.djinn hi")
+		for i := range 1100 {
+			expectError(t, r, fmt.Sprintf("http://gone%d.djinn/", i), lookup.ErrNoMatch)
+		}
+		expect(t, r, "http://api.djinn/", "a api.djinn hi")
+		expect(t, r, "http://a.api.djinn/", "a a.api.djinn hi")
 	})
 }
