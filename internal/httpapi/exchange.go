@@ -44,7 +44,7 @@ type exchange struct {
 }
 
 // newExchange reads the request. A parameter or a body that the route lacks is an
-// error: a misspelt or misplaced condition would otherwise widen a take.
+// error: a misspelt or misplaced condition, or an unset variable, would otherwise widen a take.
 func newExchange(w http.ResponseWriter, r *http.Request, params []string, takesBody bool) (*exchange, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
@@ -54,6 +54,8 @@ func newExchange(w http.ResponseWriter, r *http.Request, params []string, takesB
 		switch {
 		case len(params) == 0:
 			return nil, fault.Invalidf("unknown parameter %q: this route takes none", name)
+		case name == "type" && slices.Contains(values, ""):
+			return nil, fault.Invalidf("the parameter \"type\" is empty: leave it out to match every type")
 		case slices.Contains(params, name+"..."):
 		case !slices.Contains(params, name):
 			return nil, fault.Invalidf("unknown parameter %q: this route takes %s", name, strings.ReplaceAll(strings.Join(params, ", "), "...", ""))
@@ -112,9 +114,14 @@ func (x *exchange) decode(v any) {
 	decoder := json.NewDecoder(bytes.NewReader(x.body))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(v)
+	mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case errors.Is(err, fault.ErrLimit):
 		x.fail(err)
+	case isMismatch && mismatch.Field != "":
+		x.fail(fault.Invalidf("body: %q has a JSON %s where none belongs", mismatch.Field, mismatch.Value))
+	case isMismatch:
+		x.fail(fault.Invalidf("body: this route does not take a JSON %s", mismatch.Value))
 	case err != nil:
 		x.fail(fault.Invalidf("body: %w", err))
 	case decoder.InputOffset() < int64(len(x.body)):

@@ -2,12 +2,14 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -15,6 +17,9 @@ import (
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 )
+
+const sampleItem = `{"types":["printer"],"name":"hp-3","endpoints":[{"protocol":"tcp","addr":":631"}],` +
+	`"attributes":[{"type":"Attr","fields":{"ppm":30}}]}`
 
 // postedIDs is the namespace of the IDs that POST derives from a type and a name.
 var postedIDs = uuid.MustParse("6d0c5f0e-8a53-4f0b-9c1d-7e2b54a1d3c6")
@@ -83,10 +88,20 @@ func (g *Gateway) getService(x *exchange) error {
 	})
 }
 
+// item reads the body. Its error shows an item, since this is the first thing that people write by hand.
+func (x *exchange) item() (item lookup.Item) {
+	if x.err != nil {
+		return item
+	}
+	if x.decode(&item); errors.Is(x.err, fault.ErrInvalid) {
+		x.err = fmt.Errorf("%w; an item looks like %s", x.err, sampleItem)
+	}
+	return item
+}
+
 func (g *Gateway) putService(x *exchange) error {
-	var item lookup.Item
 	id := x.serviceID(x.r.PathValue("id"))
-	x.decode(&item)
+	item := x.item()
 	if item.ID != uuid.Nil && item.ID != id {
 		x.fail(fault.Invalidf("the body has the ID %s, but the path has %s", item.ID, id))
 	}
@@ -96,8 +111,7 @@ func (g *Gateway) putService(x *exchange) error {
 
 // postService gives the same ID to the same first type and name, so that repeating it renews.
 func (g *Gateway) postService(x *exchange) error {
-	var item lookup.Item
-	x.decode(&item)
+	item := x.item()
 	switch {
 	case item.ID != uuid.Nil:
 	case item.Name == "" || len(item.Types) == 0:
@@ -112,18 +126,24 @@ func (g *Gateway) register(x *exchange, item lookup.Item) error {
 	term := x.term(leasing.Forever)
 	ports := x.completeEndpoints(&item)
 	return answer(x, 0, func(ctx context.Context) (lookup.Item, error) {
+		if err := g.checkNotServers(ctx, item.ID); err != nil {
+			return lookup.Item{}, err
+		}
 		registered, err := g.node.RegisterDetached(ctx, item, term, ports...)
 		return x.present(registered), err
 	})
 }
 
-// completeEndpoints reads an address such as ":8080" as a port of the caller's machine.
+// completeEndpoints reads an address such as ":8080" or "0.0.0.0:8080" as a port of the caller's machine.
 // If that is this machine, the options give the port at each of its addresses.
 func (x *exchange) completeEndpoints(item *lookup.Item) (ports []lookup.RegisterOption) {
 	var complete []lookup.Endpoint
 	for _, endpoint := range item.Endpoints {
 		host, portText, _ := net.SplitHostPort(endpoint.Addr)
 		port, err := strconv.ParseUint(portText, 10, 16)
+		if net.ParseIP(host).IsUnspecified() {
+			host = ""
+		}
 		switch {
 		case err != nil || port == 0: // Registering says what is wrong with it.
 		case host == "" && x.local:
@@ -142,7 +162,24 @@ func (x *exchange) completeEndpoints(item *lookup.Item) (ports []lookup.Register
 
 func (g *Gateway) deleteService(x *exchange) error {
 	id := x.serviceID(x.r.PathValue("id"))
-	return x.perform(func(ctx context.Context) error { return g.node.Deregister(ctx, id) })
+	return x.perform(func(ctx context.Context) error {
+		if err := g.checkNotServers(ctx, id); err != nil {
+			return err
+		}
+		return g.node.Deregister(ctx, id)
+	})
+}
+
+// checkNotServers guards the items by which a server's store, bus and registrar are found. The
+// gateway has the server's rights, so a script that cleared every service would take them away.
+func (g *Gateway) checkNotServers(ctx context.Context, id uuid.UUID) error {
+	items, err := g.node.Lookup(ctx, lookup.ByID(id))
+	for _, item := range items {
+		if _, hosted := lookup.Attribute[lookup.HostedBy](item); hosted && strings.HasPrefix(item.Types[0], "djinn.") {
+			return fault.Errorf(fault.ErrDenied, "%s is a server's own %s, which goes only when that server stops", id, item.Types[0])
+		}
+	}
+	return err
 }
 
 func (g *Gateway) watchServices(x *exchange) error {
