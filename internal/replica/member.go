@@ -95,6 +95,7 @@ func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 	settings := raftSettings(ctx, m.id, m.logger)
 	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
 	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.requestSnapshot
+	m.transport.ballots.standing = m.standsFor
 	if m.raft, err = raft.NewRaft(settings, m.fsm, m.disk, m.disk, snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
 	}

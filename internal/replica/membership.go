@@ -83,6 +83,11 @@ func (m *Member[R]) leadsPeer(peer raft.ServerID, term uint64) bool {
 		slices.ContainsFunc(m.servers(), func(s raft.Server) bool { return s.ID == peer })
 }
 
+func (m *Member[R]) standsFor(term uint64) bool {
+	<-m.started
+	return m.raft.State() == raft.Candidate && m.raft.CurrentTerm()+1 == term
+}
+
 // Add has the leader start to copy the store to a member, which has no vote yet.
 // Adding a member again changes nothing.
 func (m *Member[R]) Add(ctx context.Context, id uuid.UUID) error {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -20,6 +21,7 @@ const (
 type transport struct {
 	*raft.NetworkTransport
 	streams *streams
+	ballots *ballots
 	// wanted reports whether this member still leads peer in that term.
 	wanted func(peer raft.ServerID, term uint64) bool
 	// requestSnapshot asks for a newer snapshot.
@@ -42,8 +44,13 @@ func newTransport(s *streams, logger hclog.Logger) *transport {
 			MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
 		}),
 		streams: s,
+		ballots: newBallots(s, logger),
 		peers:   map[raft.ServerID]progress{},
 	}
+}
+
+func (t *transport) Close() error {
+	return errors.Join(t.ballots.Close(), t.NetworkTransport.Close())
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
