@@ -22,6 +22,7 @@ HOST +ADDRESS +ROLE +STATE +ID
 \S+ +127\.0\.0\.1:\d+ +leader +ok +\S+
 \S+ +127\.0\.0\.1:\d+ +follower +ok +`+joined, "cluster", "status")
 	sh.fails(statusNoMatch, `no server is called "nobody"`, "cluster", "add", "nobody")
+	sh.fails(statusUsage, "name is empty", "cluster", "remove", "")
 	sh.fails(statusUsage, "needs no recovery", "cluster", "recover", joined)
 
 	first.Kill()

@@ -88,6 +88,9 @@ func Call[R any](ctx context.Context, client *lookup.Client, l Listing, method s
 // pick finds the one server that a user means by a host name, an address, or
 // the start of an ID.
 func pick(servers []Member, word string) (Member, error) {
+	if word == "" { // It would match a member whose host is not known.
+		return Member{}, fault.Invalidf("the server's name is empty; there are: %s", describe(servers))
+	}
 	var found []Member
 	for _, m := range servers {
 		if strings.EqualFold(m.Host, word) || m.Addr == word || strings.HasPrefix(m.Addr, word+":") ||

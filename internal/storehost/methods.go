@@ -92,8 +92,8 @@ func (h *Host) status(ctx context.Context, s *seat) storeadmin.Status {
 		if len(where.Addrs) > 0 {
 			m.Addr = where.Addrs[0]
 		}
-		if available {
-			m.Behind = peer.Behind
+		if available && peer.Behind > 0 {
+			m.Behind = peer.Behind - 1 // The proof was an entry, which only a majority need have yet.
 		}
 		if !peer.Voter {
 			m.Role = storeadmin.Joining

@@ -121,7 +121,7 @@ func (r *rig) awaitRoles(want ...storeadmin.Role) {
 		status, err = r.admin.Status(r.t.Context())
 		var got []storeadmin.Role
 		for _, m := range status.Members {
-			if m.Reachable && m.Behind <= 1 { // asking for the status adds an entry
+			if m.Reachable && m.Behind == 0 {
 				got = append(got, m.Role)
 			}
 		}
