@@ -95,3 +95,55 @@ func TestTakeThatTimedOutIsNoPartOfTheCommit(t *testing.T) {
 		wantFrames(t, jobs, 1)
 	})
 }
+
+// helped runs a test in which a second process works under a transaction, and can
+// be cut off from the store that holds the jobs.
+func helped(t *testing.T, test func(t *testing.T, s *site.Site, tx *txn.Txn, jobs, helpers *space.Typed[Job], cutOff func())) {
+	for store, host := range map[string]string{"default": "hub", "east": "east"} {
+		t.Run(store, func(t *testing.T) {
+			withStore(t, func(t *testing.T, s *site.Site) {
+				s.Server("east", named("east"))
+				owner, helper := s.Node("owner"), s.Node("helper")
+				jobs := space.Of[Job](owner.Store(store).Space("render"))
+				must(t, jobs.Write(t.Context()))
+				tx := of(owner.Transactions().Begin(t.Context())).get(t)
+				helpers := space.Of[Job](helper.Store(store).Space("render")).In(helper.Transactions().Resume(tx.Ref()))
+				test(t, s, tx, jobs, helpers, func() { s.Block(s.Host("helper"), s.Host(host)) })
+			})
+		})
+	}
+}
+
+func TestCommitWaitsToHearWhetherAnotherProcessGotWhatItTook(t *testing.T) {
+	for name, end := range map[string]struct {
+		outage time.Duration
+		err    error
+	}{"short outage": {time.Second, nil}, "long outage": {time.Minute, txn.ErrCannotCommit}} {
+		t.Run(name, func(t *testing.T) {
+			helped(t, func(t *testing.T, s *site.Site, tx *txn.Txn, jobs, helpers *space.Typed[Job], cutOff func()) {
+				ctx := t.Context()
+				taken := blocked(t, func() (Job, error) { return helpers.Take(within(t, time.Second), anything) })
+				cutOff()
+				wantError(t, (<-taken).err, context.DeadlineExceeded)
+				must(t, jobs.Write(ctx, Job{1})) // The store hands it to the take that was given up.
+
+				committed := make(chan error, 1)
+				go func() { committed <- tx.Commit(ctx) }()
+				time.Sleep(end.outage)
+				s.Heal()
+				wantError(t, <-committed, end.err)
+				want(t, of(jobs.Take(within(t, time.Minute), anything)), Job{1})
+			})
+		})
+	}
+}
+
+func TestCommitRemovesWhatAnotherProcessJustTook(t *testing.T) {
+	helped(t, func(t *testing.T, _ *site.Site, tx *txn.Txn, jobs, helpers *space.Typed[Job], _ func()) {
+		must(t, jobs.Write(t.Context(), Job{1}, Job{2}))
+		want(t, of(helpers.Take(t.Context(), anything)), Job{1})
+		finish(t, tx, (*txn.Txn).Commit)
+		time.Sleep(time.Minute)
+		wantFrames(t, jobs, 2)
+	})
+}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/djinn/djinn/internal/codec"
@@ -24,6 +25,10 @@ type Limits struct {
 func (l Limits) withDefaults() Limits {
 	return Limits{Bytes: cmp.Or(l.Bytes, 1<<30), Waiters: cmp.Or(l.Waiters, 100_000), Leases: cmp.Or(l.Leases, 1_000_000)}
 }
+
+// noLimits is for the steps that no command asks for. The limits of an earlier
+// command would not do, since a member that starts from a snapshot has none.
+var noLimits = Limits{Bytes: math.MaxInt, Waiters: math.MaxInt, Leases: math.MaxInt}
 
 // A command is one record of the log. It has Limits and one other field. B is
 // the batch, which the leader logs without decoding.
@@ -78,7 +83,7 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	case c.Detach != nil:
 		m.detach(*c.Detach)
 	case c.Prepare != nil:
-		result.vote = m.prepare(*c.Prepare)
+		result.vote, result.err = m.prepare(*c.Prepare)
 	case c.Finish != nil:
 		m.finishForeign(*c.Finish)
 	case c.Decide != nil:

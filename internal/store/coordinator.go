@@ -195,6 +195,7 @@ func (c *coordinator) askVote(ctx context.Context, d duty, p storewire.Participa
 func mayPass(err error) bool {
 	return slices.ContainsFunc([]error{
 		remote.ErrUnreachable, remote.ErrOutcomeUnknown, context.DeadlineExceeded, lookup.ErrNoMatch, lookup.ErrNoRegistrar,
+		storewire.ErrAgain,
 	}, func(kind error) bool { return errors.Is(err, kind) })
 }
 

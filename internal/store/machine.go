@@ -78,7 +78,7 @@ func NewMachine() *Machine {
 func (m *Machine) Begin(now time.Duration, identity replica.Identity) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now, m.id, m.epoch = now, identity.ID, identity.Epoch
+	m.now, m.limits, m.id, m.epoch = now, noLimits, identity.ID, identity.Epoch
 	m.serial, m.fence = max(m.serial, m.epoch), max(m.fence, m.epoch)
 	m.forgetUndecided()
 	for _, saved := range m.held.All(now) {
@@ -102,7 +102,7 @@ func (m *Machine) Resume(now time.Duration) {
 func (m *Machine) Advance(now time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now = now
+	m.now, m.limits = now, noLimits
 	for _, e := range m.perishable.Expire(now) {
 		m.remove(e)
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"reflect"
 	"strings"
@@ -214,4 +215,26 @@ func FuzzApply(f *testing.F) {
 		snapshotOf(t, r.Machine, 0)
 		r.pass(time.Hour)
 	})
+}
+
+func TestExpiryNeedsNoEarlierCommandToFindRoom(t *testing.T) {
+	r := newRig(t)
+	p, box := r.open(), storewire.MailboxPrefix+"alarms"
+	source := &storewire.Source{Space: "s" + storewire.FailedSuffix, Templates: anything}
+	p.send(p.batchOf(
+		storewire.Op{Kind: storewire.Create, Space: box, Lease: r.newID(), Term: leasing.Forever, Max: 10},
+		storewire.Op{Kind: storewire.Attach, Space: box, Name: "failures", Source: source},
+		writeOp(job(1)),
+		storewire.Op{Kind: storewire.Claim, Space: "s", Templates: anything, Lease: r.newID(), Term: time.Second, Max: 1},
+	))
+
+	restarted := NewMachine()
+	if err := restarted.Restore(0, bytes.NewReader(snapshotOf(t, r.Machine, 0))); err != nil {
+		t.Fatal(err)
+	}
+	restarted.Advance(2 * time.Second)
+	reply, err := restarted.query(&storewire.Op{Kind: storewire.Read, Space: box, Templates: anything})
+	if err != nil || !reply.Tuples[0].Is("Job") {
+		t.Errorf("the mailbox holds %v, %v; want the job that failed", reply.Tuples, err)
+	}
 }

@@ -104,6 +104,8 @@ func (m *Machine) commit(ref storewire.Ref) (reply storewire.Reply, err error) {
 		return pending, nil
 	case state != storewire.Active:
 		return reply, err
+	case m.works[ref.ID].unconfirmed > 0:
+		return pending, nil
 	case len(t.participants) == 0:
 		m.decide(t, storewire.Committed)
 		return reply, nil
@@ -113,6 +115,14 @@ func (m *Machine) commit(ref storewire.Ref) (reply storewire.Reply, err error) {
 	m.freeze(m.works[ref.ID])
 	m.callCoordinator()
 	return pending, nil
+}
+
+// resumeCommit goes on with a commit that waited for the receipts of w's takes.
+func (m *Machine) resumeCommit(w *work) {
+	isCommit := func(waiter *waiter) bool { return waiter.op.Kind == storewire.Commit }
+	if t := m.txns[w.ref.ID]; t != nil && !w.frozen && slices.ContainsFunc(t.waiters, isCommit) {
+		_, _ = m.commit(t.ref) // The decision answers the waiters.
+	}
 }
 
 func (m *Machine) abort(ref storewire.Ref) error {

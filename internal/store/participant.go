@@ -18,9 +18,12 @@ type work struct {
 	// foreign says that another store is the manager.
 	foreign bool
 	// frozen says that it takes no more operations: it is prepared, or over.
-	frozen  bool
-	entries []*entry
-	waiters []*waiter
+	frozen bool
+	// unconfirmed counts its takes whose receipts are still owed. It cannot commit
+	// with one, since that could remove a tuple that nobody got.
+	unconfirmed int
+	entries     []*entry
+	waiters     []*waiter
 }
 
 func (w *work) rank() uint64 { return w.serial }
@@ -54,13 +57,16 @@ func (m *Machine) enlist(op *storewire.Op) (reply storewire.Reply, err error) {
 }
 
 // prepare votes. Everything that the work did is in the log already.
-func (m *Machine) prepare(n storewire.Notice) storewire.State {
+func (m *Machine) prepare(n storewire.Notice) (storewire.State, error) {
 	w := m.works[n.Ref.ID]
 	if w == nil || !w.foreign || w.serial != n.CrashCount {
-		return storewire.Aborted
+		return storewire.Aborted, nil
+	}
+	if w.unconfirmed > 0 && !w.frozen {
+		return "", storewire.ErrAgain
 	}
 	m.freeze(w)
-	return storewire.Prepared
+	return storewire.Prepared, nil
 }
 
 func (m *Machine) freeze(w *work) {

@@ -176,6 +176,9 @@ func (r *restorer) restoreSession(saved savedSession) {
 		if owed.Work != 0 && receipt.work == nil {
 			receipt.work = &work{serial: owed.Work, frozen: true} // It was over.
 		}
+		if receipt.work != nil {
+			receipt.work.unconfirmed++
+		}
 		for _, serial := range owed.Entries {
 			receipt.entries = append(receipt.entries, r.entry(serial))
 		}

@@ -91,6 +91,7 @@ func (m *Machine) retrieve(s *session, op *storewire.Op) (storewire.Reply, error
 		m.take(w, found)
 		s.receipts = append(s.receipts, receipt{request: op.ID, entries: found, work: w})
 		if w != nil {
+			w.unconfirmed++
 			if _, left, ok := m.perishable.Get(found[0].ties.lease, m.now); ok {
 				reply.Rest = &storewire.Rest{Remaining: left.Remaining}
 			}

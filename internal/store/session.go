@@ -131,7 +131,7 @@ func (m *Machine) confirm(s *session, heard uint64) {
 		s.outboxSize -= s.outbox[0].Size()
 		s.outbox[0], s.outbox = storewire.Reply{}, s.outbox[1:]
 	}
-	s.receipts = slices.DeleteFunc(s.receipts, func(r receipt) bool {
+	m.dropReceipts(s, func(r receipt) bool {
 		if r.position <= s.heard && r.work == nil {
 			for _, e := range r.entries {
 				m.remove(e)
@@ -139,6 +139,23 @@ func (m *Machine) confirm(s *session, heard uint64) {
 		}
 		return r.position <= s.heard
 	})
+}
+
+// dropReceipts forgets the receipts that resolve has dealt with.
+func (m *Machine) dropReceipts(s *session, resolve func(receipt) bool) {
+	var confirmed []*work
+	s.receipts = slices.DeleteFunc(s.receipts, func(r receipt) bool {
+		resolved := resolve(r)
+		if resolved && r.work != nil {
+			if r.work.unconfirmed--; r.work.unconfirmed == 0 {
+				confirmed = append(confirmed, r.work)
+			}
+		}
+		return resolved
+	})
+	for _, w := range confirmed {
+		m.resumeCommit(w)
+	}
 }
 
 // takeBack undoes the operations whose callers gave up.
@@ -153,7 +170,7 @@ func (m *Machine) takeBack(s *session, requests []uint64) {
 			m.dropWaiter(w)
 		}
 	}
-	s.receipts = slices.DeleteFunc(s.receipts, func(r receipt) bool {
+	m.dropReceipts(s, func(r receipt) bool {
 		if returned[r.request] {
 			m.undo(r)
 		}

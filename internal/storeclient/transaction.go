@@ -49,8 +49,8 @@ func (e *Enlistment) Enlist(ctx context.Context, c *Client) error {
 	return nil
 }
 
-// Settle comes before a commit. A take that its caller gave up on must be undone
-// first, or the commit would remove a tuple that nobody got.
+// Settle comes before a commit. It sends at once the receipts that the commit would
+// wait for, and the takes that their callers gave up on.
 func (e *Enlistment) Settle(ctx context.Context) error {
 	e.mu.Lock()
 	clients := slices.Collect(maps.Keys(e.joined))
