@@ -34,7 +34,7 @@ func orAll(templates []tuple.Template) []tuple.Template {
 	return templates
 }
 
-// valueOf names the tuple in its error, since a take has removed it from the space.
+// valueOf names the tuple in its error.
 func valueOf[T any](t tuple.Tuple) (T, error) {
 	v, err := tuple.As[T](t)
 	if err != nil {
@@ -70,7 +70,7 @@ func (s *Typed[T]) ReadIfExists(ctx context.Context, template tuple.Template) (T
 
 // Take removes and returns the oldest match, and waits for one if need be. Waiting
 // takers are served in the order they came. A Take that fails has removed nothing,
-// unless the tuple did not fit in a T.
+// except that a tuple that does not fit in a T is moved to the space NAME.failed.
 //
 // The removal is final once the store has this node's receipt, which follows within
 // 50 ms or on Close. If the process dies before that, the tuple comes back.
@@ -93,12 +93,27 @@ func (s *Typed[T]) one(ctx context.Context, kind storewire.Kind, wait storewire.
 	if err != nil {
 		return firstValue[T](storewire.Reply{}, err)
 	}
-	return firstValue[T](s.retrieve(ctx, op))
+	reply, err := s.retrieve(ctx, op)
+	value, err := firstValue[T](reply, err)
+	if err != nil && kind == storewire.Take && len(reply.Tuples) > 0 {
+		err = s.setAside(ctx, reply.Tuples, err)
+	}
+	return value, err
+}
+
+// setAside keeps tuples that were taken but did not fit, and adds to why what became of them.
+func (p place) setAside(ctx context.Context, misfits []tuple.Tuple, why error) error {
+	p.name += storewire.FailedSuffix
+	if _, err := p.do(context.WithoutCancel(ctx), p.rows[0], storewire.Op{Kind: storewire.Write, Tuples: misfits}); err != nil {
+		return fmt.Errorf("%w; taken, and could not be kept in %s: %s", why, p.name, err.Error())
+	}
+	return fmt.Errorf("%w; moved to %s", why, p.name)
 }
 
 // TakeBatch waits until a tuple matches one of the templates, and then takes from
 // 1 to limit of them, oldest first. It stops early after about 512 KiB. With an
-// error for tuples that do not fit in a T, it still returns those that do.
+// error for tuples that do not fit in a T, which move to NAME.failed, it still
+// returns those that do.
 func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.Template) ([]T, error) {
 	if limit <= 0 {
 		return nil, fault.Invalidf("a batch's limit must be positive, got %d", limit)
@@ -110,11 +125,16 @@ func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.
 	op.Max = limit
 	reply, err := s.retrieve(ctx, op)
 	var values []T
+	var misfits []tuple.Tuple
 	for _, t := range reply.Tuples {
-		v, misfit := valueOf[T](t)
-		if err = errors.Join(err, misfit); misfit == nil {
+		if v, misfit := valueOf[T](t); misfit == nil {
 			values = append(values, v)
+		} else {
+			misfits, err = append(misfits, t), errors.Join(err, misfit)
 		}
+	}
+	if misfits != nil {
+		err = s.setAside(ctx, misfits, err)
 	}
 	return values, err
 }

@@ -48,6 +48,25 @@ func TestTypedViewSeesItsTypeAndSubtypes(t *testing.T) {
 	})
 }
 
+func TestTakenTupleThatDoesNotFitIsKept(t *testing.T) {
+	withStore(t, func(t *testing.T, s *site.Site) {
+		ctx, node := t.Context(), s.Node("a")
+		plain, failed := node.Space("render"), node.Space("render.failed")
+		job := func(frame any) tuple.Tuple { return tuple.Must("Job", tuple.Fields{"frame": frame}) }
+		must(t, plain.Write(ctx, job("one"), job(2), job("three")))
+		jobs := space.Of[Job](plain)
+		if _, err := jobs.Take(ctx, anything); err == nil || !strings.Contains(err.Error(), "moved to render.failed") {
+			t.Errorf("Take gave the error %v", err)
+		}
+		if got, err := jobs.TakeBatch(ctx, 5, anything); err == nil || len(got) != 1 || got[0] != (Job{2}) {
+			t.Errorf("TakeBatch gave %v, %v", got, err)
+		}
+		want(t, of(plain.Count(ctx)), 0)
+		want(t, of(failed.TryTake(ctx, anything)), job("one"))
+		want(t, of(failed.TryTake(ctx, anything)), job("three"))
+	})
+}
+
 func TestBadInputIsRefusedWhole(t *testing.T) {
 	withStore(t, func(t *testing.T, s *site.Site) {
 		ctx, node := t.Context(), s.Node("a")
