@@ -22,6 +22,7 @@ type job struct {
 	output   *os.File
 	endMark  string
 	lastLine []byte
+	heldBack bool // the last line may be the result, and so has not passed through
 	readErr  error
 }
 
@@ -55,15 +56,14 @@ func startJob(command child.Command, input []byte, keepLastLine bool) (_ *job, e
 
 func (j *job) read(printed *os.File) {
 	defer printed.Close()
-	heldBack := false // only a line that may be the result waits for the next
 	for line, err := range config.Lines(printed) {
 		if j.readErr = err; err != nil || string(line.Text) == j.endMark {
 			return
 		}
-		if heldBack {
+		if j.heldBack {
 			fmt.Printf("%s\n", j.lastLine)
 		}
-		if j.lastLine, heldBack = line.Text, bytes.HasPrefix(line.Text, []byte("{")); !heldBack {
+		if j.lastLine, j.heldBack = line.Text, bytes.HasPrefix(line.Text, []byte("{")); !j.heldBack {
 			fmt.Printf("%s\n", j.lastLine)
 		}
 	}
@@ -73,6 +73,9 @@ func (j *job) read(printed *os.File) {
 func (j *job) finish() (lastLine []byte, err error) {
 	status := j.Wait()
 	j.closePipes()
+	if status != 0 && j.heldBack {
+		fmt.Printf("%s\n", j.lastLine) // It may say what went wrong.
+	}
 	switch {
 	case j.readErr != nil:
 		return nil, fmt.Errorf("the command's output: %w", j.readErr)

@@ -51,7 +51,7 @@ itself frozen it can do nothing, and only the token protects.`,
 			return a.runLocked(cmd.Context(), heldLock{lock, args[0], lease / 10}, command)
 		},
 	}
-	cmd.Flags().Var(newLease(&lease, leasing.DefaultTerm), "lease", "how soon the lock is free if this process dies")
+	cmd.Flags().Var(holderLease{newLease(&lease, leasing.DefaultTerm)}, "lease", "how soon the lock is free if this process dies")
 	cmd.Flags().Var(newDuration(&wait, forever), "wait", "give up after this long; 0 tries once")
 	return cmd
 }

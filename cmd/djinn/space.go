@@ -66,6 +66,16 @@ func (a *app) onSpace(run func(context.Context, spaceQuery) error) func(*cobra.C
 	}
 }
 
+// A holderLease is the flag for a lease that only its running out can take from a dead holder.
+type holderLease struct{ leaseValue }
+
+func (v holderLease) Set(text string) error {
+	if text == "forever" {
+		return errors.New("it would never be free again if this process died; a shorter lease is renewed for as long as the command runs")
+	}
+	return v.leaseValue.Set(text)
+}
+
 func (o *output) tuple(t tuple.Tuple) error { return o.record(t, t.Type(), string(t.FieldsJSON())) }
 
 func spaceCountCommand(a *app) *cobra.Command {

@@ -58,6 +58,11 @@ func TestSpaceWriteReadTake(t *testing.T) {
 		t.Errorf("took\n%sand copied\n%s", rest, copied)
 	}
 
+	sh.fails(statusNoMatch, `did you mean "copy"`, "space", "read", "Copy")
+
+	sh.fails(statusUsage, "too short", "space", "write", "brief", "Job", "{}", "--lease", "0")
+	sh.fails(statusUsage, "never be free again", "space", "work", "s", "Job", "--lease", "forever", "--until-empty", "--", "cat")
+	sh.fails(statusUsage, "never be free again", "lock", "l", "--lease", "forever", "--", "true")
 	sh.run("space", "write", "brief", "Job", "{}", "--lease", "100ms")
 	proc.Eventually(t, "the tuple to vanish", func() bool { return sh.run("space", "count", "brief") == "0\n" })
 }
@@ -74,6 +79,10 @@ func TestABadLineIsReportedWithWhatWasWritten(t *testing.T) {
 	line := func(size int) string { return `{"text":"` + strings.Repeat("x", size) + "\"}\n" }
 	p = sh.feed(strings.Repeat(line(900_000), 5)+line(2<<20), "space", "write", "large", "Text")
 	sh.ended(p, statusUsage, "line 6: .*size.*5 lines written")
+
+	sh.run("mailbox", "create", "small", "--capacity", "7")
+	sh.ended(sh.feed(numberedLines(20), "mailbox", "send", "small", "Job"), statusUsage, "line 8: .*limit.*7 lines written")
+	sh.prints(`(?s).*"n":1\}.*"n":2\}.*"n":3\}.*"n":4\}.*"n":5\}.*"n":6\}.*"n":7\}\}`, "mailbox", "read", "small", "--all")
 }
 
 func TestTakeRemovesOnlyWhatItDelivers(t *testing.T) {
@@ -126,7 +135,7 @@ func TestWorkStoresResultsAndMovesFailuresAside(t *testing.T) {
 	defer fifo.Close()
 	worker := sh.start("space", "work", "s", "Job", "--results", "Out", "--attempts", "2", "--until-empty", "--", "sh", "-c", script, "fifo")
 	sh.ended(worker, statusDone, `"n":3\} failed attempt 2, and moved to s.failed: exit status 9.*needs a JSON object`)
-	if got, want := worker.Stdout.String(), "starting\n{\"early\":1}\ndone\ndone\n"; got != want {
+	if got, want := worker.Stdout.String(), "starting\n{\"early\":1}\n{\"unwanted\":true}\n{\"unwanted\":true}\ndone\ndone\n"; got != want {
 		t.Errorf("the worker printed %q, want %q", got, want)
 	}
 	sh.prints(`Out  \{"type":"Job/Sum"\}\nOut  \{"second":true\}\nOut  \{"left":"a child"\}`, "space", "read", "s", "--all")

@@ -32,7 +32,7 @@ func (a *app) retrieving(cmd *cobra.Command, run func(context.Context, spaceQuer
 	cmd.RunE = a.onSpace(func(ctx context.Context, q spaceQuery) error {
 		err := run(ctx, q, r)
 		if statusOf(err) == statusNoMatch {
-			return fault.Errorf(space.ErrNoMatch, "nothing in %s matches %s%s", q.space.Name(), q.template, q.nearMiss(ctx))
+			return fault.Errorf(space.ErrNoMatch, "nothing in %s matches %s%s", q.space.Name(), q.template, a.nearMiss(ctx, q))
 		}
 		return err
 	})
@@ -154,7 +154,7 @@ func (q spaceQuery) claim(ctx context.Context, wait time.Duration) (*space.Claim
 }
 
 // nearMiss returns a line to add to the report that nothing matched, or "".
-func (q spaceQuery) nearMiss(ctx context.Context) string {
+func (a *app) nearMiss(ctx context.Context, q spaceQuery) string {
 	ctx, cancel := context.WithTimeout(ctx, hintTime)
 	defer cancel()
 	typ := q.template.Type()
@@ -163,13 +163,28 @@ func (q spaceQuery) nearMiss(ctx context.Context) string {
 	}
 	t, err := q.space.TryRead(ctx, tuple.Template{})
 	if err != nil {
-		return ""
+		return a.spaceHint(ctx, q.space.Name())
 	}
 	if _, isField := t.Get(typ); isField {
 		return fmt.Sprintf("\n%q is a field, not a tuple type; %s", typ, quotingHint(typ))
 	}
 	if meant, ok := suggest.Closest(typ, []string{t.Type()}); ok && meant != typ {
 		return fmt.Sprintf("\nno tuple has the type %q; did you mean %q?", typ, meant)
+	}
+	return ""
+}
+
+// spaceHint returns a line that names a space in use whose name is close to that of an empty one, or "".
+func (a *app) spaceHint(ctx context.Context, name string) string {
+	spaces, _ := a.joined.Store().Spaces(ctx) // the message can do without
+	var names []string
+	for _, s := range spaces {
+		if s.Tuples > 0 {
+			names = append(names, s.Name)
+		}
+	}
+	if meant, ok := suggest.Closest(name, names); ok && meant != name {
+		return fmt.Sprintf("\nthe space %q is empty; did you mean %q?", name, meant)
 	}
 	return ""
 }

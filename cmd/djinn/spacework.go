@@ -55,7 +55,7 @@ CMD also gets DJINN_TUPLE_TYPE and DJINN_ATTEMPT.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(newLease(&w.lease, leasing.DefaultTerm), "lease", "how soon the tuple comes back if this worker dies")
+	flags.Var(holderLease{newLease(&w.lease, leasing.DefaultTerm)}, "lease", "how soon the tuple comes back if this worker dies")
 	flags.Var(&textValue{&w.results, checkTupleType}, "results", "store CMD's last line as a tuple of this `TUPLE-TYPE`")
 	flags.UintVar(&w.attempts, "attempts", space.DefaultAttempts, "move a tuple aside after `N` failures; 0 never does")
 	flags.BoolVar(&w.untilEmpty, "until-empty", false, "exit once no match is left, nor being worked on by others")

@@ -31,7 +31,7 @@ line of stdin. With no TUPLE-TYPE either, each line is a whole tuple, as
 "read --json" prints it. A bad line stops the command; those before it are written.`,
 		Example: `  djinn space write render Job '{"frame":7}'
   seq 100 | sed 's/.*/{"frame":&}/' | djinn space write render Job
-  djinn space take render.failed --all | djinn space write render`,
+  djinn space write render < render.jsonl`,
 		Args: cobra.RangeArgs(1, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			node, err := a.node(cmd.Context())
@@ -40,7 +40,7 @@ line of stdin. With no TUPLE-TYPE either, each line is a whole tuple, as
 			}
 			into := node.Space(args[0])
 			return writeTuples(cmd, args[1:], func(ctx context.Context, tuples []tuple.Tuple) error {
-				if lease == forever || lease == 0 {
+				if lease == forever {
 					return into.Write(ctx, tuples...)
 				}
 				_, err := into.WriteLeased(ctx, lease, tuples...)
@@ -48,7 +48,7 @@ line of stdin. With no TUPLE-TYPE either, each line is a whole tuple, as
 			})
 		},
 	}
-	cmd.Flags().Var(newDuration(&lease, forever), "lease", "let each tuple vanish after this long")
+	cmd.Flags().Var(newLease(&lease, forever), "lease", "let each tuple vanish after this long")
 	return cmd
 }
 
@@ -116,6 +116,10 @@ func (w *tupleWriter) writeSome(ctx context.Context, lines []config.Line) (rest 
 	first, last := lines[0].Number, lines[len(tuples)-1].Number
 	if err := w.store(ctx, tuples); errors.Is(err, remote.ErrOutcomeUnknown) {
 		return nil, fmt.Errorf("lines %d to %d may or may not be written: %w", first, last, err)
+	} else if half := len(tuples) / 2; half > 0 && errors.Is(err, fault.ErrLimit) {
+		// Some may still fit, and the error should name the first that does not.
+		rest, err := w.writeSome(ctx, lines[:half])
+		return lines[half-len(rest):], err
 	} else if err != nil {
 		return nil, fmt.Errorf("line %d: %w", first, err)
 	}
