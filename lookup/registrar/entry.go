@@ -37,6 +37,8 @@ type holding struct {
 	shared *join.Entry
 	// restored is set from a restart until the next renewal.
 	restored atomic.Bool
+	// renewed is set while a renewal waits to be saved.
+	renewed atomic.Bool
 }
 
 // A holder is the machine that an item came from.

@@ -231,7 +231,7 @@ func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) 
 	switch {
 	case !ok || !owns && !v.maySee(e):
 		return fault.Errorf(catalog.ErrNoMatch, "no item has the ID %s", request.ID)
-	case e.Is(catalog.RegistrarType) || e.ID == r.config.ID:
+	case e.ID == r.config.ID || e.Is(catalog.RegistrarType) && e.Home == uuid.Nil:
 		return fault.Errorf(fault.ErrDenied, "denied: %s is a registrar; stop it instead", e.ID)
 	case !owns && !admin:
 		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",

@@ -113,7 +113,17 @@ func TestWhatSurvivesACrash(t *testing.T) {
 func TestLongLeaseKeepsItsRemainder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		hold(t, open(t, dir), request(1, 10*time.Minute))
+		r := open(t, dir)
+		granted := hold(t, r, request(1, 10*time.Minute)).Lease
+		for range 2 {
+			time.Sleep(9*time.Minute + 10*time.Second)
+			must(r.grantor.Renew(granted.ID, granted.Term))
+			time.Sleep(time.Second)
+			if _, remaining, _ := open(t, crash(t, dir)).Lease(uuid.UUID{1}); remaining < granted.Term-time.Second {
+				t.Errorf("%v remains after a renewal", remaining)
+			}
+		}
+		must(r.grantor.Renew(granted.ID, granted.Term))
 		time.Sleep(6*time.Minute + 30*time.Second)
 		_, remaining, _ := open(t, crash(t, dir)).Lease(uuid.UUID{1})
 		if least := 3*time.Minute + 30*time.Second; remaining < least || remaining > least+checkpointInterval {

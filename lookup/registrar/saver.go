@@ -116,7 +116,7 @@ func (r *Registrar) restore(item savedItem) error {
 
 // leaseRenewed saves the renewals that the grace after a restart would not make up for.
 func (r *Registrar) leaseRenewed(h *holding, term time.Duration) {
-	if h.restored.Swap(false) || term > lease.MaxGrace {
+	if (h.restored.Swap(false) || term > lease.MaxGrace) && !h.renewed.Swap(true) {
 		r.saver.markDirty(h.id)
 	}
 }
@@ -239,6 +239,7 @@ func (s *saver) saved(id uuid.UUID) savedItem {
 		return savedItem{ID: id}
 	}
 	h := e.holding
+	h.renewed.Store(false)
 	item := savedItem{ID: id, Record: e.encoded, Lease: h.lease, Owner: h.owner, Holder: h.holder.Value()}
 	var err error
 	if _, item.State, err = s.registrar.grantor.Get(h.lease); err != nil {
