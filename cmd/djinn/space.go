@@ -28,8 +28,8 @@ func spaceCommand(a *app) *cobra.Command {
   djinn space work render Job --results Image -- ./render-frame
   djinn space take render Image --wait 1m`,
 	}
-	cmd.AddCommand(spaceWriteCommand(a), spaceReadCommand(a), spaceTakeCommand(a), spaceWorkCommand(a),
-		spaceWatchCommand(a), spaceCountCommand(a), spaceListCommand(a))
+	cmd.AddCommand(spaceWriteCommand(a), a.allowNearest(spaceReadCommand(a)), spaceTakeCommand(a), spaceFetchCommand(a), spaceWorkCommand(a),
+		spaceWatchCommand(a), a.allowNearest(spaceCountCommand(a)), spaceListCommand(a))
 	return cmd
 }
 
@@ -62,6 +62,7 @@ func (a *app) onSpace(run func(context.Context, spaceQuery) error) func(*cobra.C
 		if err != nil {
 			return err
 		}
+		query.space = nearestIfAsked(cmd, query.space)
 		return run(cmd.Context(), query)
 	}
 }

@@ -25,7 +25,7 @@ later reads find it there. With no match, the status is 1.
 		RunE: a.onSpace(func(ctx context.Context, q spaceQuery) error {
 			found, err := q.fetch(ctx, wait)
 			if statusOf(err) == statusNoMatch {
-				return fault.Errorf(space.ErrNoMatch, "nothing in %s matches %s%s", q.space.Name(), q.template, q.nearMiss(ctx))
+				return fault.Errorf(space.ErrNoMatch, "nothing in %s matches %s%s", q.space.Name(), q.template, a.nearMiss(ctx, q))
 			} else if err != nil {
 				return err
 			}
