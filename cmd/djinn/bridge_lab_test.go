@@ -178,7 +178,7 @@ func TestLabZeroconfBothWaysWithAKey(t *testing.T) {
 	peer := camera.Start("/usr/bin/python3", "-X", "utf8", "testdata/zeroconf_peer.py", camera.Addr().String())
 	watch.Stdout.Await(`"added".*"Büro cam".*` + camera.Addr().String() + `:554.*"path":"/live","raw":\{"\$bytes":"AP8="\}`)
 	peer.Stdout.Await(`^added Büro desk._lamp._tcp.local. ` + hub.Addr().String() + ` 80 3$`)
-	if status := camera.Start(binary, "find", "_safe._tcp").Wait(); status != statusNoMatch {
+	if status := camera.Start(binary, "find", "_safe._tcp", "--group", "other").Wait(); status != statusNoMatch {
 		t.Errorf("browsing a type that is not exported gave status %d", status)
 	}
 	lamp.Stop()

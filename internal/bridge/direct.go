@@ -1,7 +1,9 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -10,14 +12,17 @@ import (
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
 )
 
 // Multicast DNS never says "that is all". The first wait covers one question and its
 // answers. The second covers the next, for responders that had just spoken and kept silent.
+// The third ends a search in which answers keep coming.
 const (
 	shortListen = 600 * time.Millisecond
 	longListen  = 1500 * time.Millisecond
+	lastListen  = 3 * time.Second
 )
 
 // typeIn returns the DNS-SD type that a template asks for.
@@ -66,7 +71,21 @@ func (d Direct) Await(ctx context.Context, template lookup.Template, n int) (ite
 		items = v.matching()
 		return !v.settled || len(items) < n
 	})
+	if len(items) == 0 {
+		err = cmp.Or(d.refusal(ctx), err)
+	}
 	return items, err
+}
+
+// refusal returns why the only registrars heard would not talk to this host, if they would not.
+// They may hold what was not found.
+func (d Direct) refusal(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+	if _, err := d.Client.Finder().Await(ctx); errors.Is(err, remote.ErrDenied) {
+		return err
+	}
+	return nil
 }
 
 // Watch yields what matches as Added, then Synced, and then the changes.
@@ -114,7 +133,7 @@ func (d Direct) browse(ctx context.Context, template lookup.Template, more func(
 	defer s.close()
 
 	v, scout, start := view{template: template}, s.scouts[t], time.Now()
-	var wasComplete bool
+	var wasComplete, arriving bool
 	check := time.After(shortListen - 2*pace)
 	for {
 		changed := registered.Changed()
@@ -128,14 +147,20 @@ func (d Direct) browse(ctx context.Context, template lookup.Template, more func(
 		case <-ctx.Done():
 			return ctx.Err()
 		case r := <-s.reports:
-			v.goodbyes = s.apply(ctx, r)
+			v.goodbyes, arriving = s.apply(ctx, r), true
 		case <-changed:
 		case <-check:
 			// Two checks in a row leave time for the last report to arrive.
 			complete := len(scout.found) > 0 && scout.browser.Complete()
-			if v.settled = complete && wasComplete || time.Since(start) >= longListen; !v.settled {
-				wasComplete, check = complete, time.After(min(2*pace, longListen-time.Since(start)))
+			spent := time.Since(start)
+			if v.settled = complete && wasComplete || spent >= longListen && !arriving || spent >= lastListen; v.settled {
+				continue
 			}
+			gap := 2 * pace
+			if spent < longListen {
+				gap = min(gap, longListen-spent)
+			}
+			wasComplete, arriving, check = complete, false, time.After(gap)
 		}
 	}
 }

@@ -1,12 +1,19 @@
 package bridge_test
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/djinn/djinn/internal/bridge"
 	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/server"
 )
 
 func direct(r rig, host string) bridge.Direct { return bridge.Direct{Client: r.Node(host).Client} }
@@ -31,6 +38,40 @@ func TestFindWithNoServer(t *testing.T) {
 			equal(t, "time on the simulated clock", []time.Duration{time.Since(start)}, c.takes)
 			pass(5 * time.Second)
 		}
+	})
+}
+
+// A responder is silent about what it multicast in the last second, and its one-shot answer has no room for all.
+func TestFindWaitsForWhatATruncatedAnswerLeftOut(t *testing.T) {
+	run(t, func(t *testing.T, r rig) {
+		const old = 60
+		host, source := r.responder("hp"), direct(r, "desk")
+		for i := range old {
+			must(host.Publish(dnssd.Instance{Name: fmt.Sprint("old", i), Type: ipp, Port: 631}))
+		}
+		pass(time.Minute)
+		must(host.Publish(dnssd.Instance{Name: "young", Type: ipp, Port: 631, Unique: true}))
+		pass(50 * time.Millisecond)
+		if found := must(source.Lookup(t.Context(), printers)); len(found) != old+1 {
+			t.Errorf("found %d of %d", len(found), old+1)
+		}
+	})
+}
+
+func TestFindingNothingTellsOfAServerThatRefused(t *testing.T) {
+	key := filepath.Join(t.TempDir(), "site.key")
+	if err := os.WriteFile(key, []byte(secure.NewKey().Text()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run(t, func(t *testing.T, r rig) {
+		r.Server("hub", func(c *server.Config) { c.Security.KeyFile = key })
+		source := direct(r, "desk")
+		if _, err := source.Lookup(t.Context(), printers); !errors.Is(err, remote.ErrDenied) {
+			t.Errorf("with nothing to find: %v", err)
+		}
+		r.printer("hp", "open")
+		pass(time.Minute)
+		equal(t, "with a device", itemNames(must(source.Lookup(t.Context(), printers))), "open")
 	})
 }
 

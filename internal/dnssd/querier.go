@@ -15,6 +15,8 @@ const (
 	lastInterval  = time.Hour
 	// oneShotWindow is how long unicast answers are believed after a one-shot question.
 	oneShotWindow = 2 * time.Second
+	// restWait covers a question's delay, and a responder's silence about what it has just multicast.
+	restWait = repeatGap + 250*time.Millisecond
 	// doubtTTL is the life left to records of a link that changed (RFC 6762 §10.3).
 	doubtTTL = 10 * time.Second
 	// maxUnresolved bounds the questions about instances that lack a record, per link.
@@ -61,6 +63,8 @@ type watch struct {
 
 	oneShots    []question
 	lastOneShot time.Time
+	// restDue is when all that a truncated answer left out should have been multicast.
+	restDue time.Time
 }
 
 func (w *watch) crowded() bool { return len(w.sets)+len(w.asking) > manySets }
@@ -130,6 +134,9 @@ func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m messa
 	case w == nil || len(q.browses) == 0 || from.Port() != mdnsPort:
 	case oneShot && (!m.response || !w.reaches(from.Addr()) || now.Sub(w.lastOneShot) > oneShotWindow):
 	case m.response:
+		if oneShot && m.truncated {
+			w.restDue = now.Add(restWait)
+		}
 		q.learn(now, w, slices.Concat(m.answers, m.extras), oneShot)
 	case !m.truncated:
 		w.overhear(now, m)

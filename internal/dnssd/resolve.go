@@ -52,6 +52,9 @@ func (q *querier) view(now time.Time, b *browse) map[string]sighting {
 // An answer to a one-shot question is one packet, and may have left instances out.
 func (q *querier) complete(now time.Time, b *browse) bool {
 	for _, w := range q.watches {
+		if now.Before(w.restDue) {
+			return false
+		}
 		for key, ptr := range w.sets[setKey{b.name, dns.TypePTR}] {
 			if _, ok := q.resolve(now, key.target); !ok || !ptr.multicast {
 				return false
