@@ -35,6 +35,7 @@ const (
 )
 
 // A Conn is one end of the stream. It has no heartbeat: use deadlines to notice a silent peer.
+// Membership is checked when it opens, so it outlasts changes of keys and rules.
 type Conn struct {
 	net.Conn
 	identity string
@@ -130,6 +131,7 @@ func handshake(ctx context.Context, outer net.Conn, side func(context.Context, n
 	if err != nil {
 		return nil, err
 	}
+	secure.Keep(outer)
 	return stream, outer.SetDeadline(time.Time{})
 }
 

@@ -102,3 +102,25 @@ func TestTicketIsNotEnoughInAKeyedGroup(t *testing.T) {
 		}
 	})
 }
+
+func TestStreamOutlastsAChangeOfKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, old, fresh := site.New(t), secure.NewKey().Text(), secure.NewKey().Text()
+		path := keyFile(t, []byte(old))
+		alice, bob := s.Node("alice", djinn.KeyFile(path)), s.Node("bob", djinn.KeyFile(path))
+		invitation := must(Invite(t.Context(), alice.Client))
+		acceptAndEcho(t.Context(), invitation)
+		conn := must(Dial(t.Context(), bob.Client, invitation.Ticket()))
+		defer conn.Close()
+		for _, keys := range []string{old + "\n" + fresh, fresh + "\n" + old, fresh} {
+			err := os.WriteFile(path, []byte(keys), 0o600)
+			for _, node := range []*djinn.Node{alice, bob} {
+				err = errors.Join(err, secure.From(node.Context(t.Context())).Reload())
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			echoes(t, conn, "still here")
+		}
+	})
+}

@@ -34,6 +34,7 @@ type Conn struct {
 	dialled     bool
 	peer        Identity
 	checked     atomic.Pointer[material] // what the peer was last found good against
+	kept        atomic.Bool
 
 	mu     sync.Mutex
 	chain  []*x509.Certificate
@@ -86,6 +87,14 @@ func PeerOf(conn net.Conn) Identity {
 		return c.peer
 	}
 	return Identity{Server: true}
+}
+
+// Keep lets a connection from [Client] or [Server] outlast reloads. It is for one that
+// has a key of its own inside, and no heartbeat to carry [Conn.NewProof].
+func Keep(conn net.Conn) {
+	if c, ok := conn.(*Conn); ok {
+		c.kept.Store(true)
+	}
 }
 
 func newConn(ctx context.Context) (*Conn, *tls.Config) {
@@ -155,7 +164,7 @@ func (c *Conn) explain(err error) error {
 
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if m := c.credentials.current.Load(); m != c.checked.Load() {
+	if m := c.credentials.current.Load(); m != c.checked.Load() && !c.kept.Load() {
 		if _, err := c.verify(m); err != nil {
 			return 0, err
 		}
