@@ -26,7 +26,7 @@ var actions = []Action{Register, Lookup, Call, Publish, Subscribe, Read, Write, 
 
 // serverTypes are the service types by which members find their servers.
 // Everyone may look them up, and only a server may register them.
-var serverTypes = []string{"djinn.registrar", "djinn.store", "djinn.spare", "djinn.bus"}
+var serverTypes = []string{"djinn.registrar", "djinn.store", "djinn.spare", "djinn.bus", "djinn.bridge"}
 
 // An acl allows what one of its rules allows, and nothing else.
 type acl struct {
@@ -128,14 +128,16 @@ func (a *acl) withdraws(earlier *acl, who string) bool {
 
 // covers is matches, except that a service type stands for its subtypes and methods too.
 func (p pattern) covers(action Action, name string) bool {
-	if p.matches(name) {
-		return true
-	}
 	if action != Register && action != Lookup && action != Call {
-		return false
+		return p.matches(name)
 	}
 	serviceType, method, _ := strings.Cut(name, ":")
-	for !p.matches(serviceType) && (action != Call || !p.matches(serviceType+":"+method)) {
+	// A pattern for types never sees the method, or *-lamp would cover safe:reset-lamp.
+	suffix := ""
+	if action == Call && slices.ContainsFunc(p, func(part string) bool { return strings.Contains(part, ":") }) {
+		suffix = ":" + method
+	}
+	for !p.matches(serviceType + suffix) {
 		parent := strings.LastIndexByte(serviceType, '/')
 		if parent < 0 {
 			return false

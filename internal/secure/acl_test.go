@@ -17,6 +17,7 @@ const sampleACL = `alice, bob	lookup, call  lamp printer:Status  # people
 sensor-*  Publish    sensor.*.temp
 alice     subscribe  sensor.>
 alice     take       jobs
+carol     call       *Lamp *:Get*
 root      *          *
 `
 
@@ -28,12 +29,14 @@ func TestACLAllowsOnlyWhatItLists(t *testing.T) {
 			"bob call printer:Status": true, "bob call printer/colour:Status": true,
 			"sensor-7 publish sensor.a.temp": true, "alice subscribe sensor.*.temp": true, "alice subscribe sensor.>": true,
 			"alice take jobs": true, "root admin backup": true, "eve lookup djinn.store": true,
+			"carol call deskLamp:On": true, "carol call safe:GetState": true, "root call safe:Open": true,
 
 			"eve lookup lamp": false, "alice2 lookup lamp": false, "alice register lamp": false, "alice lookup lamppost": false,
 			"bob lookup printer": false, "bob call printer:Print": false, "bob call printer:x/Status": false,
 			"sensor-7 publish sensor.a.door": false, "sensor-7 publish sensor.temp": false,
 			"alice subscribe >": false, "alice subscribe *.a": false, "alice take jobs/secret": false, "alice read jobs": false,
-			"root register djinn.store": false, "root register djinn.store/fake": false,
+			"root register djinn.store": false, "root register djinn.store/fake": false, "carol call safe:ResetLamp": false,
+			"root register djinn.bridge": false,
 		} {
 			words := strings.Fields(request)
 			if got := a.allows(Identity{Name: words[0]}, Action(words[1]), words[2]); got != want {
