@@ -91,6 +91,9 @@ func TestServersStateDirectoryRemovesAnyItem(t *testing.T) {
 		events.take()
 
 		admin := s.Node("other")
+		for _, own := range find(t, admin, lookup.Type("djinn.bus")) {
+			wantError(t, admin.Deregister(t.Context(), own.ID), remote.ErrDenied, "part of a server")
+		}
 		check(t, admin.Deregister(t.Context(), held.ID()))
 		check(t, admin.Deregister(t.Context(), detached.ID))
 		pass(3 * term)

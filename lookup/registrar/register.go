@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 	"unique"
@@ -18,6 +19,8 @@ import (
 	"github.com/djinn/djinn/internal/join"
 	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/tuple"
 )
 
 const (
@@ -25,6 +28,9 @@ const (
 	// evictionMemory is how long past its term a deregistered holder is still refused.
 	evictionMemory = 30 * time.Second
 )
+
+// hosted selects the attribute of a server's own services.
+var hosted = tuple.Like(lookup.HostedBy{})
 
 func (r *Registrar) register(ctx context.Context, requests []catalog.Registration) ([]catalog.Grant, error) {
 	if len(requests) > catalog.MaxBatch {
@@ -231,8 +237,8 @@ func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) 
 	switch {
 	case !ok || !owns && !v.maySee(e):
 		return fault.Errorf(catalog.ErrNoMatch, "no item has the ID %s", request.ID)
-	case e.ID == r.config.ID || e.Is(catalog.RegistrarType) && e.Home == uuid.Nil:
-		return fault.Errorf(fault.ErrDenied, "denied: %s is a registrar; stop it instead", e.ID)
+	case e.Home == uuid.Nil && slices.ContainsFunc(e.Attributes, hosted.Matches):
+		return fault.Errorf(fault.ErrDenied, "denied: %s is part of a server; stop that instead", e.ID)
 	case !owns && !admin:
 		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",
 			e.ID, e.holding.holder.Value())
