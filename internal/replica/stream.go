@@ -13,6 +13,7 @@ import (
 
 	"github.com/djinn/djinn/internal/handover"
 	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -116,7 +117,7 @@ type ownedConn struct {
 }
 
 func (s *streams) own(conn net.Conn) *ownedConn {
-	c := &ownedConn{Conn: conn, closed: make(chan struct{})}
+	c := &ownedConn{Conn: secure.Proving(conn), closed: make(chan struct{})}
 	c.hangUp = sync.OnceFunc(func() {
 		conn.Close()
 		close(c.closed)
