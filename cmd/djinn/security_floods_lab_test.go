@@ -29,6 +29,9 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
+// floodTime only turns a hang into a failure. Nothing that a flood holds expires sooner.
+const floodTime = 3 * time.Minute
+
 // floods are the ways in which one host overloads a server. What each opens stays open until ctx ends.
 type floods struct {
 	ctx     context.Context
@@ -56,7 +59,7 @@ func (f *floods) registrations() error {
 	proxy := lookup.NewProxy(registrars[0])
 	item := lookup.Item{Types: []string{"junk"}, Attributes: []tuple.Tuple{tuple.Must("Pad", tuple.Fields{"text": strings.Repeat("x", 2000)})}}
 	for i := 0; err == nil && i < 10_000; i++ {
-		_, _, err = proxy.Register(f.ctx, item, time.Minute)
+		_, _, err = proxy.Register(f.ctx, item, floodTime)
 	}
 	return err
 }
@@ -172,16 +175,30 @@ func TestLabFloodsLeaveAGoodClientItsLeases(t *testing.T) {
 	const lease = 6 * time.Second
 	binary, l := proc.Build(t, "cmd/djinn"), lab.New(t)
 	hub, desk, flooder := l.Host("hub"), l.Host("desk"), l.Host("flooder")
+	// On a real LAN the good client has processors of its own, so here it goes first.
+	// The server must not, or it would starve the flooder.
+	favoured := func(args ...string) *proc.Process {
+		return desk.Start("nice", append([]string{"-n", "-15", binary}, args...)...)
+	}
 	// Past the data limit, which counts all that it has ever mapped, the server would die.
 	server := hub.Start("prlimit", fmt.Sprint("--data=", 512<<20), binary, "serve", "--max-connections", "300",
 		"--max-items", "5000", "--max-watches", "1000", "--max-store-waiters", "1000")
-	watch := desk.Start(binary, "watch", "lamp")
-	lamp := desk.Start(binary, "register", "lamp", "--lease", lease.String())
-	lock := desk.Start(binary, "lock", "door", "--lease", lease.String(), "--", "sh", "-c", "echo held; exec sleep 600")
+	watch := favoured("watch", "lamp")
+	lamp := favoured("register", "lamp", "--lease", lease.String())
+	lock := favoured("lock", "door", "--lease", lease.String(), "--", "sh", "-c", "echo held; exec sleep 600")
 	watch.Stdout.Await("added")
 	lock.Stdout.Await("held")
+	allRunning := func(after string) {
+		for _, p := range []*proc.Process{server, watch, lamp, lock} {
+			select {
+			case <-p.Done():
+				t.Fatalf("after %s, %s has ended", after, p)
+			default:
+			}
+		}
+	}
 
-	ctx, stop := context.WithTimeout(flooder.Context(t.Context()), 3*time.Minute)
+	ctx, stop := context.WithTimeout(flooder.Context(t.Context()), floodTime)
 	defer stop()
 	f := &floods{ctx: ctx, addr: netip.AddrPortFrom(hub.Addr(), 7160).String()}
 	var err error
@@ -207,19 +224,16 @@ func TestLabFloodsLeaveAGoodClientItsLeases(t *testing.T) {
 		}
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.PID()))
 		t.Logf("%s: %v, %s", flood.name, time.Since(began).Round(time.Millisecond), regexp.MustCompile(`VmHWM:.*`).Find(status))
+		allRunning(flood.name)
 	}
 	time.Sleep(lease + lease/2)
-	for _, p := range []*proc.Process{server, watch, lamp, lock} {
-		select {
-		case <-p.Done():
-			t.Fatalf("%s has ended", p)
-		default:
-		}
-	}
-	if strings.Contains(watch.Stdout.String(), "removed") {
-		t.Errorf("the lamp lost its lease:\n%s", watch.Stdout)
-	}
+	allRunning("all the floods")
 	stop()
 	f.running.Wait()
-	desk.Run(binary, "find", "lamp", "--timeout", "20s")
+	// A newcomer gets in again. Once the watch shows it, the watch has missed nothing earlier.
+	desk.Start(binary, "register", "lamp", "--name", "newcomer")
+	watch.Stdout.Await("newcomer")
+	if seen := watch.Stdout.String(); strings.Contains(seen, "removed") {
+		t.Errorf("the lamp lost its lease:\n%s", seen)
+	}
 }
