@@ -18,7 +18,7 @@ func TestLabStockQuerySeesTheRegistrar(t *testing.T) {
 	l := lab.New(t)
 	nas := l.Host("nas")
 	r := serve(t, nas, inGroups("lab"))
-	query := proc.Build(t, "discovery/testdata/query")
+	query := proc.Build(t, "internal/testkit/stockquery")
 	for _, host := range []*lab.Host{l.Host("laptop"), nas} {
 		host.Start(query).Stdout.Await(regexp.QuoteMeta(fmt.Sprintf("%s 7160 v=1|id=%s|", nas.Addr(), r.id)) + `.*\|g1=lab$`)
 	}

@@ -155,7 +155,7 @@ func TestIDsAreStablePerStateTypeAndName(t *testing.T) {
 		if register(t, second, printer(""), lookup.Port("tcp", 632)).ID() == unnamed.ID() {
 			t.Error("the port does not tell two unnamed items apart")
 		}
-		if register(t, second, printer("")).ID() == register(t, second, printer("")).ID() {
+		if one, another := register(t, second, printer("")), register(t, second, printer("")); one.ID() == another.ID() {
 			t.Error("two items with neither name nor port share an ID")
 		}
 		if register(t, s.Node("other"), printer("hp")).ID() == named.ID() {

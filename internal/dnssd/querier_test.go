@@ -82,8 +82,8 @@ func TestUnpluggedDeviceGoesWithItsSRV(t *testing.T) {
 	start := b.now
 	b.hear(peer, advert("desk"))
 	for i, at := range count(t, "refreshes", askedAt(b.run(hostTTL-ms), deskName, dns.TypeSRV), 4) {
-		share := time.Duration(80 + 5*i)
-		within(t, "refresh", at.Sub(start), hostTTL*share/100-ms, hostTTL*(share+2)/100)
+		due := hostTTL / 100 * time.Duration(80+5*i)
+		within(t, "refresh", at.Sub(start), due-ms, due+hostTTL/50)
 	}
 	count(t, "instances before expiry", b.found(what), 1)
 	b.run(ms)

@@ -42,7 +42,7 @@ func build(dir string) (string, error) {
 	}
 	defer unlock()
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", out, "./"+dir)
-	cmd.Dir = root
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0") // as released, also under -race
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
 	}

@@ -1,4 +1,4 @@
-// Query prints the registrars that hashicorp/mdns finds with its default settings.
+// Stockquery prints the registrars that hashicorp/mdns finds with its default settings.
 package main
 
 import (
