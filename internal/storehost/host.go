@@ -214,7 +214,10 @@ func (h *Host) dropLeftOvers(ctx context.Context) {
 	for _, l := range storeadmin.Listings(h.stores.Lookup(lookup.Template{})) {
 		if h.isLeftOver(l) {
 			ctx, cancel := context.WithTimeout(ctx, publishTimeout)
-			_ = h.config.Client.Deregister(ctx, l.ID)
+			// Part of a server cannot be deregistered, but its owner can take it over and let it go.
+			if held, err := h.config.Client.Register(ctx, lookup.Item{ID: l.ID, Types: l.Item.Types, Name: l.Item.Name}); err == nil {
+				held.Close()
+			}
 			cancel()
 		}
 	}
