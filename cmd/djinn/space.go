@@ -29,7 +29,7 @@ func spaceCommand(a *app) *cobra.Command {
   djinn space take render Image --wait 1m`,
 	}
 	cmd.AddCommand(spaceWriteCommand(a), a.allowNearest(spaceReadCommand(a)), spaceTakeCommand(a), spaceFetchCommand(a), spaceWorkCommand(a),
-		spaceWatchCommand(a), a.allowNearest(spaceCountCommand(a)), spaceListCommand(a))
+		spaceWatchCommand(a), a.allowNearest(spaceCountCommand(a)), spaceListCommand(a), spaceDeleteCommand(a))
 	return cmd
 }
 
@@ -159,5 +159,15 @@ func spaceListCommand(a *app) *cobra.Command {
 				return []string{s.Name, strconv.Itoa(s.Tuples), strconv.Itoa(s.Claimed), strconv.Itoa(s.Waiters), strconv.Itoa(s.Bytes)}
 			})
 		},
+	}
+}
+
+func spaceDeleteCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "delete SPACE",
+		Short:   "Remove every tuple and register of a space, claimed tuples included",
+		Example: "  djinn space delete render.failed",
+		Args:    cobra.ExactArgs(1),
+		RunE:    a.onSpace(func(ctx context.Context, q spaceQuery) error { return q.space.Delete(ctx) }),
 	}
 }

@@ -59,6 +59,9 @@ func TestSpaceWriteReadTake(t *testing.T) {
 	}
 
 	sh.fails(statusNoMatch, `did you mean "copy"`, "space", "read", "Copy")
+	sh.fails(statusUsage, "", "space", "delete", "copy", "Job")
+	sh.prints("", "space", "delete", "copy")
+	sh.prints("0", "space", "count", "copy")
 
 	sh.fails(statusUsage, "too short", "space", "write", "brief", "Job", "{}", "--lease", "0")
 	sh.fails(statusUsage, "never be free again", "space", "work", "s", "Job", "--lease", "forever", "--until-empty", "--", "cat")
