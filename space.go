@@ -30,8 +30,7 @@ func (n *Node) storeClients(names ...string) []*storeclient.Client {
 // own (see the [Store] option), and with several, one whose spaces are spread over
 // them all. It contacts nobody.
 func (n *Node) Store(namesOrIDs ...string) *space.Store {
-	rows := n.storeClients(namesOrIDs...)
-	return space.NewStore(rows[0], rows[1:]...)
+	return (*space.Store)(storeclient.NewRows(n.storeClients(namesOrIDs...)...))
 }
 
 // Space returns the space of that name in the node's store. [space.Of] gives it a Go type.

@@ -172,12 +172,13 @@ func (a *Announcer) SetGroups(groups ...string) error {
 
 // Close says goodbye by multicast and stops answering unicast discovery.
 // Finders that are connected stay so until the server closes.
-func (a *Announcer) Close() {
+func (a *Announcer) Close() error {
 	a.stop()
 	a.tasks.Wait()
 	if a.endpoint != nil {
 		a.endpoint.Close()
 	}
+	return nil
 }
 
 var errStopping = fault.Errorf(ErrNoRegistrar, "the registrar is shutting down")

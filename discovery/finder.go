@@ -199,13 +199,14 @@ func (f *Finder) searchAgain() {
 }
 
 // Close ends the search and closes every connection.
-func (f *Finder) Close() {
+func (f *Finder) Close() error {
 	f.mu.Lock()
 	f.stop()
 	f.reconcile()
 	f.mu.Unlock()
 	f.tasks.Wait()
 	f.links.Close()
+	return nil
 }
 
 func (f *Finder) candidates(yield func(*candidate) bool) {

@@ -87,7 +87,7 @@ func find(t *testing.T, on place, cfg discovery.Config) *seeker {
 	t.Helper()
 	finder, err := discovery.NewFinder(on.Context(t.Context()), cfg)
 	check(t, err)
-	t.Cleanup(finder.Close)
+	t.Cleanup(func() { finder.Close() })
 	s := &seeker{Finder: finder, t: t}
 	go func() {
 		for event := range finder.Watch(t.Context()) {

@@ -43,7 +43,7 @@ func (s *Server) startLookup(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.onClose(infallible(announcer.Close))
+	s.closeLater(announcer)
 	for _, listener := range listeners {
 		s.remote.Serve(listener)
 	}

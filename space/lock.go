@@ -33,11 +33,11 @@ func (s *Store) TryLock(ctx context.Context, name string, opts ...Option) (*Lock
 
 func (s *Store) lock(ctx context.Context, wait storewire.Wait, name string, opts []Option) (*Lock, error) {
 	o := optionsOf(opts)
-	hold, err := s.rows[0].Hold(ctx, storewire.Op{Kind: storewire.Lock, Name: name, Label: o.holder, Wait: wait, Term: o.term})
+	hold, err := s.rows().First().Hold(ctx, storewire.Op{Kind: storewire.Lock, Name: name, Label: o.holder, Wait: wait, Term: o.term})
 	if err != nil {
 		return nil, err
 	}
-	return &Lock{s.rows[0], hold}, nil
+	return &Lock{s.rows().First(), hold}, nil
 }
 
 // Token is the fencing token: higher than that of every earlier holder, across
@@ -87,7 +87,7 @@ func (s *Store) Elect(ctx context.Context, name, candidate string, opts ...Optio
 
 // Holder returns who holds a lock now.
 func (s *Store) Holder(ctx context.Context, name string) (Holder, error) {
-	reply, err := s.rows[0].Query(ctx, storewire.Op{Kind: storewire.Observe, Name: name})
+	reply, err := s.rows().First().Query(ctx, storewire.Op{Kind: storewire.Observe, Name: name})
 	return Holder{reply.More().Label, reply.Number}, err
 }
 
@@ -98,7 +98,7 @@ func (s *Store) Holders(ctx context.Context, name string) iter.Seq2[Holder, erro
 		// No token is this high, so the first answer comes at once.
 		op := storewire.Op{Kind: storewire.Observe, Name: name, Wait: storewire.Block, After: 1<<63 - 1}
 		for {
-			reply, err := s.rows[0].Do(ctx, op)
+			reply, err := s.rows().First().Do(ctx, op)
 			if !yield(Holder{reply.More().Label, reply.Number}, err) || err != nil {
 				return
 			}

@@ -178,7 +178,7 @@ func (s *Typed[T]) fetch(ctx context.Context, wait storewire.Wait, template tupl
 
 func (p place) move(ctx context.Context, from int, op storewire.Op) (moved storewire.Reply, err error) {
 	op.Kind = storewire.Take
-	err = txn.NewManager(p.rows[0]).Transact(ctx, func(ctx context.Context, tx *txn.Txn) error {
+	err = (*txn.Manager)(storeclient.NewRows(p.rows[0])).Transact(ctx, func(ctx context.Context, tx *txn.Txn) error {
 		p.tx = storeclient.EnlistmentOf(tx)
 		if moved, err = p.do(ctx, p.rows[from], op); err != nil {
 			return err

@@ -14,29 +14,20 @@ import (
 
 // A Store is the way to one store's spaces, locks and transactions. It may name
 // several stores, called rows: then its spaces are spread over them all, and writes,
-// registers, locks and transactions go to the first.
-type Store struct{ rows []*storeclient.Client }
+// registers, locks and transactions go to the first. Get one from Node.Store.
+type Store storeclient.Rows
 
-// NewStore is for package djinn. Programs get a Store from Node.Store.
-func NewStore(first *storeclient.Client, others ...*storeclient.Client) *Store {
-	s := &Store{rows: []*storeclient.Client{first}}
-	for _, row := range others {
-		if !slices.Contains(s.rows, row) {
-			s.rows = append(s.rows, row)
-		}
-	}
-	return s
-}
+func (s *Store) rows() *storeclient.Rows { return (*storeclient.Rows)(s) }
 
 // Space returns the space of that name: 1 to 255 bytes of text, with no ":" and no
 // control characters. It contacts nobody.
-func (s *Store) Space(name string) *Space { return &Space{place{name: name, rows: s.rows}} }
+func (s *Store) Space(name string) *Space { return &Space{place{name: name, rows: s.rows().All()}} }
 
 // Transactions returns the store's transaction manager.
-func (s *Store) Transactions() *txn.Manager { return txn.NewManager(s.rows[0]) }
+func (s *Store) Transactions() *txn.Manager { return (*txn.Manager)(s) }
 
 // Leases renews and cancels the store's leases by ID: those of tuples, claims and locks.
-func (s *Store) Leases() leasing.Client { return s.rows[0].Leases() }
+func (s *Store) Leases() leasing.Client { return s.rows().First().Leases() }
 
 // Info describes a space.
 type Info struct {
@@ -53,7 +44,7 @@ type Info struct {
 // Spaces lists the spaces that hold anything or are waited on, by name.
 func (s *Store) Spaces(ctx context.Context) ([]Info, error) {
 	totals := map[string]Info{}
-	for _, row := range s.rows {
+	for _, row := range s.rows().All() {
 		reply, err := row.Query(ctx, storewire.Op{Kind: storewire.Spaces})
 		if err != nil {
 			return nil, err

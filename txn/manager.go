@@ -9,11 +9,10 @@ import (
 	"github.com/djinn/djinn/internal/storewire"
 )
 
-// A Manager is the transaction service of one store.
-type Manager struct{ store *storeclient.Client }
+// A Manager is the transaction service of one store. Get one from Node.Transactions.
+type Manager storeclient.Rows
 
-// NewManager is for package djinn. Programs get a Manager from Node.Transactions.
-func NewManager(store *storeclient.Client) *Manager { return &Manager{store} }
+func (m *Manager) store() *storeclient.Client { return (*storeclient.Rows)(m).First() }
 
 // Begin starts a transaction. End it with Commit or Abort.
 func (m *Manager) Begin(ctx context.Context, opts ...Option) (*Txn, error) {
@@ -21,11 +20,11 @@ func (m *Manager) Begin(ctx context.Context, opts ...Option) (*Txn, error) {
 	for _, option := range opts {
 		option(&o)
 	}
-	hold, err := m.store.Hold(ctx, storewire.Op{Kind: storewire.Begin, Txn: uuid.New(), Term: o.term})
+	hold, err := m.store().Hold(ctx, storewire.Op{Kind: storewire.Begin, Txn: uuid.New(), Term: o.term})
 	if err != nil {
 		return nil, err
 	}
-	return newTxn(m.store, hold.Reply.More().Ref, o.term, hold), nil
+	return newTxn(m.store(), hold.Reply.More().Ref, o.term, hold), nil
 }
 
 // Transact runs f in a new transaction, once. It commits if f returns nil, and
@@ -39,7 +38,7 @@ func (m *Manager) Transact(ctx context.Context, f func(ctx context.Context, tx *
 	}
 	committed := false
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.store.Timeout())
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.store().Timeout())
 		defer cancel()
 		// If the abort does not get through, the lease does the job.
 		if committed || tx.Abort(ctx) == nil {
@@ -59,7 +58,7 @@ func (m *Manager) Transact(ctx context.Context, f func(ctx context.Context, tx *
 
 // Resume returns a transaction that another process began, whichever store manages it.
 func (m *Manager) Resume(ref Ref) *Txn {
-	return newTxn(m.store.Pool().Client(ref.Manager.String()), storewire.Ref(ref), 0, nil)
+	return newTxn(m.store().Pool().Client(ref.Manager.String()), storewire.Ref(ref), 0, nil)
 }
 
 // Info describes an unfinished transaction.
@@ -77,7 +76,7 @@ type Info struct {
 
 // List returns the unfinished transactions that the store manages or takes part in.
 func (m *Manager) List(ctx context.Context) ([]Info, error) {
-	reply, err := m.store.Query(ctx, storewire.Op{Kind: storewire.Transactions})
+	reply, err := m.store().Query(ctx, storewire.Op{Kind: storewire.Transactions})
 	var infos []Info
 	for _, t := range reply.More().Transactions {
 		info := Info{Ref: Ref(t.Ref), State: State(t.State), Managed: t.Managed, Tuples: t.Tuples, Participants: []uuid.UUID{}}
@@ -94,6 +93,6 @@ func (m *Manager) List(ctx context.Context) ([]Info, error) {
 // undecided (as Aborted only), or one whose decision a lost participant will never
 // confirm. The wrong choice leaves a transaction half done.
 func (m *Manager) Resolve(ctx context.Context, id uuid.UUID, outcome State) error {
-	_, err := m.store.Do(ctx, storewire.Op{Kind: storewire.Resolve, Txn: id, State: storewire.State(outcome)})
+	_, err := m.store().Do(ctx, storewire.Op{Kind: storewire.Resolve, Txn: id, State: storewire.State(outcome)})
 	return err
 }

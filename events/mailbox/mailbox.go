@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/storeclient"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -38,8 +39,11 @@ type Mailbox struct {
 	name  string
 }
 
-// New is for package djinn. Programs get a Mailbox from Node.Mailbox.
-func New(store *storeclient.Client, name string) *Mailbox { return &Mailbox{store, name} }
+// New returns the mailbox of that name in a store, and contacts nobody.
+// Node.Mailbox does so for the node's own store.
+func New(store *space.Store, name string) *Mailbox { return &Mailbox{clientOf(store), name} }
+
+func clientOf(store *space.Store) *storeclient.Client { return (*storeclient.Rows)(store).First() }
 
 // Name returns the mailbox's name.
 func (m *Mailbox) Name() string { return m.name }
@@ -125,13 +129,13 @@ func (m *Mailbox) Info(ctx context.Context) (Info, error) {
 	return infos[0], nil
 }
 
-// List is for package djinn. Programs call Node.Mailboxes.
-func List(ctx context.Context, store *storeclient.Client) ([]Info, error) {
-	return describe(ctx, store, "")
+// List describes the mailboxes of a store, by name.
+func List(ctx context.Context, store *space.Store) ([]Info, error) {
+	return describe(ctx, clientOf(store), "")
 }
 
-func describe(ctx context.Context, store *storeclient.Client, space string) (infos []Info, _ error) {
-	reply, err := store.Query(ctx, storewire.Op{Kind: storewire.Mailboxes, Space: space})
+func describe(ctx context.Context, store *storeclient.Client, spaceName string) (infos []Info, _ error) {
+	reply, err := store.Query(ctx, storewire.Op{Kind: storewire.Mailboxes, Space: spaceName})
 	for _, box := range reply.More().Mailboxes {
 		info := Info{box.Name, box.Messages, box.Claimed, box.Readers, box.Capacity, box.Remaining, []Subscription{}}
 		if info.Remaining == leasing.Forever {
