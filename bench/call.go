@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"net"
+	"runtime"
 	"sync"
 
 	"github.com/djinn/djinn"
@@ -78,6 +79,7 @@ func (l *echoLink) run(received func(frame []byte)) {
 			case <-ended:
 				return
 			}
+			runtime.Gosched() // lets other senders join in
 			l.mu.Lock()
 			batch, l.unsent = l.unsent, batch[:0]
 			l.mu.Unlock()

@@ -44,12 +44,7 @@ const (
 // that takes none, and struct{} as R to ignore the result. The context's
 // deadline and cancellation reach the method.
 func Call[R any](ctx context.Context, target Target, method string, arg any, options ...CallOption) (R, error) {
-	var encoded codec.Raw
-	err := target.Try(ctx, func(route Route) (err error) {
-		f := callFrame(ctx, route, method, options)
-		encoded, err = route.Conn.roundTrip(ctx, &f, appendValue(arg))
-		return repeatable(err, options)
-	})
+	encoded, err := request{method, arg, modeOf(options)}.call(ctx, target)
 	if err != nil {
 		var zero R
 		return zero, err
@@ -57,16 +52,48 @@ func Call[R any](ctx context.Context, target Target, method string, arg any, opt
 	return decodeResult[R](encoded, method)
 }
 
+// A request is a call, before it has a route.
+type request struct {
+	method string
+	arg    any
+	mode
+}
+
+type mode struct{ idempotent, strict bool }
+
+func modeOf(options []CallOption) mode {
+	return mode{slices.Contains(options, Idempotent), slices.Contains(options, Strict)}
+}
+
+func (r request) call(ctx context.Context, target Target) (codec.Raw, error) {
+	if route, ok := target.(Route); ok { // spares the closure its allocations
+		return r.callAt(ctx, route)
+	}
+	var encoded codec.Raw
+	err := target.Try(ctx, func(route Route) (err error) {
+		encoded, err = r.callAt(ctx, route)
+		return err
+	})
+	return encoded, err
+}
+
+func (r request) callAt(ctx context.Context, route Route) (codec.Raw, error) {
+	f := r.frame(ctx, route)
+	encoded, err := route.Conn.roundTrip(ctx, &f, appendValue(r.arg))
+	return encoded, r.repeatable(err)
+}
+
 // Stream calls a streaming method when the loop starts, and yields its elements
 // in order. An error is the last thing yielded. Leaving the loop cancels the
 // method. A slow loop slows that method's sends, and nothing else. Streaming a
 // plain method yields its one result.
 func Stream[R any](ctx context.Context, target Target, method string, arg any, options ...CallOption) iter.Seq2[R, error] {
+	r := request{method, arg, modeOf(options)}
 	return func(yield func(R, error) bool) {
 		var final error // set once a repeat is out of the question
 		err := target.Try(ctx, func(route Route) error {
 			begun := false
-			f := callFrame(ctx, route, method, options)
+			f := r.frame(ctx, route)
 			err := route.Conn.stream(ctx, &f, appendValue(arg), func(encoded codec.Raw) bool {
 				begun = true
 				var value R
@@ -74,7 +101,7 @@ func Stream[R any](ctx context.Context, target Target, method string, arg any, o
 				return final == nil && yield(value, nil)
 			})
 			if !begun {
-				return repeatable(err, options)
+				return r.repeatable(err)
 			}
 			if final == nil {
 				final = err
@@ -96,12 +123,12 @@ func ListMethods(ctx context.Context, target Target) ([]MethodInfo, error) {
 	return Call[[]MethodInfo](ctx, target, listMethod, nil, Idempotent)
 }
 
-func callFrame(ctx context.Context, route Route, method string, options []CallOption) frame {
-	f := frame{kind: kindCall, service: route.Service, method: method}
+func (r request) frame(ctx context.Context, route Route) frame {
+	f := frame{kind: kindCall, service: route.Service, method: r.method}
 	if deadline, ok := ctx.Deadline(); ok {
 		f.timeout = max(time.Until(deadline), 1)
 	}
-	if slices.Contains(options, Strict) {
+	if r.strict {
 		f.flags |= flagStrict
 	}
 	return f
@@ -112,9 +139,8 @@ func appendValue(v any) func([]byte) ([]byte, error) {
 }
 
 func decodeResult[R any](encoded codec.Raw, method string) (R, error) {
-	var result R
-	if _, ignored := any(&result).(*struct{}); ignored {
-		return result, nil
+	if _, ignored := any((*R)(nil)).(*struct{}); ignored {
+		encoded = ""
 	}
 	result, err := codec.Decode[R](encoded)
 	if err != nil {
@@ -124,8 +150,8 @@ func decodeResult[R any](encoded codec.Raw, method string) (R, error) {
 }
 
 // repeatable lets the target repeat an idempotent call whose outcome is unknown.
-func repeatable(err error, options []CallOption) error {
-	if err != nil && slices.Contains(options, Idempotent) && errors.Is(err, ErrOutcomeUnknown) {
+func (r request) repeatable(err error) error {
+	if err != nil && r.idempotent && errors.Is(err, ErrOutcomeUnknown) {
 		return fault.Errorf(ErrUnreachable, "%w", err)
 	}
 	return err

@@ -12,6 +12,8 @@ import (
 	"github.com/djinn/djinn/internal/secure"
 )
 
+const maxSpareInboxes = 128
+
 // A Conn is the calling end of one connection. It does not reconnect. It is
 // safe for concurrent use.
 type Conn struct {
@@ -20,6 +22,7 @@ type Conn struct {
 
 	mu     sync.Mutex
 	calls  map[uint64]*inbox // nil once the connection has ended
+	spare  []*inbox
 	lastID uint64
 	// answered is the latest call to be answered. If that is lastID, the peer
 	// has read all that was sent, and a small write cannot block.
@@ -165,16 +168,40 @@ func (c *Conn) abandon(id uint64) {
 }
 
 func (c *Conn) roundTrip(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error)) (codec.Raw, error) {
-	in := newInbox(0)
+	in := c.borrowInbox()
 	if err := c.start(ctx, f, appendBody, in); err != nil {
 		return "", err
 	}
 	select {
 	case <-in.ready:
+		defer c.reuse(in)
 		return in.result, alignDeadline(ctx, in.err)
 	case <-ctx.Done():
 		c.abandon(f.id)
 		return "", fmt.Errorf("waiting for %s: %w", c.RemoteAddr(), ctx.Err())
+	}
+}
+
+func (c *Conn) borrowInbox() *inbox {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := len(c.spare) - 1
+	if last < 0 {
+		return newInbox(0)
+	}
+	in := c.spare[last]
+	c.spare = c.spare[:last]
+	return in
+}
+
+// reuse keeps the inbox of a plain call that was answered. A sync.Pool would
+// carry its channel from one synctest bubble to another.
+func (c *Conn) reuse(in *inbox) {
+	in.result, in.err = "", nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.spare) < maxSpareInboxes {
+		c.spare = append(c.spare, in)
 	}
 }
 

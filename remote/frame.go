@@ -46,6 +46,8 @@ type frame struct {
 	size int
 	// alone says that no other frame is expected soon, so there is nothing to batch with.
 	alone bool
+	// byReader says that the link's reader sends it, and so can write it before it next waits.
+	byReader bool
 
 	service, method string
 	timeout         time.Duration
@@ -172,15 +174,21 @@ func parseFrame(data string, f *frame) error {
 	if r.Err() == nil && fields < f.kind.fields() {
 		return fault.Invalidf("bad frame: kind %d needs %d elements, got %d", f.kind, f.kind.fields(), fields)
 	}
+	body := func() codec.Raw {
+		if fields == f.kind.fields() { // it is the last element, so Check has found its end
+			return codec.Raw(data[len(data)-r.Len():])
+		}
+		return r.Raw()
+	}
 	switch f.kind {
 	case kindCall:
 		f.service, f.method = r.Text(), r.Text()
 		f.timeout = time.Duration(min(r.Uint(), math.MaxInt64))
 		f.credit = int(min(r.Uint(), maxCredit))
 		f.flags = r.Uint()
-		f.body = r.Raw()
+		f.body = body()
 	case kindHello, kindResult, kindElement, kindProof:
-		f.body = r.Raw()
+		f.body = body()
 	case kindError:
 		var codes []string
 		for range r.Array() {

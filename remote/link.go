@@ -35,7 +35,7 @@ const (
 	// writeChunk is how much must cross within stuckBeats.
 	writeChunk = 128 << 10
 	// maxDirect is the largest frame that its sender writes, sparing a goroutine switch.
-	maxDirect = 8 << 10
+	maxDirect = 16 << 10
 	// keptBufferSize is the largest buffer worth holding on to between uses.
 	keptBufferSize = 512 << 10
 )
@@ -60,6 +60,9 @@ type link struct {
 	wake    chan struct{}
 	done    chan struct{} // closed once err is set
 	writer  sync.WaitGroup
+	// The reader alone uses these. Withheld says that it has queued frames without waking the writer.
+	withheld bool
+	spare    []byte
 
 	mu         sync.Mutex
 	unsent     []byte
@@ -100,6 +103,11 @@ func (l *link) send(ctx context.Context, f *frame, appendBody func([]byte) ([]by
 	}
 
 	l.mu.Lock()
+	if f.byReader && l.err == nil && len(l.unsent)+f.size <= maxDirect {
+		l.unsent, l.withheld = append(l.unsent, encoded...), true
+		l.mu.Unlock()
+		return nil
+	}
 	if f.alone && f.size <= maxDirect && l.err == nil && !l.writing && len(l.unsent) == 0 {
 		l.writing, l.sent = true, true
 		l.mu.Unlock()
@@ -212,6 +220,20 @@ func (l *link) writeLoop() {
 			batch = nil
 		}
 	}
+}
+
+// writeWithheld lets the reader answer a burst of calls with one write, and no other goroutine.
+func (l *link) writeWithheld() {
+	l.withheld = false
+	l.mu.Lock()
+	if l.writing || len(l.unsent) == 0 || len(l.unsent) > maxDirect+headerSize || l.err != nil {
+		l.mu.Unlock() // Whoever writes, queued more or ended the link wakes the writer.
+		return
+	}
+	l.writing, l.sent = true, true
+	l.spare, l.unsent = l.unsent, l.spare[:0]
+	l.mu.Unlock()
+	l.write(l.spare)
 }
 
 // write is run by whoever set l.writing, and clears that.

@@ -10,6 +10,9 @@ import (
 
 // Read counts any bytes as a sign of life, so a large frame may cross a slow link.
 func (l *link) Read(p []byte) (int, error) {
+	if l.withheld {
+		l.writeWithheld()
+	}
 	n, err := l.conn.Read(p)
 	l.heard.Store(true)
 	return n, err

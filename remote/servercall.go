@@ -6,16 +6,22 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/djinn/djinn/internal/codec"
 )
+
+// burstGap is the pause after which a stream's next element is not worth holding for company.
+const burstGap = 50 * time.Microsecond
 
 // A serverCall is one call being answered.
 type serverCall struct {
 	conn    *serverConn
 	request frame
-	cancel  context.CancelCauseFunc
-	sending sync.Mutex // makes checking and spending credit one step
+	cancel  context.CancelCauseFunc // nil for an inline call
+
+	sending  sync.Mutex // makes checking and spending credit one step
+	lastSent time.Time
 
 	mu       sync.Mutex
 	credit   int
@@ -44,7 +50,8 @@ func (call *serverCall) run(ctx context.Context, method Method) {
 func (call *serverCall) sendResult(ctx context.Context, appendBody func([]byte) ([]byte, error)) error {
 	if call.request.credit == 0 {
 		id := call.request.id
-		return call.conn.link.send(ctx, &frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id}, appendBody)
+		f := frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id, byReader: call.cancel == nil}
+		return call.conn.link.send(ctx, &f, appendBody)
 	}
 	if err := call.sendElement(ctx, appendBody); err != nil {
 		return err
@@ -87,10 +94,11 @@ func (call *serverCall) spendCredit(ctx context.Context, appendBody func([]byte)
 	if credited := call.awaitedCredit(); credited != nil {
 		return credited, nil
 	}
-	f := frame{kind: kindElement, id: call.request.id}
+	f := frame{kind: kindElement, id: call.request.id, alone: time.Since(call.lastSent) > burstGap}
 	if err := call.conn.link.send(ctx, &f, appendBody); err != nil {
 		return nil, err
 	}
+	call.lastSent = time.Now()
 	call.addCredit(-f.size)
 	return nil, nil
 }

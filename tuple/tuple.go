@@ -90,12 +90,25 @@ func checkType(name string) error {
 	if len(name) > maxTypeName {
 		return fault.Limit("tuple type length", len(name), maxTypeName)
 	}
+	if isASCIIWord(name) {
+		return nil
+	}
 	for part := range strings.SplitSeq(name, "/") {
 		if part == "" || strings.ContainsFunc(part, notInName) {
 			return fault.Invalidf(`bad tuple type %q: use letters, digits, "_" and "-", with "/" before a subtype`, name)
 		}
 	}
 	return nil
+}
+
+// isASCIIWord passes most type names without a look at Unicode's tables.
+func isASCIIWord(name string) bool {
+	for i := range len(name) {
+		if c := name[i] | 0x20; c < 'a' || c > 'z' {
+			return false
+		}
+	}
+	return name != ""
 }
 
 func notInName(c rune) bool {

@@ -49,11 +49,36 @@ func For[T any]() Codec[T] {
 		return d.(definition).codec.(Codec[T])
 	}
 	// Compiling waits for first use, since package variables are set before init calls Define.
-	compiled := sync.OnceValue(func() *form { return formFor(t) })
+	compiled := sync.OnceValue(func() *mapping { return formFor(t) })
 	return Codec[T]{
-		Append: func(b []byte, v T) ([]byte, error) { return compiled().write(b, reflect.ValueOf(&v).Elem(), 0) },
-		Read:   func(r *Reader, v *T) { compiled().decode(r, reflect.ValueOf(v).Elem(), 0) },
+		Append: func(b []byte, v T) ([]byte, error) {
+			f := compiled()
+			w := borrow[T](f)
+			defer w.giveBack(f)
+			w.value = v
+			return f.write(b, reflect.ValueOf(&w.value).Elem(), 0)
+		},
+		Read: func(r *Reader, v *T) { compiled().decode(r, reflect.ValueOf(v).Elem(), 0) },
 	}
+}
+
+// A workspace holds what reflection would otherwise move to the heap in every call.
+type workspace[T any] struct {
+	reader Reader
+	value  T
+}
+
+// borrow returns an empty workspace for f, the mapping of T.
+func borrow[T any](f *mapping) *workspace[T] {
+	if w, ok := f.workspaces.Get().(*workspace[T]); ok {
+		return w
+	}
+	return new(workspace[T])
+}
+
+func (w *workspace[T]) giveBack(f *mapping) {
+	*w = workspace[T]{}
+	f.workspaces.Put(w)
 }
 
 // Append appends the encoding of v.
@@ -81,11 +106,19 @@ func Decode[T any](data Raw) (T, error) { return decode[T](data, false) }
 func DecodeStrict[T any](data Raw) (T, error) { return decode[T](data, true) }
 
 func decode[T any](data Raw, strict bool) (T, error) {
-	var v, zero T
-	if err := unmarshal(data, &v, strict); err != nil {
+	var zero T
+	if data == "" {
+		return zero, nil
+	}
+	f := formFor(reflect.TypeFor[T]())
+	w := borrow[T](f)
+	defer w.giveBack(f)
+	w.reader = Reader{data: string(data), size: len(data), strict: strict}
+	f.decode(&w.reader, reflect.ValueOf(&w.value).Elem(), 0)
+	if err := w.reader.End(); err != nil {
 		return zero, err
 	}
-	return v, nil
+	return w.value, nil
 }
 
 func unmarshal(data Raw, into any, strict bool) error {

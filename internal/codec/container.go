@@ -70,6 +70,10 @@ func (r *Reader) allocate(pointer reflect.Value) bool {
 
 func listForm(t reflect.Type, elem *form) form {
 	isSlice, size := t.Kind() == reflect.Slice, t.Elem().Size()
+	var empty reflect.Value
+	if isSlice {
+		empty = reflect.MakeSlice(t, 0, 0)
+	}
 	return form{
 		shape: "[" + elem.shape + "]",
 		write: func(b []byte, v reflect.Value, depth int) (_ []byte, err error) {
@@ -90,7 +94,9 @@ func listForm(t reflect.Type, elem *form) form {
 		read: func(r *Reader, v reflect.Value, depth int) {
 			n := r.Array()
 			if isSlice && r.afford(n, size) {
-				v.Set(reflect.MakeSlice(t, n, n))
+				v.Set(empty) // MakeSlice would allocate a header too
+				v.Grow(n)
+				v.SetLen(n)
 			} else if r.err == nil && n != v.Len() {
 				r.Fail(fault.Invalidf("want a list of %d, got %d", v.Len(), n))
 			}

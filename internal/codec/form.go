@@ -29,13 +29,19 @@ func (f *form) decode(r *Reader, v reflect.Value, depth int) {
 	f.read(r, v, depth)
 }
 
-var forms sync.Map // reflect.Type to *form
+// A mapping is the form of a whole value.
+type mapping struct {
+	form
+	workspaces sync.Pool
+}
 
-func formFor(t reflect.Type) *form {
+var forms sync.Map // reflect.Type to *mapping
+
+func formFor(t reflect.Type) *mapping {
 	if f, ok := forms.Load(t); ok {
-		return f.(*form)
+		return f.(*mapping)
 	}
-	f := compiler{}.form(t)
+	f := &mapping{form: *compiler{}.form(t)}
 	forms.Store(t, f)
 	return f
 }

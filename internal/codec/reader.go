@@ -64,6 +64,9 @@ func (r *Reader) Kind() Kind {
 	if r.data == "" {
 		return KindInvalid
 	}
+	if _, end := shortText(r.data); end > 0 {
+		return KindText
+	}
 	ahead := Reader{data: r.data}
 	return ahead.next().kind
 }
@@ -109,6 +112,10 @@ func (r *Reader) Int() int64 {
 
 // Uint is Int for a number that is not negative.
 func (r *Reader) Uint() uint64 {
+	if data := r.data; data != "" && data[0] < fixMap {
+		r.data = data[1:]
+		return uint64(data[0])
+	}
 	t := r.integer()
 	if !t.big && int64(t.n) < 0 {
 		r.Fail(outOfRange(int64(t.n), "an unsigned int"))
@@ -154,7 +161,9 @@ func (r *Reader) Bytes() []byte {
 
 // UUID reads 16 bytes, or the text of a UUID.
 func (r *Reader) UUID() (id uuid.UUID) {
-	r.fill(id[:])
+	if !r.Nil() {
+		r.fill(id[:])
+	}
 	return id
 }
 
@@ -204,7 +213,13 @@ func (r *Reader) Array() int {
 }
 
 // Map reads the header of a map and returns how many pairs follow.
-func (r *Reader) Map() int { return int(r.expect(KindMap).n) }
+func (r *Reader) Map() int {
+	if data := r.data; data != "" && data[0]&^0x0f == fixMap && 2*int(data[0]&0x0f) < len(data) {
+		r.data = data[1:]
+		return int(data[0] & 0x0f)
+	}
+	return int(r.expect(KindMap).n)
+}
 
 // Skip consumes the next whole value.
 func (r *Reader) Skip() {
