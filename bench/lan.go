@@ -2,10 +2,12 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -92,36 +94,28 @@ func firstResult(b *bench) figures {
 	return figures{"djinn": quantile(ours, 0.5), "exit": quantile(exits, 0.5), "avahi": quantile(theirs, 0.5)}
 }
 
-// idleHosts counts every UDP datagram that a server and 100 registered hosts send.
+// idleHosts counts the multicast datagrams that a bystander hears from a server and 100 registered hosts.
 func idleHosts(b *bench) figures {
 	const size, settling, window = 100, 20 * time.Second, 30 * time.Second
-	binary, hosts := b.build(djinnProgram), []string{"server"}
+	binary, hosts := b.build(djinnProgram), []string{"bystander", "server"}
 	for i := range size {
 		hosts = append(hosts, fmt.Sprint("host", i))
 	}
-	l := b.lan(hosts...)
-	processes := []*process{l.start("server", binary, "serve")}
-	for _, host := range hosts[1:] {
-		processes = append(processes, l.start(host, binary, "register", "sensor", "--port", "80"))
+	l, capture := b.lan(hosts...), filepath.Join(b.tempDir(), "capture")
+	l.start("bystander", "sh", "-c", `exec tcpdump -Z root -i lan0 -lnq 'udp and multicast' >"$0"`, capture)
+	l.start("server", binary, "serve")
+	for _, host := range hosts[2:] {
+		l.start(host, binary, "register", "sensor", "--port", "80")
 	}
 	b.sleep(settling)
 	b.expect(strings.Count(l.run("on", "server", binary, "find", "sensor", "--addr"), "\n") == size, "the number of hosts")
-	sent := func() (datagrams float64) {
-		for _, p := range processes {
-			datagrams += p.datagramsSent()
-		}
-		return datagrams
+	heard := func() float64 {
+		lines, err := os.ReadFile(capture)
+		b.check(err)
+		return float64(bytes.Count(lines, []byte("\n")))
 	}
-	before := sent()
-	b.expect(before >= size, "the datagrams sent at the start")
+	before := heard()
+	b.expect(before >= size, "the datagrams heard at the start")
 	b.sleep(window)
-	return figures{"packets": (sent() - before) / size / window.Minutes()}
-}
-
-// datagramsSent counts for the whole of the process's network namespace.
-func (p *process) datagramsSent() float64 {
-	snmp := p.proc("net/snmp")
-	v4 := strings.Fields(snmp[strings.LastIndex(snmp, "\nUdp: "):])[4]
-	_, v6, _ := strings.Cut(p.proc("net/snmp6"), "Udp6OutDatagrams")
-	return p.b.parse(v4) + p.b.parse(strings.Fields(v6)[0])
+	return figures{"packets": (heard() - before) / size / window.Minutes()}
 }

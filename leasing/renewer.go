@@ -39,9 +39,9 @@ type Renewer struct {
 	running sync.WaitGroup
 
 	mu        sync.Mutex
-	held      map[ID]*Held           // nil once closed
-	due       lease.Table[ID, *Held] // ends when a renewal should be sent
-	deadlines lease.Table[ID, *Held] // ends when the lease is over
+	held      map[ID]*Held                 // nil once closed
+	due       lease.Table[*Held, struct{}] // ends when a renewal should be sent
+	deadlines lease.Table[*Held, struct{}] // ends when the lease is over
 	nextWake  time.Duration
 }
 
@@ -87,11 +87,11 @@ func (r *Renewer) Keep(l Lease, config KeepConfig) *Held {
 // granted schedules what follows a grant whose request was sent at since.
 func (r *Renewer) granted(h *Held, term, since time.Duration) {
 	h.granted, h.deadline, h.lastFailure = term, lease.After(since, term), nil
-	r.deadlines.Grant(h.id, h, min(h.deadline, h.until), 0)
+	r.deadlines.Grant(h, struct{}{}, min(h.deadline, h.until), 0)
 	if h.deadline < h.until {
-		r.due.Grant(h.id, h, term/3-rand.N(max(term/20, 1)), since)
+		r.due.Grant(h, struct{}{}, term/3-rand.N(max(term/20, 1)), since)
 	} else {
-		r.due.Remove(h.id)
+		r.due.Remove(h)
 	}
 	r.reschedule()
 }
@@ -114,8 +114,8 @@ func (r *Renewer) drop(h *Held, cause error) (notify func()) {
 	h.err = cause
 	close(h.done)
 	delete(r.held, h.id)
-	r.due.Remove(h.id)
-	r.deadlines.Remove(h.id)
+	r.due.Remove(h)
+	r.deadlines.Remove(h)
 	onEnd := h.onEnd
 	return func() {
 		if onEnd != nil {
@@ -159,7 +159,7 @@ func (r *Renewer) run(ctx context.Context) {
 }
 
 func (r *Renewer) dropEnded(now time.Duration) (notifications []func()) {
-	for _, h := range r.deadlines.Expire(now) {
+	for h := range r.deadlines.Expire(now) {
 		cause := ErrExpired
 		switch {
 		case h.deadline >= h.until:
@@ -178,11 +178,11 @@ func (r *Renewer) takeDue(now time.Duration, all bool) (due []*Held) {
 	if all {
 		horizon = Forever
 	}
-	for _, h := range r.due.Expire(horizon) {
+	for h := range r.due.Expire(horizon) {
 		due = append(due, h)
 	}
 	if len(due) > 0 {
-		for _, h := range r.due.Expire(now + pauseFor(due[0])) {
+		for h := range r.due.Expire(now + pauseFor(due[0])) {
 			due = append(due, h)
 		}
 	}
@@ -230,7 +230,7 @@ func (r *Renewer) applyRenewals(batch []*Held, renewals []Renewal, callErr error
 			notifications = append(notifications, r.drop(h, renewal.Err))
 		default:
 			h.lastFailure = renewal.Err
-			r.due.Grant(h.id, h, pauseFor(h), r.now())
+			r.due.Grant(h, struct{}{}, pauseFor(h), r.now())
 			r.reschedule()
 		}
 	}

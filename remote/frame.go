@@ -165,17 +165,19 @@ func readPayload(r io.Reader, claimed uint32, limit int, f *frame) (err error) {
 }
 
 func parseFrame(data string, f *frame) error {
-	if err := codec.Check(data, codec.MaxFrameDepth); err != nil {
-		return fault.Invalidf("bad frame: %w", err)
-	}
 	r := codec.NewReader(data)
 	fields := r.Array()
 	*f = frame{kind: frameKind(r.Uint()), id: r.Uint(), size: len(data)}
 	if r.Err() == nil && fields < f.kind.fields() {
 		return fault.Invalidf("bad frame: kind %d needs %d elements, got %d", f.kind, f.kind.fields(), fields)
 	}
+	if f.kind != kindResult && f.kind != kindElement { // Their callers check them as they decode.
+		if err := codec.Check(data, codec.MaxFrameDepth); err != nil {
+			return fault.Invalidf("bad frame: %w", err)
+		}
+	}
 	body := func() codec.Raw {
-		if fields == f.kind.fields() { // it is the last element, so Check has found its end
+		if fields == f.kind.fields() && r.Len() > 0 {
 			return codec.Raw(data[len(data)-r.Len():])
 		}
 		return r.Raw()

@@ -66,22 +66,28 @@ func Must(typ string, fields Fields) Tuple {
 
 // build makes a tuple of anything that encodes as a map or as nil.
 func build(typ string, fields any) (Tuple, error) {
-	b := start(make([]byte, 0, 128), typ)
-	head := len(b)
-	b, err := codec.Append(b, fields)
+	raw, err := codec.Build(func(b []byte) ([]byte, error) {
+		b = start(b, typ)
+		head := len(b)
+		b, err := codec.Append(b, fields)
+		if err != nil {
+			return nil, err
+		}
+		if r := codec.NewReader(string(b[head : head+1])); r.Nil() {
+			b = codec.AppendMap(b[:head], 0)
+		}
+		return b, nil
+	})
 	if err != nil {
 		return Tuple{}, err
 	}
-	if r := codec.NewReader(string(b[head : head+1])); r.Nil() {
-		b = codec.AppendMap(b[:head], 0)
-	}
-	return finish(b)
+	return finish(raw)
 }
 
 func start(b []byte, typ string) []byte { return codec.AppendString(codec.AppendArray(b, 2), typ) }
 
-func finish(b []byte) (t Tuple, err error) {
-	r := codec.NewReader(string(b))
+func finish(raw codec.Raw) (t Tuple, err error) {
+	r := codec.NewReader(string(raw))
 	readTuple(&r, &t)
 	return t, r.End()
 }

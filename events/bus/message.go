@@ -161,8 +161,6 @@ func (f Field) Count() int {
 	return n
 }
 
-var scratch = sync.Pool{New: func() any { return new([]byte) }}
-
 // encode returns the body of a message with these fields.
 func encode(fields any) (codec.Raw, error) {
 	switch fields := fields.(type) {
@@ -173,14 +171,9 @@ func encode(fields any) (codec.Raw, error) {
 	case json.RawMessage:
 		return buswire.BodyFromJSON(fields)
 	}
-	buffer := scratch.Get().(*[]byte)
-	defer scratch.Put(buffer)
-	encoded, err := codec.Append((*buffer)[:0], fields)
+	encoded, err := codec.Marshal(fields)
 	if err != nil {
 		return "", err
-	}
-	if len(encoded) <= MaxMessageSize {
-		*buffer = encoded
 	}
 	r := codec.NewReader(string(encoded))
 	if t, ok := fields.(tuple.Tuple); ok && !t.IsZero() {

@@ -121,14 +121,11 @@ func (r *Record) Encode() (codec.Raw, error) {
 		return "", err
 	}
 	r.Types, r.Endpoints, r.Attributes = distinct(r.Types), distinct(r.Endpoints), distinct(r.Attributes)
-	b, err := r.append(make([]byte, 0, 512))
-	if err == nil && len(b) > MaxItemSize {
-		err = fault.Limit("item size", len(b), MaxItemSize)
+	encoded, err := codec.Build(r.append)
+	if len(encoded) > MaxItemSize {
+		return "", fault.Limit("item size", len(encoded), MaxItemSize)
 	}
-	if err != nil {
-		return "", err
-	}
-	return codec.Raw(b), nil
+	return encoded, err
 }
 
 // Decode reads a record that is to be kept. It returns a copy of raw, whose

@@ -23,19 +23,19 @@ const (
 // UTF-8, years beyond 0 to 9999, extensions, and nesting past MaxDepth, of
 // which depth levels count as used already.
 func (r *Reader) Canonical(depth int) Raw {
-	from := r.data
+	from := r.at
 	if r.skipCanonical(depth) {
 		return r.since(from)
 	}
 	if r.err != nil {
 		return ""
 	}
-	r.data = from
-	b := r.appendCanonical(make([]byte, 0, min(len(from), 1024)), depth)
-	if r.err != nil {
-		return ""
-	}
-	return Raw(b)
+	r.at = from
+	raw, _ := Build(func(b []byte) ([]byte, error) { // The error stays in r.
+		b = r.appendCanonical(b, depth)
+		return b, r.err
+	})
+	return raw
 }
 
 // check refuses the scalars that have no canonical form.
@@ -88,9 +88,9 @@ func (t token) appendHead(b []byte) []byte {
 
 // nextCanonical consumes a token and reports whether it was in canonical form.
 func (r *Reader) nextCanonical() (token, bool) {
-	from := r.data
+	from := r.rest()
 	if start, end := shortText(from); end > 0 {
-		r.data = from[end:]
+		r.at += end
 		text := from[start:end]
 		return token{kind: KindText, body: text}, (start == 1 || len(text) > 0x1f) && utf8.ValidString(text)
 	}

@@ -86,9 +86,24 @@ func Append(b []byte, v any) ([]byte, error) { return appendDynamic(b, reflect.V
 
 // Marshal returns the encoding of v.
 func Marshal(v any) (Raw, error) {
-	b, err := Append(make([]byte, 0, 128), v)
+	return Build(func(b []byte) ([]byte, error) { return Append(b, v) })
+}
+
+// keptBufferSize is the largest buffer that Build holds on to.
+const keptBufferSize = 64 << 10
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Build returns what write appends to an empty buffer, in one allocation.
+func Build(write func([]byte) ([]byte, error)) (Raw, error) {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	b, err := write((*buffer)[:0])
 	if err != nil {
 		return "", err
+	}
+	if cap(b) <= keptBufferSize {
+		*buffer = b
 	}
 	return Raw(b), nil
 }
@@ -113,7 +128,7 @@ func decode[T any](data Raw, strict bool) (T, error) {
 	f := formFor(reflect.TypeFor[T]())
 	w := borrow[T](f)
 	defer w.giveBack(f)
-	w.reader = Reader{data: string(data), size: len(data), strict: strict}
+	w.reader = Reader{input: string(data), strict: strict}
 	f.decode(&w.reader, reflect.ValueOf(&w.value).Elem(), 0)
 	if err := w.reader.End(); err != nil {
 		return zero, err
@@ -130,11 +145,16 @@ func unmarshal(data Raw, into any, strict bool) error {
 		target.SetZero()
 		return nil
 	}
-	r := NewReader(string(data))
-	r.strict = strict
-	formFor(target.Type()).decode(&r, target, 0)
-	return r.End()
+	r := readers.Get().(*Reader)
+	defer readers.Put(r)
+	*r = Reader{input: string(data), strict: strict}
+	formFor(target.Type()).decode(r, target, 0)
+	err := r.End()
+	*r = Reader{}
+	return err
 }
+
+var readers = sync.Pool{New: func() any { return new(Reader) }}
 
 // Describe returns the shape of t's encoding for people, such as
 // "{level: int, tags: [text]}". It is empty for a struct with no fields.

@@ -17,7 +17,7 @@ const (
 
 // afford charges for n values of the given size, or fails the Reader.
 func (r *Reader) afford(n int, size uintptr) bool {
-	allowance := baseAllowance + allowancePerByte*int64(r.size)
+	allowance := baseAllowance + allowancePerByte*int64(len(r.input))
 	if total := int64(r.spent) + int64(n)*int64(size); total > allowance {
 		r.Fail(fault.Errorf(fault.ErrLimit, "decoded size limit exceeded: %d, at most %d", total, allowance))
 	} else {

@@ -14,26 +14,29 @@ import (
 // first error every method returns zero, so callers check Err once, at the end.
 // A copy of a Reader goes on independently from the same place.
 type Reader struct {
-	data   string // what is left; empty after an error
+	input string
+	// at is a number, since moving a pointer would wake the collector. An error moves it to the end.
+	at     int
 	err    error
-	size   int  // of the whole input
 	spent  int  // bytes that the mapper has allocated
 	strict bool // the mapper refuses unknown fields
 }
 
 // NewReader returns a Reader of data.
-func NewReader(data string) Reader { return Reader{data: data, size: len(data)} }
+func NewReader(data string) Reader { return Reader{input: data} }
+
+func (r *Reader) rest() string { return r.input[r.at:] }
 
 // Err returns the first error.
 func (r *Reader) Err() error { return r.err }
 
 // Len returns how many bytes are left.
-func (r *Reader) Len() int { return len(r.data) }
+func (r *Reader) Len() int { return len(r.input) - r.at }
 
 // End is Err for a caller that has read everything: bytes left over are an error.
 func (r *Reader) End() error {
-	if r.data != "" {
-		r.Fail(fault.Invalidf("%d stray bytes after the encoded value", len(r.data)))
+	if r.Len() > 0 {
+		r.Fail(fault.Invalidf("%d stray bytes after the encoded value", r.Len()))
 	}
 	return r.err
 }
@@ -41,7 +44,7 @@ func (r *Reader) End() error {
 // Fail stops the Reader with err, unless err is nil or it has already stopped.
 func (r *Reader) Fail(err error) {
 	if r.err == nil && err != nil {
-		r.err, r.data = err, ""
+		r.err, r.at = err, len(r.input)
 	}
 }
 
@@ -61,22 +64,22 @@ func (r *Reader) require(t token, kind Kind) token {
 // Kind returns the kind of the next value without consuming it, or
 // KindInvalid if there is none.
 func (r *Reader) Kind() Kind {
-	if r.data == "" {
+	if r.Len() == 0 {
 		return KindInvalid
 	}
-	if _, end := shortText(r.data); end > 0 {
+	if _, end := shortText(r.rest()); end > 0 {
 		return KindText
 	}
-	ahead := Reader{data: r.data}
+	ahead := Reader{input: r.rest()}
 	return ahead.next().kind
 }
 
 // Nil consumes the next value if it is nil, and reports whether it was.
 func (r *Reader) Nil() bool {
-	if r.data == "" || r.data[0] != codeNil {
+	if r.Len() == 0 || r.input[r.at] != codeNil {
 		return false
 	}
-	r.data = r.data[1:]
+	r.at++
 	return true
 }
 
@@ -112,8 +115,8 @@ func (r *Reader) Int() int64 {
 
 // Uint is Int for a number that is not negative.
 func (r *Reader) Uint() uint64 {
-	if data := r.data; data != "" && data[0] < fixMap {
-		r.data = data[1:]
+	if data := r.rest(); data != "" && data[0] < fixMap {
+		r.at++
 		return uint64(data[0])
 	}
 	t := r.integer()
@@ -140,9 +143,9 @@ func (r *Reader) Float() float64 {
 
 // Text reads text. It does not check that the text is UTF-8.
 func (r *Reader) Text() string {
-	data := r.data
+	data := r.rest()
 	if start, end := shortText(data); end > 0 {
-		r.data = data[end:]
+		r.at += end
 		return data[start:end]
 	}
 	return r.expect(KindText).body
@@ -205,8 +208,8 @@ func (r *Reader) Time() time.Time {
 // Array reads the header of an array and returns how many values follow,
 // which is never more than the bytes left.
 func (r *Reader) Array() int {
-	if data := r.data; data != "" && data[0]&^0x0f == fixArray && int(data[0]&0x0f) < len(data) {
-		r.data = data[1:]
+	if data := r.rest(); data != "" && data[0]&^0x0f == fixArray && int(data[0]&0x0f) < len(data) {
+		r.at++
 		return int(data[0] & 0x0f)
 	}
 	return int(r.expect(KindArray).n)
@@ -214,8 +217,8 @@ func (r *Reader) Array() int {
 
 // Map reads the header of a map and returns how many pairs follow.
 func (r *Reader) Map() int {
-	if data := r.data; data != "" && data[0]&^0x0f == fixMap && 2*int(data[0]&0x0f) < len(data) {
-		r.data = data[1:]
+	if data := r.rest(); data != "" && data[0]&^0x0f == fixMap && 2*int(data[0]&0x0f) < len(data) {
+		r.at++
 		return int(data[0] & 0x0f)
 	}
 	return int(r.expect(KindMap).n)
@@ -224,11 +227,10 @@ func (r *Reader) Map() int {
 // Skip consumes the next whole value.
 func (r *Reader) Skip() {
 	for due := 1; due > 0 && r.err == nil; {
-		rest, skipped := skipShort(r.data, due)
-		if r.data, due = rest, due-skipped; due == 0 {
+		if due -= r.skipShort(due); due == 0 {
 			return
 		}
-		if due += r.next().children() - 1; due > len(r.data) {
+		if due += r.next().children() - 1; due > r.Len() {
 			r.Fail(errTruncated)
 		}
 	}
@@ -236,15 +238,15 @@ func (r *Reader) Skip() {
 
 // Raw consumes the next whole value and returns its encoding.
 func (r *Reader) Raw() Raw {
-	from := r.data
+	from := r.at
 	r.Skip()
 	return r.since(from)
 }
 
-// since returns what was consumed after r.data was from.
-func (r *Reader) since(from string) Raw {
+// since returns what was consumed after r.at was from.
+func (r *Reader) since(from int) Raw {
 	if r.err != nil {
 		return ""
 	}
-	return Raw(from[:len(from)-len(r.data)])
+	return Raw(r.input[from:r.at])
 }

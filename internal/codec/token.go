@@ -62,12 +62,12 @@ func (t token) children() int {
 
 // next consumes one token. After an error it returns the zero token.
 func (r *Reader) next() token {
-	if r.data == "" {
+	if r.Len() == 0 {
 		r.Fail(errTruncated)
 		return token{}
 	}
-	code := r.data[0]
-	r.data = r.data[1:]
+	code := r.input[r.at]
+	r.at++
 	switch {
 	case code < fixMap || code >= fixMinus:
 		return token{kind: KindInt, n: uint64(int8(code))}
@@ -121,16 +121,24 @@ func (r *Reader) tagged(code byte) token {
 }
 
 func (r *Reader) sized(kind Kind, size uint64) token {
-	if size > uint64(len(r.data)) {
+	if size > uint64(r.Len()) {
 		r.Fail(errTruncated)
 		return token{}
 	}
-	body := r.data[:size]
-	r.data = r.data[size:]
+	body := r.rest()[:size]
+	r.at += len(body)
 	return token{kind: kind, body: body}
 }
 
-func (r *Reader) number(width uint64) uint64 { return bigEndian(r.sized(KindBytes, width).body) }
+func (r *Reader) number(width uint64) uint64 {
+	if width > uint64(r.Len()) {
+		r.Fail(errTruncated)
+		return 0
+	}
+	from := r.at
+	r.at += int(width)
+	return bigEndian(r.input[from:r.at])
+}
 
 func bigEndian(s string) (n uint64) {
 	for i := range len(s) {
@@ -140,7 +148,7 @@ func bigEndian(s string) (n uint64) {
 }
 
 func (r *Reader) container(kind Kind, n uint64) token {
-	if left := uint64(len(r.data)); n > left || kind == KindMap && 2*n > left {
+	if left := uint64(r.Len()); n > left || kind == KindMap && 2*n > left {
 		r.Fail(errTruncated)
 		return token{}
 	}
@@ -190,8 +198,9 @@ func shortText(data string) (start, end int) {
 	return start, end
 }
 
-// skipShort drops up to most small ints and short texts from the start of data.
-func skipShort(data string, most int) (rest string, skipped int) {
+// skipShort consumes up to most small ints and short texts.
+func (r *Reader) skipShort(most int) (skipped int) {
+	data := r.rest()
 	for ; skipped < most && data != ""; skipped++ {
 		if data[0] < fixMap {
 			data = data[1:]
@@ -201,7 +210,8 @@ func skipShort(data string, most int) (rest string, skipped int) {
 			break
 		}
 	}
-	return data, skipped
+	r.at = len(r.input) - len(data)
+	return skipped
 }
 
 // Check reports whether data is exactly one well-formed value that nests at
@@ -217,8 +227,7 @@ func Check(data string, maxDepth int) error {
 			due, outer = outer[len(outer)-1], outer[:len(outer)-1]
 			continue
 		}
-		rest, skipped := skipShort(r.data, due)
-		if r.data, due = rest, due-skipped; due == 0 {
+		if due -= r.skipShort(due); due == 0 {
 			continue
 		}
 		due--

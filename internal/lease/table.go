@@ -68,15 +68,21 @@ func (t *Table[K, V]) Grant(key K, value V, term, now time.Duration) {
 
 // Restore is Grant for a saved lease. Restoring in the order of All keeps the order of expiry.
 func (t *Table[K, V]) Restore(key K, value V, state State, now time.Duration) {
-	t.Remove(key)
-	if t.byKey == nil {
-		t.byKey = map[K]*entry[K, V]{}
-	}
 	t.granted++
-	e := &entry[K, V]{
+	fresh := entry[K, V]{
 		key: key, value: value, term: state.Term, expires: After(now, state.Remaining),
 		order: t.granted, graced: state.Graced,
 	}
+	if e := t.byKey[key]; e != nil {
+		fresh.index = e.index
+		*e = fresh
+		heap.Fix(&t.queue, int(e.index))
+		return
+	}
+	if t.byKey == nil {
+		t.byKey = map[K]*entry[K, V]{}
+	}
+	e := new(fresh)
 	t.byKey[key] = e
 	heap.Push(&t.queue, e)
 }

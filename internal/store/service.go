@@ -97,7 +97,7 @@ type step = command[codec.Raw]
 
 func (s *Service) propose(ctx context.Context, c step) (Result, error) {
 	c.Limits = s.limits
-	encoded, err := codec.Append(make([]byte, 0, len(c.Batch)+64), &c)
+	encoded, err := codec.Marshal(&c)
 	if err != nil {
 		return Result{}, err
 	}

@@ -17,18 +17,13 @@ var (
 )
 
 // Encode returns op as it travels in a [Batch].
-func (op *Op) Encode() (_ codec.Raw, err error) {
-	size := 96
-	for _, t := range op.Tuples {
-		size += t.Size()
-	}
-	b := make([]byte, 0, size)
-	if op.isPlain() {
-		b, err = op.appendPlain(b)
-	} else {
-		b, err = opCodec.Append(b, *op)
-	}
-	return codec.Raw(b), err
+func (op *Op) Encode() (codec.Raw, error) {
+	return codec.Build(func(b []byte) ([]byte, error) {
+		if op.isPlain() {
+			return op.appendPlain(b)
+		}
+		return opCodec.Append(b, *op)
+	})
 }
 
 // isPlain reports whether op has only the fields of writes, takes and claims.

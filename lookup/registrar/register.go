@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unique"
 
@@ -115,7 +116,11 @@ func mintID(owner catalog.Token, nonce uint64) uuid.UUID {
 }
 
 func printable(host string) string {
-	quoted := strconv.Quote(host[:min(len(host), maxHostSize)])
+	host = host[:min(len(host), maxHostSize)]
+	if !strings.ContainsFunc(host, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return host
+	}
+	quoted := strconv.Quote(host)
 	return quoted[1 : len(quoted)-1]
 }
 
