@@ -106,6 +106,9 @@ func (w *worker) work(ctx context.Context, claim *space.Claim[tuple.Tuple]) erro
 		note("lost the claim on %.200s, and ended its command: %v", claim.Value, claim.Err())
 		return nil
 	}
+	if job.Interrupted() {
+		<-ctx.Done() // The same signal ends it, but the command can be quicker.
+	}
 	results, err := w.resultsOf(job)
 	if err != nil {
 		w.giveBack(ctx, claim, err)

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/djinn/djinn/internal/fault"
@@ -33,9 +34,11 @@ func (c Command) Check() error {
 
 // A Process is a running command. If this process dies, its whole group is killed.
 type Process struct {
-	group  *group
-	done   chan struct{}
-	status int // set before done closes
+	group *group
+	done  chan struct{}
+	// These are final once done closes.
+	status      int
+	interrupted bool
 }
 
 // Start starts c, and passes signals on to it until it exits.
@@ -82,6 +85,7 @@ func (p *Process) run(cmd *exec.Cmd, started chan<- error) {
 	for {
 		select {
 		case s := <-signals:
+			p.interrupted = p.interrupted || s == os.Interrupt || s == syscall.SIGTERM
 			p.group.forward(s)
 		case p.status = <-exited:
 			return
@@ -96,6 +100,12 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Wait() int {
 	<-p.done
 	return p.status
+}
+
+// Interrupted waits for the command, and reports whether it was passed a SIGINT or SIGTERM.
+func (p *Process) Interrupted() bool {
+	<-p.done
+	return p.interrupted
 }
 
 // Stop ends the command and everything in its process group. It asks first,
