@@ -28,7 +28,8 @@ type Node struct {
 }
 
 // Join starts to look for servers, and returns at once. It reads the DJINN_
-// variables. The context does not bound the node's life: call Close.
+// variables that the options name. The context does not bound the node's life:
+// call Close.
 func Join(ctx context.Context, options ...Option) (*Node, error) {
 	n := &Node{settings: newSettings(options), parts: map[string]func() io.Closer{}}
 	s := &n.settings

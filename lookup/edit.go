@@ -34,7 +34,8 @@ func ModifyAttributes(modifications ...Modification) Edit {
 }
 
 // Checked returns e for use on an administrator's behalf. It is denied if it
-// touches a ServiceInfo, ServiceType or Status, which only the service should set.
+// touches a tuple of type ServiceInfo, ServiceType or Status, which only the
+// service should set.
 func (e Edit) Checked() Edit {
 	e.edit.Checked = true
 	return e

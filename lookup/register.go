@@ -54,7 +54,8 @@ func Lease(term time.Duration) RegisterOption { return func(c *registerConfig) {
 func RandomID() RegisterOption { return func(c *registerConfig) { c.random = true } }
 
 // Exclusive refuses an item whose ID another process with the same state
-// directory holds, where it would otherwise take over. Derived IDs always are.
+// directory holds, where it would otherwise take over. An item with a derived
+// ID is always exclusive.
 func Exclusive() RegisterOption { return func(c *registerConfig) { c.exclusive = true } }
 
 func newRegisterConfig(options []RegisterOption) (registerConfig, error) {
