@@ -183,10 +183,11 @@ func (c *cached) supersedes(other *cached) bool {
 }
 
 // known lists the answers that a query need not be given again (RFC 6762 §7.1).
+// It leaves out those with a token lifetime, which Avahi would take as known all the same.
 func (c *cache) known(now time.Time, key setKey) []record {
 	var known []record
 	for _, held := range c.sets[key] {
-		if held.fresh(now) {
+		if held.multicast && held.fresh(now) {
 			r := held.record
 			r.ttl, r.unique = held.expiry().Sub(now), false
 			known = append(known, r)

@@ -77,6 +77,17 @@ func TestKnownAnswersAreListedAndSplit(t *testing.T) {
 	}
 }
 
+func TestOneShotAnswersAreNotListedAsKnown(t *testing.T) {
+	b := newRig(t)
+	what := b.browse("_ipp._tcp")
+	b.run(0)
+	b.querier.receive(b.now, lan.id(), peer, advert("desk"), true)
+	count(t, "instances", b.found(what), 1)
+	count(t, "known answers", count(t, "queries", b.run(500*ms), 1)[0].answers, 0)
+	b.hear(peer, advert("desk"))
+	count(t, "known answers after a multicast", count(t, "queries", b.run(time.Second), 1)[0].answers, 1)
+}
+
 func TestUnpluggedDeviceGoesWithItsSRV(t *testing.T) {
 	b, what := browsingRig(t)
 	start := b.now
