@@ -40,5 +40,7 @@ func directSource(ctx context.Context, a *app, node *djinn.Node, template lookup
 	if secure.From(node.Context(ctx)) != nil {
 		note("browsing the LAN for %s; the key does not vouch for what Bonjour devices say", template.Types()[0])
 	}
-	return bridge.Direct{Client: node.Client}, nil
+	return bridge.Direct{Client: node.Client, Refused: func() {
+		note("the group's server and this machine refuse each other, so only Bonjour devices are shown; 'djinn doctor' says why")
+	}}, nil
 }

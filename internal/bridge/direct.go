@@ -57,7 +57,11 @@ func Imported(ctx context.Context, client *lookup.Client, template lookup.Templa
 // Direct finds the instances of a DNS-SD type on the client's interfaces, and needs
 // no registrar. It adds the items of that type at any that are in reach.
 // Its methods are those of [lookup.Client], for templates that pass [CanBrowse].
-type Direct struct{ Client *lookup.Client }
+type Direct struct {
+	Client *lookup.Client
+	// Refused, if set, is called when a result lacks the registrars' items because they refused this host.
+	Refused func()
+}
 
 // Lookup listens briefly, and returns what matches.
 func (d Direct) Lookup(ctx context.Context, template lookup.Template) ([]lookup.Item, error) {
@@ -72,9 +76,16 @@ func (d Direct) Await(ctx context.Context, template lookup.Template, n int) (ite
 		return !v.settled || len(items) < n
 	})
 	if len(items) == 0 {
-		err = cmp.Or(d.refusal(ctx), err)
+		return nil, cmp.Or(d.refusal(ctx), err)
 	}
+	d.tellRefusal(ctx)
 	return items, err
+}
+
+func (d Direct) tellRefusal(ctx context.Context) {
+	if d.Refused != nil && d.refusal(ctx) != nil {
+		d.Refused()
+	}
 }
 
 // refusal returns why the only registrars heard would not talk to this host, if they would not.
@@ -93,6 +104,9 @@ func (d Direct) Watch(ctx context.Context, template lookup.Template) iter.Seq2[l
 	return func(yield func(lookup.Event, error) bool) {
 		var last view
 		err := d.browse(ctx, template, func(v view) bool {
+			if v.settled && !last.settled {
+				d.tellRefusal(ctx)
+			}
 			events := v.since(last)
 			last = v
 			return !slices.ContainsFunc(events, func(event lookup.Event) bool { return !yield(event, nil) })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,20 +59,27 @@ func TestFindWaitsForWhatATruncatedAnswerLeftOut(t *testing.T) {
 	})
 }
 
-func TestFindingNothingTellsOfAServerThatRefused(t *testing.T) {
+func TestBrowsingTellsOfAServerThatRefused(t *testing.T) {
 	key := filepath.Join(t.TempDir(), "site.key")
 	if err := os.WriteFile(key, []byte(secure.NewKey().Text()), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	run(t, func(t *testing.T, r rig) {
-		r.Server("hub", func(c *server.Config) { c.Security.KeyFile = key })
+		var told atomic.Int32
 		source := direct(r, "desk")
+		source.Refused = func() { told.Add(1) }
+		r.record(source.Watch(t.Context(), printers)).after(time.Minute)
+		equal(t, "told with no server", []int32{told.Load()}, 0)
+		r.Server("hub", func(c *server.Config) { c.Security.KeyFile = key })
 		if _, err := source.Lookup(t.Context(), printers); !errors.Is(err, remote.ErrDenied) {
 			t.Errorf("with nothing to find: %v", err)
 		}
 		r.printer("hp", "open")
 		pass(time.Minute)
 		equal(t, "with a device", itemNames(must(source.Lookup(t.Context(), printers))), "open")
+		equal(t, "told by Lookup", []int32{told.Swap(0)}, 1)
+		r.record(source.Watch(t.Context(), printers)).after(time.Minute)
+		equal(t, "told by Watch", []int32{told.Load()}, 1)
 	})
 }
 
