@@ -74,12 +74,12 @@ func textOf(item lookup.Item) (text []string) {
 	add("id", item.ID.String())
 	add("name", item.Name)
 	for _, attribute := range item.Attributes {
-		prefix := attribute.Type() + "."
-		if attribute.Type() == "Attr" {
-			prefix = ""
-		}
 		for field, value := range attribute.Fields() {
-			add(prefix+field, value.String())
+			// Devices often have an id or a name of their own, which must not pass for the item's.
+			if attribute.Type() != "Attr" || strings.EqualFold(field, "id") || strings.EqualFold(field, "name") {
+				field = attribute.Type() + "." + field
+			}
+			add(field, value.String())
 		}
 	}
 	return text

@@ -254,3 +254,12 @@ func FuzzRespond(f *testing.F) {
 		}
 	})
 }
+
+func TestAttributesDoNotPassForTheIDOrName(t *testing.T) {
+	it := item("_googlecast._tcp", "tv")
+	it.Attributes = []tuple.Tuple{tuple.Must("Attr", tuple.Fields{"Name": "den", "id": 4, "md": "cast"})}
+	want := []string{"id=" + it.ID.String(), "name=tv", "Attr.Name=den", "Attr.id=4", "md=cast"}
+	if got := textOf(it); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
