@@ -144,7 +144,8 @@ func (e *evidence) judgeLead(l *lead) Finding {
 	case l.err == nil:
 		f.Detail = fmt.Sprintf("at %s is in %s, and this machine looks for %s", l.addrs[0], quoteGroups(l.groups), quoteGroups(e.groups()))
 		f.Remedy = "to use it, give its group to --group (or DJINN_GROUP)"
-		if e.search == nil && !l.locator {
+		// Another group is no remedy while this machine's own has a server, even a faulty one.
+		if !l.locator && (e.search == nil || slices.ContainsFunc(e.leads, e.wants)) {
 			f.Level, f.Remedy = Note, ""
 		}
 	case errors.Is(l.err, errConfined):
@@ -152,6 +153,9 @@ func (e *evidence) judgeLead(l *lead) Finding {
 	case errors.Is(l.err, fault.ErrDenied):
 		f.Detail = "its port connects, but the keys do not match: " + l.err.Error()
 		f.Remedy = "give both machines the same key, or certificates from one CA, with --key-file (or DJINN_KEY_FILE)"
+	case l.connected.Load():
+		f.Detail = "its port connects, but no registrar answers there: " + l.err.Error()
+		f.Remedy = fmt.Sprintf("check that port %s is the one in the server's \"serving\" log line, and not that of HTTP or DNS; if it is, the server is stalled, or too busy for this --timeout", port)
 	case unknownName:
 		f.Detail, f.Remedy = l.err.Error(), "check the name's spelling, or give the server's IP address"
 	case errors.Is(l.err, syscall.ECONNREFUSED):

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/djinn/djinn/discovery"
@@ -43,6 +44,8 @@ type lead struct {
 	locator bool
 	addrs   []string
 	groups  []string
+	// connected is set if a TCP connection was made, whatever came of it.
+	connected atomic.Bool
 	// reached is the address that answered as a registrar.
 	reached string
 	err     error
@@ -145,7 +148,7 @@ func (e *evidence) follow(ctx context.Context, l *lead) error {
 			return errConfined
 		}
 	}
-	conn, err := remote.Dial(ctx, addrs...)
+	conn, err := remote.Dial(network.With(ctx, witness{network.From(ctx), &l.connected}), addrs...)
 	if err != nil {
 		return err
 	}
@@ -155,10 +158,24 @@ func (e *evidence) follow(ctx context.Context, l *lead) error {
 	}
 	self, err := remote.Call[struct{ Groups []string }](ctx, conn.Service("discovery"), "Describe", nil)
 	if err != nil {
-		return fmt.Errorf("it does not answer as a registrar: %w", err)
+		return err
 	}
 	l.reached, l.groups = conn.RemoteAddr().String(), self.Groups
 	return nil
+}
+
+// A witness notes that a port connected, which the error of a failed hello does not tell.
+type witness struct {
+	network.Stack
+	connected *atomic.Bool
+}
+
+func (w witness) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := w.Stack.Dial(ctx, addr)
+	if err == nil {
+		w.connected.Store(true)
+	}
+	return conn, err
 }
 
 func isRemote(hostPort string) bool {
