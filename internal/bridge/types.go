@@ -4,12 +4,13 @@ import (
 	"strings"
 
 	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
 	"github.com/djinn/djinn/internal/fault"
 )
 
 // registrarType is how registrars find each other. They have items already.
-const registrarType = "_djinn._tcp"
+const registrarType = discoverywire.ServiceType
 
 // A serviceType is a DNS-SD type such as "_ipp._tcp", and perhaps one subtype.
 type serviceType struct{ base, subtype string }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
@@ -93,7 +94,7 @@ func (e *evidence) listen(ctx context.Context, wait time.Duration) error {
 		return err
 	}
 	defer endpoint.Close()
-	registrars, err := endpoint.Browse(dnssd.Query{Type: "_djinn._tcp"})
+	registrars, err := endpoint.Browse(dnssd.Query{Type: discoverywire.ServiceType})
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (e *evidence) announced(instance dnssd.Instance) *lead {
 	}
 	l.addrs = network.Rank(l.addrs, e.used())
 	for {
-		group, ok := instance.Value("g" + strconv.Itoa(len(l.groups)+1))
+		group, ok := instance.Value(discoverywire.GroupKey(len(l.groups)))
 		if !ok {
 			return l
 		}
@@ -156,7 +157,7 @@ func (e *evidence) follow(ctx context.Context, l *lead) error {
 	if name, server := conn.Identity(); !server {
 		return fault.Errorf(fault.ErrDenied, "%q is not certified as a server", name)
 	}
-	self, err := remote.Call[struct{ Groups []string }](ctx, conn.Service("discovery"), "Describe", nil)
+	self, err := remote.Call[struct{ Groups []string }](ctx, conn.Service(discoverywire.Service), discoverywire.Describe, nil)
 	if err != nil {
 		return err
 	}
