@@ -13,9 +13,11 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
@@ -43,6 +45,8 @@ type lead struct {
 	locator bool
 	addrs   []string
 	groups  []string
+	// connected is set if a TCP connection was made, whatever came of it.
+	connected atomic.Bool
 	// reached is the address that answered as a registrar.
 	reached string
 	err     error
@@ -90,7 +94,7 @@ func (e *evidence) listen(ctx context.Context, wait time.Duration) error {
 		return err
 	}
 	defer endpoint.Close()
-	registrars, err := endpoint.Browse(dnssd.Query{Type: "_djinn._tcp"})
+	registrars, err := endpoint.Browse(dnssd.Query{Type: discoverywire.ServiceType})
 	if err != nil {
 		return err
 	}
@@ -129,7 +133,7 @@ func (e *evidence) announced(instance dnssd.Instance) *lead {
 	}
 	l.addrs = network.Rank(l.addrs, e.used())
 	for {
-		group, ok := instance.Value("g" + strconv.Itoa(len(l.groups)+1))
+		group, ok := instance.Value(discoverywire.GroupKey(len(l.groups)))
 		if !ok {
 			return l
 		}
@@ -145,7 +149,7 @@ func (e *evidence) follow(ctx context.Context, l *lead) error {
 			return errConfined
 		}
 	}
-	conn, err := remote.Dial(ctx, addrs...)
+	conn, err := remote.Dial(network.With(ctx, witness{network.From(ctx), &l.connected}), addrs...)
 	if err != nil {
 		return err
 	}
@@ -153,12 +157,26 @@ func (e *evidence) follow(ctx context.Context, l *lead) error {
 	if name, server := conn.Identity(); !server {
 		return fault.Errorf(fault.ErrDenied, "%q is not certified as a server", name)
 	}
-	self, err := remote.Call[struct{ Groups []string }](ctx, conn.Service("discovery"), "Describe", nil)
+	self, err := remote.Call[struct{ Groups []string }](ctx, conn.Service(discoverywire.Service), discoverywire.Describe, nil)
 	if err != nil {
-		return fmt.Errorf("it does not answer as a registrar: %w", err)
+		return err
 	}
 	l.reached, l.groups = conn.RemoteAddr().String(), self.Groups
 	return nil
+}
+
+// A witness notes that a port connected, which the error of a failed hello does not tell.
+type witness struct {
+	network.Stack
+	connected *atomic.Bool
+}
+
+func (w witness) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := w.Stack.Dial(ctx, addr)
+	if err == nil {
+		w.connected.Store(true)
+	}
+	return conn, err
 }
 
 func isRemote(hostPort string) bool {
