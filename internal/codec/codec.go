@@ -77,8 +77,10 @@ func borrow[T any](f *mapping) *workspace[T] {
 }
 
 func (w *workspace[T]) giveBack(f *mapping) {
-	*w = workspace[T]{}
-	f.workspaces.Put(w)
+	if !f.exposed {
+		*w = workspace[T]{}
+		f.workspaces.Put(w)
+	}
 }
 
 // Append appends the encoding of v.

@@ -220,3 +220,23 @@ func BenchmarkStruct(b *testing.B) {
 		})
 	}
 }
+
+// A label keeps short text inside itself.
+type label struct {
+	room [8]byte
+	text []byte
+}
+
+func (l *label) MarshalText() ([]byte, error) { return l.text, nil }
+
+func (l *label) UnmarshalText(text []byte) error {
+	l.text = append(l.room[:0], text...)
+	return nil
+}
+
+func TestAValueMayPointIntoItself(t *testing.T) {
+	got, err := Decode[[1]label]("\x91\xa5hello")
+	if err != nil || string(got[0].text) != "hello" {
+		t.Errorf("got %q, %v", got[0].text, err)
+	}
+}

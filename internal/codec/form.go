@@ -33,6 +33,8 @@ func (f *form) decode(r *Reader, v reflect.Value, depth int) {
 type mapping struct {
 	form
 	workspaces sync.Pool
+	// exposed says that a user's method sees a pointer into the value, and may keep it.
+	exposed bool
 }
 
 var forms sync.Map // reflect.Type to *mapping
@@ -41,7 +43,11 @@ func formFor(t reflect.Type) *mapping {
 	if f, ok := forms.Load(t); ok {
 		return f.(*mapping)
 	}
-	f := &mapping{form: *compiler{}.form(t)}
+	parts := compiler{}
+	f := &mapping{form: *parts.form(t)}
+	for part, form := range parts {
+		f.exposed = f.exposed || form.shape == "text" && isTextual(part)
+	}
 	forms.Store(t, f)
 	return f
 }
