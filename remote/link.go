@@ -57,6 +57,7 @@ type link struct {
 	heard   atomic.Bool
 	chunks  atomic.Uint64 // writes begun
 	waiting atomic.Int64  // senders in awaitRoom
+	deaf    atomic.Bool   // the reader is writing, so silence means nothing
 	wake    chan struct{}
 	done    chan struct{} // closed once err is set
 	writer  sync.WaitGroup
@@ -233,7 +234,9 @@ func (l *link) writeWithheld() {
 	l.writing, l.sent = true, true
 	l.spare, l.unsent = l.unsent, l.spare[:0]
 	l.mu.Unlock()
+	l.deaf.Store(true)
 	l.write(l.spare)
+	l.deaf.Store(false)
 }
 
 // write is run by whoever set l.writing, and clears that.
@@ -267,7 +270,7 @@ func (l *link) beat() {
 		l.queueControl(&frame{kind: kindProof}, appendValue(proof))
 	}
 	l.silent++
-	if l.heard.Swap(false) {
+	if l.heard.Swap(false) || l.deaf.Load() {
 		l.silent = 0
 	}
 	if !l.sent && len(l.unsent) == 0 {
