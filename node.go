@@ -31,9 +31,11 @@ type Node struct {
 // variables that the options name. The context does not bound the node's life:
 // call Close.
 func Join(ctx context.Context, options ...Option) (*Node, error) {
-	n := &Node{settings: newSettings(options), parts: map[string]func() io.Closer{}}
-	s := &n.settings
-	var err error
+	s, err := newSettings(options)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{settings: s, parts: map[string]func() io.Closer{}}
 	if n.ctx, err = s.secure(context.WithoutCancel(ctx)); err != nil {
 		return nil, err
 	}

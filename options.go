@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
@@ -33,7 +35,7 @@ func Locator(addrs ...string) Option {
 	return func(s *settings) { s.locators = append(s.locators, addrs...) }
 }
 
-// Multicast keeps multicast on beside locators.
+// Multicast keeps multicast on beside locators (DJINN_MULTICAST).
 func Multicast() Option { return func(s *settings) { s.multicast = true } }
 
 // Interfaces limits the node to interfaces that match a pattern, such as "eth*"
@@ -51,7 +53,8 @@ func Store(names ...string) Option {
 	return func(s *settings) { s.stores = append(s.stores, names...) }
 }
 
-// Timeout sets how long one-shot work looks for a server or service. The default is 2 s.
+// Timeout sets how long one-shot work looks for a server or service (DJINN_TIMEOUT).
+// The default is 2 s.
 func Timeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
 
 // Logger sets where the node logs. The default is [slog.Default].
@@ -63,8 +66,7 @@ func IgnoreEnvironment() Option { return func(s *settings) { s.ignoreEnvironment
 // Handler offers methods as the service of an item given to Register. It is [lookup.Handler].
 func Handler(methods ...remote.Methods) lookup.RegisterOption { return lookup.Handler(methods...) }
 
-func newSettings(options []Option) settings {
-	var s settings
+func newSettings(options []Option) (s settings, err error) {
 	for _, option := range options {
 		option(&s)
 	}
@@ -82,7 +84,17 @@ func newSettings(options []Option) settings {
 			}
 		}
 	}
-	return s
+	if text := s.variable("DJINN_MULTICAST"); text != "" && !s.multicast {
+		if s.multicast, err = strconv.ParseBool(text); err != nil {
+			return s, fault.Invalidf("DJINN_MULTICAST=%q: want true or false", text)
+		}
+	}
+	if text := s.variable("DJINN_TIMEOUT"); text != "" && s.timeout == 0 {
+		if s.timeout, err = time.ParseDuration(text); err != nil || s.timeout < 0 {
+			return s, fault.Invalidf("DJINN_TIMEOUT=%q: want a duration such as 5s", text)
+		}
+	}
+	return s, nil
 }
 
 func (s *settings) variable(name string) string {
