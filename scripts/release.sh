@@ -11,7 +11,7 @@ if [[ $# -lt 1 || ! $1 =~ ^v[0-9][0-9A-Za-z.+-]*$ ]]; then
 fi
 version=$1
 shift
-(($#)) || set -- linux/amd64 linux/arm64 linux/armv7 darwin/amd64 darwin/arm64 windows/amd64
+(($#)) || set -- linux/amd64 linux/arm64 linux/armv7 darwin/arm64 windows/amd64
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "${OUT:=$root/dist/$version}"
