@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
@@ -82,9 +83,9 @@ func Announce(ctx context.Context, server *remote.Server, cfg AnnouncerConfig) (
 		}
 	}
 	a.life, a.stop = context.WithCancel(context.Background())
-	server.Handle(serviceName, remote.Methods{
-		methodDescribe: remote.Func(a.describe).Inline().Doc("Gives the registrar's ID, host and groups."),
-		methodNext:     remote.Func(a.next).Doc("Waits until the description's version differs from the one given."),
+	server.Handle(discoverywire.Service, remote.Methods{
+		discoverywire.Describe: remote.Func(a.describe).Inline().Doc("Gives the registrar's ID, host and groups."),
+		discoverywire.Next:     remote.Func(a.next).Doc("Waits until the description's version differs from the one given."),
 	})
 	if cfg.NoMulticast {
 		return a, nil
@@ -126,7 +127,7 @@ func registrarGroups(names []string) ([]string, error) {
 }
 
 func (cfg AnnouncerConfig) instance(self description) (dnssd.Instance, error) {
-	in := dnssd.Instance{Name: self.instanceName(), Type: serviceType, Text: self.text(), Unique: true}
+	in := dnssd.Instance{Name: self.instanceName(), Type: discoverywire.ServiceType, Text: self.text(), Unique: true}
 	port := cfg.Port
 	if cfg.Advertise != "" {
 		hostPort, err := ParseLocator(cfg.Advertise)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
 	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/network"
@@ -210,7 +211,7 @@ func introduce(ctx context.Context, addrs []string) (*remote.Conn, description, 
 	if name, server := conn.Identity(); !server {
 		return conn, description{}, fault.Errorf(fault.ErrDenied, "%s: %q is not certified as a server", conn.RemoteAddr(), name)
 	}
-	self, err := remote.Call[description](ctx, conn.Service(serviceName), methodDescribe, nil)
+	self, err := remote.Call[description](ctx, conn.Service(discoverywire.Service), discoverywire.Describe, nil)
 	if err != nil {
 		err = fmt.Errorf("%s does not answer as a registrar: %w", conn.RemoteAddr(), err)
 	}

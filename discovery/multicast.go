@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
 )
 
@@ -16,7 +17,7 @@ const (
 	maxAnnounced = 128
 	// floodPause spaces the looks at announcements once there are that many. Each look
 	// goes through them all, and the newest need time to connect before they are displaced.
-	floodPause = 250 * time.Millisecond
+	floodPause = time.Second
 )
 
 // A listener is the Finder's multicast side.
@@ -42,7 +43,7 @@ func (f *Finder) setMulticast(on bool) error {
 	if err != nil {
 		return err
 	}
-	browser, err := endpoint.Browse(dnssd.Query{Type: serviceType, MaxInterval: queryInterval, Repeats: true})
+	browser, err := endpoint.Browse(dnssd.Query{Type: discoverywire.ServiceType, MaxInterval: queryInterval, Repeats: true})
 	if err != nil {
 		endpoint.Close()
 		return err

@@ -6,20 +6,12 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
 )
 
-const (
-	serviceType = "_djinn._tcp"
-	// protocolVersion rises only when an older Finder could not use a newer registrar.
-	protocolVersion = "1"
-
-	// The unicast protocol is two methods of a well-known service. Describe
-	// answers at once. Next takes a version, and answers when it has been replaced.
-	serviceName    = "discovery"
-	methodDescribe = "Describe"
-	methodNext     = "Next"
-)
+// protocolVersion rises only when an older Finder could not use a newer registrar.
+const protocolVersion = "1"
 
 // An identity tells apart the runs of one registrar, and copies of its state directory.
 type identity struct {
@@ -51,12 +43,10 @@ func asciiOnly(text string) string {
 func (d description) text() []string {
 	text := []string{"v=" + protocolVersion, "id=" + d.ID.String(), fmt.Sprintf("run=%08x", d.Run)}
 	for i, group := range d.Groups {
-		text = append(text, groupKey(i)+"="+group)
+		text = append(text, discoverywire.GroupKey(i)+"="+group)
 	}
 	return text
 }
-
-func groupKey(i int) string { return "g" + strconv.Itoa(i+1) }
 
 // readAnnouncement returns the registrar that an instance claims to be.
 func readAnnouncement(in dnssd.Instance) (who identity, groups []string, ok bool) {
@@ -65,7 +55,7 @@ func readAnnouncement(in dnssd.Instance) (who identity, groups []string, ok bool
 	id, idErr := uuid.Parse(idText)
 	run, runErr := strconv.ParseUint(runText, 16, 32)
 	for i := range maxGroups {
-		if group, ok := in.Value(groupKey(i)); ok {
+		if group, ok := in.Value(discoverywire.GroupKey(i)); ok {
 			groups = append(groups, group)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/remote"
 )
@@ -118,7 +119,7 @@ func (f *Finder) drop(s *session, why error) {
 // followGroups hears of group changes over the connection, so that locators do too.
 func (f *Finder) followGroups(s *session, seen uint64) {
 	for s.life.Err() == nil {
-		self, err := remote.Call[description](s.life, s.conn.Service(serviceName), methodNext, seen)
+		self, err := remote.Call[description](s.life, s.conn.Service(discoverywire.Service), discoverywire.Next, seen)
 		if err != nil || self.Version == seen {
 			pause(s.life, heardBackOff, nil)
 			continue

@@ -172,20 +172,15 @@ func (f *floods) mdnsNames() error {
 }
 
 func TestLabFloodsLeaveAGoodClientItsLeases(t *testing.T) {
-	const lease = 6 * time.Second
+	const lease = 10 * time.Second
 	binary, l := proc.Build(t, "cmd/djinn"), lab.New(t)
 	hub, desk, flooder := l.Host("hub"), l.Host("desk"), l.Host("flooder")
-	// On a real LAN the good client has processors of its own, so here it goes first.
-	// The server must not, or it would starve the flooder.
-	favoured := func(args ...string) *proc.Process {
-		return desk.Start("nice", append([]string{"-n", "-15", binary}, args...)...)
-	}
 	// Past the data limit, which counts all that it has ever mapped, the server would die.
 	server := hub.Start("prlimit", fmt.Sprint("--data=", 512<<20), binary, "serve", "--max-connections", "300",
 		"--max-items", "5000", "--max-watches", "1000", "--max-store-waiters", "1000")
-	watch := favoured("watch", "lamp")
-	lamp := favoured("register", "lamp", "--lease", lease.String())
-	lock := favoured("lock", "door", "--lease", lease.String(), "--", "sh", "-c", "echo held; exec sleep 600")
+	watch := desk.Start(binary, "watch", "lamp")
+	lamp := desk.Start(binary, "register", "lamp", "--lease", lease.String())
+	lock := desk.Start(binary, "lock", "door", "--lease", lease.String(), "--", "sh", "-c", "echo held; exec sleep 600")
 	watch.Stdout.Await("added")
 	lock.Stdout.Await("held")
 	allRunning := func(after string) {

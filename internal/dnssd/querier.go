@@ -22,10 +22,11 @@ const (
 	// maxUnresolved bounds the questions about instances that lack a record, per link.
 	maxUnresolved = 512
 
-	// A link with more than manySets of records and questions is scanned once in scanGap at most, and its
+	// A link with more than manySets of records and questions is scanned once in its scanGap at most, and its
 	// packets wake browsers no more often. Both cost in proportion, and the LAN decides how often there is cause.
-	manySets = 256
-	scanGap  = 200 * time.Millisecond
+	manySets      = 256
+	leastScanGap  = 200 * time.Millisecond
+	scanGapPerSet = 200 * time.Microsecond
 )
 
 // A browse is a standing interest in the PTR records of one name.
@@ -68,6 +69,10 @@ type watch struct {
 }
 
 func (w *watch) crowded() bool { return len(w.sets)+len(w.asking) > manySets }
+
+func (w *watch) scanGap() time.Duration {
+	return max(leastScanGap, time.Duration(len(w.sets))*scanGapPerSet)
+}
 
 // A querier holds the rules of browsing. It does no I/O and reads no clock.
 type querier struct {
@@ -148,7 +153,7 @@ func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool)
 	keep := func(r record, token bool) {
 		w.put(now, r, token)
 		w.wake = sooner(w.wake, now.Add(spread()))
-		if !w.crowded() || now.Sub(w.reported) >= scanGap { // Otherwise the scan reports it.
+		if !w.crowded() || now.Sub(w.reported) >= w.scanGap() { // Otherwise the scan reports it.
 			w.reported, q.changed = now, true
 		}
 	}
@@ -228,7 +233,7 @@ func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
 		}
 		w.oneShots = nil
 		if w.crowded() && !w.wake.IsZero() {
-			w.wake = later(w.wake, w.scanned.Add(scanGap))
+			w.wake = later(w.wake, w.scanned.Add(w.scanGap()))
 		}
 		if reached(now, w.wake) {
 			out, q.changed = append(out, w.scan(now, q.browses)...), true
