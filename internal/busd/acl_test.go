@@ -8,7 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/busclient"
+	"github.com/djinn/djinn/internal/buswire"
 	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/testkit/bustest"
 	"github.com/djinn/djinn/internal/testkit/site"
@@ -16,30 +20,44 @@ import (
 	"github.com/djinn/djinn/server"
 )
 
+// siteFiles makes the key files and the ACL of a site with a CA.
+type siteFiles struct {
+	t         *testing.T
+	dir       string
+	authority *secure.Authority
+}
+
+func newSiteFiles(t *testing.T) siteFiles {
+	authority, err := secure.NewAuthority("site", time.Now(), time.Hour)
+	bustest.Must(t, err)
+	return siteFiles{t, t.TempDir(), authority}
+}
+
+func (f siteFiles) write(name string, data []byte) string {
+	bustest.Must(f.t, os.WriteFile(filepath.Join(f.dir, name), data, 0o600))
+	return filepath.Join(f.dir, name)
+}
+
+func (f siteFiles) issue(who secure.Identity) string {
+	key, err := f.authority.Issue(who, time.Now(), time.Hour)
+	bustest.Must(f.t, err)
+	return f.write(who.Name, key)
+}
+
+func (f siteFiles) security(acl string) server.SecurityConfig {
+	return server.SecurityConfig{KeyFile: f.issue(secure.Identity{Name: "server", Server: true}), ACLFile: f.write("acl", []byte(acl))}
+}
+
 func TestASiteCAMeansTCPAndAnACL(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		s, dir := site.New(t), t.TempDir()
-		authority, err := secure.NewAuthority("site", time.Now(), time.Hour)
-		bustest.Must(t, err)
-		write := func(name string, data []byte) string {
-			bustest.Must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
-			return filepath.Join(dir, name)
-		}
-		issue := func(who secure.Identity) string {
-			key, err := authority.Issue(who, time.Now(), time.Hour)
-			bustest.Must(t, err)
-			return write(who.Name, key)
-		}
-		security := server.SecurityConfig{
-			KeyFile: issue(secure.Identity{Name: "server", Server: true}),
-			ACLFile: write("acl", []byte("sensor publish open.>\ndesk subscribe open.>\n")),
-		}
+		s, files := site.New(t), newSiteFiles(t)
+		security := files.security("sensor publish open.>\ndesk subscribe open.>\n")
 		multicast := s.Tap(isBusMulticast)
 		a := s.Server("a", func(config *server.Config) { config.Security = security })
 		b := s.Server("b", func(config *server.Config) { config.Security = security })
-		sensor := bustest.Attach(s, "sensor", "a", djinn.KeyFile(issue(secure.Identity{Name: "sensor"})))
-		desk := bustest.Attach(s, "desk", "b", djinn.KeyFile(issue(secure.Identity{Name: "desk"})))
+		sensor := bustest.Attach(s, "sensor", "a", djinn.KeyFile(files.issue(secure.Identity{Name: "sensor"})))
+		desk := bustest.Attach(s, "desk", "b", djinn.KeyFile(files.issue(secure.Identity{Name: "desk"})))
 		time.Sleep(2 * time.Second)
 		open, all := subscribe(t, desk, "open.n"), subscribe(t, b.Node().Bus(), ">")
 
@@ -63,11 +81,42 @@ func TestASiteCAMeansTCPAndAnACL(t *testing.T) {
 		bustest.Ask(t, sensor, "open.echo", 3)
 		bustest.Must(t, echo.Close())
 
-		write("acl", []byte("sensor publish open.>\n"))
+		files.write("acl", []byte("sensor publish open.>\n"))
 		bustest.Must(t, secure.From(b.Node().Context(ctx)).Reload())
 		time.Sleep(5 * time.Second)
 		if _, err := open.Next(ctx); !errors.Is(err, remote.ErrDenied) {
 			t.Errorf("once its rule was withdrawn, a subscription gave %v", err)
 		}
+	})
+}
+
+func TestAWithdrawnPatternCannotBeResumedUnderAnother(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s, files := site.New(t), newSiteFiles(t)
+		hub := s.Server("hub", func(config *server.Config) { config.Security = files.security("desk subscribe open shut\n") })
+		desk, ctx := s.Node("desk", djinn.KeyFile(files.issue(secure.Identity{Name: "desk"}))), bustest.Context(t)
+		id := uuid.New()
+		attach := func(version uint64, pattern string) error {
+			call := buswire.Subscribe{ID: id, Version: version, Wants: []buswire.Want{{Pattern: pattern}}}
+			return busclient.NewLink(desk.Finder()).Do(ctx, func(route remote.Route) error {
+				for _, err := range remote.Stream[buswire.Delivery](ctx, route, buswire.MethodSubscribe, call) {
+					return err
+				}
+				return nil
+			})
+		}
+		bustest.Must(t, attach(1, "shut"))
+
+		files.write("acl", []byte("desk subscribe open\n"))
+		bustest.Must(t, secure.From(hub.Node().Context(ctx)).Reload())
+		time.Sleep(3 * time.Second)
+		for version := range uint64(3) {
+			if err := attach(version, "open"); !errors.Is(err, remote.ErrDenied) {
+				t.Errorf("version %d: %v", version, err)
+			}
+		}
+		id = uuid.New()
+		bustest.Must(t, attach(1, "open"))
 	})
 }

@@ -61,6 +61,21 @@ func allow(ctx context.Context, call *buswire.Subscribe) error {
 	return nil
 }
 
+// allowHeld judges the patterns that have filled a subscription's queue, whatever the caller now asks for.
+func allowHeld(ctx context.Context, s *subscription) error {
+	if !secure.CallerFrom(ctx).Limited() {
+		return nil
+	}
+	for _, w := range s.wants {
+		if !subject.IsInbox(w.Pattern) {
+			if err := secure.Allow(ctx, secure.Subscribe, w.Pattern); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // upsert makes the subscription or brings it up to date, and changes its number of streams.
 func (d *Daemon) upsert(ctx context.Context, call *buswire.Subscribe, streams int) (*subscription, error) {
 	if err := checkWants(call.Wants, call.Group); err != nil {
@@ -85,6 +100,8 @@ func (d *Daemon) upsert(ctx context.Context, call *buswire.Subscribe, streams in
 			since: now, left: now, from: d.journal.Last(), born: d.version,
 		}
 		d.subscriptions[call.ID] = s
+	} else if err := allowHeld(ctx, s); err != nil {
+		return nil, err
 	}
 	if call.Resume != nil && call.Group == "" {
 		s.since = time.Now().Add(-call.Resume.Age)
