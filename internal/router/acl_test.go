@@ -70,3 +70,54 @@ func TestARouterPassesWhatItsACLGrantsAndEndsWhenDenied(t *testing.T) {
 		}
 	})
 }
+
+func TestARefusedKeyEndsOnlyARouterThatNeverConnected(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s, dir := site.New(t), t.TempDir()
+		setKey := func(name string, key secure.Key) string {
+			bustest.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(key.Text()), 0o600))
+			return filepath.Join(dir, name)
+		}
+		s.Route(s.LAN("a"), s.LAN("b"))
+		s.Host("a", s.LAN("a"))
+		s.Host("b", s.LAN("b"))
+		start := func(name string, key secure.Key) *server.Server {
+			return s.Server(name, func(config *server.Config) { config.Security.KeyFile = setKey(name, key) })
+		}
+		ours, theirs := secure.NewKey(), secure.NewKey()
+		start("a", ours)
+		route := func() <-chan error {
+			key, ended := djinn.KeyFile(setKey("router", ours)), make(chan error, 1)
+			config := Config{Local: s.Node("a", key, djinn.Locator("a")).Finder(), Logger: s.Logger("a")}
+			far := s.Node("a", key, djinn.Locator("b")).Finder()
+			go func() { ended <- ToDjinn(t.Context(), config, far) }()
+			return ended
+		}
+		expect := func(ended <-chan error, want error) {
+			t.Helper()
+			var err error
+			select {
+			case err = <-ended:
+			case <-time.After(time.Minute):
+			}
+			if !errors.Is(err, want) {
+				t.Errorf("got %v, want %v", err, want)
+			}
+		}
+
+		early := route()
+		expect(early, nil)
+		far := secure.From(start("b", theirs).Node().Context(t.Context()))
+		expect(early, remote.ErrDenied)
+		expect(route(), remote.ErrDenied)
+
+		setKey("b", ours)
+		bustest.Must(t, far.Reload())
+		admitted := route()
+		expect(admitted, nil)
+		setKey("b", theirs)
+		bustest.Must(t, far.Reload())
+		expect(admitted, nil)
+	})
+}

@@ -7,8 +7,11 @@ package router
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +20,7 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/subject"
 )
 
@@ -61,14 +65,7 @@ func ToDjinn(ctx context.Context, config Config, far *discovery.Finder) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	here := newLAN(ctx, config.Local, id, exports, config.Logger)
 	there := newLAN(ctx, far, id, imports, config.Logger.With("side", "far"))
-	tasks.Go(func() error {
-		soon, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		if _, err := far.Await(soon); err != nil && ctx.Err() == nil {
-			config.Logger.Warn("waiting for the far server", "err", err)
-		}
-		return nil
-	})
+	tasks.Go(func() error { return awaitAdmission(ctx, far, config.Logger) })
 	for from, to := range map[*lan]*lan{here: there, there: here} {
 		tasks.Go(func() error {
 			return to.watchWants(ctx, func(wants []buswire.Want) error { return from.want(ctx, narrow(wants, from.filters, id)) })
@@ -85,6 +82,27 @@ func ToDjinn(ctx context.Context, config Config, far *discovery.Finder) error {
 		})
 	}
 	return tasks.Wait()
+}
+
+// farRound is how long the router looks for the far server before it draws conclusions.
+const farRound = 2 * time.Second
+
+// awaitAdmission returns nil once the far server has let the router in, or the
+// denial if it refuses first. Later refusals, as in a change of keys, are waited out.
+func awaitAdmission(ctx context.Context, far *discovery.Finder, logger *slog.Logger) error {
+	for first := true; ; first = false {
+		round, cancel := context.WithTimeout(ctx, farRound)
+		_, err := far.Await(round)
+		cancel()
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return nil
+		case errors.Is(err, fault.ErrDenied) || errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("the far end: %w", err)
+		case first:
+			logger.Warn("waiting for the far server", "err", err)
+		}
+	}
 }
 
 // maxInterest is how many of a subscription's wants may be patterns. The rest are inboxes.
