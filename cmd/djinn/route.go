@@ -29,26 +29,30 @@ Replies to requests always pass.`,
   djinn route --to nats://hub.example.com --export 'sensor.>'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkRouteURL(to); err != nil {
+				return usageError(cmd, err)
+			}
 			return untilStopped(cmd.Context(), a.route(cmd.Context(), to, config))
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(&textValue{&to, checkRouteURL}, "to", "the `URL` of the far end")
+	flags.StringVar(&to, "to", "", "the `URL` of the far end")
 	flags.Var(&listValue{&config.Import, subject.CheckPattern}, "import", "let subjects that match `PATTERN` enter this LAN")
 	flags.Var(&listValue{&config.Export, subject.CheckPattern}, "export", "let subjects that match `PATTERN` leave this LAN")
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
 	return cmd
 }
 
+// checkRouteURL never repeats a password, as the error of a flag's own check would.
 func checkRouteURL(url string) error {
 	switch scheme, host, _ := strings.Cut(url, "://"); {
-	case host != "" && scheme == "djinn":
+	case host != "" && scheme == "djinn" && !strings.Contains(host, "@"):
 		_, err := discovery.ParseLocator(url)
 		return err
 	case host != "" && (scheme == "nats" || scheme == "tls"):
 		return nil
 	}
-	return errors.New("give djinn://HOST[:PORT] or nats://HOST[:PORT]")
+	return errors.New("--to: give djinn://HOST[:PORT] or nats://[USER:PASSWORD@]HOST[:PORT]")
 }
 
 func (a *app) route(ctx context.Context, to string, config router.Config) error {

@@ -1,13 +1,16 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"net"
+	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,10 +53,10 @@ type natsSide struct {
 	subscriptions []*nats.Subscription
 }
 
-// ToNATS routes between the local LAN and the NATS server at url. It waits out
-// the absence of either, and runs until ctx ends or one of them refuses it.
-func ToNATS(ctx context.Context, config Config, url string) error {
-	if err := config.Check(); err != nil {
+// ToNATS routes between the local LAN and the NATS server whose URL is address. It
+// waits out the absence of either, and runs until ctx ends or one of them refuses it.
+func ToNATS(ctx context.Context, config Config, address string) error {
+	if err := cmp.Or(config.Check(), checkNATSURL(address)); err != nil {
 		return err
 	}
 	imports, exports := config.filters()
@@ -64,7 +67,7 @@ func ToNATS(ctx context.Context, config Config, url string) error {
 		warnings: rate.Sometimes{First: 10, Interval: time.Second},
 		incoming: make(chan *nats.Msg, natsBacklog), breaks: make(chan struct{}, 1),
 	}
-	if err := n.connect(ctx, url, stop); err != nil {
+	if err := n.connect(ctx, address, stop); err != nil {
 		return err
 	}
 	defer n.conn.Close()
@@ -89,18 +92,33 @@ func ToNATS(ctx context.Context, config Config, url string) error {
 	return err
 }
 
+// checkNATSURL vets a URL, or several between commas, before the client can quote
+// it in an error. A password with a bare "/" would even be dialled as a host and port.
+func checkNATSURL(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+			text = "nats://" + text
+		}
+		u, err := url.Parse(text)
+		if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+			return fault.Invalidf("bad NATS URL: write nats://[USER:PASSWORD@]HOST[:PORT], and percent-encode any punctuation in the password")
+		}
+	}
+	return nil
+}
+
 type dialer func(network, address string) (net.Conn, error)
 
 func (d dialer) Dial(network, address string) (net.Conn, error) { return d(network, address) }
 
-func (n *natsSide) connect(ctx context.Context, url string, stop context.CancelCauseFunc) (err error) {
+func (n *natsSide) connect(ctx context.Context, servers string, stop context.CancelCauseFunc) (err error) {
 	connected := func(conn *nats.Conn) {
-		n.logger.Info("connected to NATS", "server", conn.ConnectedUrlRedacted())
+		n.logger.Info("connected to NATS", "server", conn.ConnectedAddr()) // Even the redacted URL shows a token.
 		if _, err := conn.TLSConnectionState(); errors.Is(err, nats.ErrConnectionNotTLS) && secure.From(ctx) != nil {
 			n.logger.Warn("messages leave the locked group unencrypted; use tls://")
 		}
 	}
-	n.conn, err = nats.Connect(url,
+	n.conn, err = nats.Connect(servers,
 		nats.Name("djinn route"), nats.NoEcho(), nats.SkipHostLookup(),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(500*time.Millisecond),
 		nats.PingInterval(natsTimeout), nats.NoCallbacksAfterClientClose(),
