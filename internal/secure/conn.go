@@ -75,7 +75,7 @@ func Server(ctx context.Context, raw net.Conn) (net.Conn, error) {
 		}
 	}
 	if errors.Is(err, fault.ErrDenied) {
-		c.credentials.denials.log("from", raw.RemoteAddr(), "reason", err)
+		c.credentials.refusals.log("from", raw.RemoteAddr(), "reason", err)
 	}
 	return nil, err
 }

@@ -1,9 +1,11 @@
 package secure
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"strings"
 	"testing"
@@ -126,6 +128,25 @@ func TestProofCannotBeReflectedOrMovedToAnotherConnection(t *testing.T) {
 		}
 		if n, err := fromThief.Read(make([]byte, 1)); n != 0 || !errors.Is(err, fault.ErrDenied) {
 			t.Errorf("the withdrawn key's connection gave %d bytes, %v", n, err)
+		}
+	})
+}
+
+func TestStrangersCannotCrowdDenialsOutOfTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		files := Files{Key: tempFile(t, issue(newSite(), Identity{Name: "hub"})), ACL: tempFile(t, "")}
+		c := must(Load(files, slog.New(slog.NewTextHandler(&log, nil))))
+		for range 150 {
+			near, far := net.Pipe()
+			go func() { _, _ = far.Write([]byte{0}) }()
+			if _, err := Server(With(t.Context(), c), near); !errors.Is(err, ErrNoKey) {
+				t.Fatalf("got %v", err)
+			}
+		}
+		alice := context.WithValue(t.Context(), callerKey{}, &Caller{Identity: Identity{Name: "alice"}, credentials: c})
+		if Allow(alice, Read, "jobs") == nil || !strings.Contains(log.String(), "who=alice") {
+			t.Error("the denial was not logged")
 		}
 	})
 }

@@ -30,7 +30,8 @@ type Files struct {
 type Credentials struct {
 	files     Files
 	logger    *slog.Logger
-	denials   *denialLog
+	denials   *denialLog // by the ACL
+	refusals  *denialLog // of strangers, who must not be able to crowd out the denials
 	reloading sync.Mutex
 	follower  follower
 	current   atomic.Pointer[material]
@@ -76,7 +77,7 @@ func FromKey(key Key) *Credentials {
 
 func newCredentials(logger *slog.Logger) *Credentials {
 	logger = cmp.Or(logger, slog.Default())
-	return &Credentials{logger: logger, denials: newDenialLog(logger)}
+	return &Credentials{logger: logger, denials: newDenialLog(logger), refusals: newDenialLog(logger)}
 }
 
 // Reload reads the files again at once, without waiting for a change to be
