@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/server"
 )
 
 func TestOutsidersAreToldWhy(t *testing.T) {
@@ -202,4 +203,27 @@ func TestForgedAnnouncementsNeitherCaptureNorStall(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoRuleLetsAnIdentityRegisterAServersTypes(t *testing.T) {
+	runLocked(t, func(t *testing.T, s *lockedSite) {
+		s.useCA("* * *\nroot register djinn.* djinn.bridge")
+		for _, host := range []string{"hub1", "hub2"} {
+			s.server(host, func(c *server.Config) { c.Bridge.Export = []string{"lamp"} })
+		}
+		time.Sleep(10 * time.Second)
+		root := s.node("root")
+		items, err := root.Lookup(t.Context(), lookup.Template{})
+		s.ok(err)
+		if !slices.ContainsFunc(items, func(item lookup.Item) bool { return item.Is("djinn.bridge") }) {
+			t.Errorf("no bridge among %v", items)
+		}
+		for i, item := range items {
+			registration, err := root.Register(t.Context(), lookup.Item{Types: []string{"lamp", item.Types[0]}, Name: fmt.Sprint(i)})
+			if err == nil {
+				err = registration.Wait(t.Context())
+			}
+			s.denied(err, item.Types[0])
+		}
+	})
 }
