@@ -35,6 +35,7 @@ const (
 )
 
 // A Conn is one end of the stream. It has no heartbeat: use deadlines to notice a silent peer.
+// A stream that is cut reads as [io.EOF] too, so mark the end of what must arrive whole.
 // Membership is checked when it opens, so it outlasts changes of keys and rules.
 type Conn struct {
 	net.Conn
