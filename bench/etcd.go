@@ -74,6 +74,12 @@ func (b *bench) etcdFind(client *etcd.Client, key string, n int, pass func(servi
 	b.expect(n == 0, "the number of results")
 }
 
+func (b *bench) etcdCount(client *etcd.Client, prefix string) int {
+	reply, err := client.Get(b.ctx, prefix, etcd.WithPrefix(), etcd.WithCountOnly())
+	b.check(err)
+	return int(reply.Count)
+}
+
 func etcdRegistry(b *bench) figures {
 	addrs, _ := b.startEtcd(1, noSync)
 	client, all := b.dialEtcd(addrs[0]), services(smallRegistry)
@@ -90,7 +96,9 @@ func etcdRegistry(b *bench) figures {
 	got["byType"] = b.rate("byType", func(_, i int) { s := pick(i); b.etcdFind(client, s.prefix(), perType, s.sameType, etcd.WithPrefix()) })
 	got["renew"] = b.etcdRenewals(client, leases)
 	got["watch50"], got["watch99"] = b.etcdWatch(client, b.dialEtcd(addrs[0]))
+	before := b.etcdCount(client, "/services/")
 	got["register"] = b.each(registrations, func(i int) { b.etcdRegister(client, serviceOf(len(all)+i)) })
+	b.expect(b.etcdCount(client, "/services/") == before+registrations, "the number of registrations")
 	return got
 }
 
@@ -145,8 +153,8 @@ func etcdCluster(b *bench) figures {
 		return status.Leader == status.Header.MemberId
 	})
 	b.expect(leader >= 0, "the leader")
-	return figures{"writes": b.rate("writes", func(_, i int) {
+	return b.measureWrites(func(i int) error {
 		_, err := clients[leader].Put(b.ctx, fmt.Sprint("/jobs/", i), string(encodeJob(i)))
-		b.check(err)
-	})}
+		return err
+	}, func() int { return b.etcdCount(clients[leader], "/jobs/") })
 }

@@ -96,7 +96,8 @@ func firstResult(b *bench) figures {
 
 // idleHosts counts the multicast datagrams that a bystander hears from a server and 100 registered hosts.
 func idleHosts(b *bench) figures {
-	const size, settling, window = 100, 20 * time.Second, 30 * time.Second
+	// By then the pause between questions has grown to its most, a minute.
+	const size, settling, window = 100, 70 * time.Second, 70 * time.Second
 	binary, hosts := b.build(djinnProgram), []string{"bystander", "server"}
 	for i := range size {
 		hosts = append(hosts, fmt.Sprint("host", i))

@@ -86,6 +86,7 @@ func measure(ctx context.Context, rows []row, runs int, s settings) results {
 			got, err := runSuite(ctx, s, name)
 			if err != nil {
 				r.failures[name] = err
+				maps.DeleteFunc(r.samples, func(s source, _ []float64) bool { return s.suite == name })
 				log.Printf("%s failed: %v", name, err)
 				continue
 			}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -98,7 +99,19 @@ func djinnCluster(b *bench) figures {
 		}
 		return nil
 	})
-	return figures{"writes": b.rate("writes", func(_, i int) { b.check(jobs.Write(b.ctx, Job{i, payload})) })}
+	return b.measureWrites(func(i int) error { return jobs.Write(b.ctx, Job{i, payload}) }, func() int {
+		n, err := jobs.Count(b.ctx)
+		b.check(err)
+		return n
+	})
+}
+
+// measureWrites gives each write a number of its own, and checks that all were stored.
+func (b *bench) measureWrites(write func(i int) error, count func() int) figures {
+	var written atomic.Int64
+	rate := b.rate("writes", func(_, _ int) { b.check(write(int(written.Add(1)))) })
+	b.expect(count() == int(written.Load()), "the number of jobs stored")
+	return figures{"writes": rate}
 }
 
 func (b *bench) startValkey(flags ...string) valkey.Client {

@@ -134,8 +134,15 @@ func djinnRegistry(b *bench) figures {
 	})
 	got["cached"] = b.cachedLookup(node, pick)
 	got["watch50"], got["watch99"] = b.djinnWatch(node, b.join(addr))
+	count := func() int {
+		_, total, err := proxy.Lookup(b.ctx, lookup.Where("zone?"), 0)
+		b.check(err)
+		return total
+	}
+	before := count()
 	defer b.profile("register")()
 	got["register"] = b.each(registrations, func(i int) { b.hold(node, serviceOf(len(all)+i)) })
+	b.expect(count() == before+registrations, "the number of registrations")
 	return got
 }
 
