@@ -234,6 +234,10 @@ func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistrati
 	return none, r.saver.flush()
 }
 
+func (e *entry) isPartOfServer() bool {
+	return e.Home == uuid.Nil && strings.HasPrefix(e.Types[0], "djinn.") && slices.ContainsFunc(e.Attributes, hosted.Matches)
+}
+
 func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -242,7 +246,7 @@ func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) 
 	switch {
 	case !ok || !owns && !v.maySee(e):
 		return fault.Errorf(catalog.ErrNoMatch, "no item has the ID %s", request.ID)
-	case e.Home == uuid.Nil && slices.ContainsFunc(e.Attributes, hosted.Matches):
+	case e.isPartOfServer():
 		return fault.Errorf(fault.ErrDenied, "denied: %s is part of a server; stop that instead", e.ID)
 	case !owns && !admin:
 		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",
