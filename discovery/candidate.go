@@ -193,11 +193,18 @@ func (f *Finder) plan(c *candidate) (*session, []string) {
 	return nil, addrs
 }
 
+// denialPatience leaves a denial to Await's callers before it is logged, once, for those who only wait.
+const denialPatience = 3 * time.Second
+
 func (f *Finder) conclude(c *candidate, s *session, err error) {
 	c.session, c.tried, c.err = s, true, err
 	if s != nil {
 		f.noteFirst(c)
 		f.reconcile()
+	}
+	if errors.Is(err, fault.ErrDenied) && len(f.sessions) == 0 && !f.warned && time.Since(c.known) > denialPatience {
+		f.warned = true
+		f.log.Warn("no registrar is in reach, and the keys of one do not match", "err", err)
 	}
 	f.progress.fire()
 }

@@ -73,6 +73,7 @@ type Finder struct {
 	// clones holds the runs that have been reported for sharing an ID.
 	clones map[identity]bool
 	start  startUp
+	warned bool // of a denial
 }
 
 // A snapshot is immutable.

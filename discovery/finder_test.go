@@ -217,6 +217,13 @@ func TestAWrongKeyIsADenial(t *testing.T) {
 			t.Error("a denial by a registrar that is not wanted")
 		}
 		find(t, keyed{laptop, key}, discovery.Config{}).sees(atOnce, r)
+
+		var log strings.Builder
+		waiting := find(t, laptop, discovery.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		time.Sleep(time.Hour)
+		if waiting.Close(); strings.Count(log.String(), "needs a key") == 0 || strings.Count(log.String(), "WARN") != 1 {
+			t.Errorf("a Finder that only waited logged %q", &log)
+		}
 	})
 }
 

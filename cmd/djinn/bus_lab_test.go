@@ -275,7 +275,9 @@ func TestLabBusRoutesWithAKey(t *testing.T) {
 	a, b := newBusHost(t, l.Host("a", east), "--key-file", key), newBusHost(t, l.Host("b", west), "--key-file", key)
 	route := []string{"route", "--locator", a.Addr().String(), "--to", "djinn://" + b.Addr().String()}
 	sub := b.sub("n", 100)
-	gateway.Start(binary, route...).Stderr.Await("waiting for the far server.*denied")
+	if keyless := gateway.Start(binary, route...); keyless.Wait() != statusDenied {
+		t.Errorf("a router with no key said %s", keyless.Stderr)
+	}
 	gateway.Start(binary, append(route, "--key-file", key)...)
 	a.awaitRouted("n")
 	a.pub("n", 1, 100)

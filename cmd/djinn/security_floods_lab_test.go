@@ -225,10 +225,11 @@ func TestLabFloodsLeaveAGoodClientItsLeases(t *testing.T) {
 	allRunning("all the floods")
 	stop()
 	f.running.Wait()
-	// A newcomer gets in again. Once the watch shows it, the watch has missed nothing earlier.
-	desk.Start(binary, "register", "lamp", "--name", "newcomer")
-	watch.Stdout.Await("newcomer")
-	if seen := watch.Stdout.String(); strings.Contains(seen, "removed") {
+	desk.Run(binary, "find", "lamp", "--timeout", "20s") // A newcomer gets in again.
+	// Once the watch shows this, it has missed nothing earlier.
+	lamp.Stop()
+	watch.Stdout.Await("cancelled")
+	if seen := watch.Stdout.String(); strings.Count(seen, "removed") != 1 {
 		t.Errorf("the lamp lost its lease:\n%s", seen)
 	}
 }

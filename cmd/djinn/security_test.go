@@ -58,6 +58,7 @@ func TestCommandsThatWaitEndWhenTheServerRefusesThem(t *testing.T) {
 	for p, reason := range reasons {
 		sh.ended(p, statusDenied, reason)
 	}
+	sh.fails(statusDenied, "needs a key", "space", "take", "s", "--wait", "1900ms")
 
 	// A keyed command that was there first is still there for its own server.
 	earlyStranger.Stderr.Await("wrong key")

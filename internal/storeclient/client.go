@@ -201,6 +201,11 @@ func (c *Client) explain(k *call, cause error) error {
 	}
 	switch {
 	case c.inUse.Load() == nil:
+		over, cancel := context.WithTimeout(c.pool.ctx, 0)
+		defer cancel()
+		if _, err := c.pool.lookup.Finder().Await(over); errors.Is(err, remote.ErrDenied) {
+			return fault.Errorf(cause, "%w", err)
+		}
 		return fault.Errorf(cause, "%w", errNoStore("store %q was not reached in time", c.name))
 	case !k.pending || !errors.Is(cause, context.DeadlineExceeded):
 		return cause
