@@ -124,8 +124,8 @@ func TestDialFirst(t *testing.T) {
 				t.Errorf("%s: reached %s after %s, want %s", addrs, conn.RemoteAddr(), time.Since(start), want)
 			}
 		}
-		_, err := network.DialFirst(ctx, []string{"10.1.0.1:81", "10.1.9.1:80"})
-		const text = "dial 10.1.0.1:81: connection refused; 10.1.9.1:80: context deadline exceeded"
+		_, err := network.DialFirst(ctx, []string{"10.1.0.1:81", "10.1.0.1:82", "10.1.9.1:80"})
+		const text = "dial 10.1.0.1:81, 10.1.0.1:82: connection refused; 10.1.9.1:80: context deadline exceeded"
 		if !errors.Is(err, syscall.ECONNREFUSED) || !errors.Is(err, context.DeadlineExceeded) || err.Error() != text {
 			t.Error(err)
 		}

@@ -81,12 +81,18 @@ type raceError struct {
 
 // newRaceError blames unfinished for each address that has no cause of its own.
 func newRaceError(addrs []string, causes []error, unfinished error) error {
-	parts := make([]string, len(addrs))
+	var parts []string
+	previous := ""
 	for i, addr := range addrs {
 		if causes[i] == nil {
 			causes[i] = unfinished
 		}
-		parts[i] = addr + ": " + strings.TrimPrefix(causes[i].Error(), "dial tcp "+addr+": ")
+		cause := strings.TrimPrefix(causes[i].Error(), "dial tcp "+addr+": ")
+		if last := len(parts) - 1; last >= 0 && cause == previous { // Neighbours share a cause.
+			parts[last] = strings.TrimSuffix(parts[last], ": "+cause) + ", " + addr + ": " + cause
+		} else {
+			parts, previous = append(parts, addr+": "+cause), cause
+		}
 	}
 	return &raceError{"dial " + strings.Join(parts, "; "), causes}
 }
