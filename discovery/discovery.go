@@ -8,9 +8,8 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
+	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/fault"
 )
 
@@ -27,21 +26,15 @@ const (
 var ErrNoRegistrar = fault.New("no-registrar", "no registrar in reach")
 
 // A registrar's groups must fit one packet.
-const (
-	maxGroups      = 16
-	maxGroupLength = 63
-)
+const maxGroups = 16
 
 // cleanGroups trims, sorts and checks names, and drops repeats. The empty name is DefaultGroup.
 func cleanGroups(names []string) ([]string, error) {
 	groups := make([]string, len(names))
 	for i, name := range names {
 		name = cmp.Or(strings.TrimSpace(name), DefaultGroup)
-		if len(name) > maxGroupLength {
-			return nil, fault.Limit("group name length", len(name), maxGroupLength)
-		}
-		if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) || strings.Contains(name, ",") {
-			return nil, fault.Invalidf("group name %q must be text without commas or control characters", name)
+		if err := discoverywire.CheckGroup(name); err != nil {
+			return nil, err
 		}
 		groups[i] = name
 	}
