@@ -78,12 +78,13 @@ func TestLabInstallFromGit(t *testing.T) {
 	origin := filepath.Join(dir, "origin.git")
 	run(t, dir, nil, "git", "init", "--quiet", "--bare", "--initial-branch=main", origin)
 	run(t, "..", nil, "git", "push", "--quiet", "--no-verify", origin, "HEAD:refs/heads/main")
-	settings := strings.Split(run(t, "..", nil, "go", "env", "GOMODCACHE", "GOPROXY"), "\n")
+	setting := func(name string) string { return run(t, "..", nil, "go", "env", name) }
 	env := []string{
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
-		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE=" + module, "GOBIN=" + dir, "CGO_ENABLED=0", "GOFLAGS=-modcacherw -trimpath",
+		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE=" + module, "GOBIN=" + dir, "CGO_ENABLED=0",
+		"GOFLAGS=" + setting("GOFLAGS") + " -modcacherw -trimpath",
 		// A cache of its own keeps this commit out of the user's, which supplies the dependencies.
-		"GOMODCACHE=" + filepath.Join(dir, "modules"), "GOPROXY=file://" + settings[0] + "/cache/download," + settings[1], "GOSUMDB=off",
+		"GOMODCACHE=" + filepath.Join(dir, "modules"), "GOPROXY=file://" + setting("GOMODCACHE") + "/cache/download," + setting("GOPROXY"), "GOSUMDB=off",
 	}
 	run(t, dir, env, "go", "install", module+"/cmd/djinn@latest")
 	host := mainJob(t, filepath.Join(dir, "djinn"))

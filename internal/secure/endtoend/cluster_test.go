@@ -1,4 +1,4 @@
-package secure_test
+package endtoend
 
 import (
 	"testing"

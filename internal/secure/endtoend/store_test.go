@@ -1,4 +1,4 @@
-package store_test
+package endtoend
 
 import (
 	"errors"
@@ -20,7 +20,7 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
-const rules = `
+const storeRules = `
 worker read,take jobs mailbox:mine lock:mine
 worker lookup    lamp
 ops    *         *
@@ -46,7 +46,7 @@ func TestACLLimitsEachOperation(t *testing.T) {
 			return save(name, data, err)
 		}
 		s.Server("hub", func(c *server.Config) {
-			c.Security, c.Logger = server.SecurityConfig{KeyFile: key("hub"), ACLFile: save("acl", []byte(rules), nil)}, slog.New(slog.DiscardHandler)
+			c.Security, c.Logger = server.SecurityConfig{KeyFile: key("hub"), ACLFile: save("acl", []byte(storeRules), nil)}, slog.New(slog.DiscardHandler)
 		})
 		ops, worker := s.Node("ops", djinn.KeyFile(key("ops"))), s.Node("worker", djinn.KeyFile(key("worker")))
 		job, all := tuple.Must("Job", nil), tuple.Template{}

@@ -1,4 +1,6 @@
-package secure_test
+// Package endtoend tests keys and ACLs through whole servers. Inside package
+// secure, these tests would have Go compile all that imports it a second time.
+package endtoend
 
 import (
 	"context"
