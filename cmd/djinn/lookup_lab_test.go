@@ -58,7 +58,7 @@ func TestLabThreeHostsWithNoConfiguration(t *testing.T) {
 	watch := desk.Start(binary, "watch")
 	printer.Start(binary, "register", "printer", "--port", "631", "Location.room=201", "ppm=30")
 	watch.Stderr.Await("waiting for a server")
-	hub.Start(binary, "serve")
+	hub.Start(binary, "serve").Stderr.Await(`msg=serving .* interfaces=all`)
 
 	id := watch.Stdout.Await(`added +printer +printer +\S+ +(\S+)`)[1]
 	if name := whoAnswers(t, desk, desk.Run(binary, "find", "printer", "ppm>=20", "--addr")); name != "printer" {

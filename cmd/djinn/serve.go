@@ -64,6 +64,16 @@ func declareLimits(flags *pflag.FlagSet, limits *server.Limits) {
 	flags.Var((*countValue)(&limits.Watches), "max-watches", "the most watches of the registrar (default 32768)")
 }
 
+func (a *app) logServing(s *server.Server, config server.Config) {
+	where := []any{"addr", s.Addr()}
+	// With no host to listen at, Addr gives only one of the addresses.
+	if config.Listen == "" || config.Listen[0] == ':' {
+		where = append(where, "interfaces", cmp.Or(strings.Join(config.Interfaces, ","), "all"))
+	}
+	groups := cmp.Or(strings.Join(config.Groups, ","), discovery.DefaultGroup)
+	a.logger.Info("serving", append(where, "groups", groups, "id", s.ID(), "version", version())...)
+}
+
 func (a *app) serve(ctx context.Context) error {
 	config, err := a.serverConfig()
 	if err != nil {
@@ -75,7 +85,7 @@ func (a *app) serve(ctx context.Context) error {
 		return untilStopped(ctx, err)
 	}
 	defer s.Close()
-	a.logger.Info("serving", "addr", s.Addr(), "groups", cmp.Or(strings.Join(config.Groups, ","), discovery.DefaultGroup), "id", s.ID(), "version", version())
+	a.logServing(s, config)
 	for _, started := range serveStarted {
 		if err := started(ctx, a, s); err != nil {
 			return untilStopped(ctx, err)
