@@ -33,7 +33,7 @@ func readContents[R any](dir string, f *fsm[R], visit func(*raft.Log)) (err erro
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if p := recover(); p != nil {
-			err = fmt.Errorf("%s cannot be read: %v", logFile, p)
+			err = fmt.Errorf("%s is cut short or overwritten (%v)", logFile, p)
 		}
 	}()
 	d, err := openDiskWith(dir, &bbolt.Options{Timeout: lockWait, ReadOnly: true, PreLoadFreelist: true})
