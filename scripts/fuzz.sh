@@ -10,7 +10,8 @@ failed=()
 while read -r dir; do
 	for target in $(grep -shoP '^func \KFuzz\w*' "$dir"/*_test.go); do
 		echo "== $target in $dir"
-		go test -run '^$' -fuzz "^$target\$" -fuzztime "$each" "$dir" </dev/null || failed+=("$target")
+		# By default, shrinking each new input for a minute takes most of the run.
+		go test -run '^$' -fuzz "^$target\$" -fuzztime "$each" -fuzzminimizetime 200x "$dir" </dev/null || failed+=("$target")
 	done
 done <<<"$(go list -f '{{.Dir}}' "${packages[@]:-./...}")"
 
