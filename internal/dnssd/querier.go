@@ -21,6 +21,8 @@ const (
 	doubtTTL = 10 * time.Second
 	// maxUnresolved bounds the questions about instances that lack a record, per link.
 	maxUnresolved = 512
+	// maxWithdrawn bounds the goodbyes remembered after a one-shot question, per link.
+	maxWithdrawn = 512
 
 	// A link with more than manySets of records and questions is scanned once in its scanGap at most, and its
 	// packets wake browsers no more often. Both cost in proportion, and the LAN decides how often there is cause.
@@ -64,6 +66,8 @@ type watch struct {
 
 	oneShots    []question
 	lastOneShot time.Time
+	// withdrawn holds the goodbyes heard since then. They come by another socket, and can overtake an older answer.
+	withdrawn map[recordKey]bool
 	// restDue is when all that a truncated answer left out should have been multicast.
 	restDue time.Time
 }
@@ -88,7 +92,7 @@ func (q *querier) setLink(now time.Time, l link) {
 	w := q.watches[l.id()]
 	if w == nil {
 		w = &watch{hosts: map[string]bool{}, asking: map[setKey]*asking{}, jitter: rand.Float64() * 0.02}
-		w.sets = map[setKey]map[recordKey]*cached{}
+		w.sets, w.withdrawn = map[setKey]map[recordKey]*cached{}, map[recordKey]bool{}
 		q.watches[l.id()] = w
 	}
 	w.link = l
@@ -151,6 +155,12 @@ func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m messa
 // learn caches the records that some browse has a use for.
 func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool) {
 	keep := func(r record, token bool) {
+		if oneShot && w.withdrawn[r.key()] {
+			return
+		}
+		if r.ttl == 0 && now.Sub(w.lastOneShot) <= oneShotWindow && len(w.withdrawn) < maxWithdrawn {
+			w.withdrawn[r.key()] = true
+		}
 		w.put(now, r, token)
 		w.wake = sooner(w.wake, now.Add(spread()))
 		if !w.crowded() || now.Sub(w.reported) >= w.scanGap() { // Otherwise the scan reports it.
@@ -230,6 +240,7 @@ func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
 		for _, ask := range w.oneShots {
 			m := message{id: uint16(rand.Uint32()), questions: []question{ask}}
 			out, w.lastOneShot = append(out, datagram{message: m, link: w.id(), to: w.group(), oneShot: true}), now
+			clear(w.withdrawn)
 		}
 		w.oneShots = nil
 		if w.crowded() && !w.wake.IsZero() {

@@ -88,6 +88,22 @@ func TestOneShotAnswersAreNotListedAsKnown(t *testing.T) {
 	count(t, "known answers after a multicast", count(t, "queries", b.run(time.Second), 1)[0].answers, 1)
 }
 
+func TestAGoodbyeOutranksAOneShotAnswerThatItOvertook(t *testing.T) {
+	b := newRig(t)
+	what := b.browse("_ipp._tcp")
+	b.run(0)
+	b.hear(peer, response(ptrRecord(ippName, deskName, 0)))
+	b.querier.receive(b.now, lan.id(), peer, advert("desk"), true)
+	b.querier.receive(b.now, lan.id(), otherPeer, advert("hall"), true)
+	if found := count(t, "instances", b.found(what), 1); found[0].Name != "hall" {
+		t.Errorf("found %q, want hall", found[0].Name)
+	}
+	b.querier.restart(b.now, what)
+	b.run(0)
+	b.querier.receive(b.now, lan.id(), peer, advert("desk"), true)
+	count(t, "instances after a later question", b.found(what), 2)
+}
+
 func TestUnpluggedDeviceGoesWithItsSRV(t *testing.T) {
 	b, what := browsingRig(t)
 	start := b.now
