@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )

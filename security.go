@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/secure"
 )
 
 type securitySettings struct{ keyFile, aclFile string }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 func TestIntakeForgetsOnlyTheQuietestSender(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/channel/internal/listing"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"

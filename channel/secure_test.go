@@ -12,7 +12,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/channel"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/remote"

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/channel/internal/listing"
-	"github.com/djinn/djinn/internal/backoff"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )

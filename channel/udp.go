@@ -10,9 +10,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/remote"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 const (

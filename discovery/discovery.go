@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/discoverywire"
-	"github.com/djinn/djinn/internal/fault"
 )
 
 const (

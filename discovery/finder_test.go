@@ -13,8 +13,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/remote"
 )

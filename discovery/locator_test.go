@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 func TestParseLocator(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 )
 

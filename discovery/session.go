@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discoverywire"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/remote"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/sequence"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

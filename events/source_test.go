@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/events"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/remote"
 )

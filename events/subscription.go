@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/backoff"
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/remote"
 )
 

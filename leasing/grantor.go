@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/remote"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/lease"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/remote"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/remote"
 )

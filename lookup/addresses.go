@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/remote"
 )
 

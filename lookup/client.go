@@ -12,10 +12,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/join"
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/remote"
 )
 

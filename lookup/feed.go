@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/lease"
 	"github.com/djinn/djinn/internal/merge"
 	"github.com/djinn/djinn/remote"
 )

@@ -10,10 +10,10 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/events"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/identity"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

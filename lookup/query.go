@@ -11,9 +11,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/remote"
 )
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/join"
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/remote"
 )
 

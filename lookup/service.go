@@ -13,9 +13,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/backoff"
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/remote"
 )
 

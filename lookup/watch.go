@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/catalog"
 	"github.com/djinn/djinn/internal/merge"
-	"github.com/djinn/djinn/internal/sequence"
 )
 
 // An Event is one step of a watch.

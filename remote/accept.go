@@ -7,9 +7,9 @@ import (
 	"net"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/remote"
 )
 

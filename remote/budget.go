@@ -3,7 +3,7 @@ package remote
 import (
 	"sync/atomic"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"net"
 	"sync"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 )
 
 const maxSpareInboxes = 128

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/djinn/djinn/internal/handover"
+	"github.com/djinn/djinn/internal/base/handover"
 	"github.com/djinn/djinn/remote"
 )
 

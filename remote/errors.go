@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // Errors that calls return, to be tested with [errors.Is].

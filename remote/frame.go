@@ -10,8 +10,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // MaxFrameSize bounds one encoded call, result or stream element, in bytes.

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // sampleFrames are the examples of docs/wire.md, in its order.

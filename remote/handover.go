@@ -4,7 +4,7 @@ import (
 	"context"
 	"net"
 
-	"github.com/djinn/djinn/internal/handover"
+	"github.com/djinn/djinn/internal/base/handover"
 )
 
 // DialProtocol is [Dial] for a connection that then speaks another protocol,

@@ -9,10 +9,10 @@ import (
 	"net"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 )
 
 const (

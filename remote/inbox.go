@@ -3,8 +3,8 @@ package remote
 import (
 	"sync"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 )
 
 const (

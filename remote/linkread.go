@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // Read counts any bytes as a sign of life, so a large frame may cross a slow link.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 )
 
 // listMethod is answered by every service.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/remote"
 )

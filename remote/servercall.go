@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 )
 
 // burstGap is the pause after which a stream's next element is not worth holding for company.

@@ -24,8 +24,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"

@@ -4,9 +4,9 @@ import (
 	"context"
 	"sync"
 
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/busd"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/lookup"
 )
 

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/httpapi"
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
 )
 
 const defaultHTTPAddr = "127.0.0.1:7161"

@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 const loopback = "127.0.0.1"

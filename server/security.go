@@ -3,8 +3,8 @@ package server
 import (
 	"context"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 )
 
 // SecurityConfig names the server's keys. It follows changes to both files.

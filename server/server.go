@@ -19,7 +19,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/remote"

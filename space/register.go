@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/tuple"
 )

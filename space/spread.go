@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/storeclient"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/tuple"

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"unicode/utf8"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // Op is the operator of a Condition.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 )
 
 // datum is a value opened for comparison. Bytes, lists and maps are in text too:

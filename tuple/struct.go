@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // typed is a Go type that chooses the name of its tuple type.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 const (

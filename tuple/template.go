@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // Template selects the tuples of one type, subtypes included, that meet all of

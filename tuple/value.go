@@ -5,7 +5,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 )
 
 // Kind is the type of a Value.

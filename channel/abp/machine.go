@@ -3,7 +3,7 @@ package abp
 import (
 	"fmt"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // A Variant is a form of the protocol. The sender chooses; the receiver follows.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/channel"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 )
 

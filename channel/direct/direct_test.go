@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/remote"
 )

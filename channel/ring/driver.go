@@ -7,7 +7,7 @@ import (
 
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/channel/internal/listing"
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

@@ -3,7 +3,7 @@ package ring
 import (
 	"fmt"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // An Algorithm is a way to elect a leader. Neither knows the ring's size.

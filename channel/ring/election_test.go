@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/djinn/djinn/channel/internal/explore"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 var algorithms = []Algorithm{Phased, Flooding}

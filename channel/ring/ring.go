@@ -19,7 +19,7 @@ import (
 
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/channel/internal/listing"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/display"
+	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/server"
 )

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/suggest"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/lookup"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/djinn/djinn/events/bus"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/testkit/bustest"
 	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"

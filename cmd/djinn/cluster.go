@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/storeadmin"
 	"github.com/djinn/djinn/internal/storehost"
 	"github.com/djinn/djinn/internal/storeitem"

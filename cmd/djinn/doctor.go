@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/doctor"
-	"github.com/djinn/djinn/internal/secure"
 )
 
 func init() { commands = append(commands, doctorCommand) }

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/display"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/display"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/display"
-	"github.com/djinn/djinn/internal/suggest"
+	"github.com/djinn/djinn/internal/base/display"
+	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

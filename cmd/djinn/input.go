@@ -10,9 +10,9 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/child"
 	"github.com/djinn/djinn/internal/config"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/tuple"
 )
 

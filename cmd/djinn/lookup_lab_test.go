@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
 	"github.com/djinn/djinn/lookup"

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/events/mailbox"
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

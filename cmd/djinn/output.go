@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/djinn/djinn/internal/display"
+	"github.com/djinn/djinn/internal/base/display"
 )
 
 // An output prints results. Everything is made harmless for a terminal, and has

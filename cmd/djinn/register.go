@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/child"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/tuple"
 )
 

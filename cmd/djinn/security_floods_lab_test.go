@@ -19,9 +19,9 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
 	"github.com/djinn/djinn/lookup"

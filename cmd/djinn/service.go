@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/health"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

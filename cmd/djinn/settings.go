@@ -12,9 +12,9 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/config"
 	"github.com/djinn/djinn/internal/discoverywire"
-	"github.com/djinn/djinn/internal/network"
 )
 
 // settings are the global flags.

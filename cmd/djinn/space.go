@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/events"
-	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )

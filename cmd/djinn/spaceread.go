@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/suggest"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"

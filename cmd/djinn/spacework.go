@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/child"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"

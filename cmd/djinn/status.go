@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/lookup"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/events"
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/codec"
 )
 
 // ErrMissed matches every [*LossError]. It is the error that remote events use too.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"

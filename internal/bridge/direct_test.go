@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/bridge"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/server"

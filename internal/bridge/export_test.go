@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"

@@ -9,9 +9,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/catalog"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/join"
 	"github.com/djinn/djinn/lookup"

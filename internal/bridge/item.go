@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/display"
+	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/dnssd"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/lookup"

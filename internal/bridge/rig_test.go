@@ -13,8 +13,8 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/server"

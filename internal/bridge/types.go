@@ -3,10 +3,10 @@ package bridge
 import (
 	"strings"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/catalog"
 	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/fault"
 )
 
 // registrarType is how registrars find each other. They have items already.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/catalog"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/lookup"
 )
 

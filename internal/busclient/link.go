@@ -14,10 +14,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/remote"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/remote"
 )
 

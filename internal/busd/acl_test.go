@@ -11,9 +11,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/busclient"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/testkit/bustest"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/remote"

@@ -18,8 +18,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/remote"
 )
 

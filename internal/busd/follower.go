@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/busd/repair"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/remote"
 )
 

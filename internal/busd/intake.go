@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/busd/repair"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/remote"
 )
 

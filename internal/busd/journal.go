@@ -5,8 +5,8 @@ import (
 	"math/bits"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/sequence"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/buswire"
 	"github.com/djinn/djinn/remote"
 )

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/subject"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/subject"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/busd/repair"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/sequence"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/subject"
 )
 

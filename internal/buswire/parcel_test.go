@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 	"pgregory.net/rapid"
 
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/testkit/property"
 )
 

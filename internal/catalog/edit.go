@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/tuple"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/index"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/tuple"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/index"
+	"github.com/djinn/djinn/internal/base/index"
 )
 
 // Listed is what a Table holds: a pointer to something that embeds an Item.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // A Command says what to run.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // startScript returns a running script and its output, which ends once every process of it has.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 func load(t *testing.T, text string) (*Table, error) {

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/suggest"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/suggest"
 )
 
 // MaxFileSize bounds a TOML file, in bytes.

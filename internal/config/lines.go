@@ -8,7 +8,7 @@ import (
 	"io"
 	"iter"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // MaxLineSize bounds one line of JSON, in bytes. It leaves room for the largest tuple, fully escaped.

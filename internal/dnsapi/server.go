@@ -17,8 +17,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/lookup"
 )
 

@@ -15,9 +15,9 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/server"

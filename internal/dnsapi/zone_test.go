@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/miekg/dns"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

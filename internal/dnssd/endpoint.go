@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 // rejoinWait is the pause before a link that could not be joined is tried again.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 const (

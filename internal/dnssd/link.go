@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 const mdnsPort = 5353

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 const (

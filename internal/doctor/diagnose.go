@@ -10,9 +10,9 @@ import (
 	"syscall"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
 )
 
 // A Level grades a finding.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/doctor"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/server"

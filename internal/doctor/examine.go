@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discoverywire"
 	"github.com/djinn/djinn/internal/dnssd"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/remote"
 )
 

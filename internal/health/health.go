@@ -10,8 +10,8 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 const (

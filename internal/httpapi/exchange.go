@@ -15,8 +15,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/djinn/djinn/internal/display"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/display"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // checkHost refuses a request that was meant for another name, which is how a

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 )
 

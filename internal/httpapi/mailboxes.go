@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/djinn/djinn/events/mailbox"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"

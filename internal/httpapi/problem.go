@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // The failures that only HTTP has.

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/server"
 )

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/server"
 )

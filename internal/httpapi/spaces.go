@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/djinn/djinn/events"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"

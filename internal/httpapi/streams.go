@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/sequence"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/remote"
 )
 

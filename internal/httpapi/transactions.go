@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/identity"
-	"github.com/djinn/djinn/internal/network"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/remote"
 )
 

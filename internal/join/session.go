@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/lease"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 )
 
 // An entry is one record of the log. One without commands only moves the clock.

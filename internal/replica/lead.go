@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/internal/base/lease"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/internal/base/lease"
 )
 
 // A notebook is a machine that lists its commands and returns their count. The

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/testkit/bustest"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/remote"

@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/subject"
 )
 

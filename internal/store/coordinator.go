@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/backoff"
+	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/storeclient"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/lookup"

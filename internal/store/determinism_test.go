@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/replica"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/leasing"

@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"github.com/djinn/djinn/internal/index"
+	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )

@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/index"
-	"github.com/djinn/djinn/internal/lease"
+	"github.com/djinn/djinn/internal/base/index"
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/replica"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/leasing"

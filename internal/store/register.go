@@ -3,8 +3,8 @@ package store
 import (
 	"strings"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/tuple"
 )

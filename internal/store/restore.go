@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // Restore replaces the state with a snapshot. After an error the state is as it was.

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/djinn/djinn/internal/index"
+	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/tuple"
 )

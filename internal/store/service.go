@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/replica"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/storeclient"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/leasing"

@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/leasing"
 )

@@ -3,8 +3,8 @@ package store
 import (
 	"strings"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/index"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/tuple"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/storeitem"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"

@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/backoff"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"

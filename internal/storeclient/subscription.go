@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/events"
-	"github.com/djinn/djinn/internal/sequence"
+	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/storewire"
 	"github.com/djinn/djinn/tuple"
 )

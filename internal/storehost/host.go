@@ -18,11 +18,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/handover"
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/handover"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/replica"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/store"
 	"github.com/djinn/djinn/internal/storeadmin"
 	"github.com/djinn/djinn/internal/storeitem"

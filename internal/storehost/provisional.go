@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/replica"
 	"github.com/djinn/djinn/internal/storeadmin"
 	"github.com/djinn/djinn/internal/storeitem"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/replica"
 	"github.com/djinn/djinn/internal/store"
 	"github.com/djinn/djinn/internal/storeitem"

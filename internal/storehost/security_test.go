@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/secure"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/storeadmin"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/server"

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/replica"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/internal/storeadmin"
 	"github.com/djinn/djinn/internal/storeitem"
 	"github.com/djinn/djinn/lookup"

@@ -3,9 +3,9 @@ package storewire
 import (
 	"time"
 
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

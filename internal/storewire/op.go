@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/codec"
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )

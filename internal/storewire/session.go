@@ -3,7 +3,7 @@ package storewire
 import (
 	"time"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )

@@ -3,7 +3,7 @@ package storewire
 import (
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // The methods of a participant. Each takes a [Notice], and may be called again.

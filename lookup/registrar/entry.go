@@ -10,10 +10,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/internal/join"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

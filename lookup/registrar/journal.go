@@ -11,7 +11,7 @@ import (
 	"iter"
 	"os"
 
-	"github.com/djinn/djinn/internal/fault"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/identity"
 )
 

@@ -3,9 +3,9 @@ package registrar
 import (
 	"context"
 
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
 )
 
 // chunkBytes is roughly the most that one answer or update carries.

@@ -14,11 +14,11 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/join"
-	"github.com/djinn/djinn/internal/secure"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"

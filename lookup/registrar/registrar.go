@@ -14,13 +14,13 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/events"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
-	"github.com/djinn/djinn/internal/fault"
 	"github.com/djinn/djinn/internal/identity"
 	"github.com/djinn/djinn/internal/join"
-	"github.com/djinn/djinn/internal/lease"
-	"github.com/djinn/djinn/internal/sequence"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

@@ -15,8 +15,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/codec"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"

@@ -3,9 +3,9 @@ package registrar
 import (
 	"context"
 
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/fault"
-	"github.com/djinn/djinn/internal/secure"
 )
 
 // watchBatch is the most changes that a watcher takes from the history at once.

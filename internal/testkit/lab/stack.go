@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 // Context returns a context under which Djinn's packages, on any goroutine, use

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 var errDead = errors.New("memnet: this context's host has crashed or was killed")

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 const (

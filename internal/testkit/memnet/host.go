@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/djinn/djinn/internal/network"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 // A Host is one machine.

@@ -1,0 +1,168 @@
+package codec
+
+import (
+	"reflect"
+	"sync"
+
+	"github.com/djinn/djinn/internal/base/fault"
+)
+
+// Codec writes and reads one Go type. Read reports errors through the Reader.
+// Decoded strings alias the input, and a field that the input lacks keeps its value.
+type Codec[T any] struct {
+	Append func(b []byte, v T) ([]byte, error)
+	Read   func(r *Reader, v *T)
+}
+
+// definition is a hand-written form: a Codec[T], and the same for the mapper.
+type definition struct {
+	codec any
+	form  form
+}
+
+var definitions sync.Map // reflect.Type to definition
+
+// Define gives T a hand-written form, wherever a T appears. Call it from init.
+func Define[T any](c Codec[T]) {
+	t := reflect.TypeFor[T]()
+	definitions.Store(t, definition{c, formOf(lowerName(t.Name()), c)})
+}
+
+func formOf[T any](shape string, c Codec[T]) form {
+	return form{
+		shape: shape,
+		write: func(b []byte, v reflect.Value, _ int) ([]byte, error) {
+			typed, _ := reflect.TypeAssert[T](v)
+			return c.Append(b, typed)
+		},
+		read: func(r *Reader, v reflect.Value, _ int) {
+			typed, _ := reflect.TypeAssert[*T](v.Addr())
+			c.Read(r, typed)
+		},
+	}
+}
+
+// For returns the Codec of T. If T cannot be encoded, its functions say so.
+func For[T any]() Codec[T] {
+	t := reflect.TypeFor[T]()
+	if d, ok := definitions.Load(t); ok {
+		return d.(definition).codec.(Codec[T])
+	}
+	// Compiling waits for first use, since package variables are set before init calls Define.
+	compiled := sync.OnceValue(func() *mapping { return formFor(t) })
+	return Codec[T]{
+		Append: func(b []byte, v T) ([]byte, error) {
+			f := compiled()
+			w := borrow[T](f)
+			defer w.giveBack(f)
+			w.value = v
+			return f.write(b, reflect.ValueOf(&w.value).Elem(), 0)
+		},
+		Read: func(r *Reader, v *T) { compiled().decode(r, reflect.ValueOf(v).Elem(), 0) },
+	}
+}
+
+// A workspace holds what reflection would otherwise move to the heap in every call.
+type workspace[T any] struct {
+	reader Reader
+	value  T
+}
+
+// borrow returns an empty workspace for f, the mapping of T.
+func borrow[T any](f *mapping) *workspace[T] {
+	if w, ok := f.workspaces.Get().(*workspace[T]); ok {
+		return w
+	}
+	return new(workspace[T])
+}
+
+func (w *workspace[T]) giveBack(f *mapping) {
+	if !f.exposed {
+		*w = workspace[T]{}
+		f.workspaces.Put(w)
+	}
+}
+
+// Append appends the encoding of v.
+func Append(b []byte, v any) ([]byte, error) { return appendDynamic(b, reflect.ValueOf(v), 0) }
+
+// Marshal returns the encoding of v.
+func Marshal(v any) (Raw, error) {
+	return Build(func(b []byte) ([]byte, error) { return Append(b, v) })
+}
+
+// keptBufferSize is the largest buffer that Build holds on to.
+const keptBufferSize = 64 << 10
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Build returns what write appends to an empty buffer, in one allocation.
+func Build(write func([]byte) ([]byte, error)) (Raw, error) {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	b, err := write((*buffer)[:0])
+	if err != nil {
+		return "", err
+	}
+	if cap(b) <= keptBufferSize {
+		*buffer = b
+	}
+	return Raw(b), nil
+}
+
+// Unmarshal decodes data into what the pointer into points to. It skips unknown fields.
+func Unmarshal(data Raw, into any) error { return unmarshal(data, into, false) }
+
+// UnmarshalStrict is Unmarshal, but an unknown field is an error.
+func UnmarshalStrict(data Raw, into any) error { return unmarshal(data, into, true) }
+
+// Decode returns data as a T. It skips unknown fields.
+func Decode[T any](data Raw) (T, error) { return decode[T](data, false) }
+
+// DecodeStrict is Decode, but an unknown field is an error.
+func DecodeStrict[T any](data Raw) (T, error) { return decode[T](data, true) }
+
+func decode[T any](data Raw, strict bool) (T, error) {
+	var zero T
+	if data == "" {
+		return zero, nil
+	}
+	f := formFor(reflect.TypeFor[T]())
+	w := borrow[T](f)
+	defer w.giveBack(f)
+	w.reader = Reader{input: string(data), strict: strict}
+	f.decode(&w.reader, reflect.ValueOf(&w.value).Elem(), 0)
+	if err := w.reader.End(); err != nil {
+		return zero, err
+	}
+	return w.value, nil
+}
+
+func unmarshal(data Raw, into any, strict bool) error {
+	target := reflect.ValueOf(into)
+	if target.Kind() != reflect.Pointer || target.IsNil() {
+		return fault.Invalidf("cannot decode into %T: want a pointer that is not nil", into)
+	}
+	if target = target.Elem(); data == "" {
+		target.SetZero()
+		return nil
+	}
+	r := readers.Get().(*Reader)
+	defer readers.Put(r)
+	*r = Reader{input: string(data), strict: strict}
+	formFor(target.Type()).decode(r, target, 0)
+	err := r.End()
+	*r = Reader{}
+	return err
+}
+
+var readers = sync.Pool{New: func() any { return new(Reader) }}
+
+// Describe returns the shape of t's encoding for people, such as
+// "{level: int, tags: [text]}". It is empty for a struct with no fields.
+func Describe(t reflect.Type) string {
+	if shape := formFor(t).shape; shape != "{}" {
+		return shape
+	}
+	return ""
+}

@@ -1,0 +1,293 @@
+package codec
+
+import (
+	"encoding"
+	"errors"
+	"math"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/djinn/djinn/internal/base/fault"
+)
+
+// form is the compiled mapping of one type. Depth counts the containers around v.
+type form struct {
+	shape string
+	write func(b []byte, v reflect.Value, depth int) ([]byte, error)
+	read  func(r *Reader, v reflect.Value, depth int) // never sees nil
+}
+
+func (f *form) decode(r *Reader, v reflect.Value, depth int) {
+	if r.Nil() {
+		v.SetZero()
+		return
+	}
+	f.read(r, v, depth)
+}
+
+// A mapping is the form of a whole value.
+type mapping struct {
+	form
+	workspaces sync.Pool
+	// exposed says that a user's method sees a pointer into the value, and may keep it.
+	exposed bool
+}
+
+var forms sync.Map // reflect.Type to *mapping
+
+func formFor(t reflect.Type) *mapping {
+	if f, ok := forms.Load(t); ok {
+		return f.(*mapping)
+	}
+	parts := compiler{}
+	f := &mapping{form: *parts.form(t)}
+	for part, form := range parts {
+		f.exposed = f.exposed || form.shape == "text" && isTextual(part)
+	}
+	forms.Store(t, f)
+	return f
+}
+
+// compiler holds the forms under construction, which recursive types refer to.
+type compiler map[reflect.Type]*form
+
+func (c compiler) form(t reflect.Type) *form {
+	if c[t] == nil {
+		c[t] = &form{shape: t.Name()}
+		f, ok := ownForm(t)
+		if !ok {
+			f = c.byKind(t)
+		}
+		*c[t] = f
+	}
+	return c[t]
+}
+
+// ownForm covers the types that are not mapped by their kind.
+func ownForm(t reflect.Type) (form, bool) {
+	if d, ok := definitions.Load(t); ok {
+		return d.(definition).form, true
+	}
+	switch {
+	case t == reflect.TypeFor[Raw]():
+		return scalar("any", AppendRaw, (*Reader).Raw), true
+	case t == reflect.TypeFor[time.Time]():
+		return scalar("time", AppendTime, (*Reader).Time), true
+	case t == reflect.TypeFor[time.Duration]():
+		return scalar("duration", func(b []byte, d time.Duration) []byte { return AppendInt(b, int64(d)) }, readDuration), true
+	case t.Kind() == reflect.Array && t.Elem() == reflect.TypeFor[byte]():
+		return byteArrayForm(t), true
+	case isTextual(t):
+		return form{"text", writeTextual, readTextual}, true
+	}
+	return form{}, false
+}
+
+func scalar[T any](shape string, write func([]byte, T) []byte, read func(*Reader) T) form {
+	return formOf(shape, Codec[T]{
+		Append: func(b []byte, v T) ([]byte, error) { return write(b, v), nil },
+		Read:   func(r *Reader, v *T) { *v = read(r) },
+	})
+}
+
+func (c compiler) byKind(t reflect.Type) form {
+	switch t.Kind() {
+	case reflect.Bool:
+		return form{"bool", writeBool, func(r *Reader, v reflect.Value, _ int) { v.SetBool(r.Bool()) }}
+	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		return form{"int", writeInt, readInt}
+	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
+		return form{"int", writeUint, readUint}
+	case reflect.Float32, reflect.Float64:
+		return form{"float", writeFloat, readFloat}
+	case reflect.String:
+		return form{"text", writeString, func(r *Reader, v reflect.Value, _ int) { v.SetString(r.validText()) }}
+	case reflect.Pointer:
+		return pointerForm(t, c.form(t.Elem()))
+	case reflect.Slice, reflect.Array:
+		if t.Kind() == reflect.Slice && t.Elem() == reflect.TypeFor[byte]() {
+			return form{"bytes", writeBytes, func(r *Reader, v reflect.Value, _ int) { v.SetBytes(r.Bytes()) }}
+		}
+		return listForm(t, c.form(t.Elem()))
+	case reflect.Map:
+		if t.Key().Kind() == reflect.String {
+			return mapForm(t, c.form(t.Elem()))
+		}
+	case reflect.Struct:
+		return c.structForm(t)
+	case reflect.Interface:
+		if t.NumMethod() == 0 {
+			return form{"any", writeInterface, readInterface}
+		}
+	default:
+	}
+	return failingForm(fault.Invalidf("values of Go type %v cannot be encoded", t))
+}
+
+func failingForm(err error) form {
+	return form{
+		shape: "unsupported",
+		write: func(b []byte, _ reflect.Value, _ int) ([]byte, error) { return b, err },
+		read:  func(r *Reader, _ reflect.Value, _ int) { r.Fail(err) },
+	}
+}
+
+func writeBool(b []byte, v reflect.Value, _ int) ([]byte, error) { return AppendBool(b, v.Bool()), nil }
+func writeInt(b []byte, v reflect.Value, _ int) ([]byte, error)  { return AppendInt(b, v.Int()), nil }
+func writeUint(b []byte, v reflect.Value, _ int) ([]byte, error) { return AppendUint(b, v.Uint()), nil }
+
+func readInt(r *Reader, v reflect.Value, _ int) {
+	if n := r.Int(); v.OverflowInt(n) {
+		r.Fail(outOfRange(n, v.Kind()))
+	} else {
+		v.SetInt(n)
+	}
+}
+
+func readUint(r *Reader, v reflect.Value, _ int) {
+	if n := r.Uint(); v.OverflowUint(n) {
+		r.Fail(outOfRange(n, v.Kind()))
+	} else {
+		v.SetUint(n)
+	}
+}
+
+// writeFloat widens a float32 by its decimal spelling, so that 0.1 stays 0.1.
+func writeFloat(b []byte, v reflect.Value, _ int) ([]byte, error) {
+	f := v.Float()
+	if v.Kind() == reflect.Float32 {
+		wide, err := strconv.ParseFloat(strconv.FormatFloat(f, 'g', -1, 32), 64)
+		if err == nil && float32(wide) == float32(f) {
+			f = wide
+		}
+	}
+	return AppendFloat(b, f), nil
+}
+
+func readFloat(r *Reader, v reflect.Value, _ int) {
+	f := r.Float()
+	if v.SetFloat(f); math.IsInf(v.Float(), 0) && !math.IsInf(f, 0) {
+		r.Fail(outOfRange(f, v.Kind()))
+	}
+}
+
+func readDuration(r *Reader) time.Duration {
+	if r.Kind() != KindText {
+		return time.Duration(r.Int())
+	}
+	text := r.Text()
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		r.Fail(fault.Invalidf(`%.64q is not a duration such as "5s"`, text))
+	}
+	return d
+}
+
+func checkText(s string) error {
+	if !utf8.ValidString(s) {
+		return fault.Invalidf("text %.64q is not valid UTF-8", s)
+	}
+	return nil
+}
+
+func appendValidText(b []byte, s string) ([]byte, error) { return AppendString(b, s), checkText(s) }
+
+func (r *Reader) validText() string {
+	s := r.Text()
+	r.Fail(checkText(s))
+	return s
+}
+
+func writeString(b []byte, v reflect.Value, _ int) ([]byte, error) {
+	return appendValidText(b, v.String())
+}
+
+func writeBytes(b []byte, v reflect.Value, _ int) ([]byte, error) {
+	if v.IsNil() {
+		return AppendNil(b), nil
+	}
+	return AppendBytes(b, v.Bytes()), nil
+}
+
+func byteArrayForm(t reflect.Type) form {
+	textual := isTextual(t)
+	return form{
+		shape: "bytes",
+		write: func(b []byte, v reflect.Value, _ int) ([]byte, error) {
+			return AppendBytes(b, addressable(v).Bytes()), nil
+		},
+		read: func(r *Reader, v reflect.Value, depth int) {
+			if textual && r.Kind() == KindText {
+				readTextual(r, v, depth)
+			} else {
+				r.fill(v.Bytes())
+			}
+		},
+	}
+}
+
+func addressable(v reflect.Value) reflect.Value {
+	if v.CanAddr() {
+		return v
+	}
+	held := reflect.New(v.Type()).Elem()
+	held.Set(v)
+	return held
+}
+
+// textual is a type that writes and reads its own text.
+type textual interface {
+	encoding.TextMarshaler
+	encoding.TextUnmarshaler
+}
+
+func isTextual(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[textual]())
+}
+
+func writeTextual(b []byte, v reflect.Value, _ int) ([]byte, error) {
+	text, err := addressable(v).Addr().Interface().(textual).MarshalText()
+	if err != nil {
+		return b, fault.Invalidf("%w", err)
+	}
+	return appendValidText(b, string(text))
+}
+
+func readTextual(r *Reader, v reflect.Value, _ int) {
+	text := r.validText()
+	if r.err != nil {
+		return
+	}
+	if err := v.Addr().Interface().(textual).UnmarshalText([]byte(text)); err != nil {
+		r.Fail(fault.Invalidf("%w", err))
+	}
+}
+
+// pathError says where in a value an error arose, such as "jobs[2].frame".
+type pathError struct {
+	path string
+	err  error
+}
+
+func (e *pathError) Error() string { return strings.TrimPrefix(e.path, ".") + ": " + e.err.Error() }
+func (e *pathError) Unwrap() error { return e.err }
+
+func inField(name string, err error) error {
+	if quoted := strconv.Quote(name); len(quoted) != len(name)+2 || name == "" {
+		name = quoted
+	}
+	return within("."+name, err)
+}
+
+func inElement(i int, err error) error { return within("["+strconv.Itoa(i)+"]", err) }
+
+func within(step string, err error) error {
+	if inner, ok := errors.AsType[*pathError](err); ok {
+		return &pathError{step + inner.path, inner.err}
+	}
+	return &pathError{step, err}
+}

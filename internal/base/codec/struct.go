@@ -1,0 +1,202 @@
+package codec
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/djinn/djinn/internal/base/fault"
+)
+
+// Field is a struct field as it is encoded.
+type Field struct {
+	Name      string
+	Index     []int // for reflect's FieldByIndex
+	omitEmpty bool
+}
+
+// Fields lists the encoded fields of struct type t in order of declaration,
+// with those of embedded structs among them. An outer field hides an inner one.
+func Fields(t reflect.Type) ([]Field, error) {
+	all := collectFields(nil, nil, []reflect.Type{t})
+	var visible []Field
+	for _, f := range all {
+		hidden := slices.ContainsFunc(all, func(g Field) bool { return g.Name == f.Name && len(g.Index) < len(f.Index) })
+		if hidden {
+			continue
+		}
+		if slices.ContainsFunc(visible, func(g Field) bool { return g.Name == f.Name }) {
+			return nil, fault.Invalidf("Go type %v has two fields called %q", t, f.Name)
+		}
+		visible = append(visible, f)
+	}
+	return visible, nil
+}
+
+// collectFields adds the fields of the last of the embedding types, which lies at index.
+func collectFields(fields []Field, index []int, embedding []reflect.Type) []Field {
+	t := embedding[len(embedding)-1]
+	for i := range t.NumField() {
+		f := t.Field(i)
+		tag := f.Tag.Get("djinn")
+		name, options, _ := strings.Cut(tag, ",")
+		at := append(slices.Clone(index), i)
+		switch inner := flattened(f); {
+		case tag == "-":
+		case inner != nil && name == "":
+			if !slices.Contains(embedding, inner) {
+				fields = collectFields(fields, at, append(embedding, inner))
+			}
+		case f.IsExported():
+			fields = append(fields, Field{cmp.Or(name, lowerName(f.Name)), at, options == "omitempty"})
+		}
+	}
+	return fields
+}
+
+// flattened returns the plain struct type that f embeds, or nil.
+func flattened(f reflect.StructField) reflect.Type {
+	t := f.Type
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if !f.Anonymous || t.Kind() != reflect.Struct {
+		return nil
+	}
+	if _, own := ownForm(t); own {
+		return nil
+	}
+	return t
+}
+
+// lowerName lowers the first word of a Go name: Frame, ID, HTTPPort, URLs and
+// IPv4 become frame, id, httpPort, urls and ipv4.
+func lowerName(name string) string {
+	runes := []rune(name)
+	n := slices.IndexFunc(runes, func(r rune) bool { return !unicode.IsUpper(r) })
+	if n < 0 {
+		return strings.ToLower(name)
+	}
+	if n > 1 && unicode.IsLower(runes[n]) {
+		alone := n+1 == len(runes) || !unicode.IsLower(runes[n+1])
+		if suffix := alone && (runes[n] == 's' || runes[n] == 'v'); !suffix {
+			n-- // The last capital starts the second word.
+		}
+	}
+	return strings.ToLower(string(runes[:n])) + string(runes[n:])
+}
+
+type member struct {
+	Field
+	form *form
+}
+
+type members []member
+
+func (c compiler) structForm(t reflect.Type) form {
+	fields, err := Fields(t)
+	if err != nil {
+		return failingForm(err)
+	}
+	ms, shapes := make(members, len(fields)), make([]string, len(fields))
+	for i, f := range fields {
+		ms[i] = member{f, c.form(t.FieldByIndex(f.Index).Type)}
+		shapes[i] = f.Name + ": " + ms[i].form.shape
+	}
+	return form{"{" + strings.Join(shapes, ", ") + "}", ms.write, ms.read}
+}
+
+func (ms members) write(b []byte, v reflect.Value, depth int) ([]byte, error) {
+	if depth >= MaxDepth {
+		return b, tooDeep()
+	}
+	start := len(b)
+	b = AppendMap(b, len(ms))
+	body, written := len(b), 0
+	for i := range ms {
+		m := &ms[i]
+		field, err := v.FieldByIndexErr(m.Index) // It fails under a nil embedded pointer.
+		if err != nil || m.omitEmpty && isEmpty(field) {
+			continue
+		}
+		if b, err = m.form.write(AppendString(b, m.Name), field, depth+1); err != nil {
+			return b, inField(m.Name, err)
+		}
+		written++
+	}
+	if written < len(ms) {
+		var header [5]byte
+		b = slices.Replace(b, start, body, AppendMap(header[:0], written)...)
+	}
+	return b, nil
+}
+
+func isEmpty(v reflect.Value) bool {
+	if kind := v.Kind(); kind == reflect.Slice || kind == reflect.Map {
+		return v.Len() == 0
+	}
+	return v.IsZero()
+}
+
+func (ms members) read(r *Reader, v reflect.Value, depth int) {
+	n := r.Map()
+	if !r.enter(depth) {
+		return
+	}
+	for i := 0; i < n && r.err == nil; i++ {
+		name := r.Text()
+		switch m := ms.find(name, i); {
+		case r.err != nil:
+		case m != nil:
+			if field, ok := r.reach(v, m.Index); ok {
+				m.form.decode(r, field, depth+1)
+			}
+			if r.err != nil {
+				r.err = inField(name, r.err)
+			}
+		case r.strict:
+			r.Fail(ms.unknown(name))
+		default:
+			r.Skip()
+		}
+	}
+}
+
+// find looks from the likely position on, since fields mostly arrive in order.
+func (ms members) find(name string, likely int) *member {
+	for _, part := range [...]members{ms[min(likely, len(ms)):], ms[:min(likely, len(ms))]} {
+		for i := range part {
+			if part[i].Name == name {
+				return &part[i]
+			}
+		}
+	}
+	return nil
+}
+
+func (ms members) unknown(name string) error {
+	known := make([]string, len(ms))
+	for i, m := range ms {
+		known[i] = m.Name
+	}
+	return fault.Invalidf("unknown field %.64q (known: %s)", name, cmp.Or(strings.Join(known, ", "), "none"))
+}
+
+// reach returns the field at index, allocating embedded structs on the way.
+func (r *Reader) reach(v reflect.Value, index []int) (reflect.Value, bool) {
+	for _, i := range index {
+		if v.Kind() == reflect.Pointer {
+			if v.IsNil() && !v.CanSet() {
+				r.Fail(fault.Invalidf("cannot set the embedded pointer to unexported %v", v.Type().Elem()))
+			}
+			if r.err != nil || !r.allocate(v) {
+				return v, false
+			}
+			v = v.Elem()
+		}
+		v = v.Field(i)
+	}
+	return v, true
+}

@@ -1,0 +1,242 @@
+package codec
+
+import (
+	"math"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/fault"
+)
+
+const (
+	// MaxDepth is how many arrays and maps a user's value may nest.
+	MaxDepth = 32
+	// MaxFrameDepth leaves room for the envelopes around a user's value.
+	MaxFrameDepth = MaxDepth + 8
+)
+
+// Kind is the type of an encoded value.
+type Kind uint8
+
+// The kinds. KindExt is any extension but the timestamp; it can only be skipped.
+const (
+	KindInvalid Kind = iota
+	KindNil
+	KindBool
+	KindInt
+	KindFloat
+	KindText
+	KindBytes
+	KindTime
+	KindArray
+	KindMap
+	KindExt
+)
+
+func (k Kind) String() string {
+	return [...]string{"nothing", "null", "bool", "int", "float", "text", "bytes", "time", "list", "map", "extension"}[k]
+}
+
+var errTruncated = fault.Invalidf("encoded value is cut short")
+
+func tooDeep() error { return fault.Limit("nesting", MaxDepth+1, MaxDepth) }
+
+// token is a whole scalar, or the header of an array or a map.
+type token struct {
+	kind Kind
+	big  bool   // n is above MaxInt64, rather than negative
+	n    uint64 // a count, or the bits of a bool, an int or a float64
+	body string // of text, bytes or an extension
+}
+
+// children is how many values follow the token as its contents.
+func (t token) children() int {
+	switch t.kind {
+	case KindArray:
+		return int(t.n)
+	case KindMap:
+		return 2 * int(t.n)
+	default:
+		return 0
+	}
+}
+
+// next consumes one token. After an error it returns the zero token.
+func (r *Reader) next() token {
+	if r.Len() == 0 {
+		r.Fail(errTruncated)
+		return token{}
+	}
+	code := r.input[r.at]
+	r.at++
+	switch {
+	case code < fixMap || code >= fixMinus:
+		return token{kind: KindInt, n: uint64(int8(code))}
+	case code < fixArray:
+		return r.container(KindMap, uint64(code-fixMap))
+	case code < fixText:
+		return r.container(KindArray, uint64(code-fixArray))
+	case code < codeNil:
+		return r.sized(KindText, uint64(code-fixText))
+	}
+	t := r.tagged(code)
+	if r.err != nil {
+		return token{}
+	}
+	return t
+}
+
+// tagged reads the forms whose first byte holds no part of the value.
+func (r *Reader) tagged(code byte) token {
+	switch code {
+	case codeNil:
+		return token{kind: KindNil}
+	case codeNo, codeYes:
+		return token{kind: KindBool, n: uint64(code - codeNo)}
+	case uint1, uint1 + 1, uint1 + 2, uint1 + 3:
+		n := r.number(1 << (code - uint1))
+		return token{kind: KindInt, n: n, big: n > math.MaxInt64}
+	case int1, int1 + 1, int1 + 2, int1 + 3:
+		width := uint64(1) << (code - int1)
+		unused := 64 - 8*width
+		return token{kind: KindInt, n: uint64(int64(r.number(width)<<unused) >> unused)}
+	case float4:
+		return token{kind: KindFloat, n: math.Float64bits(float64(math.Float32frombits(uint32(r.number(4)))))}
+	case float8:
+		return token{kind: KindFloat, n: r.number(8)}
+	case text8, text8 + 1, text8 + 2:
+		return r.sized(KindText, r.number(1<<(code-text8)))
+	case bin8, bin8 + 1, bin8 + 2:
+		return r.sized(KindBytes, r.number(1<<(code-bin8)))
+	case array16, array16 + 1:
+		return r.container(KindArray, r.number(2<<(code-array16)))
+	case map16, map16 + 1:
+		return r.container(KindMap, r.number(2<<(code-map16)))
+	case ext8, ext8 + 1, ext8 + 2:
+		return r.extension(r.number(1 << (code - ext8)))
+	case fixExt1, fixExt1 + 1, fixExt1 + 2, fixExt1 + 3, fixExt1 + 4:
+		return r.extension(1 << (code - fixExt1))
+	}
+	r.Fail(fault.Invalidf("byte %#x starts no msgpack value", code))
+	return token{}
+}
+
+func (r *Reader) sized(kind Kind, size uint64) token {
+	if size > uint64(r.Len()) {
+		r.Fail(errTruncated)
+		return token{}
+	}
+	body := r.rest()[:size]
+	r.at += len(body)
+	return token{kind: kind, body: body}
+}
+
+func (r *Reader) number(width uint64) uint64 {
+	if width > uint64(r.Len()) {
+		r.Fail(errTruncated)
+		return 0
+	}
+	from := r.at
+	r.at += int(width)
+	return bigEndian(r.input[from:r.at])
+}
+
+func bigEndian(s string) (n uint64) {
+	for i := range len(s) {
+		n = n<<8 | uint64(s[i])
+	}
+	return n
+}
+
+func (r *Reader) container(kind Kind, n uint64) token {
+	if left := uint64(r.Len()); n > left || kind == KindMap && 2*n > left {
+		r.Fail(errTruncated)
+		return token{}
+	}
+	return token{kind: kind, n: n}
+}
+
+func (r *Reader) extension(size uint64) token {
+	if r.number(1) != extTime {
+		return r.sized(KindExt, size)
+	}
+	t := r.sized(KindTime, size)
+	if _, nsec := timestamp(t.body); nsec >= int64(time.Second) {
+		r.Fail(fault.Invalidf("malformed timestamp"))
+	}
+	return t
+}
+
+// timestamp gives an nsec of a second or more if body is malformed.
+func timestamp(body string) (sec, nsec int64) {
+	switch len(body) {
+	case 4:
+		return int64(bigEndian(body)), 0
+	case 8:
+		n := bigEndian(body)
+		return int64(n & (1<<34 - 1)), int64(n >> 34)
+	case 12:
+		return int64(bigEndian(body[4:])), int64(bigEndian(body[:4]))
+	}
+	return 0, math.MaxInt64
+}
+
+func (t token) time() time.Time { return time.Unix(timestamp(t.body)).UTC() }
+func (t token) float() float64  { return math.Float64frombits(t.n) }
+
+// shortText returns the length of the header and the end of a text under 256
+// bytes at the start of data, or zeros if there is none. Most values are such.
+func shortText(data string) (start, end int) {
+	switch {
+	case len(data) > 0 && data[0]&^0x1f == fixText:
+		start, end = 1, 1+int(data[0]&0x1f)
+	case len(data) > 1 && data[0] == text8:
+		start, end = 2, 2+int(data[1])
+	}
+	if end > len(data) {
+		return 0, 0
+	}
+	return start, end
+}
+
+// skipShort consumes up to most small ints and short texts.
+func (r *Reader) skipShort(most int) (skipped int) {
+	data := r.rest()
+	for ; skipped < most && data != ""; skipped++ {
+		if data[0] < fixMap {
+			data = data[1:]
+		} else if _, end := shortText(data); end > 0 {
+			data = data[end:]
+		} else {
+			break
+		}
+	}
+	r.at = len(r.input) - len(data)
+	return skipped
+}
+
+// Check reports whether data is exactly one well-formed value that nests at
+// most maxDepth arrays and maps. It does not look inside text.
+func Check(data string, maxDepth int) error {
+	r := NewReader(data)
+	outer := make([]int, 0, MaxFrameDepth) // values still due in each open container
+	for due := 1; r.err == nil; {
+		if due == 0 {
+			if len(outer) == 0 {
+				break
+			}
+			due, outer = outer[len(outer)-1], outer[:len(outer)-1]
+			continue
+		}
+		if due -= r.skipShort(due); due == 0 {
+			continue
+		}
+		due--
+		if t := r.next(); t.kind == KindArray || t.kind == KindMap {
+			if len(outer) >= maxDepth {
+				return fault.Limit("nesting", len(outer)+1, maxDepth)
+			}
+			outer, due = append(outer, due), t.children()
+		}
+	}
+	return r.End()
+}

@@ -1,0 +1,195 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/fault"
+)
+
+const (
+	// portAttempts bounds the search for a port that is free at every address.
+	portAttempts = 10
+	// rebindEvery is how often an address that could not be bound is tried again.
+	rebindEvery = time.Second
+)
+
+// Listen accepts TCP connections on port, or on a free one if that is 0. If
+// links is restricted it listens only at the addresses of its interfaces, as
+// they come and go; otherwise at every address. The listener lives until
+// Close. Its Addr is a *net.TCPAddr with the port and the first address at start.
+func Listen(ctx context.Context, links *Links, port int) (net.Listener, error) {
+	if port < 0 || port > 65535 {
+		return nil, fault.Invalidf("port %d is not between 0 and 65535", port)
+	}
+	if !links.Restricted() {
+		return links.stack.Listen(ctx, ":"+strconv.Itoa(port))
+	}
+	for attempt := 1; ; attempt++ {
+		l, err := listenOnLinks(ctx, links, uint16(port))
+		if port != 0 || !IsAddrInUse(err) || attempt == portAttempts {
+			return l, err
+		}
+	}
+}
+
+// IsAddrInUse reports whether err says that a port is taken.
+func IsAddrInUse(err error) bool {
+	const windowsAddrInUse = syscall.Errno(10048) // WSAEADDRINUSE
+	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, windowsAddrInUse)
+}
+
+// A linkListener merges one listener per address.
+type linkListener struct {
+	stack    Stack
+	addr     netip.AddrPort
+	accepted chan acceptance
+	done     <-chan struct{}
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+	bound    map[netip.Addr]net.Listener // belongs to follow, once that runs
+}
+
+type acceptance struct {
+	conn net.Conn
+	err  error
+}
+
+func listenOnLinks(ctx context.Context, links *Links, port uint16) (net.Listener, error) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	l := &linkListener{
+		stack:    links.stack,
+		addr:     netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port),
+		accepted: make(chan acceptance),
+		done:     ctx.Done(),
+		stop:     stop,
+		bound:    make(map[netip.Addr]net.Listener),
+	}
+	ifaces, _ := links.Current()
+	err := l.bind(ctx, ifaces)
+	if err == nil && l.addr.Port() == 0 {
+		err = l.choosePort(ctx)
+	}
+	if IsAddrInUse(err) || err != nil && len(l.bound) == 0 {
+		l.unbindExcept(nil)
+		l.Close()
+		return nil, err
+	}
+	if addrs := listenAddrs(ifaces); len(addrs) > 0 {
+		l.addr = netip.AddrPortFrom(addrs[0], l.addr.Port())
+	}
+	l.workers.Go(func() { l.follow(ctx, links) })
+	return l, nil
+}
+
+// choosePort finds a port to promise while there is no address to listen at.
+func (l *linkListener) choosePort(ctx context.Context) error {
+	probe, err := l.stack.Listen(ctx, "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	l.addr = netip.AddrPortFrom(l.addr.Addr(), probe.Addr().(*net.TCPAddr).AddrPort().Port())
+	return probe.Close()
+}
+
+func (l *linkListener) follow(ctx context.Context, links *Links) {
+	defer l.unbindExcept(nil)
+	for {
+		ifaces, changed := links.Current()
+		var retry <-chan time.Time
+		if l.bind(ctx, ifaces) != nil {
+			retry = time.After(rebindEvery)
+		}
+		select {
+		case <-changed:
+		case <-retry:
+		case <-l.done:
+			return
+		}
+	}
+}
+
+// bind listens at as many of the interfaces' addresses as it can, and no others.
+func (l *linkListener) bind(ctx context.Context, ifaces []Interface) error {
+	addrs := listenAddrs(ifaces)
+	l.unbindExcept(addrs)
+	var failures []error
+	for _, addr := range addrs {
+		if l.bound[addr] != nil {
+			continue
+		}
+		listener, err := l.stack.Listen(ctx, netip.AddrPortFrom(addr, l.addr.Port()).String())
+		if err != nil {
+			failures = append(failures, err)
+			continue
+		}
+		if l.addr.Port() == 0 {
+			l.addr = netip.AddrPortFrom(l.addr.Addr(), listener.Addr().(*net.TCPAddr).AddrPort().Port())
+		}
+		l.bound[addr] = listener
+		l.workers.Go(func() { l.forward(listener) })
+	}
+	return errors.Join(failures...)
+}
+
+func listenAddrs(ifaces []Interface) (addrs []netip.Addr) {
+	for _, iface := range ifaces {
+		for _, prefix := range iface.Addrs {
+			// Other hosts can reach a routable address that was put on the loopback.
+			if !iface.isLoopback() || prefix.Addr().IsLoopback() {
+				addrs = append(addrs, iface.zoned(prefix.Addr()))
+			}
+		}
+	}
+	return addrs
+}
+
+func (l *linkListener) unbindExcept(keep []netip.Addr) {
+	for addr, listener := range l.bound {
+		if !slices.Contains(keep, addr) {
+			listener.Close()
+			delete(l.bound, addr)
+		}
+	}
+}
+
+func (l *linkListener) forward(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		select {
+		case l.accepted <- acceptance{conn, err}:
+		case <-l.done:
+			if err == nil {
+				conn.Close()
+			}
+			return
+		}
+	}
+}
+
+func (l *linkListener) Accept() (net.Conn, error) {
+	select {
+	case a := <-l.accepted:
+		return a.conn, a.err
+	case <-l.done:
+		return nil, &net.OpError{Op: "accept", Net: "tcp", Addr: l.Addr(), Err: net.ErrClosed}
+	}
+}
+
+func (l *linkListener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.addr) }
+
+func (l *linkListener) Close() error {
+	l.stop()
+	l.workers.Wait()
+	return nil
+}
