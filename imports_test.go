@@ -10,18 +10,18 @@ const module = "github.com/djinn/djinn"
 
 // layers lists packages from the top. A name also stands for the packages beneath it, unless they are listed.
 var layers = []string{
-	"cmd examples",
+	"cmd examples internal/cli",
 	"server",
-	"lookup/registrar internal/store internal/storehost internal/busd internal/httpapi internal/dashboard " +
-		"internal/dnsapi internal/bridge internal/router internal/doctor",
+	"lookup/registrar internal/store internal/bus internal/gateway internal/discovery/doctor",
 	".",
-	"events/bus events/mailbox channel resolver internal/busclient",
-	"space txn internal/storeclient internal/storeadmin",
-	"lookup internal/join internal/merge internal/catalog internal/identity",
+	"events/bus events/mailbox channel resolver internal/bus/client",
+	"space txn internal/store/client internal/store/admin internal/store/wire internal/store/memberitem internal/bus/wire",
+	"lookup internal/lookup",
 	"events",
 	"leasing discovery",
-	"remote internal/dnssd",
-	"tuple internal/index internal/subject",
+	"remote internal/discovery",
+	"tuple internal/base/index internal/bus/subject",
+	"internal/base",
 }
 
 func layerOf(importPath string) (layer int, listed bool) {

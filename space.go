@@ -3,23 +3,23 @@ package djinn
 import (
 	"context"
 
-	"github.com/djinn/djinn/internal/storeclient"
+	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/space"
 )
 
-func (n *Node) storePool() *storeclient.Pool {
-	return part(n, "stores", func(ctx context.Context) *storeclient.Pool { return storeclient.NewPool(ctx, n.Client) })
+func (n *Node) storePool() *client.Pool {
+	return part(n, "stores", func(ctx context.Context) *client.Pool { return client.NewPool(ctx, n.Client) })
 }
 
 // storeClients returns a client for each name, or for each of the node's own stores. There is at least one.
-func (n *Node) storeClients(names ...string) []*storeclient.Client {
+func (n *Node) storeClients(names ...string) []*client.Client {
 	if len(names) == 0 {
 		names = n.settings.stores
 	}
 	if len(names) == 0 {
 		names = []string{""}
 	}
-	pool, clients := n.storePool(), make([]*storeclient.Client, len(names))
+	pool, clients := n.storePool(), make([]*client.Client, len(names))
 	for i, name := range names {
 		clients[i] = pool.Client(name)
 	}
@@ -30,7 +30,7 @@ func (n *Node) storeClients(names ...string) []*storeclient.Client {
 // own (see the [Store] option), and with several, one whose spaces are spread over
 // them all. It contacts nobody.
 func (n *Node) Store(namesOrIDs ...string) *space.Store {
-	return (*space.Store)(storeclient.NewRows(n.storeClients(namesOrIDs...)...))
+	return (*space.Store)(client.NewRows(n.storeClients(namesOrIDs...)...))
 }
 
 // Space returns the space of that name in the node's store. [space.Of] gives it a Go type.

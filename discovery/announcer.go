@@ -16,8 +16,8 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/discoverywire"
-	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/discovery/dnssd"
+	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -83,9 +83,9 @@ func Announce(ctx context.Context, server *remote.Server, cfg AnnouncerConfig) (
 		}
 	}
 	a.life, a.stop = context.WithCancel(context.Background())
-	server.Handle(discoverywire.Service, remote.Methods{
-		discoverywire.Describe: remote.Func(a.describe).Inline().Doc("Gives the registrar's ID, host and groups."),
-		discoverywire.Next:     remote.Func(a.next).Doc("Waits until the description's version differs from the one given."),
+	server.Handle(wire.Service, remote.Methods{
+		wire.Describe: remote.Func(a.describe).Inline().Doc("Gives the registrar's ID, host and groups."),
+		wire.Next:     remote.Func(a.next).Doc("Waits until the description's version differs from the one given."),
 	})
 	if cfg.NoMulticast {
 		return a, nil
@@ -127,7 +127,7 @@ func registrarGroups(names []string) ([]string, error) {
 }
 
 func (cfg AnnouncerConfig) instance(self description) (dnssd.Instance, error) {
-	in := dnssd.Instance{Name: self.instanceName(), Type: discoverywire.ServiceType, Text: self.text(), Unique: true}
+	in := dnssd.Instance{Name: self.instanceName(), Type: wire.ServiceType, Text: self.text(), Unique: true}
 	port := cfg.Port
 	if cfg.Advertise != "" {
 		hostPort, err := ParseLocator(cfg.Advertise)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/discoverywire"
-	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/discovery/dnssd"
+	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -218,7 +218,7 @@ func introduce(ctx context.Context, addrs []string) (*remote.Conn, description, 
 	if name, server := conn.Identity(); !server {
 		return conn, description{}, fault.Errorf(fault.ErrDenied, "%s: %q is not certified as a server", conn.RemoteAddr(), name)
 	}
-	self, err := remote.Call[description](ctx, conn.Service(discoverywire.Service), discoverywire.Describe, nil)
+	self, err := remote.Call[description](ctx, conn.Service(wire.Service), wire.Describe, nil)
 	if err != nil {
 		err = fmt.Errorf("%s does not answer as a registrar: %w", conn.RemoteAddr(), err)
 	}

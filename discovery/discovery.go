@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/discoverywire"
+	"github.com/djinn/djinn/internal/discovery/wire"
 )
 
 const (
@@ -33,7 +33,7 @@ func cleanGroups(names []string) ([]string, error) {
 	groups := make([]string, len(names))
 	for i, name := range names {
 		name = cmp.Or(strings.TrimSpace(name), DefaultGroup)
-		if err := discoverywire.CheckGroup(name); err != nil {
+		if err := wire.CheckGroup(name); err != nil {
 			return nil, err
 		}
 		groups[i] = name

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/djinn/djinn/internal/discoverywire"
-	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/discovery/dnssd"
+	"github.com/djinn/djinn/internal/discovery/wire"
 )
 
 const (
@@ -43,7 +43,7 @@ func (f *Finder) setMulticast(on bool) error {
 	if err != nil {
 		return err
 	}
-	browser, err := endpoint.Browse(dnssd.Query{Type: discoverywire.ServiceType, MaxInterval: queryInterval, Repeats: true})
+	browser, err := endpoint.Browse(dnssd.Query{Type: wire.ServiceType, MaxInterval: queryInterval, Repeats: true})
 	if err != nil {
 		endpoint.Close()
 		return err

@@ -11,7 +11,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 )
 

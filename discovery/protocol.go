@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/discoverywire"
-	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/discovery/dnssd"
+	"github.com/djinn/djinn/internal/discovery/wire"
 )
 
 // protocolVersion rises only when an older Finder could not use a newer registrar.
@@ -43,7 +43,7 @@ func asciiOnly(text string) string {
 func (d description) text() []string {
 	text := []string{"v=" + protocolVersion, "id=" + d.ID.String(), fmt.Sprintf("run=%08x", d.Run)}
 	for i, group := range d.Groups {
-		text = append(text, discoverywire.GroupKey(i)+"="+group)
+		text = append(text, wire.GroupKey(i)+"="+group)
 	}
 	return text
 }
@@ -55,7 +55,7 @@ func readAnnouncement(in dnssd.Instance) (who identity, groups []string, ok bool
 	id, idErr := uuid.Parse(idText)
 	run, runErr := strconv.ParseUint(runText, 16, 32)
 	for i := range maxGroups {
-		if group, ok := in.Value(discoverywire.GroupKey(i)); ok {
+		if group, ok := in.Value(wire.GroupKey(i)); ok {
 			groups = append(groups, group)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/discoverywire"
+	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -119,7 +119,7 @@ func (f *Finder) drop(s *session, why error) {
 // followGroups hears of group changes over the connection, so that locators do too.
 func (f *Finder) followGroups(s *session, seen uint64) {
 	for s.life.Err() == nil {
-		self, err := remote.Call[description](s.life, s.conn.Service(discoverywire.Service), discoverywire.Next, seen)
+		self, err := remote.Call[description](s.life, s.conn.Service(wire.Service), wire.Next, seen)
 		if err != nil || self.Version == seen {
 			pause(s.life, heardBackOff, nil)
 			continue

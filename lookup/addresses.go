@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/remote"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
 // A Tally is one name or value, and the number of items that have it.

@@ -14,8 +14,8 @@ import (
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/identity"
-	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -48,8 +48,8 @@ type Client struct {
 	closing   sync.Once
 	pool      *remote.Pool
 	joiner    *join.Joiner
-	ephemeral *identity.Identity // owns items with random IDs
-	saved     func() (*identity.Identity, error)
+	ephemeral *statedir.Identity // owns items with random IDs
+	saved     func() (*statedir.Identity, error)
 
 	mu            sync.Mutex
 	closed        bool
@@ -76,15 +76,15 @@ func NewClient(ctx context.Context, finder *discovery.Finder, config Config) (*C
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	c := &Client{
-		finder: finder, config: config, started: time.Now(), pool: remote.NewPool(ctx), ephemeral: identity.Ephemeral(),
+		finder: finder, config: config, started: time.Now(), pool: remote.NewPool(ctx), ephemeral: statedir.Ephemeral(),
 		registrations: map[uuid.UUID]*Registration{}, shared: map[string]*sharedCache{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	c.saved = sync.OnceValues(func() (*identity.Identity, error) {
-		if given := identity.From(ctx); given != nil {
+	c.saved = sync.OnceValues(func() (*statedir.Identity, error) {
+		if given := statedir.From(ctx); given != nil {
 			return given, nil
 		}
-		return identity.Open(config.State)
+		return statedir.Open(config.State)
 	})
 	// A link that has just come up can carry a connection before Links reports it.
 	c.joiner = join.New(ctx, finder, join.Options{OnConnect: c.readdress, Logger: config.Logger})

@@ -15,8 +15,8 @@ import (
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )
@@ -96,10 +96,10 @@ func isOnLoopback(registrar discovery.Registrar) bool {
 // directory, or any item at a registrar that uses that directory. A running
 // holder is told, and stops. It fails with [ErrNoMatch] or [remote.ErrDenied].
 func (c *Client) Deregister(ctx context.Context, id uuid.UUID) error {
-	owner := identity.From(c.ctx)
+	owner := statedir.From(c.ctx)
 	if owner == nil {
 		var err error
-		if owner, err = identity.Read(c.config.State); errors.Is(err, fs.ErrNotExist) {
+		if owner, err = statedir.Read(c.config.State); errors.Is(err, fs.ErrNotExist) {
 			owner = c.ephemeral
 		} else if err != nil {
 			return err

@@ -3,7 +3,7 @@ package lookup
 import (
 	"slices"
 
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/tuple"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/merge"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/merge"
 	"github.com/djinn/djinn/remote"
 )
 

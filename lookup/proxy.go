@@ -12,8 +12,8 @@ import (
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )
@@ -27,7 +27,7 @@ type Proxy struct {
 
 // NewProxy returns a proxy for a registrar that a Finder has found.
 func NewProxy(registrar discovery.Registrar) *Proxy {
-	return &Proxy{route: routeTo(registrar), owner: identity.Ephemeral().Owner(registrar.ID, uuid.Nil)}
+	return &Proxy{route: routeTo(registrar), owner: statedir.Ephemeral().Owner(registrar.ID, uuid.Nil)}
 }
 
 // Register holds an item for term, in place of any that has its ID. If it has

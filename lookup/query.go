@@ -13,7 +13,7 @@ import (
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/remote"
 )
 

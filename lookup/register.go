@@ -13,9 +13,9 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/identity"
-	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -159,7 +159,7 @@ func guarded(sets []remote.Methods, types []string) []remote.Methods {
 }
 
 // identify gives r its ID, and returns the identity that owns it.
-func (r *Registration) identify(config registerConfig) (*identity.Identity, error) {
+func (r *Registration) identify(config registerConfig) (*statedir.Identity, error) {
 	c, id := r.client, r.item.ID
 	if id == uuid.Nil && config.random {
 		return c.ephemeral, r.adopt(uuid.New(), nil)
@@ -177,7 +177,7 @@ func (r *Registration) identify(config registerConfig) (*identity.Identity, erro
 	if derived {
 		id = deriveID(owner, r.item, config.ports)
 	}
-	var claim *identity.Lock
+	var claim *statedir.Lock
 	if derived || config.exclusive {
 		claim, err = owner.Claim(id)
 	} else {
@@ -187,7 +187,7 @@ func (r *Registration) identify(config registerConfig) (*identity.Identity, erro
 		err = r.adopt(id, claim)
 	}
 	switch {
-	case !errors.Is(err, identity.ErrLocked):
+	case !errors.Is(err, statedir.ErrLocked):
 		return owner, err
 	case !derived:
 		return nil, fault.Invalidf("item %s is already held on this machine", id)
@@ -207,7 +207,7 @@ func (c *Client) warnOnce(err error) {
 	}
 }
 
-func deriveID(owner *identity.Identity, item Item, ports []port) uuid.UUID {
+func deriveID(owner *statedir.Identity, item Item, ports []port) uuid.UUID {
 	parts := []string{item.Types[0], item.Name}
 	if item.Name == "" {
 		for _, p := range ports {
@@ -219,7 +219,7 @@ func deriveID(owner *identity.Identity, item Item, ports []port) uuid.UUID {
 }
 
 // adopt lists r with its client under id.
-func (r *Registration) adopt(id uuid.UUID, claim *identity.Lock) (err error) {
+func (r *Registration) adopt(id uuid.UUID, claim *statedir.Lock) (err error) {
 	c := r.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -227,7 +227,7 @@ func (r *Registration) adopt(id uuid.UUID, claim *identity.Lock) (err error) {
 	case c.closed:
 		err = remote.ErrClosed
 	case c.registrations[id] != nil:
-		err = identity.ErrLocked
+		err = statedir.ErrLocked
 	default:
 		r.id, r.claim, c.registrations[id] = id, claim, r
 		return nil

@@ -7,9 +7,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/identity"
-	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -19,7 +19,7 @@ type Registration struct {
 	id     uuid.UUID
 	ports  []port
 	server *remote.Server // nil without a handler
-	claim  *identity.Lock
+	claim  *statedir.Lock
 	entry  *join.Entry
 
 	mu   sync.Mutex

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/tuple"
 )
 

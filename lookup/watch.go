@@ -8,8 +8,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/sequence"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/merge"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/merge"
 )
 
 // An Event is one step of a watch.

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/djinn/djinn/internal/bridge"
+	"github.com/djinn/djinn/internal/gateway/bonjour"
 )
 
 // BridgeConfig connects the server's groups to DNS-SD (Bonjour, Avahi) on its
@@ -21,7 +21,7 @@ func (s *Server) startBridge(ctx context.Context) error {
 	if len(config.Import) == 0 && len(config.Export) == 0 {
 		return nil
 	}
-	started, err := bridge.Start(ctx, s.node.Client, s.id, bridge.Config{Import: config.Import, Export: config.Export})
+	started, err := bonjour.Start(ctx, s.node.Client, s.id, bonjour.Config{Import: config.Import, Export: config.Export})
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/busd"
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/daemon"
+	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -25,21 +25,21 @@ type BusConfig struct {
 
 func (s *Server) startBus(ctx context.Context) error {
 	config := s.config.Bus
-	daemon, err := busd.New(ctx, busd.Config{
+	bus, err := daemon.New(ctx, daemon.Config{
 		Interfaces: s.config.Interfaces, NoMulticast: s.config.NoMulticast || config.NoMulticast,
 		Rate: config.Rate, KeepBytes: config.KeepBytes, MaxSubscriptions: config.Subscriptions, Logger: s.logger,
 	})
 	if err != nil {
 		return err
 	}
-	s.closeLater(daemon)
-	item := lookup.Item{ID: buswire.ItemID(s.id), Types: []string{buswire.ServiceType}, Name: network.From(ctx).Hostname()}
-	if _, err := s.host(ctx, item, daemon.Methods()); err != nil {
+	s.closeLater(bus)
+	item := lookup.Item{ID: wire.ItemID(s.id), Types: []string{wire.ServiceType}, Name: network.From(ctx).Hostname()}
+	if _, err := s.host(ctx, item, bus.Methods()); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var watching sync.WaitGroup
-	watching.Go(func() { daemon.MeetPeers(ctx, s.node.Client, item.ID) })
+	watching.Go(func() { bus.MeetPeers(ctx, s.node.Client, item.ID) })
 	s.onClose(func() error {
 		stop()
 		watching.Wait()

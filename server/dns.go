@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/dnsapi"
+	"github.com/djinn/djinn/internal/gateway/dnsapi"
 	"github.com/djinn/djinn/lookup"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/httpapi"
+	"github.com/djinn/djinn/internal/gateway/httpapi"
 )
 
 const defaultHTTPAddr = "127.0.0.1:7161"

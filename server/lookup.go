@@ -8,7 +8,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/remote"

@@ -20,7 +20,7 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/remote"
 )
@@ -30,7 +30,7 @@ type Server struct {
 	config    Config
 	logger    *slog.Logger
 	id        uuid.UUID
-	identity  *identity.Identity
+	identity  *statedir.Identity
 	dataDir   string // empty in memory
 	remote    *remote.Server
 	registrar *registrar.Registrar
@@ -57,7 +57,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		err = s.openState()
 	}
 	if err == nil {
-		err = s.start(identity.With(ctx, s.identity))
+		err = s.start(statedir.With(ctx, s.identity))
 	}
 	if err != nil {
 		s.Close()
@@ -80,13 +80,13 @@ func (s *Server) start(ctx context.Context) error {
 // openState takes the data directory of the server's groups.
 func (s *Server) openState() (err error) {
 	if s.config.Memory {
-		s.id, s.identity = uuid.New(), identity.Ephemeral()
+		s.id, s.identity = uuid.New(), statedir.Ephemeral()
 		return nil
 	}
-	if s.identity, err = identity.Open(s.config.State); err != nil {
+	if s.identity, err = statedir.Open(s.config.State); err != nil {
 		return err
 	}
-	state, err := identity.Dir(s.config.State)
+	state, err := statedir.Dir(s.config.State)
 	if err != nil {
 		return err
 	}
@@ -96,8 +96,8 @@ func (s *Server) openState() (err error) {
 		groups[i] = url.QueryEscape(group)
 	}
 	s.dataDir = filepath.Join(state, "group-"+strings.Join(groups, ","))
-	lock, err := identity.TryLock(filepath.Join(s.dataDir, "server.lock"))
-	if errors.Is(err, identity.ErrLocked) {
+	lock, err := statedir.TryLock(filepath.Join(s.dataDir, "server.lock"))
+	if errors.Is(err, statedir.ErrLocked) {
 		return fault.Invalidf("%s is in use by another server; a second one needs its own --state, or --memory", s.dataDir)
 	} else if err != nil {
 		return fmt.Errorf("data directory: %w", err)

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/store"
-	"github.com/djinn/djinn/internal/storehost"
+	"github.com/djinn/djinn/internal/store/host"
+	"github.com/djinn/djinn/internal/store/machine"
 )
 
 // StoreConfig says what a server does for the store, which keeps spaces, locks,
@@ -35,21 +35,21 @@ func (s *Server) startStore(ctx context.Context) error {
 	case c.Off:
 		return nil
 	}
-	config := storehost.Config{
+	config := host.Config{
 		Name: c.Name, Join: c.Join, ServerID: s.ID(), Place: fmt.Sprint(s.config.State, s.config.Groups),
 		Client: s.node.Client, Remote: s.remote, Offer: s.host, Logger: s.logger,
-		Store: store.Config{
+		Store: machine.Config{
 			Lookup: s.node.Client, Logger: s.logger,
-			Limits: store.Limits{Bytes: c.MaxBytes, Waiters: c.MaxWaiters, Leases: c.MaxLeases},
+			Limits: machine.Limits{Bytes: c.MaxBytes, Waiters: c.MaxWaiters, Leases: c.MaxLeases},
 		},
 	}
 	if s.dataDir != "" {
 		config.Dir = filepath.Join(s.dataDir, "store")
 	}
-	host, err := storehost.Start(ctx, config)
+	storeHost, err := host.Start(ctx, config)
 	if err != nil {
 		return err
 	}
-	s.onClose(host.Close)
+	s.onClose(storeHost.Close)
 	return nil
 }

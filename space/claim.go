@@ -11,8 +11,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )
@@ -54,35 +54,35 @@ type Claim[T any] struct {
 	place place
 	row   int
 	lease leasing.ID
-	hold  *storeclient.Hold // nil for a claim that was resumed
+	hold  *client.Hold // nil for a claim that was resumed
 }
 
 // Claim claims the oldest match, and waits for one if need be. A tuple that does
 // not fit in a T counts as a failed attempt, and is reported.
 func (s *Typed[T]) Claim(ctx context.Context, template tuple.Template, opts ...Option) (*Claim[T], error) {
-	return s.claim(ctx, storewire.Block, template, opts)
+	return s.claim(ctx, wire.Block, template, opts)
 }
 
 // TryClaim is Claim that fails with [ErrNoMatch] rather than wait.
 func (s *Typed[T]) TryClaim(ctx context.Context, template tuple.Template, opts ...Option) (*Claim[T], error) {
-	return s.claim(ctx, storewire.NoWait, template, opts)
+	return s.claim(ctx, wire.NoWait, template, opts)
 }
 
 // ClaimIfExists is Claim that waits only while a match is claimed, or locked by a
 // transaction. So its [ErrNoMatch] tells a worker that all the work is done.
 func (s *Typed[T]) ClaimIfExists(ctx context.Context, template tuple.Template, opts ...Option) (*Claim[T], error) {
-	return s.claim(ctx, storewire.IfExists, template, opts)
+	return s.claim(ctx, wire.IfExists, template, opts)
 }
 
-func (s *Typed[T]) claim(ctx context.Context, wait storewire.Wait, template tuple.Template, opts []Option) (*Claim[T], error) {
-	op, err := search[T](storewire.Claim, wait, template)
+func (s *Typed[T]) claim(ctx context.Context, wait wire.Wait, template tuple.Template, opts []Option) (*Claim[T], error) {
+	op, err := search[T](wire.Claim, wait, template)
 	if err = cmp.Or(err, s.outsideTransaction("a claim")); err != nil {
 		return nil, err
 	}
 	o := optionsOf(opts)
 	op.Term, op.Max = o.term, o.attempts
 	c := &Claim[T]{place: s.place}
-	c.hold, err = acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op storewire.Op) (*storeclient.Hold, error) {
+	c.hold, err = acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op wire.Op) (*client.Hold, error) {
 		if err := s.address(ctx, s.rows[row], &op); err != nil {
 			return nil, err
 		}
@@ -108,7 +108,7 @@ func (c *Claim[T]) Ack(ctx context.Context, results ...any) error {
 	if err != nil {
 		return err
 	}
-	_, err = c.place.do(ctx, c.place.rows[c.row], storewire.Op{Kind: storewire.Write, Claim: c.lease, Tuples: tuples})
+	_, err = c.place.do(ctx, c.place.rows[c.row], wire.Op{Kind: wire.Write, Claim: c.lease, Tuples: tuples})
 	if !errors.Is(err, fault.ErrInvalid) && !errors.Is(err, fault.ErrLimit) && !errors.Is(err, fault.ErrDenied) {
 		c.Detach()
 	}
@@ -116,14 +116,14 @@ func (c *Claim[T]) Ack(ctx context.Context, results ...any) error {
 }
 
 // Fail gives the tuple back, and counts a failed attempt.
-func (c *Claim[T]) Fail(ctx context.Context) error { return c.end(ctx, storewire.Fail) }
+func (c *Claim[T]) Fail(ctx context.Context) error { return c.end(ctx, wire.Fail) }
 
 // Release gives the tuple back without counting an attempt, as closing the node does.
-func (c *Claim[T]) Release(ctx context.Context) error { return c.end(ctx, storewire.Release) }
+func (c *Claim[T]) Release(ctx context.Context) error { return c.end(ctx, wire.Release) }
 
-func (c *Claim[T]) end(ctx context.Context, kind storewire.Kind) error {
+func (c *Claim[T]) end(ctx context.Context, kind wire.Kind) error {
 	c.Detach()
-	_, err := c.place.rows[c.row].Do(ctx, storewire.Op{Kind: kind, Lease: c.lease})
+	_, err := c.place.rows[c.row].Do(ctx, wire.Op{Kind: kind, Lease: c.lease})
 	return err
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/storeitem"
+	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -156,8 +156,8 @@ func TestTwoStoresOfOneNameAreNotGuessedBetween(t *testing.T) {
 		wantError(t, err, space.ErrTwoStores)
 		s.Host("a").CutConnections()
 		wantFrames(t, jobs, 1)
-		for _, item := range of(newcomer.Lookup(ctx, lookup.Type(storeitem.Type))).get(t) {
-			member, _ := storeitem.Parse(item.Attributes)
+		for _, item := range of(newcomer.Lookup(ctx, lookup.Type(memberitem.Type))).get(t) {
+			member, _ := memberitem.Parse(item.Attributes)
 			if !strings.Contains(err.Error(), member.Store.String()) {
 				t.Errorf("%q does not name the store %s", err, member.Store)
 			}

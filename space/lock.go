@@ -5,8 +5,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 )
 
@@ -14,8 +14,8 @@ import (
 // or the node closes. A holder that loses touch with the store sees Done close
 // before the store gives the lock to another.
 type Lock struct {
-	store *storeclient.Client
-	hold  *storeclient.Hold
+	store *client.Client
+	hold  *client.Hold
 }
 
 // As gives a lock's holder a name that others can see, such as its address.
@@ -23,17 +23,17 @@ func As(holder string) Option { return func(o *options) { o.holder = holder } }
 
 // Lock waits until it holds the lock of that name. Waiters are served in the order they came.
 func (s *Store) Lock(ctx context.Context, name string, opts ...Option) (*Lock, error) {
-	return s.lock(ctx, storewire.Block, name, opts)
+	return s.lock(ctx, wire.Block, name, opts)
 }
 
 // TryLock is Lock that fails with [ErrLocked] rather than wait.
 func (s *Store) TryLock(ctx context.Context, name string, opts ...Option) (*Lock, error) {
-	return s.lock(ctx, storewire.NoWait, name, opts)
+	return s.lock(ctx, wire.NoWait, name, opts)
 }
 
-func (s *Store) lock(ctx context.Context, wait storewire.Wait, name string, opts []Option) (*Lock, error) {
+func (s *Store) lock(ctx context.Context, wait wire.Wait, name string, opts []Option) (*Lock, error) {
 	o := optionsOf(opts)
-	hold, err := s.rows().First().Hold(ctx, storewire.Op{Kind: storewire.Lock, Name: name, Label: o.holder, Wait: wait, Term: o.term})
+	hold, err := s.rows().First().Hold(ctx, wire.Op{Kind: wire.Lock, Name: name, Label: o.holder, Wait: wait, Term: o.term})
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (l *Lock) Context(parent context.Context) (context.Context, context.CancelF
 
 // Unlock releases the lock. It fails with [leasing.ErrUnknownLease] if the store no longer had it.
 func (l *Lock) Unlock(ctx context.Context) error {
-	_, err := l.store.Do(ctx, storewire.Op{Kind: storewire.Release, Lease: l.Detach()})
+	_, err := l.store.Do(ctx, wire.Op{Kind: wire.Release, Lease: l.Detach()})
 	return err
 }
 
@@ -87,7 +87,7 @@ func (s *Store) Elect(ctx context.Context, name, candidate string, opts ...Optio
 
 // Holder returns who holds a lock now.
 func (s *Store) Holder(ctx context.Context, name string) (Holder, error) {
-	reply, err := s.rows().First().Query(ctx, storewire.Op{Kind: storewire.Observe, Name: name})
+	reply, err := s.rows().First().Query(ctx, wire.Op{Kind: wire.Observe, Name: name})
 	return Holder{reply.More().Label, reply.Number}, err
 }
 
@@ -96,7 +96,7 @@ func (s *Store) Holder(ctx context.Context, name string) (Holder, error) {
 func (s *Store) Holders(ctx context.Context, name string) iter.Seq2[Holder, error] {
 	return func(yield func(Holder, error) bool) {
 		// No token is this high, so the first answer comes at once.
-		op := storewire.Op{Kind: storewire.Observe, Name: name, Wait: storewire.Block, After: 1<<63 - 1}
+		op := wire.Op{Kind: wire.Observe, Name: name, Wait: wire.Block, After: 1<<63 - 1}
 		for {
 			reply, err := s.rows().First().Do(ctx, op)
 			if !yield(Holder{reply.More().Label, reply.Number}, err) || err != nil {

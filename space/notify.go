@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/djinn/djinn/events"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
 )
@@ -25,7 +25,7 @@ type Event[T any] struct {
 // restarts and failovers of the store. In a transaction it also sees that
 // transaction's writes at once, and ends with it.
 type Subscription[T any] struct {
-	feed *storeclient.Feed
+	feed *client.Feed
 
 	reading sync.Mutex
 	last    uint64
@@ -36,23 +36,23 @@ type Subscription[T any] struct {
 // none is given. A transaction's writes count when it commits. The context bounds
 // the subscribing only.
 func (s *Typed[T]) Notify(ctx context.Context, templates ...tuple.Template) (*Subscription[T], error) {
-	return s.subscribe(ctx, storewire.Written, templates)
+	return s.subscribe(ctx, wire.Written, templates)
 }
 
 // NotifyVisible is Notify that also tells of tuples that come back from a claim
 // or from a take that was undone.
 func (s *Typed[T]) NotifyVisible(ctx context.Context, templates ...tuple.Template) (*Subscription[T], error) {
-	return s.subscribe(ctx, storewire.Visible, templates)
+	return s.subscribe(ctx, wire.Visible, templates)
 }
 
 // NotifyAvailable is NotifyVisible that also tells of tuples whose last read lock
 // is released: every moment at which a take could newly succeed.
 func (s *Typed[T]) NotifyAvailable(ctx context.Context, templates ...tuple.Template) (*Subscription[T], error) {
-	return s.subscribe(ctx, storewire.Available, templates)
+	return s.subscribe(ctx, wire.Available, templates)
 }
 
-func (s *Typed[T]) subscribe(ctx context.Context, level storewire.Level, templates []tuple.Template) (*Subscription[T], error) {
-	op, err := search[T](storewire.Subscribe, storewire.NoWait, orAll(templates)...)
+func (s *Typed[T]) subscribe(ctx context.Context, level wire.Level, templates []tuple.Template) (*Subscription[T], error) {
+	op, err := search[T](wire.Subscribe, wire.NoWait, orAll(templates)...)
 	op.Level = level
 	for i := 0; i < len(s.rows) && err == nil; i++ {
 		err = s.address(ctx, s.rows[i], &op)
@@ -60,7 +60,7 @@ func (s *Typed[T]) subscribe(ctx context.Context, level storewire.Level, templat
 	if err != nil {
 		return nil, err
 	}
-	feed, err := storeclient.Subscribe(ctx, s.rows, op)
+	feed, err := client.Subscribe(ctx, s.rows, op)
 	if err != nil {
 		return nil, err
 	}

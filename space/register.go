@@ -6,7 +6,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -26,10 +26,10 @@ func (r *Register[T]) Get(ctx context.Context) (value T, version uint64, err err
 	if err := r.place.outsideTransaction("a register"); err != nil {
 		return value, 0, err
 	}
-	return registerValue[T](r.place.look(ctx, r.place.rows[0], storewire.Op{Kind: storewire.Get, Name: r.name}))
+	return registerValue[T](r.place.look(ctx, r.place.rows[0], wire.Op{Kind: wire.Get, Name: r.name}))
 }
 
-func registerValue[T any](reply storewire.Reply, err error) (value T, version uint64, _ error) {
+func registerValue[T any](reply wire.Reply, err error) (value T, version uint64, _ error) {
 	if err != nil {
 		return value, 0, err
 	}
@@ -45,13 +45,13 @@ func registerValue[T any](reply storewire.Reply, err error) (value T, version ui
 }
 
 // store sets the register to value, or clears it for nil, if it has the version.
-func (r *Register[T]) store(ctx context.Context, value any, ifVersion *uint64) (storewire.Reply, error) {
+func (r *Register[T]) store(ctx context.Context, value any, ifVersion *uint64) (wire.Reply, error) {
 	v, err := tuple.ValueOf(value)
 	if err = errors.Join(err, r.place.outsideTransaction("a register")); err != nil {
-		return storewire.Reply{}, err
+		return wire.Reply{}, err
 	}
-	step := storewire.RegisterStep{Name: r.name, IfVersion: ifVersion, Set: true, Value: v}
-	return r.place.do(ctx, r.place.rows[0], storewire.Op{Kind: storewire.Write, Registers: []storewire.RegisterStep{step}})
+	step := wire.RegisterStep{Name: r.name, IfVersion: ifVersion, Set: true, Value: v}
+	return r.place.do(ctx, r.place.rows[0], wire.Op{Kind: wire.Write, Registers: []wire.RegisterStep{step}})
 }
 
 // Set stores value.
@@ -69,7 +69,7 @@ func (r *Register[T]) Swap(ctx context.Context, value T) (T, error) {
 // CompareAndSet stores value only if the register still has the version that Get gave, and reports whether it did.
 func (r *Register[T]) CompareAndSet(ctx context.Context, version uint64, value T) (bool, error) {
 	_, err := r.store(ctx, value, &version)
-	if errors.Is(err, storewire.ErrConflict) {
+	if errors.Is(err, wire.ErrConflict) {
 		return false, nil
 	}
 	return err == nil, err

@@ -7,8 +7,8 @@ import (
 	"iter"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -16,8 +16,8 @@ import (
 const pageSize = 512
 
 // search returns the operation for tuples that are a T and match any of the templates.
-func search[T any](kind storewire.Kind, wait storewire.Wait, templates ...tuple.Template) (op storewire.Op, err error) {
-	op = storewire.Op{Kind: kind, Wait: wait, Templates: make([]tuple.Template, len(templates))}
+func search[T any](kind wire.Kind, wait wire.Wait, templates ...tuple.Template) (op wire.Op, err error) {
+	op = wire.Op{Kind: kind, Wait: wait, Templates: make([]tuple.Template, len(templates))}
 	for i, t := range templates {
 		if op.Templates[i], err = tuple.Bind[T](t); err != nil {
 			break
@@ -43,7 +43,7 @@ func valueOf[T any](t tuple.Tuple) (T, error) {
 	return v, nil
 }
 
-func firstValue[T any](reply storewire.Reply, err error) (zero T, _ error) {
+func firstValue[T any](reply wire.Reply, err error) (zero T, _ error) {
 	if err != nil {
 		return zero, err
 	}
@@ -55,17 +55,17 @@ func firstValue[T any](reply storewire.Reply, err error) (zero T, _ error) {
 
 // Read returns a copy of the oldest match, and waits for one if need be.
 func (s *Typed[T]) Read(ctx context.Context, template tuple.Template) (T, error) {
-	return s.one(ctx, storewire.Read, storewire.Block, template)
+	return s.one(ctx, wire.Read, wire.Block, template)
 }
 
 // TryRead is Read that fails with [ErrNoMatch] rather than wait.
 func (s *Typed[T]) TryRead(ctx context.Context, template tuple.Template) (T, error) {
-	return s.one(ctx, storewire.Read, storewire.NoWait, template)
+	return s.one(ctx, wire.Read, wire.NoWait, template)
 }
 
 // ReadIfExists is Read that waits only while a match is claimed, or locked by a transaction.
 func (s *Typed[T]) ReadIfExists(ctx context.Context, template tuple.Template) (T, error) {
-	return s.one(ctx, storewire.Read, storewire.IfExists, template)
+	return s.one(ctx, wire.Read, wire.IfExists, template)
 }
 
 // Take removes and returns the oldest match, and waits for one if need be. Waiting
@@ -75,27 +75,27 @@ func (s *Typed[T]) ReadIfExists(ctx context.Context, template tuple.Template) (T
 // The removal is final once the store has this node's receipt, which follows within
 // 50 ms or on Close. If the process dies before that, the tuple comes back.
 func (s *Typed[T]) Take(ctx context.Context, template tuple.Template) (T, error) {
-	return s.one(ctx, storewire.Take, storewire.Block, template)
+	return s.one(ctx, wire.Take, wire.Block, template)
 }
 
 // TryTake is Take that fails with [ErrNoMatch] rather than wait.
 func (s *Typed[T]) TryTake(ctx context.Context, template tuple.Template) (T, error) {
-	return s.one(ctx, storewire.Take, storewire.NoWait, template)
+	return s.one(ctx, wire.Take, wire.NoWait, template)
 }
 
 // TakeIfExists is Take that waits only while a match is claimed, or locked by a transaction.
 func (s *Typed[T]) TakeIfExists(ctx context.Context, template tuple.Template) (T, error) {
-	return s.one(ctx, storewire.Take, storewire.IfExists, template)
+	return s.one(ctx, wire.Take, wire.IfExists, template)
 }
 
-func (s *Typed[T]) one(ctx context.Context, kind storewire.Kind, wait storewire.Wait, template tuple.Template) (T, error) {
+func (s *Typed[T]) one(ctx context.Context, kind wire.Kind, wait wire.Wait, template tuple.Template) (T, error) {
 	op, err := search[T](kind, wait, template)
 	if err != nil {
-		return firstValue[T](storewire.Reply{}, err)
+		return firstValue[T](wire.Reply{}, err)
 	}
 	reply, err := s.retrieve(ctx, op)
 	value, err := firstValue[T](reply, err)
-	if err != nil && kind == storewire.Take && len(reply.Tuples) > 0 {
+	if err != nil && kind == wire.Take && len(reply.Tuples) > 0 {
 		err = s.setAside(ctx, reply.Tuples, err)
 	}
 	return value, err
@@ -103,8 +103,8 @@ func (s *Typed[T]) one(ctx context.Context, kind storewire.Kind, wait storewire.
 
 // setAside keeps tuples that were taken but did not fit, and adds to why what became of them.
 func (p place) setAside(ctx context.Context, misfits []tuple.Tuple, why error) error {
-	p.name += storewire.FailedSuffix
-	if _, err := p.do(context.WithoutCancel(ctx), p.rows[0], storewire.Op{Kind: storewire.Write, Tuples: misfits}); err != nil {
+	p.name += wire.FailedSuffix
+	if _, err := p.do(context.WithoutCancel(ctx), p.rows[0], wire.Op{Kind: wire.Write, Tuples: misfits}); err != nil {
 		return fmt.Errorf("%w; taken, and could not be kept in %s: %s", why, p.name, err.Error())
 	}
 	return fmt.Errorf("%w; moved to %s", why, p.name)
@@ -118,7 +118,7 @@ func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.
 	if limit <= 0 {
 		return nil, fault.Invalidf("a batch's limit must be positive, got %d", limit)
 	}
-	op, err := search[T](storewire.Take, storewire.Block, templates...)
+	op, err := search[T](wire.Take, wire.Block, templates...)
 	if err != nil {
 		return nil, err
 	}
@@ -139,19 +139,19 @@ func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.
 	return values, err
 }
 
-func (p place) retrieve(ctx context.Context, op storewire.Op) (storewire.Reply, error) {
-	return acrossRows(ctx, p, op, func(ctx context.Context, row int, op storewire.Op) (storewire.Reply, error) {
+func (p place) retrieve(ctx context.Context, op wire.Op) (wire.Reply, error) {
+	return acrossRows(ctx, p, op, func(ctx context.Context, row int, op wire.Op) (wire.Reply, error) {
 		return p.retrieveAt(ctx, p.rows[row], op)
 	})
 }
 
 // retrieveAt spares the log a read that need not wait.
-func (p place) retrieveAt(ctx context.Context, row *storeclient.Client, op storewire.Op) (storewire.Reply, error) {
-	if op.Kind == storewire.Read && p.tx == nil {
+func (p place) retrieveAt(ctx context.Context, row *client.Client, op wire.Op) (wire.Reply, error) {
+	if op.Kind == wire.Read && p.tx == nil {
 		now := op
-		now.Wait = storewire.NoWait
+		now.Wait = wire.NoWait
 		reply, err := p.look(ctx, row, now)
-		if op.Wait == storewire.NoWait || ctx.Err() != nil || !errors.Is(err, ErrNoMatch) && !errors.Is(err, ErrNoStore) {
+		if op.Wait == wire.NoWait || ctx.Err() != nil || !errors.Is(err, ErrNoMatch) && !errors.Is(err, ErrNoStore) {
 			return reply, err
 		}
 	}
@@ -161,7 +161,7 @@ func (p place) retrieveAt(ctx context.Context, row *storeclient.Client, op store
 // Count returns how many tuples match any of the templates, or how many there are
 // if none is given. It leaves out those that are claimed or hidden by a transaction.
 func (s *Typed[T]) Count(ctx context.Context, templates ...tuple.Template) (int, error) {
-	op, err := search[T](storewire.Count, storewire.NoWait, orAll(templates)...)
+	op, err := search[T](wire.Count, wire.NoWait, orAll(templates)...)
 	if err = errors.Join(err, s.outsideTransaction("a count")); err != nil {
 		return 0, err
 	}
@@ -182,10 +182,10 @@ func (s *Typed[T]) Count(ctx context.Context, templates ...tuple.Template) (int,
 // an error for a tuple that does not fit in a T the loop may go on; any other is last.
 func (s *Typed[T]) Contents(ctx context.Context, templates ...tuple.Template) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		op, err := search[T](storewire.Scan, storewire.NoWait, orAll(templates)...)
+		op, err := search[T](wire.Scan, wire.NoWait, orAll(templates)...)
 		op.Max = pageSize
 		for row := 0; row < len(s.rows) && err == nil; {
-			var page storewire.Reply
+			var page wire.Reply
 			page, err = s.look(ctx, s.rows[row], op)
 			for _, t := range page.Tuples {
 				if !yield(valueOf[T](t)) {

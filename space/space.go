@@ -18,8 +18,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"
@@ -29,13 +29,13 @@ import (
 var (
 	// ErrNoMatch means that no tuple matched. A wait that reaches its context's
 	// deadline matches both this and [context.DeadlineExceeded].
-	ErrNoMatch = storewire.ErrNoMatch
+	ErrNoMatch = wire.ErrNoMatch
 	// ErrLocked is to a lock what ErrNoMatch is to a tuple.
-	ErrLocked = storewire.ErrLocked
+	ErrLocked = wire.ErrLocked
 	// ErrNoStore means that a store is out of reach, or has no leader.
-	ErrNoStore = storeclient.ErrNoStore
+	ErrNoStore = client.ErrNoStore
 	// ErrTwoStores means that two established stores have the name asked for.
-	ErrTwoStores = storeclient.ErrTwoStores
+	ErrTwoStores = client.ErrTwoStores
 )
 
 // A Space is a named bag of plain tuples. It needs no creating.
@@ -49,8 +49,8 @@ type Typed[T any] struct{ place }
 // A place is a space and the way to use it.
 type place struct {
 	name    string
-	rows    []*storeclient.Client
-	tx      *storeclient.Enlistment
+	rows    []*client.Client
+	tx      *client.Enlistment
 	nearest bool
 }
 
@@ -63,7 +63,7 @@ func (s *Typed[T]) Name() string { return s.name }
 // In returns a view whose operations are part of tx.
 func (s *Typed[T]) In(tx *txn.Txn) *Typed[T] {
 	view := *s
-	view.tx = storeclient.EnlistmentOf(tx)
+	view.tx = client.EnlistmentOf(tx)
 	return &view
 }
 
@@ -82,7 +82,7 @@ func (s *Typed[T]) Leases() leasing.Client { return s.rows[0].Leases() }
 const reservedMark = ":"
 
 // address points op at the space in one row, and joins that row to the transaction.
-func (p place) address(ctx context.Context, row *storeclient.Client, op *storewire.Op) error {
+func (p place) address(ctx context.Context, row *client.Client, op *wire.Op) error {
 	if strings.Contains(p.name, reservedMark) {
 		return fault.Invalidf("bad space name %.64q: names with %q are reserved", p.name, reservedMark)
 	}
@@ -94,17 +94,17 @@ func (p place) address(ctx context.Context, row *storeclient.Client, op *storewi
 }
 
 // do runs an operation that goes through the log.
-func (p place) do(ctx context.Context, row *storeclient.Client, op storewire.Op) (storewire.Reply, error) {
+func (p place) do(ctx context.Context, row *client.Client, op wire.Op) (wire.Reply, error) {
 	if err := p.address(ctx, row, &op); err != nil {
-		return storewire.Reply{}, err
+		return wire.Reply{}, err
 	}
 	return row.Do(ctx, op)
 }
 
 // look runs an operation that only reads. In a transaction it takes locks, and so is logged.
-func (p place) look(ctx context.Context, row *storeclient.Client, op storewire.Op) (storewire.Reply, error) {
+func (p place) look(ctx context.Context, row *client.Client, op wire.Op) (wire.Reply, error) {
 	if err := p.address(ctx, row, &op); err != nil {
-		return storewire.Reply{}, err
+		return wire.Reply{}, err
 	}
 	switch {
 	case op.Txn != uuid.Nil:
@@ -140,7 +140,7 @@ func tuplesOf[T any](values []T) (tuples []tuple.Tuple, err error) {
 func (s *Typed[T]) Write(ctx context.Context, values ...T) error {
 	tuples, err := tuplesOf(values)
 	if err == nil {
-		_, err = s.do(ctx, s.rows[0], storewire.Op{Kind: storewire.Write, Tuples: tuples})
+		_, err = s.do(ctx, s.rows[0], wire.Op{Kind: wire.Write, Tuples: tuples})
 	}
 	return err
 }
@@ -155,13 +155,13 @@ func (s *Typed[T]) WriteLeased(ctx context.Context, term time.Duration, values .
 	if err != nil {
 		return nil, err
 	}
-	op := storewire.Op{Kind: storewire.Write, Tuples: tuples, Lease: storewire.NewLeaseID(), Term: term}
+	op := wire.Op{Kind: wire.Write, Tuples: tuples, Lease: wire.NewLeaseID(), Term: term}
 	if _, err := s.do(ctx, s.rows[0], op); err != nil {
 		return nil, err
 	}
 	leases := make([]leasing.Lease, len(values))
 	for i := range leases {
-		leases[i] = leasing.Lease{ID: storewire.TupleLease(op.Lease, i), Term: term}
+		leases[i] = leasing.Lease{ID: wire.TupleLease(op.Lease, i), Term: term}
 	}
 	return leases, nil
 }
@@ -172,7 +172,7 @@ func (s *Typed[T]) Delete(ctx context.Context) error {
 		return err
 	}
 	for _, row := range s.rows {
-		if _, err := s.do(ctx, row, storewire.Op{Kind: storewire.Delete}); err != nil {
+		if _, err := s.do(ctx, row, wire.Op{Kind: wire.Delete}); err != nil {
 			return err
 		}
 	}

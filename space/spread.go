@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/backoff"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"
 )
@@ -19,18 +19,18 @@ import (
 const rowPatience = time.Second
 
 // An attempt runs a read, a take or a claim at one row.
-type attempt[R any] func(ctx context.Context, row int, op storewire.Op) (R, error)
+type attempt[R any] func(ctx context.Context, row int, op wire.Op) (R, error)
 
 // acrossRows runs op on a space of any number of rows. It attempts one row at a
 // time without waiting, and waits by reading at all of them, so that it never holds
 // two tuples and one row alone decides who gets each.
-func acrossRows[R any](ctx context.Context, p place, op storewire.Op, try attempt[R]) (result R, err error) {
+func acrossRows[R any](ctx context.Context, p place, op wire.Op, try attempt[R]) (result R, err error) {
 	if len(p.rows) == 1 {
 		return try(ctx, 0, op)
 	}
 	now := op
-	now.Wait = storewire.NoWait
-	if op.Wait == storewire.NoWait {
+	now.Wait = wire.NoWait
+	if op.Wait == wire.NoWait {
 		return sweep(ctx, p, now, try)
 	}
 	pauses := backoff.Backoff{Min: time.Millisecond, Max: 250 * time.Millisecond}
@@ -39,7 +39,7 @@ func acrossRows[R any](ctx context.Context, p place, op storewire.Op, try attemp
 		if !keepLooking(ctx, err) {
 			return result, err
 		}
-		if op.Wait == storewire.IfExists && p.tx != nil {
+		if op.Wait == wire.IfExists && p.tx != nil {
 			// From outside the transaction, what it has itself taken would look worth waiting for.
 			return sweep(ctx, p, op, try)
 		}
@@ -58,7 +58,7 @@ func acrossRows[R any](ctx context.Context, p place, op storewire.Op, try attemp
 
 // hasty passes over a row that is out of reach or slow, for a caller that will go on to wait at all of them.
 func hasty[R any](p place, try attempt[R]) attempt[R] {
-	return func(ctx context.Context, row int, op storewire.Op) (none R, _ error) {
+	return func(ctx context.Context, row int, op wire.Op) (none R, _ error) {
 		if !p.rows[row].InReach() {
 			return none, ErrNoMatch
 		}
@@ -77,7 +77,7 @@ func keepLooking(ctx context.Context, err error) bool {
 }
 
 // sweep attempts the rows in order. It says that nothing matched only if all of them did.
-func sweep[R any](ctx context.Context, p place, op storewire.Op, try attempt[R]) (none R, _ error) {
+func sweep[R any](ctx context.Context, p place, op wire.Op, try attempt[R]) (none R, _ error) {
 	failure := ErrNoMatch
 	for row := range p.rows {
 		result, err := try(ctx, row, op)
@@ -86,7 +86,7 @@ func sweep[R any](ctx context.Context, p place, op storewire.Op, try attempt[R])
 		}
 		if errors.Is(err, ErrNoStore) {
 			failure = err
-		} else if ctx.Err() != nil && op.Wait != storewire.NoWait {
+		} else if ctx.Err() != nil && op.Wait != wire.NoWait {
 			return none, err // The wait used up the time.
 		}
 	}
@@ -95,10 +95,10 @@ func sweep[R any](ctx context.Context, p place, op storewire.Op, try attempt[R])
 
 // awaitMatch returns the first row to show a match. It takes no locks, so it waits
 // outside any transaction, but no longer than that lasts.
-func (p place) awaitMatch(ctx context.Context, op storewire.Op) (int, error) {
+func (p place) awaitMatch(ctx context.Context, op wire.Op) (int, error) {
 	tx := p.tx
 	p.tx = nil
-	read := storewire.Op{Kind: storewire.Read, Templates: op.Templates, Wait: op.Wait}
+	read := wire.Op{Kind: wire.Read, Templates: op.Templates, Wait: op.Wait}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	errs := make([]error, len(p.rows))
@@ -126,8 +126,8 @@ func (p place) awaitMatch(ctx context.Context, op storewire.Op) (int, error) {
 }
 
 // awaitEnd returns why tx can no longer be used, or nil if ctx ends first.
-func awaitEnd(ctx context.Context, tx *storeclient.Enlistment) error {
-	_, err := tx.Manager.Do(ctx, storewire.Op{Kind: storewire.Await, Ref: &tx.Ref, Wait: storewire.Block})
+func awaitEnd(ctx context.Context, tx *client.Enlistment) error {
+	_, err := tx.Manager.Do(ctx, wire.Op{Kind: wire.Await, Ref: &tx.Ref, Wait: wire.Block})
 	switch {
 	case ctx.Err() != nil:
 		return nil
@@ -155,20 +155,20 @@ func gravity(err error) int {
 // that later reads find it there. The move is a transaction: at no time can the
 // tuple be taken twice. It keeps the time left on its lease, but not the lease's ID.
 func (s *Typed[T]) Fetch(ctx context.Context, template tuple.Template) (T, error) {
-	return s.fetch(ctx, storewire.Block, template)
+	return s.fetch(ctx, wire.Block, template)
 }
 
 // TryFetch is Fetch that fails with [ErrNoMatch] rather than wait.
 func (s *Typed[T]) TryFetch(ctx context.Context, template tuple.Template) (T, error) {
-	return s.fetch(ctx, storewire.NoWait, template)
+	return s.fetch(ctx, wire.NoWait, template)
 }
 
-func (s *Typed[T]) fetch(ctx context.Context, wait storewire.Wait, template tuple.Template) (T, error) {
-	op, err := search[T](storewire.Read, wait, template)
+func (s *Typed[T]) fetch(ctx context.Context, wait wire.Wait, template tuple.Template) (T, error) {
+	op, err := search[T](wire.Read, wait, template)
 	if err = errors.Join(err, s.outsideTransaction("moving a tuple")); err != nil {
-		return firstValue[T](storewire.Reply{}, err)
+		return firstValue[T](wire.Reply{}, err)
 	}
-	return firstValue[T](acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op storewire.Op) (storewire.Reply, error) {
+	return firstValue[T](acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op wire.Op) (wire.Reply, error) {
 		if row == 0 {
 			return s.retrieveAt(ctx, s.rows[0], op)
 		}
@@ -176,16 +176,16 @@ func (s *Typed[T]) fetch(ctx context.Context, wait storewire.Wait, template tupl
 	}))
 }
 
-func (p place) move(ctx context.Context, from int, op storewire.Op) (moved storewire.Reply, err error) {
-	op.Kind = storewire.Take
-	err = (*txn.Manager)(storeclient.NewRows(p.rows[0])).Transact(ctx, func(ctx context.Context, tx *txn.Txn) error {
-		p.tx = storeclient.EnlistmentOf(tx)
+func (p place) move(ctx context.Context, from int, op wire.Op) (moved wire.Reply, err error) {
+	op.Kind = wire.Take
+	err = (*txn.Manager)(client.NewRows(p.rows[0])).Transact(ctx, func(ctx context.Context, tx *txn.Txn) error {
+		p.tx = client.EnlistmentOf(tx)
 		if moved, err = p.do(ctx, p.rows[from], op); err != nil {
 			return err
 		}
-		write := storewire.Op{Kind: storewire.Write, Tuples: moved.Tuples, Term: moved.More().Remaining}
+		write := wire.Op{Kind: wire.Write, Tuples: moved.Tuples, Term: moved.More().Remaining}
 		if write.Term > 0 {
-			write.Lease = storewire.NewLeaseID()
+			write.Lease = wire.NewLeaseID()
 		}
 		_, err := p.do(ctx, p.rows[0], write)
 		return err

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/txn"
 )
@@ -15,9 +15,9 @@ import (
 // A Store is the way to one store's spaces, locks and transactions. It may name
 // several stores, called rows: then its spaces are spread over them all, and writes,
 // registers, locks and transactions go to the first. Get one from Node.Store.
-type Store storeclient.Rows
+type Store client.Rows
 
-func (s *Store) rows() *storeclient.Rows { return (*storeclient.Rows)(s) }
+func (s *Store) rows() *client.Rows { return (*client.Rows)(s) }
 
 // Space returns the space of that name: 1 to 255 bytes of text, with no ":" and no
 // control characters. It contacts nobody.
@@ -45,7 +45,7 @@ type Info struct {
 func (s *Store) Spaces(ctx context.Context) ([]Info, error) {
 	totals := map[string]Info{}
 	for _, row := range s.rows().All() {
-		reply, err := row.Query(ctx, storewire.Op{Kind: storewire.Spaces})
+		reply, err := row.Query(ctx, wire.Op{Kind: wire.Spaces})
 		if err != nil {
 			return nil, err
 		}

@@ -5,14 +5,14 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 // A Manager is the transaction service of one store. Get one from Node.Transactions.
-type Manager storeclient.Rows
+type Manager client.Rows
 
-func (m *Manager) store() *storeclient.Client { return (*storeclient.Rows)(m).First() }
+func (m *Manager) store() *client.Client { return (*client.Rows)(m).First() }
 
 // Begin starts a transaction. End it with Commit or Abort.
 func (m *Manager) Begin(ctx context.Context, opts ...Option) (*Txn, error) {
@@ -20,7 +20,7 @@ func (m *Manager) Begin(ctx context.Context, opts ...Option) (*Txn, error) {
 	for _, option := range opts {
 		option(&o)
 	}
-	hold, err := m.store().Hold(ctx, storewire.Op{Kind: storewire.Begin, Txn: uuid.New(), Term: o.term})
+	hold, err := m.store().Hold(ctx, wire.Op{Kind: wire.Begin, Txn: uuid.New(), Term: o.term})
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (m *Manager) Transact(ctx context.Context, f func(ctx context.Context, tx *
 
 // Resume returns a transaction that another process began, whichever store manages it.
 func (m *Manager) Resume(ref Ref) *Txn {
-	return newTxn(m.store().Pool().Client(ref.Manager.String()), storewire.Ref(ref), 0, nil)
+	return newTxn(m.store().Pool().Client(ref.Manager.String()), wire.Ref(ref), 0, nil)
 }
 
 // Info describes an unfinished transaction.
@@ -76,7 +76,7 @@ type Info struct {
 
 // List returns the unfinished transactions that the store manages or takes part in.
 func (m *Manager) List(ctx context.Context) ([]Info, error) {
-	reply, err := m.store().Query(ctx, storewire.Op{Kind: storewire.Transactions})
+	reply, err := m.store().Query(ctx, wire.Op{Kind: wire.Transactions})
 	var infos []Info
 	for _, t := range reply.More().Transactions {
 		info := Info{Ref: Ref(t.Ref), State: State(t.State), Managed: t.Managed, Tuples: t.Tuples, Participants: []uuid.UUID{}}
@@ -93,6 +93,6 @@ func (m *Manager) List(ctx context.Context) ([]Info, error) {
 // undecided (as Aborted only), or one whose decision a lost participant will never
 // confirm. The wrong choice leaves a transaction half done.
 func (m *Manager) Resolve(ctx context.Context, id uuid.UUID, outcome State) error {
-	_, err := m.store().Do(ctx, storewire.Op{Kind: storewire.Resolve, Txn: id, State: storewire.State(outcome)})
+	_, err := m.store().Do(ctx, wire.Op{Kind: wire.Resolve, Txn: id, State: wire.State(outcome)})
 	return err
 }

@@ -3,7 +3,7 @@ package txn
 import (
 	"context"
 
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -25,15 +25,15 @@ type Participant interface {
 // Methods returns the methods that a service offers, beside its own, to take part in transactions.
 func Methods(p Participant) remote.Methods {
 	told := func(f func(context.Context, Ref) error) remote.Method {
-		return remote.Func(func(ctx context.Context, n storewire.Notice) (struct{}, error) {
+		return remote.Func(func(ctx context.Context, n wire.Notice) (struct{}, error) {
 			return struct{}{}, f(ctx, Ref(n.Ref))
 		})
 	}
 	return remote.Methods{
-		storewire.MethodPrepare: remote.Func(func(ctx context.Context, n storewire.Notice) (State, error) {
+		wire.MethodPrepare: remote.Func(func(ctx context.Context, n wire.Notice) (State, error) {
 			return p.Prepare(ctx, Ref(n.Ref))
 		}),
-		storewire.MethodCommit: told(p.Commit),
-		storewire.MethodAbort:  told(p.Abort),
+		wire.MethodCommit: told(p.Commit),
+		wire.MethodAbort:  told(p.Abort),
 	}
 }

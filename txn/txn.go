@@ -17,8 +17,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )
@@ -26,19 +26,19 @@ import (
 // Errors of transactions, to be tested with [errors.Is].
 var (
 	// ErrNotActive means that the transaction has ended, or is being committed.
-	ErrNotActive = storewire.ErrNotActive
+	ErrNotActive = wire.ErrNotActive
 	// ErrUnknown means that the manager has forgotten the transaction, as it does
 	// 30 s after everyone has heard the outcome. To a prepared participant it means abort.
-	ErrUnknown = storewire.ErrUnknownTxn
+	ErrUnknown = wire.ErrUnknownTxn
 	// ErrCannotJoin means that the transaction is not active, or that the participant lost its state.
-	ErrCannotJoin = storewire.ErrCannotJoin
+	ErrCannotJoin = wire.ErrCannotJoin
 	// ErrCannotCommit means that the transaction was aborted.
-	ErrCannotCommit = storewire.ErrCannotCommit
+	ErrCannotCommit = wire.ErrCannotCommit
 	// ErrCannotAbort means that the transaction was committed.
-	ErrCannotAbort = storewire.ErrCannotAbort
+	ErrCannotAbort = wire.ErrCannotAbort
 	// ErrInDoubt means that the manager was restored from a backup, or restarted
 	// empty, and so cannot say what became of the transaction.
-	ErrInDoubt = storewire.ErrInDoubt
+	ErrInDoubt = wire.ErrInDoubt
 )
 
 // State is where a transaction stands, or how a participant votes.
@@ -47,12 +47,12 @@ type State string
 // The states. A manager's transaction is Active, Voting, Committed or Aborted.
 // A vote is Prepared, NotChanged or Aborted.
 const (
-	Active     = State(storewire.Active)
-	Voting     = State(storewire.Voting)
-	Prepared   = State(storewire.Prepared)
-	NotChanged = State(storewire.NotChanged)
-	Committed  = State(storewire.Committed)
-	Aborted    = State(storewire.Aborted)
+	Active     = State(wire.Active)
+	Voting     = State(wire.Voting)
+	Prepared   = State(wire.Prepared)
+	NotChanged = State(wire.NotChanged)
+	Committed  = State(wire.Committed)
+	Aborted    = State(wire.Aborted)
 )
 
 // A Ref names a transaction to other processes, and travels as text. Whoever has
@@ -84,13 +84,13 @@ func (r *Ref) UnmarshalText(text []byte) error {
 	return nil
 }
 
-type transactional = storeclient.Transactional
+type transactional = client.Transactional
 
 // A Txn is a transaction. It is safe for concurrent use. The process that began
 // it renews its lease until it ends; if that process dies, it aborts.
 type Txn struct {
 	transactional
-	hold *storeclient.Hold // nil unless this process began it
+	hold *client.Hold // nil unless this process began it
 }
 
 // An Option changes how a transaction begins.
@@ -101,12 +101,12 @@ type options struct{ term time.Duration }
 // Lease sets how long a transaction outlives a process that stops renewing it. The default is 10 s.
 func Lease(term time.Duration) Option { return func(o *options) { o.term = term } }
 
-func (t *Txn) enlistment() *storeclient.Enlistment { return storeclient.EnlistmentOf(t) }
+func (t *Txn) enlistment() *client.Enlistment { return client.EnlistmentOf(t) }
 
 // Ref returns the name by which other processes can take part.
 func (t *Txn) Ref() Ref { return Ref(t.enlistment().Ref) }
 
-func (t *Txn) do(ctx context.Context, op storewire.Op) (storewire.Reply, error) {
+func (t *Txn) do(ctx context.Context, op wire.Op) (wire.Reply, error) {
 	e := t.enlistment()
 	op.Ref = &e.Ref
 	return e.Manager.Do(ctx, op)
@@ -127,10 +127,10 @@ func (t *Txn) Commit(ctx context.Context) error {
 	if err := t.enlistment().Settle(ctx); err != nil {
 		return err
 	}
-	_, err := t.do(ctx, storewire.Op{Kind: storewire.Commit})
+	_, err := t.do(ctx, wire.Op{Kind: wire.Commit})
 	if errors.Is(err, remote.ErrOutcomeUnknown) && ctx.Err() == nil {
 		// The session is gone, but the manager remembers outcomes for longer.
-		if _, again := t.do(ctx, storewire.Op{Kind: storewire.Commit}); again == nil || errors.Is(again, ErrCannotCommit) {
+		if _, again := t.do(ctx, wire.Op{Kind: wire.Commit}); again == nil || errors.Is(again, ErrCannotCommit) {
 			return again
 		}
 	}
@@ -140,13 +140,13 @@ func (t *Txn) Commit(ctx context.Context) error {
 // Abort undoes the transaction and releases its locks. It can be repeated.
 func (t *Txn) Abort(ctx context.Context) error {
 	defer t.stopRenewing()
-	_, err := t.do(ctx, storewire.Op{Kind: storewire.Abort})
+	_, err := t.do(ctx, wire.Op{Kind: wire.Abort})
 	return err
 }
 
 // Wait returns the outcome once the transaction has ended and every participant has heard.
 func (t *Txn) Wait(ctx context.Context) (State, error) {
-	reply, err := t.do(ctx, storewire.Op{Kind: storewire.Await, Wait: storewire.Block})
+	reply, err := t.do(ctx, wire.Op{Kind: wire.Await, Wait: wire.Block})
 	return State(reply.More().State), err
 }
 
@@ -155,7 +155,7 @@ func (t *Txn) Wait(ctx context.Context) (State, error) {
 // on Aborted or [ErrUnknown], and otherwise asks again later.
 func (t *Txn) State(ctx context.Context) (State, error) {
 	e := t.enlistment()
-	reply, err := e.Manager.Query(ctx, storewire.Op{Kind: storewire.Status, Ref: &e.Ref})
+	reply, err := e.Manager.Query(ctx, wire.Op{Kind: wire.Status, Ref: &e.Ref})
 	return State(reply.More().State), err
 }
 
@@ -166,13 +166,13 @@ func (t *Txn) State(ctx context.Context) (State, error) {
 // transactions, as at a restart. Joining again with the same count does nothing,
 // and with another aborts the transaction.
 func (t *Txn) Join(ctx context.Context, service uuid.UUID, crashCount uint64) error {
-	_, err := t.do(ctx, storewire.Op{Kind: storewire.Join, Participant: &storewire.Participant{ID: service, CrashCount: crashCount}})
+	_, err := t.do(ctx, wire.Op{Kind: wire.Join, Participant: &wire.Participant{ID: service, CrashCount: crashCount}})
 	return err
 }
 
-func newTxn(manager *storeclient.Client, ref storewire.Ref, term time.Duration, hold *storeclient.Hold) *Txn {
+func newTxn(manager *client.Client, ref wire.Ref, term time.Duration, hold *client.Hold) *Txn {
 	if term == 0 {
 		term = leasing.DefaultTerm
 	}
-	return &Txn{storeclient.NewTransactional(&storeclient.Enlistment{Ref: ref, Term: term, Manager: manager}), hold}
+	return &Txn{client.NewTransactional(&client.Enlistment{Ref: ref, Term: term, Manager: manager}), hold}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeadmin"
+	"github.com/djinn/djinn/internal/store/admin"
 )
 
 func init() { commands = append(commands, backupCommand, restoreCommand) }
@@ -23,7 +23,7 @@ func backupCommand(a *app) *cobra.Command {
 backup is whole and on disk. With - the backup goes to stdout.`,
 		Example: "  djinn backup store.djinn\n  djinn backup - | gzip > store.djinn.gz",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.withStore(func(ctx context.Context, store storeadmin.Store, args []string) error {
+		RunE: a.withStore(func(ctx context.Context, store admin.Store, args []string) error {
 			if args[0] == "-" {
 				_, err := store.Backup(ctx, os.Stdout)
 				return err
@@ -37,7 +37,7 @@ backup is whole and on disk. With - the backup goes to stdout.`,
 	}
 }
 
-func backUpTo(ctx context.Context, store storeadmin.Store, path string) (status storeadmin.Status, err error) {
+func backUpTo(ctx context.Context, store admin.Store, path string) (status admin.Status, err error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -67,7 +67,7 @@ With - the backup comes from stdin.
 A new epoch begins: sessions, claims and locks end, and fencing tokens go on rising.`,
 		Example: "  djinn serve &\n  djinn restore store.djinn",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.withStore(func(ctx context.Context, store storeadmin.Store, args []string) (err error) {
+		RunE: a.withStore(func(ctx context.Context, store admin.Store, args []string) (err error) {
 			file := os.Stdin
 			if args[0] != "-" {
 				if file, err = os.Open(args[0]); err != nil {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/discovery/dnssd"
 )
 
 func TestBridgeFlagsAreChecked(t *testing.T) {

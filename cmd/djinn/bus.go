@@ -12,9 +12,9 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/events/bus"
-	"github.com/djinn/djinn/internal/busd"
-	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/subject"
+	"github.com/djinn/djinn/internal/bus/daemon"
+	"github.com/djinn/djinn/internal/bus/subject"
+	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/server"
 )
 
@@ -26,7 +26,7 @@ func init() {
 		flags.Var((*countValue)(&config.Bus.Rate), "bus-rate", "the most bytes per second that the bus multicasts (default 33554432)")
 		flags.Var((*countValue)(&config.Bus.KeepBytes), "bus-keep-bytes", "the most bytes of messages kept for slow subscribers (default 67108864)")
 		flags.Var((*countValue)(&config.Bus.Subscriptions), "max-subscriptions", "the most bus subscriptions (default 16384)")
-		return func() error { return busd.Config{KeepBytes: config.Bus.KeepBytes}.Check() }
+		return func() error { return daemon.Config{KeepBytes: config.Bus.KeepBytes}.Check() }
 	})
 }
 
@@ -64,7 +64,7 @@ func (a *app) nodeForMessage(ctx context.Context, args []string) (*djinn.Node, e
 		return nil, err
 	}
 	if len(args) > 1 {
-		if _, err := buswire.BodyFromJSON([]byte(args[1])); err != nil {
+		if _, err := wire.BodyFromJSON([]byte(args[1])); err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +86,7 @@ func awaitAnyServer(ctx context.Context, node *djinn.Node) error {
 }
 
 func publishLines(ctx context.Context, client *bus.Client, name string) error {
-	for lines, err := range lineBatches(ctx, buswire.ParcelMessages) {
+	for lines, err := range lineBatches(ctx, wire.ParcelMessages) {
 		if err != nil {
 			return err
 		}

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeadmin"
-	"github.com/djinn/djinn/internal/storehost"
-	"github.com/djinn/djinn/internal/storeitem"
+	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/host"
+	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/server"
 )
 
@@ -39,27 +39,27 @@ func storeServeFlags(a *app, flags *pflag.FlagSet, config *server.Config) func()
 		case c.Off:
 			return nil
 		}
-		return storehost.Check(c.Name, c.Join, config.Memory)
+		return host.Check(c.Name, c.Join, config.Memory)
 	}
 }
 
 // oneStore returns the store that --store names.
-func (a *app) oneStore(ctx context.Context) (storeadmin.Store, error) {
-	name := storeitem.DefaultName
+func (a *app) oneStore(ctx context.Context) (admin.Store, error) {
+	name := memberitem.DefaultName
 	if len(a.stores) > 1 {
-		return storeadmin.Store{}, fault.Invalidf("this command works on one store at a time, and --store names %d", len(a.stores))
+		return admin.Store{}, fault.Invalidf("this command works on one store at a time, and --store names %d", len(a.stores))
 	} else if len(a.stores) == 1 {
 		name = a.stores[0]
 	}
 	node, err := a.node(ctx)
 	if err != nil {
-		return storeadmin.Store{}, err
+		return admin.Store{}, err
 	}
-	return storeadmin.Store{Client: node.Client, Name: name}, nil
+	return admin.Store{Client: node.Client, Name: name}, nil
 }
 
 // withStore makes the RunE of a command that works on one store.
-func (a *app) withStore(run func(ctx context.Context, store storeadmin.Store, args []string) error) func(*cobra.Command, []string) error {
+func (a *app) withStore(run func(ctx context.Context, store admin.Store, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		store, err := a.oneStore(cmd.Context())
 		if err != nil {
@@ -114,13 +114,13 @@ if they are only cut off, they carry on as a second store.`,
 	return cmd
 }
 
-func (a *app) clusterStatus(ctx context.Context, store storeadmin.Store, _ []string) error {
+func (a *app) clusterStatus(ctx context.Context, store admin.Store, _ []string) error {
 	status, err := store.Status(ctx)
 	if err == nil {
 		err = a.out.record(status, storeHeading(status))
 	}
 	if err == nil && !a.json {
-		err = printList(a.out, status.Members, []string{"HOST", "ADDRESS", "ROLE", "STATE", "ID"}, func(m storeadmin.Member) []string {
+		err = printList(a.out, status.Members, []string{"HOST", "ADDRESS", "ROLE", "STATE", "ID"}, func(m admin.Member) []string {
 			return []string{m.Host, m.Addr, string(m.Role), memberState(m), m.ID.String()}
 		})
 	}
@@ -130,7 +130,7 @@ func (a *app) clusterStatus(ctx context.Context, store storeadmin.Store, _ []str
 	return status.Err()
 }
 
-func storeHeading(s storeadmin.Status) string {
+func storeHeading(s admin.Status) string {
 	heading := fmt.Sprintf("store %s, ID %s, epoch %d", s.Name, s.ID, s.Epoch)
 	if s.Provisional {
 		heading += ", not yet written"
@@ -141,7 +141,7 @@ func storeHeading(s storeadmin.Status) string {
 	return heading
 }
 
-func memberState(m storeadmin.Member) string {
+func memberState(m admin.Member) string {
 	const lag = 16 // a busy follower is always a few entries behind
 	switch {
 	case !m.Reachable:
@@ -154,7 +154,7 @@ func memberState(m storeadmin.Member) string {
 	return "ok"
 }
 
-func (a *app) clusterAdd(ctx context.Context, store storeadmin.Store, args []string) error {
+func (a *app) clusterAdd(ctx context.Context, store admin.Store, args []string) error {
 	member, err := store.Add(ctx, args[0])
 	if err != nil {
 		return err
@@ -163,7 +163,7 @@ func (a *app) clusterAdd(ctx context.Context, store storeadmin.Store, args []str
 	return a.out.record(member, fmt.Sprintf("%s is member %s", member.Host, member.ID))
 }
 
-func (a *app) clusterRemove(ctx context.Context, store storeadmin.Store, args []string) error {
+func (a *app) clusterRemove(ctx context.Context, store admin.Store, args []string) error {
 	member, err := store.Remove(ctx, args[0])
 	if err != nil {
 		return err
@@ -172,13 +172,13 @@ func (a *app) clusterRemove(ctx context.Context, store storeadmin.Store, args []
 	return a.out.record(member, fmt.Sprintf("removed member %s on %s", member.ID, member.Host))
 }
 
-func warnOfTwoMembers(ctx context.Context, store storeadmin.Store) {
+func warnOfTwoMembers(ctx context.Context, store admin.Store) {
 	if status, err := store.Status(ctx); err == nil && status.Voters() == 2 {
 		note("with two members the store stops if either does; add a third")
 	}
 }
 
-func (a *app) clusterRecover(ctx context.Context, store storeadmin.Store, args []string) error {
+func (a *app) clusterRecover(ctx context.Context, store admin.Store, args []string) error {
 	status, err := store.Recover(ctx, args[0])
 	if err != nil {
 		return err

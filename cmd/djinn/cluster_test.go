@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/djinn/djinn/internal/storeadmin"
+	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/testkit/proc"
 )
 
@@ -31,14 +31,14 @@ HOST +ADDRESS +ROLE +STATE +ID
 	impatient.prints(`recovered store default, .*`, "cluster", "recover", joined[:8])
 
 	sh.start("serve").Stderr.Await("removed from the store")
-	var spare storeadmin.Member
+	var spare admin.Member
 	proc.Eventually(t, "a spare", func() bool {
-		var status storeadmin.Status
+		var status admin.Status
 		if err := json.Unmarshal([]byte(sh.run("cluster", "status", "--json")), &status); err != nil {
 			t.Fatal(err)
 		}
 		spare = status.Members[len(status.Members)-1]
-		return spare.Role == storeadmin.Spare
+		return spare.Role == admin.Spare
 	})
 	sh.ended(sh.start("cluster", "add", spare.Addr), statusDone, "add a third")
 	sh.prints(`removed member .*`, "cluster", "remove", spare.Addr)

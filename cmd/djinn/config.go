@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/djinn/djinn/internal/config"
+	"github.com/djinn/djinn/internal/cli/config"
 )
 
 func init() { commands = append(commands, configCommand) }

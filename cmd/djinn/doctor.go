@@ -9,7 +9,7 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/doctor"
+	"github.com/djinn/djinn/internal/discovery/doctor"
 )
 
 func init() { commands = append(commands, doctorCommand) }

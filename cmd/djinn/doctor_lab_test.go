@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/djinn/djinn/internal/doctor"
+	"github.com/djinn/djinn/internal/discovery/doctor"
 	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/httpapi"
+	"github.com/djinn/djinn/internal/gateway/httpapi"
 	"github.com/djinn/djinn/server"
 )
 

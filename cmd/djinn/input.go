@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/child"
-	"github.com/djinn/djinn/internal/config"
+	"github.com/djinn/djinn/internal/cli/child"
+	"github.com/djinn/djinn/internal/cli/config"
 	"github.com/djinn/djinn/tuple"
 )
 

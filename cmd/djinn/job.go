@@ -7,8 +7,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/djinn/djinn/internal/child"
-	"github.com/djinn/djinn/internal/config"
+	"github.com/djinn/djinn/internal/cli/child"
+	"github.com/djinn/djinn/internal/cli/config"
 )
 
 // A job is a child that is given its input, and whose last line may be kept.

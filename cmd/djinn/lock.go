@@ -12,7 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/child"
+	"github.com/djinn/djinn/internal/cli/child"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/space"

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/child"
+	"github.com/djinn/djinn/internal/cli/child"
 	"github.com/djinn/djinn/tuple"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/djinn/djinn/internal/config"
+	"github.com/djinn/djinn/internal/cli/config"
 )
 
 // A serviceSet holds the services of a file, by identity.

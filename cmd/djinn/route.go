@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/discovery"
-	"github.com/djinn/djinn/internal/router"
-	"github.com/djinn/djinn/internal/subject"
+	"github.com/djinn/djinn/internal/bus/router"
+	"github.com/djinn/djinn/internal/bus/subject"
 )
 
 func init() { commands = append(commands, routeCommand) }

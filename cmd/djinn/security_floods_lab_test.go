@@ -21,7 +21,7 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
 	"github.com/djinn/djinn/lookup"

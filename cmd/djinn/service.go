@@ -13,7 +13,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/health"
+	"github.com/djinn/djinn/internal/cli/health"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )

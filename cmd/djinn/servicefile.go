@@ -10,7 +10,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/pflag"
 
-	"github.com/djinn/djinn/internal/config"
+	"github.com/djinn/djinn/internal/cli/config"
 	"github.com/djinn/djinn/tuple"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/config"
-	"github.com/djinn/djinn/internal/discoverywire"
+	"github.com/djinn/djinn/internal/cli/config"
+	"github.com/djinn/djinn/internal/discovery/wire"
 )
 
 // settings are the global flags.
@@ -26,7 +26,7 @@ type settings struct {
 }
 
 func (s *settings) declare(flags *pflag.FlagSet) {
-	flags.Var(&listValue{&s.groups, discoverywire.CheckGroup}, "group", "the group to join, by `NAME`; repeatable (default public)")
+	flags.Var(&listValue{&s.groups, wire.CheckGroup}, "group", "the group to join, by `NAME`; repeatable (default public)")
 	flags.Var(&listValue{&s.locators, checkLocator}, "locator", "a server's `HOST[:PORT]`, in place of multicast; repeatable")
 	flags.BoolVar(&s.multicast, "multicast", false, "keep multicast on beside --locator")
 	flags.Var(&listValue{&s.interfaces, checkPattern}, "iface", "use only the interfaces that match `PATTERN`; lo stays on this machine")

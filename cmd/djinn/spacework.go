@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/child"
+	"github.com/djinn/djinn/internal/cli/child"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/config"
+	"github.com/djinn/djinn/internal/cli/config"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
 )

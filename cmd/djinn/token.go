@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/djinn/djinn/internal/httpapi"
+	"github.com/djinn/djinn/internal/gateway/httpapi"
 )
 
 func init() { commands = append(commands, tokenCommand) }

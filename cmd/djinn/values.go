@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/djinn/djinn/internal/config"
+	"github.com/djinn/djinn/internal/cli/config"
 	"github.com/djinn/djinn/leasing"
 )
 

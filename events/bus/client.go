@@ -27,19 +27,19 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/busclient"
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/client"
+	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
 
 var (
 	// ErrFull says that Send found the client's buffer full, and sent nothing.
 	// It also matches [remote.ErrLimit].
-	ErrFull = busclient.ErrFull
+	ErrFull = client.ErrFull
 	// ErrNoListeners says that no subscription matched a request, so nobody got it.
-	ErrNoListeners = buswire.ErrNoListeners
+	ErrNoListeners = wire.ErrNoListeners
 	// ErrAborted says that none of a transaction's messages were published.
-	ErrAborted = buswire.ErrAborted
+	ErrAborted = wire.ErrAborted
 )
 
 // closingTime is how long Close waits for a daemon to take what is buffered.
@@ -51,8 +51,8 @@ const closingTime = 2 * time.Second
 type Client struct {
 	key, source uuid.UUID
 	inbox       string // the prefix of its inboxes
-	link        *busclient.Link
-	outbox      *busclient.Outbox
+	link        *client.Link
+	outbox      *client.Outbox
 	logger      *slog.Logger
 	inboxes     atomic.Uint64
 	requests    requests
@@ -71,11 +71,11 @@ type Client struct {
 // Node.Bus instead. The client sees ctx's values; its cancellation is ignored.
 // A nil logger means [slog.Default].
 func New(ctx context.Context, finder *discovery.Finder, logger *slog.Logger) *Client {
-	c := &Client{key: uuid.New(), link: busclient.NewLink(finder), logger: cmp.Or(logger, slog.Default())}
-	c.source = buswire.SourceOf(c.key)
-	c.inbox = buswire.InboxOf(c.source)
+	c := &Client{key: uuid.New(), link: client.NewLink(finder), logger: cmp.Or(logger, slog.Default())}
+	c.source = wire.SourceOf(c.key)
+	c.inbox = wire.InboxOf(c.source)
 	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	c.outbox = busclient.NewOutbox(c.link, c.key, c.ctx.Done(), c.refused)
+	c.outbox = client.NewOutbox(c.link, c.key, c.ctx.Done(), c.refused)
 	c.mainQueue = sync.OnceValue(func() *Queue {
 		queue := NewQueue(0)
 		c.spawn(func() { _ = queue.Run(c.ctx) }) // it fails only by ending
@@ -109,7 +109,7 @@ func ReplyTo(subject string) SendOption { return SendOption{reply: subject} }
 // wildcard matches it, and messages to it travel point to point.
 func (c *Client) NewInbox() string { return c.inbox + strconv.FormatUint(c.inboxes.Add(1), 10) }
 
-func newRecord(subject string, fields any, options []SendOption) (record buswire.Record, err error) {
+func newRecord(subject string, fields any, options []SendOption) (record wire.Record, err error) {
 	record.Subject = subject
 	for _, option := range options {
 		record.Reply = option.reply

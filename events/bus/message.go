@@ -12,12 +12,12 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/tuple"
 )
 
 // MaxMessageSize is the most bytes that a message's encoded fields may take.
-const MaxMessageSize = buswire.MaxBody
+const MaxMessageSize = wire.MaxBody
 
 // A Message is what a subscriber receives. Its fields stay encoded until they
 // are asked for, in memory that it shares with the messages that came with it.
@@ -123,7 +123,7 @@ func (m Message) MarshalJSON() ([]byte, error) {
 	return bytes.TrimSpace(b.Bytes()), err
 }
 
-func (m Message) named() (codec.Raw, error) { return buswire.Named(m.body) }
+func (m Message) named() (codec.Raw, error) { return wire.Named(m.body) }
 
 var valueCodec = sync.OnceValue(codec.For[tuple.Value])
 
@@ -169,7 +169,7 @@ func encode(fields any) (codec.Raw, error) {
 	case []Field:
 		return encodeList(fields)
 	case json.RawMessage:
-		return buswire.BodyFromJSON(fields)
+		return wire.BodyFromJSON(fields)
 	}
 	encoded, err := codec.Marshal(fields)
 	if err != nil {
@@ -180,7 +180,7 @@ func encode(fields any) (codec.Raw, error) {
 		r.Array()
 		r.Skip() // The subject stands in for the type.
 	}
-	return buswire.ReadBody(&r)
+	return wire.ReadBody(&r)
 }
 
 func encodeList(fields []Field) (codec.Raw, error) {
@@ -200,7 +200,7 @@ func encodeList(fields []Field) (codec.Raw, error) {
 		b = codec.AppendUint(codec.AppendString(codec.AppendArray(b, 3), f.Name), uint64(f.ID))
 		b, _ = valueCodec().Append(b, f.Value) // every Value can be encoded
 	}
-	if _, err := buswire.Named(codec.Raw(b)); err != nil {
+	if _, err := wire.Named(codec.Raw(b)); err != nil {
 		return "", err
 	}
 	return codec.Raw(b), nil

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -49,7 +49,7 @@ func (c *Client) ListenOn(ctx context.Context, queue *Queue, pattern string, cal
 	opened := make(chan struct{})
 	var r reader
 	var err error
-	l.feed, err = c.openFeed(ctx, pattern, options, func(f *feed, delivery buswire.Delivery) {
+	l.feed, err = c.openFeed(ctx, pattern, options, func(f *feed, delivery wire.Delivery) {
 		select {
 		case <-opened:
 		case <-f.ctx.Done():

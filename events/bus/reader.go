@@ -7,7 +7,7 @@ import (
 
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/wire"
 )
 
 // ErrMissed matches every [*LossError]. It is the error that remote events use too.
@@ -42,19 +42,19 @@ func (e *LossError) Unwrap() error { return ErrMissed }
 // A reader unpacks one subscription's deliveries. It lets a message through only
 // if its number is above all that its source has had here.
 type reader struct {
-	highest buswire.Sources[uint64]
+	highest wire.Sources[uint64]
 	now     time.Time
 
-	loss    buswire.Loss
-	parcels []buswire.Parcel // still to be opened
+	loss    wire.Loss
+	parcels []wire.Parcel // still to be opened
 
-	parcel  *buswire.Parcel
+	parcel  *wire.Parcel
 	left    uint64 // the parcel's messages that records has yet to yield
 	records codec.Reader
 	last    *uint64 // the entry in highest for the parcel's source
 }
 
-func (r *reader) load(delivery buswire.Delivery) {
+func (r *reader) load(delivery wire.Delivery) {
 	r.loss, r.parcels, r.now = delivery.Loss, delivery.Parcels, time.Now()
 }
 
@@ -62,14 +62,14 @@ func (r *reader) load(delivery buswire.Delivery) {
 func (r *reader) next() (_ Message, ok bool, _ error) {
 	for {
 		switch {
-		case r.loss != buswire.Loss{}:
+		case r.loss != wire.Loss{}:
 			err := &LossError{Count: r.loss.Count, Unknown: r.loss.Unknown}
-			r.loss = buswire.Loss{}
+			r.loss = wire.Loss{}
 			return Message{}, true, err
 		case r.left != 0:
 			place := bits.TrailingZeros64(r.left)
 			r.left &= r.left - 1
-			message := newMessage(r.parcel, place, buswire.ReadRecord(&r.records))
+			message := newMessage(r.parcel, place, wire.ReadRecord(&r.records))
 			if message.Seq > *r.last {
 				*r.last = message.Seq
 				return message, true, nil
@@ -86,7 +86,7 @@ func (r *reader) next() (_ Message, ok bool, _ error) {
 	}
 }
 
-func (r *reader) open(p *buswire.Parcel) {
+func (r *reader) open(p *wire.Parcel) {
 	if p.Notice != nil {
 		r.loss = p.Notice.Loss
 		return
@@ -95,6 +95,6 @@ func (r *reader) open(p *buswire.Parcel) {
 	r.last = r.highest.Of(p.Source, r.now)
 }
 
-func newMessage(p *buswire.Parcel, place int, record buswire.Record) Message {
+func newMessage(p *wire.Parcel, place int, record wire.Record) Message {
 	return Message{Subject: record.Subject, Reply: record.Reply, Source: p.Source, Seq: p.First + uint64(place), body: record.Body}
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -26,7 +26,7 @@ type reply struct {
 // matches it fails at once, with [ErrNoListeners]. Otherwise only the context
 // ends the wait, so give it a deadline.
 func (c *Client) Request(ctx context.Context, subject string, fields any) (Message, error) {
-	inbox := c.inbox + buswire.RequestLabel + strconv.FormatUint(c.inboxes.Add(1), 36)
+	inbox := c.inbox + wire.RequestLabel + strconv.FormatUint(c.inboxes.Add(1), 36)
 	record, err := newRecord(subject, fields, []SendOption{ReplyTo(inbox)})
 	if err != nil {
 		return Message{}, err
@@ -59,7 +59,7 @@ func (r *requests) expect(c *Client, inbox string, replies chan<- reply) *feed {
 	}
 	r.waiting[inbox] = replies
 	if r.inbox == nil || r.inbox.ctx.Err() != nil {
-		r.inbox = c.startFeed(c.inbox+buswire.RequestLabel+"*", "", func(_ *feed, delivery buswire.Delivery) {
+		r.inbox = c.startFeed(c.inbox+wire.RequestLabel+"*", "", func(_ *feed, delivery wire.Delivery) {
 			for i := range delivery.Parcels {
 				p := &delivery.Parcels[i]
 				for place, record := range p.Messages() {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/wire"
 )
 
 // Stats describes one daemon. Its counters run from when the daemon started.
@@ -63,5 +63,5 @@ type PeerStats struct {
 
 // Stats describes the daemon that the client is attached to.
 func (c *Client) Stats(ctx context.Context) (Stats, error) {
-	return call[Stats](ctx, c, buswire.MethodStats, nil)
+	return call[Stats](ctx, c, wire.MethodStats, nil)
 }

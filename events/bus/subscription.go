@@ -5,9 +5,9 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/djinn/djinn/internal/busclient"
-	"github.com/djinn/djinn/internal/buswire"
-	"github.com/djinn/djinn/internal/subject"
+	"github.com/djinn/djinn/internal/bus/client"
+	"github.com/djinn/djinn/internal/bus/subject"
+	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -22,21 +22,21 @@ func Share(group string) SubscribeOption { return func(c *subscribeConfig) { c.g
 
 // A feed is a subscription at the daemon, with the goroutine that reads it.
 type feed struct {
-	*busclient.Feed
-	link *busclient.Link
+	*client.Feed
+	link *client.Link
 	ctx  context.Context // its cause says why the feed ended
 	stop context.CancelCauseFunc
 	done chan struct{}
 }
 
-func (c *Client) startFeed(pattern, group string, handle func(*feed, buswire.Delivery)) *feed {
-	request := buswire.Subscribe{Key: c.key, Wants: []buswire.Want{{Pattern: pattern}}, Group: group}
-	f := &feed{Feed: busclient.NewFeed(c.link, request), link: c.link, done: make(chan struct{})}
+func (c *Client) startFeed(pattern, group string, handle func(*feed, wire.Delivery)) *feed {
+	request := wire.Subscribe{Key: c.key, Wants: []wire.Want{{Pattern: pattern}}, Group: group}
+	f := &feed{Feed: client.NewFeed(c.link, request), link: c.link, done: make(chan struct{})}
 	f.ctx, f.stop = context.WithCancelCause(context.WithoutCancel(c.ctx))
 	started := c.spawn(func() {
 		defer close(f.done)
 		defer context.AfterFunc(c.ctx, func() { f.stop(remote.ErrClosed) })()
-		f.stop(f.Run(f.ctx, func(delivery buswire.Delivery) { handle(f, delivery) }))
+		f.stop(f.Run(f.ctx, func(delivery wire.Delivery) { handle(f, delivery) }))
 	})
 	if !started {
 		f.stop(remote.ErrClosed)
@@ -46,7 +46,7 @@ func (c *Client) startFeed(pattern, group string, handle func(*feed, buswire.Del
 }
 
 // openFeed starts a feed and waits for its confirmation.
-func (c *Client) openFeed(ctx context.Context, pattern string, options []SubscribeOption, handle func(*feed, buswire.Delivery)) (*feed, error) {
+func (c *Client) openFeed(ctx context.Context, pattern string, options []SubscribeOption, handle func(*feed, wire.Delivery)) (*feed, error) {
 	if err := subject.CheckPattern(pattern); err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (f *feed) close() {
 // slow or out of reach, the daemon keeps them. It is safe for concurrent use.
 type Subscription struct {
 	feed       *feed
-	deliveries chan buswire.Delivery
+	deliveries chan wire.Delivery
 	turn       chan struct{} // held by the caller that is using reader
 	reader     reader
 }
@@ -95,9 +95,9 @@ type Subscription struct {
 // Subscribe returns once every daemon in reach knows of the subscription, so it
 // gets whatever is published from then on. The context bounds only that wait.
 func (c *Client) Subscribe(ctx context.Context, pattern string, options ...SubscribeOption) (*Subscription, error) {
-	s := &Subscription{deliveries: make(chan buswire.Delivery, 1), turn: make(chan struct{}, 1)}
+	s := &Subscription{deliveries: make(chan wire.Delivery, 1), turn: make(chan struct{}, 1)}
 	var err error
-	s.feed, err = c.openFeed(ctx, pattern, options, func(f *feed, delivery buswire.Delivery) {
+	s.feed, err = c.openFeed(ctx, pattern, options, func(f *feed, delivery wire.Delivery) {
 		select {
 		case s.deliveries <- delivery:
 		case <-f.ctx.Done():

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/buswire"
+	"github.com/djinn/djinn/internal/bus/wire"
 )
 
 var errCommitted = fault.Invalidf("the transaction has already been committed")
@@ -38,7 +38,7 @@ func (t *Transaction) Publish(ctx context.Context, subject string, fields any, o
 	}
 	record, err := newRecord(subject, fields, options)
 	if err == nil {
-		t.daemon, err = call[uint64](ctx, t.client, buswire.MethodHold, buswire.Hold{ID: t.id, Held: t.held, Record: record})
+		t.daemon, err = call[uint64](ctx, t.client, wire.MethodHold, wire.Hold{ID: t.id, Held: t.held, Record: record})
 	}
 	if err != nil {
 		t.abort(ctx, fault.Errorf(ErrAborted, "transaction aborted: %w", err))
@@ -61,7 +61,7 @@ func (t *Transaction) Commit(ctx context.Context) error {
 	if t.held == 0 {
 		return nil
 	}
-	err := t.client.outbox.Commit(ctx, buswire.Commit{ID: t.id, Daemon: t.daemon}, t.held)
+	err := t.client.outbox.Commit(ctx, wire.Commit{ID: t.id, Daemon: t.daemon}, t.held)
 	if errors.Is(err, ErrAborted) {
 		t.ended = err
 	}
@@ -80,5 +80,5 @@ func (t *Transaction) Abort(ctx context.Context) {
 func (t *Transaction) abort(ctx context.Context, reason error) {
 	t.ended = reason
 	// Without a connection there is nothing left to drop.
-	t.client.link.Tell(ctx, buswire.MethodAbort, t.id)
+	t.client.link.Tell(ctx, wire.MethodAbort, t.id)
 }

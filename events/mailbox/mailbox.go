@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
@@ -24,18 +24,18 @@ const DefaultCapacity = 100_000
 // Errors, to be tested with [errors.Is].
 var (
 	// ErrNoMailbox means that the mailbox was never created, was deleted, or ran out of lease.
-	ErrNoMailbox = storewire.ErrNoMailbox
+	ErrNoMailbox = wire.ErrNoMailbox
 	// ErrNoSubscription means that the mailbox has no subscription of that name.
-	ErrNoSubscription = storewire.ErrNoSubscription
+	ErrNoSubscription = wire.ErrNoSubscription
 	// ErrEmpty means that no message is waiting. It is the same as space.ErrNoMatch.
-	ErrEmpty = storewire.ErrNoMatch
+	ErrEmpty = wire.ErrNoMatch
 	// ErrUnwanted is for the function given to [Mailbox.Deliver] to return.
 	ErrUnwanted = fault.New("mailbox.unwanted", "the message is not wanted")
 )
 
 // A Mailbox is the way to one mailbox. It holds no resources, and is safe for concurrent use.
 type Mailbox struct {
-	store *storeclient.Client
+	store *client.Client
 	name  string
 }
 
@@ -43,14 +43,14 @@ type Mailbox struct {
 // Node.Mailbox does so for the node's own store.
 func New(store *space.Store, name string) *Mailbox { return &Mailbox{clientOf(store), name} }
 
-func clientOf(store *space.Store) *storeclient.Client { return (*storeclient.Rows)(store).First() }
+func clientOf(store *space.Store) *client.Client { return (*client.Rows)(store).First() }
 
 // Name returns the mailbox's name.
 func (m *Mailbox) Name() string { return m.name }
 
-func (m *Mailbox) space() string { return storewire.MailboxPrefix + m.name }
+func (m *Mailbox) space() string { return wire.MailboxPrefix + m.name }
 
-func (m *Mailbox) do(ctx context.Context, op storewire.Op) error {
+func (m *Mailbox) do(ctx context.Context, op wire.Op) error {
 	op.Space = m.space()
 	_, err := m.store.Do(ctx, op)
 	return err
@@ -89,18 +89,18 @@ func (m *Mailbox) Create(ctx context.Context, opts ...Option) error {
 	if o.term == 0 {
 		o.term = leasing.Forever
 	}
-	return m.do(ctx, storewire.Op{Kind: storewire.Create, Lease: storewire.NewLeaseID(), Term: o.term, Max: o.capacity})
+	return m.do(ctx, wire.Op{Kind: wire.Create, Lease: wire.NewLeaseID(), Term: o.term, Max: o.capacity})
 }
 
 // Delete removes the mailbox, with its messages and subscriptions.
 func (m *Mailbox) Delete(ctx context.Context) error {
-	return m.do(ctx, storewire.Op{Kind: storewire.Delete})
+	return m.do(ctx, wire.Op{Kind: wire.Delete})
 }
 
 // Send stores messages, which are structs or tuples: all of them or none, and each
 // once. A mailbox that is full refuses them with [tuple.ErrLimit].
 func (m *Mailbox) Send(ctx context.Context, messages ...any) error {
-	return m.do(ctx, storewire.Op{Kind: storewire.Write, Tuples: tuple.Of(messages...)})
+	return m.do(ctx, wire.Op{Kind: wire.Write, Tuples: tuple.Of(messages...)})
 }
 
 // Info describes a mailbox.
@@ -124,7 +124,7 @@ func (m *Mailbox) Info(ctx context.Context) (Info, error) {
 		return Info{}, err
 	}
 	if len(infos) == 0 {
-		return Info{}, storewire.NoMailbox(m.name)
+		return Info{}, wire.NoMailbox(m.name)
 	}
 	return infos[0], nil
 }
@@ -134,8 +134,8 @@ func List(ctx context.Context, store *space.Store) ([]Info, error) {
 	return describe(ctx, clientOf(store), "")
 }
 
-func describe(ctx context.Context, store *storeclient.Client, spaceName string) (infos []Info, _ error) {
-	reply, err := store.Query(ctx, storewire.Op{Kind: storewire.Mailboxes, Space: spaceName})
+func describe(ctx context.Context, store *client.Client, spaceName string) (infos []Info, _ error) {
+	reply, err := store.Query(ctx, wire.Op{Kind: wire.Mailboxes, Space: spaceName})
 	for _, box := range reply.More().Mailboxes {
 		info := Info{box.Name, box.Messages, box.Claimed, box.Readers, box.Capacity, box.Remaining, []Subscription{}}
 		if info.Remaining == leasing.Forever {

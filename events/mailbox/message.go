@@ -8,8 +8,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/storeclient"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -28,7 +28,7 @@ type Message struct {
 
 	box   *Mailbox
 	lease leasing.ID
-	hold  *storeclient.Hold // nil if it was resumed
+	hold  *client.Hold // nil if it was resumed
 }
 
 // A ServiceEvent is the message for an event of a service whose values are E.
@@ -44,23 +44,23 @@ type Gap struct{ Reason string }
 
 // LookupEvent returns the change to lookup that the message reports, if it is one.
 func (msg *Message) LookupEvent() (event lookup.Event, ok bool) {
-	ok = msg.Tuple.Is(storewire.LookupEventType) && json.Unmarshal(msg.Tuple.FieldsJSON(), &event) == nil
+	ok = msg.Tuple.Is(wire.LookupEventType) && json.Unmarshal(msg.Tuple.FieldsJSON(), &event) == nil
 	return event, ok
 }
 
 // Receive returns the oldest message, and waits for one if need be.
 func (m *Mailbox) Receive(ctx context.Context, opts ...Option) (*Message, error) {
-	return m.receive(ctx, storewire.Block, opts)
+	return m.receive(ctx, wire.Block, opts)
 }
 
 // TryReceive is Receive that fails with [ErrEmpty] rather than wait.
 func (m *Mailbox) TryReceive(ctx context.Context, opts ...Option) (*Message, error) {
-	return m.receive(ctx, storewire.NoWait, opts)
+	return m.receive(ctx, wire.NoWait, opts)
 }
 
-func (m *Mailbox) receive(ctx context.Context, wait storewire.Wait, opts []Option) (*Message, error) {
-	hold, err := m.store.Hold(ctx, storewire.Op{
-		Kind: storewire.Claim, Space: m.space(), Templates: make([]tuple.Template, 1), Wait: wait, Term: optionsOf(opts).term,
+func (m *Mailbox) receive(ctx context.Context, wait wire.Wait, opts []Option) (*Message, error) {
+	hold, err := m.store.Hold(ctx, wire.Op{
+		Kind: wire.Claim, Space: m.space(), Templates: make([]tuple.Template, 1), Wait: wait, Term: optionsOf(opts).term,
 	})
 	if errors.Is(err, ErrEmpty) {
 		return nil, fault.Restore(fault.Codes(err), "mailbox "+m.name+" has no message")
@@ -78,13 +78,13 @@ func (m *Mailbox) receive(ctx context.Context, wait storewire.Wait, opts []Optio
 // Ack removes the message for good. If it had already gone back, Ack fails with [leasing.ErrUnknownLease].
 func (msg *Message) Ack(ctx context.Context) error {
 	defer msg.Detach()
-	return msg.box.do(ctx, storewire.Op{Kind: storewire.Write, Claim: msg.lease})
+	return msg.box.do(ctx, wire.Op{Kind: wire.Write, Claim: msg.lease})
 }
 
 // Release puts the message back, as closing the node does.
 func (msg *Message) Release(ctx context.Context) error {
 	msg.Detach()
-	return msg.box.do(ctx, storewire.Op{Kind: storewire.Release, Lease: msg.lease})
+	return msg.box.do(ctx, wire.Op{Kind: wire.Release, Lease: msg.lease})
 }
 
 // Detach stops keeping the message hidden, and returns the secret with which any
@@ -132,15 +132,15 @@ func (msg *Message) handOver(ctx context.Context, handle func(context.Context, *
 	var err error
 	switch unwanted := errors.Is(verdict, ErrUnwanted); {
 	case verdict != nil && !unwanted:
-		_ = msg.box.do(ctx, storewire.Op{Kind: storewire.Fail, Lease: msg.lease}) // If this is lost, the lease runs out.
+		_ = msg.box.do(ctx, wire.Op{Kind: wire.Fail, Lease: msg.lease}) // If this is lost, the lease runs out.
 		return verdict
 	case unwanted && msg.Subscription != "":
-		err = msg.box.do(ctx, storewire.Op{Kind: storewire.Disown, Name: msg.Subscription})
+		err = msg.box.do(ctx, wire.Op{Kind: wire.Disown, Name: msg.Subscription})
 	}
 	if err == nil {
 		err = msg.Ack(ctx)
 	}
-	if errors.Is(err, storeclient.ErrNoStore) || errors.Is(err, leasing.ErrUnknownLease) || errors.Is(err, remote.ErrOutcomeUnknown) {
+	if errors.Is(err, client.ErrNoStore) || errors.Is(err, leasing.ErrUnknownLease) || errors.Is(err, remote.ErrOutcomeUnknown) {
 		return nil
 	}
 	return err

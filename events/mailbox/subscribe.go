@@ -9,8 +9,8 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/storewire"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -20,7 +20,7 @@ const startTimeout = 5 * time.Second
 
 // A Source is something that a mailbox can subscribe to.
 type Source struct {
-	source storewire.Source
+	source wire.Source
 	err    error
 }
 
@@ -30,14 +30,14 @@ func Space(name string, templates ...tuple.Template) Source {
 	if len(templates) == 0 {
 		templates = make([]tuple.Template, 1)
 	}
-	return Source{source: storewire.Source{Space: name, Templates: templates}}
+	return Source{source: wire.Source{Space: name, Templates: templates}}
 }
 
 // Lookup is the source of changes to the items that match a template, starting with
 // those that are there now. See [Message.LookupEvent]. The template cannot use Having.
 func Lookup(template lookup.Template) Source {
 	items := &catalog.Query{ID: template.ID(), Types: template.Types(), Conditions: template.Conditions()}
-	s := Source{storewire.Source{Items: items}, template.Err()}
+	s := Source{wire.Source{Items: items}, template.Err()}
 	if s.err == nil && s.source.Template().String() != template.String() {
 		s.err = fault.Invalidf("a mailbox cannot subscribe with a template that uses Having")
 	}
@@ -57,7 +57,7 @@ func Events(service lookup.Template, name string, filter any) Source {
 	return s
 }
 
-func describeSource(s storewire.Source) string {
+func describeSource(s wire.Source) string {
 	switch {
 	case s.Events != "":
 		return "events " + s.Events + " of " + s.Template().String()
@@ -89,7 +89,7 @@ func (m *Mailbox) Subscribe(ctx context.Context, name string, source Source) (Su
 	if source.err != nil {
 		return Subscription{}, source.err
 	}
-	if err := m.do(ctx, storewire.Op{Kind: storewire.Attach, Name: name, Source: &source.source}); err != nil {
+	if err := m.do(ctx, wire.Op{Kind: wire.Attach, Name: name, Source: &source.source}); err != nil {
 		return Subscription{}, err
 	}
 	pause, start := backoff.Backoff{Min: time.Millisecond, Max: 100 * time.Millisecond}, time.Now()
@@ -110,5 +110,5 @@ func (m *Mailbox) Subscribe(ctx context.Context, name string, source Source) (Su
 
 // Unsubscribe ends a subscription. What it has delivered stays.
 func (m *Mailbox) Unsubscribe(ctx context.Context, name string) error {
-	return m.do(ctx, storewire.Op{Kind: storewire.Unsubscribe, Name: name})
+	return m.do(ctx, wire.Op{Kind: wire.Unsubscribe, Name: name})
 }

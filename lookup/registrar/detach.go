@@ -9,8 +9,8 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/join"
 )
 
 // shareWait is how long the answer to a detach waits for the other registrars.

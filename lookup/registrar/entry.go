@@ -12,8 +12,8 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/join"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )

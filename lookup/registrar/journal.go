@@ -12,7 +12,7 @@ import (
 	"os"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/identity"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 )
 
 // A journal file is a line that gives its format, and then blocks. A block has
@@ -93,7 +93,7 @@ func (j *journal) damaged(why string) error {
 func (j *journal) rewrite(payloads iter.Seq[[]byte]) error {
 	j.close()
 	j.size = 0
-	err := identity.ReplaceFile(j.path, func(w io.Writer) error {
+	err := statedir.ReplaceFile(j.path, func(w io.Writer) error {
 		data := fmt.Appendf(nil, "%s %d\n", journalMagic, journalVersion)
 		for payload := range payloads {
 			data = appendBlock(data, payload)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
 const allTransitions = catalog.MatchNoMatch | catalog.NoMatchMatch | catalog.MatchMatch

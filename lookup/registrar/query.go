@@ -5,7 +5,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
 // chunkBytes is roughly the most that one answer or update carries.

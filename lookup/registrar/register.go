@@ -16,9 +16,9 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/identity"
-	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
@@ -112,7 +112,7 @@ func (r *Registrar) permit(ctx context.Context, e *entry, detached bool) error {
 // mintID gives a repeated request the same ID.
 func mintID(owner catalog.Token, nonce uint64) uuid.UUID {
 	sum := sha256.Sum256(binary.BigEndian.AppendUint64(owner[:], nonce))
-	return identity.AsUUID([16]byte(sum[:]))
+	return statedir.AsUUID([16]byte(sum[:]))
 }
 
 func printable(host string) string {
@@ -225,7 +225,7 @@ func (r *Registrar) edit(_ context.Context, request catalog.EditRequest) (none s
 
 func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistration) (none struct{}, err error) {
 	admin := sameToken(request.Admin, r.own.Admin(r.config.ID))
-	if saved, err := identity.Read(r.config.State); err == nil {
+	if saved, err := statedir.Read(r.config.State); err == nil {
 		admin = admin || sameToken(request.Admin, saved.Admin(r.config.ID))
 	}
 	if err := r.evict(viewerOf(ctx), request, admin); err != nil {

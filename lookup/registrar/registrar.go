@@ -18,9 +18,9 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/sequence"
-	"github.com/djinn/djinn/internal/catalog"
-	"github.com/djinn/djinn/internal/identity"
-	"github.com/djinn/djinn/internal/join"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )
@@ -57,7 +57,7 @@ type Config struct {
 // A Registrar is one lookup service. It is safe for concurrent use.
 type Registrar struct {
 	config  Config
-	own     *identity.Identity // what it holds detached items with at other registrars
+	own     *statedir.Identity // what it holds detached items with at other registrars
 	start   time.Time
 	epoch   uint64
 	ctx     context.Context // ends at Close
@@ -93,7 +93,7 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	config.MaxWatches = cmp.Or(config.MaxWatches, defaultMaxWatches)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	r := &Registrar{
-		config: config, own: cmp.Or(identity.From(ctx), identity.Ephemeral()), start: time.Now(), epoch: join.NewStamp(ctx).Nonce | 1,
+		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(), epoch: join.NewStamp(ctx).Nonce | 1,
 		changes: sequence.New[change](history, 0),
 		notify:  events.NewFilteredSource[notifyFilter, catalog.Notification[codec.Raw]](catalog.EventsNotify),
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"

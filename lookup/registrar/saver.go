@@ -16,7 +16,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/lease"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/leasing"
 )
 

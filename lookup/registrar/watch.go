@@ -5,7 +5,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/catalog"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
 // watchBatch is the most changes that a watcher takes from the history at once.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/storeadmin"
+	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/server"
 	"github.com/djinn/djinn/tuple"
 )
@@ -28,7 +28,7 @@ func TestClusterWorksThroughARotation(t *testing.T) {
 			s.ok(desk.Space("jobs").Write(t.Context(), tuple.Must("Job", nil)))
 		}
 		s.ok(lock.Err())
-		status, err := (&storeadmin.Store{Client: desk.Client, Name: "default"}).Status(t.Context())
+		status, err := (&admin.Store{Client: desk.Client, Name: "default"}).Status(t.Context())
 		if s.ok(err); len(status.Members) != 2 {
 			t.Errorf("the members are %+v", status.Members)
 		}

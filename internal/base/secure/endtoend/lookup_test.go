@@ -11,7 +11,7 @@ import (
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/dnssd"
+	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/server"

@@ -12,7 +12,7 @@ import (
 	"github.com/djinn/djinn/channel/direct"
 	"github.com/djinn/djinn/internal/base/handover"
 	"github.com/djinn/djinn/internal/base/network"
-	"github.com/djinn/djinn/internal/storeadmin"
+	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/testkit/memnet"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/lookup"
@@ -52,13 +52,13 @@ func TestACLLimitsTheStore(t *testing.T) {
 		s.ok(err)
 
 		time.Sleep(10 * time.Second)
-		_, err = storeadmin.Store{Client: boss.Client, Name: "default"}.Backup(ctx, io.Discard)
+		_, err = admin.Store{Client: boss.Client, Name: "default"}.Backup(ctx, io.Discard)
 		s.denied(err, `admin "backup"`)
-		status, err := storeadmin.Store{Client: ops.Client, Name: "default"}.Backup(ctx, io.Discard)
+		status, err := admin.Store{Client: ops.Client, Name: "default"}.Backup(ctx, io.Discard)
 		if s.ok(err); len(status.Members) != 2 {
 			t.Errorf("Raft has %d members", len(status.Members))
 		}
-		_, err = storeadmin.Store{Client: ops.Client, Name: "default"}.Remove(ctx, status.Members[1].ID.String())
+		_, err = admin.Store{Client: ops.Client, Name: "default"}.Remove(ctx, status.Members[1].ID.String())
 		s.denied(err, `admin "cluster"`)
 		_, err = ops.Register(ctx, lookup.Item{Types: []string{"djinn.store"}})
 		s.denied(err, `register "djinn.store"`)

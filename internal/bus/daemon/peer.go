@@ -1,0 +1,271 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/bus/wire"
+	"github.com/djinn/djinn/remote"
+)
+
+// interestSize is roughly the most bytes of changes in one call.
+const interestSize = 512 << 10
+
+var errGoodbye = errors.New("the peer has stopped")
+
+// A connector returns a route to another daemon. It is asked again after each failure.
+type connector func(context.Context) (remote.Route, error)
+
+// A peer is another daemon whose messages this one follows.
+type peer struct {
+	daemon  *Daemon
+	id      uuid.UUID
+	changes chan struct{} // signals that unsent has grown
+	retry   chan struct{} // signals that lookup has news of it
+
+	// The daemon's lock guards these.
+	name     string
+	connect  connector
+	listed   bool                   // in lookup
+	unsent   map[*subscription]bool // changes that it has yet to hear of; nil while it is out of reach
+	informed uint64                 // the daemon's version that it knows
+	session  *session               // nil while it is out of reach
+
+	// Only run uses these.
+	intake   *intake // nil if nothing is known of its stream
+	behind   bool    // it has yet to replay what it did not know was wanted
+	caughtUp uint64  // the daemon's version up to which its subscriptions are owed no replay
+	lastSeen time.Time
+}
+
+// A session is one connection to a peer.
+type session struct {
+	route  remote.Route
+	pass   pass
+	intake *intake
+}
+
+// meet starts following another daemon, or updates the way to it.
+func (d *Daemon) meet(id uuid.UUID, name string, connect connector) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	p := d.peers[id]
+	if p == nil {
+		if d.isDraining() || len(d.peers) >= maxFollowers {
+			return
+		}
+		p = &peer{daemon: d, id: id, changes: make(chan struct{}, 1), retry: make(chan struct{}, 1)}
+		d.peers[id] = p
+		d.running.Go(func() { p.run(d.ctx) })
+	}
+	p.name, p.connect, p.listed = name, connect, true
+	signal(p.retry)
+}
+
+// part says that a daemon has left lookup. It is still followed for as long as it
+// answers, or might return with messages that were missed.
+func (d *Daemon) part(id uuid.UUID) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if p := d.peers[id]; p != nil {
+		p.listed = false
+	}
+}
+
+func (p *peer) run(ctx context.Context) {
+	d := p.daemon
+	pause := backoff.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for ctx.Err() == nil {
+		began := time.Now()
+		err := p.attend(ctx)
+		if time.Since(began) > pause.Max {
+			pause.Reset()
+		}
+		d.config.Logger.Debug("lost touch with a bus peer", "id", p.id, "err", err)
+		if errors.Is(err, errGoodbye) {
+			p.intake = nil
+		} else if p.intake != nil && time.Since(p.lastSeen) > wire.Window {
+			p.abandon()
+		}
+		if p.intake == nil && p.retire() {
+			return
+		}
+		_ = pause.Wait(ctx, p.retry) // the loop checks ctx
+	}
+}
+
+// abandon gives up on a stream that ended with no goodbye, and whose tail may therefore be lost.
+func (p *peer) abandon() {
+	p.daemon.config.Logger.Warn("a bus peer went without a goodbye, so its last messages may be lost", "id", p.id)
+	p.daemon.lose(wire.Loss{Unknown: true})
+	p.intake = nil
+}
+
+func (p *peer) retire() bool {
+	p.daemon.mu.Lock()
+	defer p.daemon.mu.Unlock()
+	if !p.listed {
+		delete(p.daemon.peers, p.id)
+	}
+	return !p.listed
+}
+
+// attend follows the peer over one connection, until that fails.
+func (p *peer) attend(ctx context.Context) error {
+	s, err := p.join(ctx)
+	if err != nil {
+		p.setSession(nil)
+		return err
+	}
+	if err = p.catchUp(ctx, s); err == nil {
+		p.setSession(s)
+		tasks, ctx := errgroup.WithContext(ctx)
+		tasks.Go(func() error { return p.keepInformed(ctx, s) })
+		tasks.Go(func() error { return s.intake.follow(ctx, s) })
+		tasks.Go(func() error { return s.intake.watch(ctx, s) })
+		err = tasks.Wait()
+	}
+	p.setSession(nil)
+	p.lastSeen = time.Now()
+	if errors.Is(err, errGoodbye) || ctx.Err() != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), peerWait/4)
+		defer cancel()
+		_, _ = remote.Call[struct{}](ctx, s.route, methodLeave, s.pass) // otherwise it forgets us by itself
+	}
+	return err
+}
+
+func (p *peer) setSession(s *session) {
+	p.daemon.mu.Lock()
+	defer p.daemon.mu.Unlock()
+	if p.session != nil {
+		p.caughtUp = p.informed
+	}
+	if p.session = s; s == nil {
+		p.unsent, p.informed = nil, 0
+	}
+	p.daemon.announceChange()
+}
+
+func (p *peer) join(ctx context.Context) (*session, error) {
+	d := p.daemon
+	ctx, cancel := context.WithTimeout(ctx, peerWait)
+	defer cancel()
+	d.mu.Lock()
+	connect := p.connect
+	d.mu.Unlock()
+	route, err := connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	call := joinCall{Daemon: d.run}
+	d.mu.Lock()
+	p.unsent = map[*subscription]bool{}
+	for _, s := range d.subscriptions {
+		p.unsent[s] = true
+		call.Members = append(call.Members, s.member)
+	}
+	d.mu.Unlock()
+	w, err := remote.Call[welcome](ctx, route, methodJoin, call)
+	if err != nil {
+		return nil, err
+	}
+	if p.intake != nil && p.intake.token != w.Token {
+		p.abandon()
+	}
+	if p.intake == nil {
+		p.intake, p.caughtUp = newIntake(d, w), 0
+	}
+	p.intake.restart()
+	return &session{route: route, pass: pass{Daemon: d.run, Token: w.Token}, intake: p.intake}, nil
+}
+
+// catchUp tells the peer of every subscription. If any are news to it, it has
+// not transmitted their messages, so they are fetched before the stream's.
+func (p *peer) catchUp(ctx context.Context, s *session) error {
+	wasBehind := p.behind
+	p.behind = true // until its answer is in
+	anyNew, err := p.inform(ctx, s)
+	if err != nil {
+		return err
+	}
+	if anyNew || wasBehind {
+		for part, err := range remote.Stream[replayed](ctx, s.route, methodReplay, replayCall{pass: s.pass}) {
+			if err != nil {
+				return err
+			}
+			p.daemon.tellShortfalls(part.Shortfalls, p.caughtUp)
+			p.daemon.receive(part.Parcels)
+		}
+	}
+	p.behind = false
+	return nil
+}
+
+func (p *peer) noteChange(s *subscription) {
+	if p.unsent != nil {
+		p.unsent[s] = true
+		signal(p.changes)
+	}
+}
+
+func (p *peer) keepInformed(ctx context.Context, s *session) error {
+	for {
+		select {
+		case <-p.changes:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if _, err := p.inform(ctx, s); err != nil {
+			return err
+		}
+	}
+}
+
+// inform sends the unsent changes, and reports whether any subscription was new to the peer.
+func (p *peer) inform(ctx context.Context, s *session) (anyNew bool, _ error) {
+	for {
+		changes, version, complete := p.takeChanges()
+		if len(changes) > 0 {
+			isNew, err := remote.Call[bool](ctx, s.route, methodInterest, interestCall{pass: s.pass, Changes: changes})
+			if err != nil {
+				return false, err
+			}
+			anyNew = anyNew || isNew
+			s.intake.expectTraffic()
+		}
+		if complete {
+			p.daemon.mu.Lock()
+			defer p.daemon.mu.Unlock()
+			p.informed = version
+			p.daemon.announceChange()
+			return anyNew, nil
+		}
+	}
+}
+
+func (p *peer) takeChanges() (changes []change, version uint64, complete bool) {
+	p.daemon.mu.Lock()
+	defer p.daemon.mu.Unlock()
+	size := 0
+	for s := range p.unsent {
+		if size > interestSize {
+			break
+		}
+		delete(p.unsent, s)
+		changes = append(changes, change{
+			Member: s.member, Wants: s.exportedWants(), Group: s.group, Router: s.router, Age: time.Since(s.since),
+		})
+		size += len(s.group) + 64
+		for _, w := range s.wants {
+			size += sizeOfWant(w)
+		}
+	}
+	return changes, p.daemon.version, len(p.unsent) == 0
+}

@@ -1,0 +1,106 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/bus/subject"
+	"github.com/djinn/djinn/internal/bus/wire"
+)
+
+// maxListed bounds the subjects that are counted, and the subscriptions that are listed.
+const maxListed = 1024
+
+func (d *Daemon) countSubject(r run, now time.Time) {
+	stats := d.subjects[r.subject]
+	if stats == nil {
+		if len(d.subjects) >= maxListed {
+			return
+		}
+		stats = &bus.SubjectStats{Subject: strings.Clone(r.subject)}
+		d.subjects[stats.Subject] = stats
+	}
+	stats.Messages += uint64(bits.OnesCount64(r.mask))
+	stats.Bytes += uint64(r.size)
+	stats.Last = now
+}
+
+// forgetSubjects makes room in a full list, by dropping the subjects that have gone quiet.
+func (d *Daemon) forgetSubjects(horizon time.Time) {
+	if len(d.subjects) >= maxListed {
+		maps.DeleteFunc(d.subjects, func(_ string, stats *bus.SubjectStats) bool { return stats.Last.Before(horizon) })
+	}
+}
+
+func (d *Daemon) countDelivery(s *subscription, delivery *wire.Delivery) {
+	messages := 0
+	for i := range delivery.Parcels {
+		messages += delivery.Parcels[i].Count()
+	}
+	d.delivered.Add(uint64(messages))
+	d.lost.Add(delivery.Loss.Count)
+	s.sent.Store(delivery.Cursor.Count)
+}
+
+func (d *Daemon) stats(ctx context.Context, _ struct{}) (bus.Stats, error) {
+	stats, intakes := d.snapshot(secure.CallerFrom(ctx))
+	stats.Delivered, stats.Lost, stats.Nacks = d.delivered.Load(), d.lost.Load(), d.nacks.Load()
+	stats.Multicast, stats.Repairs = d.transmitter.multicasts.Load(), d.transmitter.repairs.Load()
+	for i, in := range intakes {
+		switch peer := &stats.Peers[i]; {
+		case in == nil:
+			peer.Transport = "none"
+		case in.isMulticast():
+			peer.Transport = "multicast"
+		default:
+			peer.Transport = "tcp"
+		}
+	}
+	slices.SortFunc(stats.Subjects, func(a, b bus.SubjectStats) int { return cmp.Compare(a.Subject, b.Subject) })
+	slices.SortFunc(stats.Subscriptions, func(a, b bus.SubscriptionStats) int {
+		return cmp.Or(cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Client, b.Client))
+	})
+	slices.SortFunc(stats.Peers, func(a, b bus.PeerStats) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
+	stats.Subscriptions = stats.Subscriptions[:min(len(stats.Subscriptions), maxListed)]
+	return stats, nil
+}
+
+// snapshot returns what the daemon's lock guards, and the intake of each peer that is in reach.
+func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*intake) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	stats := d.counts
+	stats.Subjects, stats.Subscriptions, stats.Peers = []bus.SubjectStats{}, []bus.SubscriptionStats{}, []bus.PeerStats{}
+	for name, counted := range d.subjects {
+		if caller.May(secure.Subscribe, name) {
+			stats.Subjects = append(stats.Subjects, *counted)
+		}
+	}
+	for _, s := range d.subscriptions {
+		for _, w := range s.exportedWants() {
+			if !subject.IsInbox(w.Pattern) && caller.May(secure.Subscribe, w.Pattern) {
+				stats.Subscriptions = append(stats.Subscriptions, bus.SubscriptionStats{
+					Pattern: w.Pattern, Group: s.group, Client: s.client, Router: s.router != 0, Away: w.Away,
+					Backlog: s.queue.tail.Count - min(s.sent.Load(), s.queue.tail.Count),
+				})
+			}
+		}
+	}
+	intakes := make([]*intake, len(d.peers))
+	for _, p := range d.peers {
+		if p.session != nil {
+			intakes[len(stats.Peers)] = p.session.intake
+		}
+		stats.Peers = append(stats.Peers, bus.PeerStats{ID: p.id.String(), Name: p.name})
+	}
+	return stats, intakes
+}

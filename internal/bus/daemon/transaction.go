@@ -1,0 +1,94 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/bus/subject"
+	"github.com/djinn/djinn/internal/bus/wire"
+	"github.com/djinn/djinn/remote"
+)
+
+var errDisconnected = fault.Errorf(wire.ErrAborted, "transaction aborted: the connection that began it has ended")
+
+// A transaction is messages that wait for a commit.
+type transaction struct {
+	connection <-chan struct{} // closed when the holder's ends
+	records    []wire.Record
+	size       int
+}
+
+func (d *Daemon) hold(ctx context.Context, call wire.Hold) (run uint64, err error) {
+	record := call.Record
+	if err := record.Check(); err != nil {
+		return 0, err
+	}
+	if !subject.IsInbox(record.Subject) {
+		if err := secure.Allow(ctx, secure.Publish, record.Subject); err != nil {
+			return 0, err
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t := d.transactions[call.ID]
+	if t == nil || call.Held == 0 {
+		d.release(call.ID)
+		t = &transaction{connection: remote.PeerFrom(ctx).Done}
+	}
+	// A commit must fit in the journal with room to spare, or it would push out its own start.
+	size := len(record.Subject) + len(record.Reply) + len(record.Body) + parcelOverhead
+	switch {
+	case len(t.records) != call.Held || t.connection != remote.PeerFrom(ctx).Done:
+		return 0, errDisconnected
+	case t.size+size > d.config.KeepBytes/2:
+		return 0, fault.Limit("transaction size", t.size+size, d.config.KeepBytes/2)
+	case d.heldBytes+size > d.config.KeepBytes:
+		return 0, fault.Limit("bytes held in transactions", d.heldBytes+size, d.config.KeepBytes)
+	}
+	t.records = append(t.records, record)
+	t.size += size
+	d.heldBytes += size
+	d.transactions[call.ID] = t
+	return d.run, nil
+}
+
+func (d *Daemon) abort(_ context.Context, id uuid.UUID) (struct{}, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.release(id)
+	return struct{}{}, nil
+}
+
+func (d *Daemon) release(id uuid.UUID) *transaction {
+	t := d.transactions[id]
+	if t != nil {
+		d.heldBytes -= t.size
+		delete(d.transactions, id)
+	}
+	return t
+}
+
+// commit returns a transaction's messages, or none if an earlier attempt has published them.
+func (d *Daemon) commit(source uuid.UUID, commit *wire.Commit, now time.Time) ([]wire.Parcel, error) {
+	t := d.release(commit.ID)
+	switch {
+	case d.sources.Of(source, now).has(commit.First):
+		return nil, nil
+	case commit.Repeat && commit.Daemon != d.run:
+		return nil, wire.ErrInDoubt
+	case t == nil || isClosed(t.connection):
+		return nil, errDisconnected
+	}
+	var parcels []wire.Parcel
+	packer := wire.Packer{Source: source, Last: commit.First - 1}
+	for i, record := range t.records {
+		if packer.Add(record) || i == len(t.records)-1 {
+			parcels = append(parcels, packer.Seal())
+		}
+	}
+	return parcels, nil
+}

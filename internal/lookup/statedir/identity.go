@@ -1,0 +1,193 @@
+// Package statedir keeps the secret in a state directory, and derives from it
+// the IDs that stay the same across restarts and the tokens that prove ownership.
+package statedir
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+)
+
+const fileName = "identity"
+
+// An Identity is a secret shared by the processes that use one state directory.
+type Identity struct {
+	secret [32]byte
+	dir    string // empty if ephemeral
+}
+
+// Ephemeral returns an identity that ends with the process.
+func Ephemeral() *Identity {
+	id := new(Identity)
+	rand.Read(id.secret[:])
+	return id
+}
+
+// Dir returns dir, or the user's state directory for Djinn if that is empty.
+func Dir(dir string) (string, error) {
+	if dir != "" {
+		return dir, nil
+	}
+	base := os.Getenv("XDG_STATE_HOME")
+	var err error
+	switch {
+	case filepath.IsAbs(base):
+	case runtime.GOOS == "windows":
+		base, err = os.UserCacheDir() // the profile's local part, which does not roam to other machines
+	case runtime.GOOS == "darwin":
+		base, err = os.UserConfigDir()
+	default:
+		base, err = os.UserHomeDir()
+		base = filepath.Join(base, ".local", "state")
+	}
+	if err != nil {
+		return "", fmt.Errorf("no state directory (name one with --state or DJINN_STATE): %w", err)
+	}
+	return filepath.Join(base, "djinn"), nil
+}
+
+// Read returns the identity in a state directory, as Dir names it. If there is
+// none, the error matches fs.ErrNotExist.
+func Read(dir string) (*Identity, error) {
+	dir, err := Dir(dir)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, fileName)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	id := &Identity{dir: dir}
+	secret, err := hex.DecodeString(strings.TrimSpace(string(text)))
+	if err != nil || len(secret) != len(id.secret) {
+		return nil, fault.Invalidf("%s is damaged: restore it, or delete it to get new IDs", path)
+	}
+	copy(id.secret[:], secret)
+	return id, nil
+}
+
+// Open is Read, but creates the identity if there is none.
+func Open(dir string) (*Identity, error) {
+	dir, err := Dir(dir)
+	if err != nil {
+		return nil, err
+	}
+	id, err := Read(dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return id, err
+	}
+	if err := create(dir); err != nil {
+		return nil, fmt.Errorf("state directory: %w", err)
+	}
+	return Read(dir)
+}
+
+// create holds a lock so that, of two first runs, both end up with one secret.
+func create(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	path := filepath.Join(dir, fileName)
+	lock, err := lockFile(path+".lock", true)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	return WriteFile(path, []byte(hex.EncodeToString(Ephemeral().secret[:])+"\n"))
+}
+
+// WriteFile replaces a private file whole or not at all, and syncs it. The
+// caller must be the only writer.
+func WriteFile(path string, data []byte) error {
+	return ReplaceFile(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// ReplaceFile is WriteFile for contents that write produces.
+func ReplaceFile(path string, write func(io.Writer) error) error {
+	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(write(f), f.Sync(), f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		os.Remove(f.Name())
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+// derive hashes the secret with parts. Only half of the hash leaves it, so it cannot be extended.
+func (id *Identity) derive(purpose string, parts ...string) [16]byte {
+	input := append(make([]byte, 0, 128), id.secret[:]...)
+	input = append(append(input, purpose...), 0)
+	for _, part := range parts {
+		input = append(binary.AppendUvarint(input, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(input)
+	return [16]byte(sum[:])
+}
+
+// ID returns the UUID that this identity always gives to these parts.
+func (id *Identity) ID(parts ...string) uuid.UUID { return AsUUID(id.derive("id", parts...)) }
+
+// AsUUID marks hashed bytes as a UUID of version 8, the one for custom schemes.
+func AsUUID(b [16]byte) uuid.UUID {
+	b[6], b[8] = b[6]&0x0f|0x80, b[8]&0x3f|0x80
+	return b
+}
+
+// Owner returns the token that owns an item at one registrar. It is of no use at another.
+func (id *Identity) Owner(registrar, item uuid.UUID) catalog.Token {
+	return id.derive("owner", string(registrar[:]), string(item[:]))
+}
+
+// Admin returns the token that removes any item at a registrar that has this identity.
+func (id *Identity) Admin(registrar uuid.UUID) catalog.Token {
+	return id.derive("admin", string(registrar[:]))
+}
+
+// Claim marks an item as held by this process until the lock is closed. It fails
+// with ErrLocked if another process that shares the state directory holds it.
+func (id *Identity) Claim(item uuid.UUID) (*Lock, error) {
+	if id.dir == "" {
+		return nil, nil
+	}
+	return TryLock(filepath.Join(id.dir, "held", item.String()))
+}
+
+type contextKey struct{}
+
+// With returns a context under which clients and registrars use id, whatever their state directory.
+func With(ctx context.Context, id *Identity) context.Context {
+	return context.WithValue(ctx, contextKey{}, id)
+}
+
+// From returns the identity that With put in ctx, or nil.
+func From(ctx context.Context) *Identity {
+	id, _ := ctx.Value(contextKey{}).(*Identity)
+	return id
+}

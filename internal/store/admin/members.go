@@ -1,0 +1,118 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/memberitem"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+// errNotLeader matches the error that a member gives when it does not lead.
+var errNotLeader = fault.New("store.not-leader", "this member does not lead the store")
+
+// removeAttempts allows for a leader that hands over before it can be removed.
+const removeAttempts = 5
+
+// Add makes a member of a spare, and waits until it has caught up and votes.
+// The server is named by its host, its address or the start of its ID. One that
+// is a member already is only waited for.
+func (s Store) Add(ctx context.Context, server string) (Member, error) {
+	v, err := s.lookAvailable(ctx)
+	if err != nil {
+		return Member{}, err
+	}
+	spares, err := list(ctx, s.Client, memberitem.SpareType)
+	if err != nil {
+		return Member{}, err
+	}
+	// A spare goes first, since it may replace a lost member on the same host.
+	m, err := pick(withSpares(Status{Name: v.Name}, spares).Members, server)
+	if errors.Is(err, lookup.ErrNoMatch) {
+		m, err = pick(withSpares(v.Status, spares).Members, server)
+	}
+	if err != nil {
+		return m, err
+	}
+	if spare, ok := find(spares, m.ID); ok {
+		joined, err := Call[Subject](ctx, s.Client, spare, MethodJoin, Subject{v.ID})
+		if err != nil {
+			return m, err
+		}
+		m.ID = joined.ID
+	}
+	return Store{s.Client, v.ID.String()}.awaitVote(ctx, m.ID)
+}
+
+func (s Store) awaitVote(ctx context.Context, id uuid.UUID) (Member, error) {
+	for {
+		v, err := s.lookAvailable(ctx)
+		if err != nil {
+			return Member{}, err
+		}
+		m, isMember := v.Member(id)
+		if _, listed := find(v.listings, id); !listed && !m.Reachable {
+			return m, fault.Errorf(remote.ErrUnreachable, "member %s is out of reach", id)
+		}
+		if m.Problem != "" {
+			return m, fmt.Errorf("member %s: %s", id, m.Problem)
+		}
+		if isMember && m.Role != Joining {
+			return m, nil
+		}
+		if err := pause(ctx); err != nil {
+			return m, err
+		}
+	}
+}
+
+func find(listings []Listing, id uuid.UUID) (Listing, bool) {
+	if i := slices.IndexFunc(listings, func(l Listing) bool { return l.ID == id }); i >= 0 {
+		return listings[i], true
+	}
+	return Listing{}, false
+}
+
+// Remove takes a member, named as for Add, out of the store. It need not be running.
+func (s Store) Remove(ctx context.Context, member string) (Member, error) {
+	v, err := s.lookAvailable(ctx)
+	if err != nil {
+		return Member{}, err
+	}
+	m, err := pick(v.Members, member)
+	for attempt := 1; err == nil; attempt++ {
+		_, err = Call[struct{}](ctx, s.Client, v.leader, MethodRemove, Subject{m.ID})
+		if attempt == removeAttempts || !errors.Is(err, errNotLeader) && !errors.Is(err, remote.ErrOutcomeUnknown) {
+			break
+		}
+		v, err = s.lookAvailable(ctx)
+	}
+	return m, err
+}
+
+// Recover makes a surviving member, named as for Add, the only one of a store
+// that has lost its majority. It starts a new epoch.
+func (s Store) Recover(ctx context.Context, member string) (Status, error) {
+	v, err := s.look(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	if v.Available {
+		return Status{}, fault.Invalidf("store %q has a leader and needs no recovery; 'djinn cluster remove' drops a lost member", v.Name)
+	}
+	m, err := pick(v.Members, member)
+	if err != nil {
+		return Status{}, err
+	}
+	survivor, listed := find(v.listings, m.ID)
+	if !listed || !m.Reachable {
+		return Status{}, fault.Errorf(remote.ErrUnreachable, "member %s on %s is out of reach; name one that survives", m.ID, m.Host)
+	}
+	return Call[Status](ctx, s.Client, survivor, MethodRecover, nil)
+}

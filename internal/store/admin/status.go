@@ -1,0 +1,178 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/memberitem"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// answerTime is how long a member has to give its status.
+	answerTime = time.Second
+	// retryPause is the wait before lookup is asked again.
+	retryPause = 50 * time.Millisecond
+)
+
+// All returns the status of every store in lookup, in order of name, and the
+// spares for each. A store whose members do not answer is there too.
+func All(ctx context.Context, client *lookup.Client) ([]Status, error) {
+	listings, err := list(ctx, client, memberitem.Type)
+	if err != nil {
+		return nil, err
+	}
+	spares, err := list(ctx, client, memberitem.SpareType)
+	if err != nil {
+		return nil, err
+	}
+	var all []Status
+	for len(listings) > 0 {
+		id := listings[0].Store
+		members := slices.DeleteFunc(slices.Clone(listings), func(l Listing) bool { return l.Store != id })
+		listings = slices.DeleteFunc(listings, func(l Listing) bool { return l.Store == id })
+		status, _, err := ask(ctx, client, members)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, withSpares(status, spares))
+	}
+	return all, nil
+}
+
+func withSpares(status Status, spares []Listing) Status {
+	for _, l := range spares {
+		if l.Name == status.Name {
+			status.Members = append(status.Members, Member{ID: l.ID, Host: l.Host, Addr: l.Addr(), Role: Spare, Reachable: true})
+		}
+	}
+	return status
+}
+
+func list(ctx context.Context, client *lookup.Client, serviceType string) ([]Listing, error) {
+	items, err := client.Lookup(ctx, lookup.Type(serviceType))
+	return Listings(items), err
+}
+
+// ask has every member of a store give its status, and merges the answers. It
+// also returns the leader, if the store is available.
+func ask(ctx context.Context, client *lookup.Client, members []Listing) (status Status, leader Listing, err error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	answers, errs := make([]Status, len(members)), make([]error, len(members))
+	var calls sync.WaitGroup
+	for i, l := range members {
+		calls.Go(func() { answers[i], errs[i] = Call[Status](ctx, client, l, MethodStatus, nil) })
+	}
+	calls.Wait()
+
+	first := members[0]
+	status = Status{Name: first.Name, ID: first.Store, Epoch: first.Epoch, Provisional: first.Provisional}
+	own := map[uuid.UUID]Member{} // what those that answered say of themselves
+	for i, answer := range answers {
+		if errors.Is(errs[i], remote.ErrDenied) {
+			return status, leader, errs[i]
+		}
+		if errs[i] != nil {
+			continue
+		}
+		own[members[i].ID], _ = answer.Member(members[i].ID)
+		if !status.Available && (answer.Available || len(status.Members) == 0) {
+			status, leader = answer, members[i]
+		}
+	}
+	if len(status.Members) == 0 {
+		for _, l := range members {
+			status.Members = append(status.Members, Member{ID: l.ID, Host: l.Host, Addr: l.Addr(), Role: Follower})
+		}
+	}
+	for i := range status.Members {
+		m := &status.Members[i]
+		self, answered := own[m.ID]
+		m.Problem = self.Problem
+		if !status.Available {
+			m.Reachable = answered
+		}
+	}
+	return status, leader, nil
+}
+
+// A Store is the one that a name or an ID means.
+type Store struct {
+	Client *lookup.Client
+	Name   string
+}
+
+// A view is a store at one moment.
+type view struct {
+	Status
+	listings []Listing
+	leader   Listing // only if Available
+}
+
+// look finds the store. It waits for it, and for a leader, for the client's
+// timeout at most, and then returns the store as it is.
+func (s Store) look(ctx context.Context) (v view, err error) {
+	for deadline := time.Now().Add(s.Client.Timeout()); ; {
+		listings, err := list(ctx, s.Client, memberitem.Type)
+		if err == nil {
+			v.listings, err = Choose(listings, s.Name)
+		}
+		if err == nil && len(v.listings) > 0 {
+			v.Status, v.leader, err = ask(ctx, s.Client, v.listings)
+		}
+		switch late := !time.Now().Before(deadline); {
+		case err != nil, v.Available, late && len(v.listings) > 0:
+			return v, err
+		case late:
+			return v, fault.Errorf(remote.ErrUnreachable, "no store %q is in lookup; start one with 'djinn serve'", s.Name)
+		}
+		if err := pause(ctx); err != nil {
+			return v, err
+		}
+	}
+}
+
+// lookAvailable is look for work that needs a leader.
+func (s Store) lookAvailable(ctx context.Context) (view, error) {
+	v, err := s.look(ctx)
+	if err == nil {
+		err = v.Err()
+	}
+	return v, err
+}
+
+// Err says that the store is not available, or is nil.
+func (s Status) Err() error {
+	if s.Available {
+		return nil
+	}
+	return fault.Errorf(remote.ErrUnreachable,
+		"store %q has no leader: a majority of its members is out of reach; if they are lost for good, see 'djinn cluster recover --help'", s.Name)
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-time.After(retryPause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Status describes the store and its spares, even if it has no leader.
+func (s Store) Status(ctx context.Context) (Status, error) {
+	v, err := s.look(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	spares, err := list(ctx, s.Client, memberitem.SpareType)
+	return withSpares(v.Status, spares), err
+}

@@ -1,0 +1,102 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+)
+
+// A Hold is a lease in the store that the client renews: on a claim, a lock or a
+// transaction. Closing the client cancels it.
+type Hold struct {
+	*leasing.Held
+	client *Client
+	// Reply is that of the operation that began it.
+	Reply wire.Reply
+}
+
+// Hold is Do for an operation that starts a lease. It chooses op's Lease, and
+// renews it from the moment the store has it, so that a waiter keeps its place.
+// It never returns a lease that has already run out on this side's clock.
+func (c *Client) Hold(ctx context.Context, op wire.Op) (*Hold, error) {
+	op.Term = cmp.Or(op.Term, leasing.DefaultTerm)
+	for {
+		op.Lease = wire.NewLeaseID()
+		h := &Hold{client: c}
+		k := &call{onPending: func(sentAt time.Time) { h.keep(op, sentAt) }}
+		if err := c.start(ctx, k, op); err != nil {
+			return nil, err
+		}
+		reply, err := c.wait(ctx, k)
+		if err == nil {
+			c.mu.Lock()
+			h.keep(op, k.sentAt)
+			c.mu.Unlock()
+			if h.Reply = reply; h.Remaining() > 0 {
+				return h, nil
+			}
+		}
+		if h.Held != nil {
+			h.Forget()
+		}
+		if err != nil && !errors.Is(err, wire.ErrAgain) {
+			return nil, err
+		}
+		// The store may hold the lease still. It may also have dropped it, which is as good.
+		if _, err := c.Do(ctx, wire.Op{Kind: wire.Release, Lease: op.Lease, Wait: op.Wait}); errors.Is(err, ErrNoStore) {
+			return nil, err
+		}
+		if op.Kind == wire.Begin {
+			op.Txn = uuid.New()
+		}
+	}
+}
+
+// keep starts to renew, under the client's mutex.
+func (h *Hold) keep(op wire.Op, since time.Time) {
+	c := h.client
+	if h.Held != nil {
+		return
+	}
+	if c.renewer == nil {
+		if c.renewer = leasing.NewRenewer(c.pool.ctx, c.Leases()); c.closed {
+			c.renewer.Close()
+		}
+	}
+	h.Held = c.renewer.Keep(leasing.Lease{ID: op.Lease, Term: op.Term}, leasing.KeepConfig{
+		Since: since, OnEnd: func(error) { h.drop() },
+	})
+	c.holds[h] = struct{}{}
+}
+
+func (h *Hold) drop() {
+	h.client.mu.Lock()
+	defer h.client.mu.Unlock()
+	delete(h.client.holds, h)
+}
+
+// Forget stops renewing, and leaves the lease in the store as it is.
+func (h *Hold) Forget() {
+	h.Release()
+	h.drop()
+}
+
+// Context returns a context that ends with parent, or with cause once the lease is no longer kept.
+func (h *Hold) Context(parent context.Context, cause error) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	go func() {
+		select {
+		case <-h.Done():
+			cancel(fmt.Errorf("%w: %w", cause, h.Err()))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}

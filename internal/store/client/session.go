@@ -1,0 +1,311 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// receiptDelay is how long a receipt waits for an operation to ride on.
+	receiptDelay = 50 * time.Millisecond
+	// After idleDelay a session is renewed if anything waits in it, and otherwise closed.
+	idleDelay = wire.SessionTerm / 3
+)
+
+// A session is the client's side of its place in the store. The client's mutex guards it.
+type session struct {
+	id   leasing.ID
+	next uint64 // 0 until it is open
+	// heard counts the replies that have come through the outbox.
+	heard uint64
+	// owesReceipt says that the store waits to hear that something has arrived.
+	owesReceipt bool
+	// suspect says that the store no longer seems to know the session.
+	suspect       bool
+	busy          bool // a batch is in flight
+	stopListening context.CancelFunc
+}
+
+// A flight is a batch and the calls in it.
+type flight struct {
+	wire.Batch[codec.Raw]
+	session *session
+	calls   []*call
+	// mayHaveRun says that it must be repeated exactly, until the store answers.
+	mayHaveRun bool
+}
+
+// send is the client's one sender. With one batch in flight at a time, whatever
+// queues up meanwhile shares the next round trip and the next write to disk.
+func (c *Client) send(ctx context.Context) {
+	ctx, stopListeners := context.WithCancel(ctx)
+	defer stopListeners()
+	timer := time.NewTimer(idleDelay)
+	defer timer.Stop()
+	pauses, due := retryPauses(), false
+	var f *flight
+	var deadline time.Time
+	for ctx.Err() == nil {
+		if f == nil {
+			var delay time.Duration
+			if f, delay = c.nextFlight(ctx, due); f == nil {
+				if delay < 0 {
+					return
+				}
+				due = c.idle(ctx, timer, &deadline, delay)
+				continue
+			}
+		}
+		answer, err := c.submit(ctx, f)
+		answered := len(f.calls)
+		repeat, troubled := c.land(ctx, f, answer, err)
+		if due, deadline = troubled, (time.Time{}); !repeat {
+			f = nil
+		}
+		if troubled {
+			_ = c.pause(ctx, &pauses) // The loop checks ctx.
+		} else {
+			pauses.Reset()
+			c.gather(answered)
+		}
+	}
+}
+
+// gather lets the callers that were just answered queue their next operations,
+// for as long as they keep coming. One that misses a flight waits for two.
+func (c *Client) gather(answered int) {
+	const patience = 16 // turns of the scheduler with nothing new
+	for queued, idle := 0, 0; queued < answered && idle < min(answered, patience); idle++ {
+		runtime.Gosched()
+		c.mu.Lock()
+		if len(c.queue) > queued {
+			queued, idle = len(c.queue), -1
+		}
+		c.mu.Unlock()
+	}
+}
+
+// idle waits for work, and reports whether the delay passed instead. Zero is no limit.
+func (c *Client) idle(ctx context.Context, timer *time.Timer, deadline *time.Time, delay time.Duration) bool {
+	var expired <-chan time.Time
+	if delay > 0 {
+		if at := time.Now().Add(delay); deadline.IsZero() || at.Before(*deadline) {
+			*deadline = at
+			timer.Reset(delay)
+		}
+		expired = timer.C
+	}
+	select {
+	case <-expired:
+		*deadline = time.Time{}
+		return true
+	case <-c.wake:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// nextFlight returns what to send, or else how long to wait: 0 for good, or -1 once closed.
+func (c *Client) nextFlight(ctx context.Context, due bool) (*flight, time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue = slices.DeleteFunc(c.queue, func(k *call) bool { return k.finished })
+	s := c.session
+	if s == nil || s.next == 0 {
+		switch {
+		case c.closed:
+			return nil, -1
+		case len(c.queue) == 0:
+			return nil, 0
+		case s == nil:
+			s = &session{id: wire.NewLeaseID()}
+			c.session = s
+		}
+		return &flight{Batch: wire.Batch[codec.Raw]{Session: s.id}, session: s}, 0
+	}
+	if !due && !c.closed && !s.suspect && len(c.queue)+len(c.returns) == 0 {
+		if s.owesReceipt {
+			return nil, receiptDelay
+		}
+		return nil, idleDelay
+	}
+
+	f := &flight{Batch: wire.Batch[codec.Raw]{Session: s.id, Number: s.next, Heard: s.heard}, session: s}
+	f.Returns, c.returns = c.returns, nil
+	c.load(ctx, f)
+	f.Close = c.closed || due && !s.owesReceipt && len(c.sent) == 0
+	s.owesReceipt, s.suspect, s.busy = false, false, true
+	return f, 0
+}
+
+// load moves as many calls as fit from the queue to f.
+func (c *Client) load(ctx context.Context, f *flight) {
+	now, size, n := time.Now(), 0, 0
+	for _, k := range c.queue {
+		if size += len(k.op); size > wire.MaxBatchSize {
+			break
+		}
+		n++
+	}
+	f.calls, f.Ops = slices.Clone(c.queue[:n]), make([]codec.Raw, n)
+	c.queue = slices.Delete(c.queue, 0, n)
+	for i, k := range f.calls {
+		f.Ops[i], k.sentAt, c.sent[k.id] = k.op, now, k
+		if k.patient {
+			c.startListening(ctx, f.session)
+		}
+	}
+}
+
+func (c *Client) submit(ctx context.Context, f *flight) (answer wire.Answer, err error) {
+	err = c.tryOnce(ctx, func(at *contact) (err error) {
+		answer, err = remote.Call[wire.Answer](ctx, at.route, wire.MethodSubmit, &f.Batch, remote.Idempotent)
+		if err == nil {
+			c.adopt(at) // A store that has been written to is established, whatever its item says.
+		}
+		f.mayHaveRun = f.mayHaveRun || errors.Is(err, remote.ErrOutcomeUnknown) || ctx.Err() != nil
+		return err
+	})
+	if err == nil && len(answer.Replies) != len(f.Ops) {
+		return answer, fault.Invalidf("the store gave %d replies for %d operations", len(answer.Replies), len(f.Ops))
+	}
+	return answer, err
+}
+
+// land acts on the result of sending f. It reports whether f must be sent again
+// as it is, and whether to pause first.
+func (c *Client) land(ctx context.Context, f *flight, answer wire.Answer, err error) (repeat, troubled bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := f.session
+	if err == nil {
+		s.next, s.busy = answer.Next, false
+		for _, reply := range answer.Replies {
+			if c.deliver(s, reply); reply.Pending {
+				c.startListening(ctx, s)
+			}
+		}
+		if f.Close {
+			c.endSession()
+		}
+		return false, false
+	}
+
+	lost := errors.Is(err, wire.ErrNoSession)
+	if repeat = f.mayHaveRun && f.Number != 0 && !lost; !f.mayHaveRun {
+		c.unload(f)
+	}
+	switch {
+	case lost:
+		c.endSession()
+	case errors.Is(err, ErrNoStore):
+		patience := c.patience()
+		c.abandonAll(err, func(k *call) bool { return !k.patient && time.Since(k.queued) >= patience })
+	default: // Such as a full disk. What waits in the store goes on waiting.
+		c.abandonAll(err, func(k *call) bool { return !k.pending })
+	}
+	return repeat, !lost
+}
+
+// unload puts back what a batch that did not run was carrying.
+func (c *Client) unload(f *flight) {
+	for _, k := range f.calls {
+		delete(c.sent, k.id)
+	}
+	c.queue, c.returns = append(f.calls, c.queue...), append(f.Returns, c.returns...)
+	f.session.owesReceipt, f.session.busy = f.Number != 0, false
+}
+
+// deliver hands a reply to its call, unless that was given up.
+func (c *Client) deliver(s *session, reply wire.Reply) {
+	k := c.sent[reply.ID]
+	switch {
+	case k == nil:
+	case reply.Event:
+		if k.onEvent != nil {
+			k.onEvent(reply)
+		}
+	case reply.Pending:
+		if k.pending = true; k.onPending != nil {
+			k.onPending(k.sentAt)
+		}
+	default:
+		delete(c.sent, k.id)
+		s.owesReceipt = s.owesReceipt || k.kind == wire.Take && reply.Tuples != nil
+		k.finish(reply, reply.Err())
+	}
+}
+
+// endSession forgets a session that the store no longer has.
+func (c *Client) endSession() {
+	if stop := c.session.stopListening; stop != nil {
+		stop()
+	}
+	for _, k := range c.sent {
+		if k.repeatable() {
+			k.finish(wire.Reply{}, wire.ErrAgain)
+		} else {
+			k.finish(wire.Reply{}, errOutcomeUnknown(wire.ErrNoSession))
+		}
+	}
+	clear(c.sent)
+	c.session, c.returns = nil, nil
+}
+
+func (c *Client) startListening(ctx context.Context, s *session) {
+	if s.stopListening == nil {
+		ctx, s.stopListening = context.WithCancel(ctx)
+		c.running.Go(func() { c.listen(ctx, s) })
+	}
+}
+
+// listen follows the session's outbox from leader to leader.
+func (c *Client) listen(ctx context.Context, s *session) {
+	from, pauses := wire.Listen{Session: s.id}, retryPauses()
+	for {
+		err := c.tryOnce(ctx, func(at *contact) error {
+			for replies, err := range remote.Stream[[]wire.Reply](ctx, at.route, wire.MethodListen, from, remote.Idempotent) {
+				if errors.Is(err, remote.ErrOutcomeUnknown) {
+					return fault.Errorf(remote.ErrUnreachable, "%w", err)
+				} else if err != nil {
+					return err
+				}
+				pauses.Reset()
+				from.Heard = c.hear(s, replies)
+			}
+			return nil
+		})
+		if errors.Is(err, wire.ErrNoSession) {
+			c.mu.Lock()
+			s.suspect = true
+			c.mu.Unlock()
+			c.signal()
+		}
+		if c.pause(ctx, &pauses) != nil {
+			return
+		}
+	}
+}
+
+func (c *Client) hear(s *session, replies []wire.Reply) (heard uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == s {
+		for _, reply := range replies {
+			c.deliver(s, reply)
+		}
+	}
+	s.heard += uint64(len(replies))
+	s.owesReceipt = true
+	c.signal()
+	return s.heard
+}

@@ -1,0 +1,251 @@
+// Package host runs a store inside a server. It decides whether the server
+// creates a store, joins one or stands by as a spare, keeps the member's item
+// in lookup, and answers the methods of package admin.
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/handover"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/machine"
+	"github.com/djinn/djinn/internal/store/memberitem"
+	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// reviewEvery is how often the host looks around although lookup is quiet.
+	reviewEvery = time.Second
+	// reviewWhileJoining takes its place until the member has a vote.
+	reviewWhileJoining = 50 * time.Millisecond
+	// callTimeout bounds a call to another server, which may be waiting out its probe.
+	callTimeout = 2 * time.Second
+)
+
+// Config is what a [Host] needs of its server.
+type Config struct {
+	// Name is the store's. If empty it is that of the store in Dir, or else the default.
+	Name string
+	// Join has the server join the store of that name or ID, and never create one.
+	Join bool
+	// Dir is the store's data directory. If empty the store is kept in memory.
+	Dir string
+	// ServerID names the server's own items.
+	ServerID uuid.UUID
+	// Place tells this server from others on its host. A store in memory derives
+	// its ID from it, so that clients know the store again after a restart.
+	Place string
+	Store machine.Config
+
+	Client *lookup.Client
+	Remote *remote.Server
+	// Offer serves methods under an item's ID, and registers the item.
+	Offer  func(context.Context, lookup.Item, ...remote.Methods) (*lookup.Registration, error)
+	Logger *slog.Logger
+}
+
+const maxNameSize = 63
+
+func notInName(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r)
+}
+
+// Check reports a name or a combination that cannot work.
+func Check(name string, join, memory bool) error {
+	switch {
+	case join && memory:
+		return fault.Invalidf("a server that keeps nothing on disk cannot join a store: it would forget its votes")
+	case len(name) > maxNameSize || strings.ContainsFunc(name, notInName):
+		return fault.Invalidf("store name %q must be at most %d bytes of letters, digits, _ - and .", name, maxNameSize)
+	case !join && uuid.Validate(name) == nil:
+		return fault.Invalidf("a server's store needs a name, and %s is an ID", name)
+	}
+	return nil
+}
+
+// A Host keeps at most one member of one store.
+type Host struct {
+	config   Config
+	hostname string
+	stores   *lookup.Cache
+	book     *addressBook
+	current  atomic.Pointer[seat] // nil on a spare
+	errands  chan func(context.Context)
+
+	stop    context.CancelFunc
+	stopped <-chan struct{}
+	running sync.WaitGroup
+	close   func() error
+
+	// The rest belongs to the goroutine that runs.
+	name  string
+	spare *lookup.Registration
+	// joining is the name or ID of the store that is to be joined, if any.
+	joining string
+	// deferring says that an established store was met, so none is ever created.
+	deferring bool
+	// told holds the last text that was logged on each topic.
+	told map[string]string
+}
+
+// Start opens the store in config.Dir, or else creates a provisional one or
+// starts to look for the one to join. The context does not bound the Host's life.
+func Start(ctx context.Context, config Config) (*Host, error) {
+	if err := Check(config.Name, config.Join, config.Dir == ""); err != nil {
+		return nil, err
+	}
+	stores, err := config.Client.NewCache(lookup.Type(memberitem.Type))
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(config.Client.Context(context.WithoutCancel(ctx)))
+	h := &Host{
+		config: config, hostname: network.From(ctx).Hostname(), stores: stores, book: newAddressBook(config.Dir),
+		errands: make(chan func(context.Context)), stop: stop, stopped: ctx.Done(),
+		name: cmp.Or(config.Name, memberitem.DefaultName), told: map[string]string{},
+	}
+	h.close = sync.OnceValue(h.shutDown)
+	config.Remote.HandleProtocol(handover.Raft, h.serveRaft)
+	if err := h.begin(ctx); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	h.running.Go(func() { h.run(ctx) })
+	return h, nil
+}
+
+// begin takes up what is on disk, unless it was never used and is not what was asked for.
+func (h *Host) begin(ctx context.Context) error {
+	if err := h.finishReplacement(); err != nil {
+		return err
+	}
+	if h.config.Dir != "" && raftlog.Exists(h.config.Dir) {
+		s, err := h.openOnDisk(ctx)
+		if err != nil {
+			return err
+		}
+		identity := s.log.Identity()
+		wanted := h.config.Name == "" || s.describe().Is(h.config.Name)
+		switch {
+		case s.provisional() && (h.config.Join || !wanted):
+			if err := errors.Join(s.close(), h.discard()); err != nil {
+				return err
+			}
+		case !wanted:
+			return errors.Join(s.close(), fault.Invalidf("%s holds the store %q, not %q; give each store its own --state",
+				h.config.Dir, identity.Name, h.config.Name))
+		default:
+			return h.occupy(ctx, s)
+		}
+	}
+	if h.config.Join {
+		h.joining = h.name
+		return nil
+	}
+	return h.create(ctx)
+}
+
+func (h *Host) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := h.stores.Changed()
+		wait := reviewEvery
+		h.dropLeftOvers(ctx)
+		if s := h.current.Load(); s == nil {
+			h.reviewSpare(ctx)
+		} else {
+			h.reviewSeat(ctx, s)
+		}
+		if s := h.current.Load(); s != nil && !s.votes() {
+			wait = reviewWhileJoining
+		}
+		select {
+		case <-changed:
+		case <-time.After(wait):
+		case errand := <-h.errands:
+			errand(ctx)
+		case <-ctx.Done():
+		}
+	}
+}
+
+// do runs work on the goroutine that may change the seat, and waits for it.
+func (h *Host) do(ctx context.Context, work func(context.Context) error) error {
+	done := make(chan error, 1)
+	select {
+	case h.errands <- func(ctx context.Context) { done <- work(ctx) }:
+		return <-done
+	case <-h.stopped:
+		return remote.ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// listings returns every member of every store, as lookup last showed them.
+func (h *Host) listings() []admin.Listing {
+	return slices.DeleteFunc(admin.Listings(h.stores.Lookup(lookup.Template{})), h.isLeftOver)
+}
+
+// isLeftOver reports whether l is a member that this server had before it was killed.
+func (h *Host) isLeftOver(l admin.Listing) bool {
+	hosted, _ := lookup.Attribute[lookup.HostedBy](l.Item)
+	s := h.current.Load()
+	return hosted.Registrar == h.config.ServerID.String() && (s == nil || s.id != l.ID)
+}
+
+// dropLeftOvers spares clients the wait for such an item's lease to end.
+func (h *Host) dropLeftOvers(ctx context.Context) {
+	for _, l := range admin.Listings(h.stores.Lookup(lookup.Template{})) {
+		if h.isLeftOver(l) {
+			ctx, cancel := context.WithTimeout(ctx, publishTimeout)
+			// Part of a server cannot be deregistered, but its owner can take it over and let it go.
+			if held, err := h.config.Client.Register(ctx, lookup.Item{ID: l.ID, Types: l.Item.Types, Name: l.Item.Name}); err == nil {
+				held.Close()
+			}
+			cancel()
+		}
+	}
+}
+
+// tell logs text, unless it was the last thing said on that topic. Empty text only forgets.
+func (h *Host) tell(ctx context.Context, level slog.Level, topic, text string) {
+	if text != "" && text != h.told[topic] && ctx.Err() == nil {
+		h.config.Logger.Log(ctx, level, text)
+	}
+	h.told[topic] = text
+}
+
+func (h *Host) serveRaft(ctx context.Context, conn net.Conn) {
+	if s := h.current.Load(); s != nil && s.member != nil && secure.Allow(ctx, secure.Admin, "raft") == nil {
+		s.member.Serve(ctx, conn)
+	}
+}
+
+// Close hands over the lead, withdraws from lookup and stops.
+func (h *Host) Close() error { return h.close() }
+
+func (h *Host) shutDown() error {
+	h.stop()
+	h.running.Wait()
+	err := h.vacate()
+	h.withdrawSpare()
+	h.config.Remote.HandleProtocol(handover.Raft, nil)
+	h.stores.Close()
+	return err
+}

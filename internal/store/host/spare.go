@@ -1,0 +1,113 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/memberitem"
+	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/tuple"
+)
+
+var errNoLeader = errors.New("lookup shows no leader of the store")
+
+// reviewSpare decides what a server with no member does next.
+func (h *Host) reviewSpare(ctx context.Context) {
+	listings := h.listings()
+	h.reportRivals(ctx, listings)
+	var err error
+	switch i := slices.IndexFunc(listings, func(l admin.Listing) bool { return l.Name == h.name }); {
+	case h.joining != "":
+		if err = h.join(ctx, h.joining); errors.Is(err, errNoLeader) {
+			h.tell(ctx, slog.LevelInfo, "spare", fmt.Sprintf("waiting for store %s to appear with a leader", h.joining))
+			return
+		} else if err != nil {
+			err = fmt.Errorf("cannot join store %s yet: %w", h.joining, err)
+		}
+	case i < 0 && !h.deferring:
+		// What this server gave way to has gone without ever being used.
+		err = h.create(ctx)
+	default:
+		// An item alone may be what a registrar remembers of a store that is gone.
+		h.deferring = h.deferring || !listings[i].Provisional && h.answers(ctx, listings[i])
+		err = h.offerSpare(ctx)
+	}
+	h.warn(ctx, "spare", err)
+}
+
+func (h *Host) answers(ctx context.Context, l admin.Listing) bool {
+	_, err := call[admin.Status](ctx, h, l, admin.MethodStatus, nil)
+	return err == nil
+}
+
+func call[R any](ctx context.Context, h *Host, l admin.Listing, method string, arg any) (R, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return admin.Call[R](ctx, h.config.Client, l, method, arg)
+}
+
+// offerSpare lists this server as one that can be added to the store.
+func (h *Host) offerSpare(ctx context.Context) (err error) {
+	if h.spare != nil || h.config.Dir == "" {
+		return nil
+	}
+	self := memberitem.Member{Name: h.name, ID: uuid.NewSHA1(h.config.ServerID, []byte("spare")), Host: h.hostname}
+	item := lookup.Item{ID: self.ID, Types: []string{memberitem.SpareType}, Name: h.name, Attributes: []tuple.Tuple{self.Attribute()}}
+	h.spare, err = h.config.Offer(ctx, item, remote.Methods{admin.MethodJoin: remote.Func(h.serveJoin)})
+	return err
+}
+
+func (h *Host) withdrawSpare() {
+	if h.spare != nil {
+		_ = h.spare.Close() // what is not cancelled expires
+		h.config.Remote.Remove(h.spare.ID().String())
+		h.spare = nil
+	}
+}
+
+func (h *Host) serveJoin(ctx context.Context, store admin.Subject) (member admin.Subject, err error) {
+	if err := secure.Allow(ctx, secure.Admin, "cluster"); err != nil {
+		return member, err
+	}
+	err = h.do(ctx, func(ctx context.Context) error {
+		if h.current.Load() != nil {
+			return fault.Invalidf("%s already keeps a store", h.hostname)
+		}
+		if err := h.join(ctx, store.ID.String()); err != nil {
+			return fmt.Errorf("%s cannot join: %w", h.hostname, err)
+		}
+		member.ID = h.current.Load().id
+		return nil
+	})
+	return member, err
+}
+
+// join becomes an empty member of a store. reviewSeat has the leader fill it.
+func (h *Host) join(ctx context.Context, store string) error {
+	members, err := admin.Choose(h.listings(), store)
+	if err != nil {
+		return err
+	}
+	if len(members) == 0 || !members[0].Leader {
+		return errNoLeader
+	}
+	status, err := call[admin.Status](ctx, h, members[0], admin.MethodClaim, nil)
+	if err != nil {
+		return err
+	}
+	if err := raftlog.CreateJoiner(h.config.Dir, raftlog.Identity{Name: status.Name, ID: status.ID, Epoch: status.Epoch}); err != nil {
+		return err
+	}
+	h.joining, h.deferring = "", true
+	return h.occupyDir(ctx)
+}

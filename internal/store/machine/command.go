@@ -1,0 +1,157 @@
+package machine
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+)
+
+// Limits caps what a store holds. They are logged with each command, so members
+// that are configured differently still agree. Zero means the default.
+type Limits struct {
+	// Bytes caps tuples and registers, with 128 bytes of overhead for each. The default is 1 GiB.
+	Bytes int
+	// Waiters caps blocked calls and subscriptions. The default is 100,000.
+	Waiters int
+	// Leases caps sessions, claims, locks and transactions. The default is 1,000,000.
+	Leases int
+}
+
+func (l Limits) withDefaults() Limits {
+	return Limits{Bytes: cmp.Or(l.Bytes, 1<<30), Waiters: cmp.Or(l.Waiters, 100_000), Leases: cmp.Or(l.Leases, 1_000_000)}
+}
+
+// noLimits is for the steps that no command asks for. The limits of an earlier
+// command would not do, since a member that starts from a snapshot has none.
+var noLimits = Limits{Bytes: math.MaxInt, Waiters: math.MaxInt, Leases: math.MaxInt}
+
+// A command is one record of the log. It has Limits and one other field. B is
+// the batch, which the leader logs without decoding.
+type command[B any] struct {
+	Limits Limits          `djinn:"limits,omitempty"`
+	Batch  B               `djinn:"batch,omitempty"`
+	Renew  []leasing.Lease `djinn:"renew,omitempty"`
+	Cancel []leasing.ID    `djinn:"cancel,omitempty"`
+	// Detach names a session whose client has lost its connection.
+	Detach *leasing.ID `djinn:"detach,omitempty"`
+	// The steps of two-phase commit: as a participant, then as the manager.
+	Prepare *wire.Notice `djinn:"prepare,omitempty"`
+	Finish  *outcome     `djinn:"finish,omitempty"`
+	Decide  *outcome     `djinn:"decide,omitempty"`
+	Told    *outcome     `djinn:"told,omitempty"`
+	// Relay is what the leader has heard for a mailbox.
+	Relay *relayStep `djinn:"relay,omitempty"`
+}
+
+type batch = wire.Batch[wire.Op]
+
+// A Result is what applying a command returns.
+type Result struct {
+	answer wire.Answer
+	terms  []time.Duration // of each renewal, or 0 for an unknown lease
+	ended  []bool          // for each cancellation
+	vote   wire.State
+	err    error
+}
+
+// Apply runs one command.
+func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
+	c, err := codec.Decode[command[*batch]](codec.Raw(encoded))
+	if err != nil {
+		return Result{err: err}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.finishStep()
+	m.now, m.limits = now, c.Limits.withDefaults()
+	switch {
+	case c.Batch != nil:
+		result.answer, result.err = m.applyBatch(c.Batch)
+	case c.Renew != nil:
+		for _, l := range c.Renew {
+			result.terms = append(result.terms, m.renew(l))
+		}
+	case c.Cancel != nil:
+		for _, id := range c.Cancel {
+			result.ended = append(result.ended, m.endLease(id, cancelled))
+		}
+	case c.Detach != nil:
+		m.detach(*c.Detach)
+	case c.Prepare != nil:
+		result.vote, result.err = m.prepare(*c.Prepare)
+	case c.Finish != nil:
+		m.finishForeign(*c.Finish)
+	case c.Decide != nil:
+		m.countVotes(*c.Decide)
+	case c.Told != nil:
+		m.told(*c.Told)
+	case c.Relay != nil:
+		result.err = m.relay(c.Relay)
+	default:
+		result.err = fault.Invalidf("empty command")
+	}
+	return result
+}
+
+// pending is the reply of an operation that has to wait.
+var pending = wire.Reply{Pending: true}
+
+// attempt runs op if it can finish now, and otherwise returns pending and has no
+// effect, so that a waiter can attempt it again.
+func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
+	var none wire.Reply
+	switch op.Kind {
+	case wire.Write:
+		return m.write(op)
+	case wire.Read, wire.Take, wire.Claim:
+		return m.retrieve(s, op)
+	case wire.Release:
+		return none, m.release(op.Lease, cancelled)
+	case wire.Fail:
+		return none, m.release(op.Lease, expired)
+	case wire.Scan:
+		return m.scan(op)
+	case wire.Subscribe:
+		_, err := m.activeWork(op.Txn)
+		return pending, err
+	case wire.Delete:
+		m.deleteSpace(m.space(op.Space))
+		return none, nil
+	case wire.Create:
+		m.createMailbox(op)
+		return none, nil
+	case wire.Attach:
+		return none, m.attach(op)
+	case wire.Unsubscribe, wire.Disown:
+		return none, m.unsubscribe(op)
+	case wire.Lock:
+		return m.acquire(s, op)
+	case wire.Observe:
+		return m.observe(op), nil
+	case wire.Begin:
+		return m.begin(op)
+	case wire.Enlist:
+		return m.enlist(op)
+	case wire.Join:
+		return none, m.join(*op.Ref, *op.Participant)
+	case wire.Commit:
+		return m.commit(*op.Ref)
+	case wire.Abort:
+		return none, m.abort(*op.Ref)
+	case wire.Await:
+		return m.await(*op.Ref)
+	case wire.Resolve:
+		return none, m.resolve(op.Txn, op.State)
+	case wire.Flush:
+		return none, nil
+	case wire.Refuse:
+		return none, fault.Errorf(fault.ErrDenied, "%s", op.Label)
+	default:
+		return none, fault.Invalidf("this store has no operation %d; it may be older than its client", op.Kind)
+	}
+}

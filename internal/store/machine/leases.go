@@ -1,0 +1,78 @@
+package machine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+)
+
+// A holding is what a renewed lease keeps: a session, a waiter, a claim, a lock,
+// a transaction or a mailbox.
+type holding interface {
+	// end is called once the lease has left the table.
+	end(m *Machine, why ending)
+}
+
+// ending tells a holder that let go from one that failed.
+type ending bool
+
+const (
+	cancelled ending = false
+	expired   ending = true
+)
+
+// admitLease checks that a new lease may be granted under id.
+func (m *Machine) admitLease(id leasing.ID) error {
+	if _, _, taken := m.held.Get(id, m.now); taken || id == (leasing.ID{}) {
+		return fault.Invalidf("the lease ID is in use")
+	}
+	if m.held.Len() >= m.limits.Leases {
+		return fault.Limit("store leases", m.held.Len()+1, m.limits.Leases)
+	}
+	return nil
+}
+
+// renew answers as a [leasing.Grantor] does: the term, 0 for an unknown lease, or -1 for a bad term.
+func (m *Machine) renew(l leasing.Lease) time.Duration {
+	if l.Term < leasing.Any {
+		return -1
+	}
+	term := cmp.Or(max(l.Term, 0), leasing.DefaultTerm)
+	if m.held.Renew(l.ID, term, m.now) || m.perishable.Renew(l.ID, term, m.now) {
+		return term
+	}
+	return 0
+}
+
+// endLease reports whether there was such a lease.
+func (m *Machine) endLease(id leasing.ID, why ending) bool {
+	if h, ok := m.held.Remove(id); ok {
+		h.end(m, why)
+		return true
+	}
+	e, ok := m.perishable.Remove(id)
+	if ok {
+		m.remove(e)
+	}
+	return ok
+}
+
+func (m *Machine) release(id leasing.ID, why ending) error {
+	if !m.endLease(id, why) {
+		return leasing.ErrUnknownLease
+	}
+	return nil
+}
+
+// needsLease reports whether op starts a lease.
+func needsLease(op *wire.Op) bool {
+	switch op.Kind {
+	case wire.Claim, wire.Lock, wire.Begin, wire.Create:
+		return true
+	default:
+		return false
+	}
+}

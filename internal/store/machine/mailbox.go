@@ -1,0 +1,260 @@
+package machine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/events"
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/tuple"
+)
+
+const maxSubscriptions = 64
+
+// A mailbox is a leased space with a capacity. Its messages are tuples, which
+// readers claim, and its subscriptions write more of them.
+type mailbox struct {
+	space         *space
+	lease         leasing.ID
+	capacity      int
+	subscriptions []*subscription
+}
+
+// A subscription to a space is served by the machine, in the same step as each
+// write. One to lookup or a service is relayed by the leader.
+type subscription struct {
+	box     *mailbox
+	name    string
+	serial  uint64
+	source  wire.Source
+	encoded codec.Raw // the source
+
+	// For a space:
+	listener *waiter
+	dropping bool // a gap has been reported, and nothing delivered since
+
+	// For a relay:
+	progress relayProgress
+	seen     map[uuid.UUID]uint32
+}
+
+// relayProgress is what a new leader needs to carry on with a relay.
+type relayProgress struct {
+	Started bool          `djinn:"started,omitempty"`
+	Problem string        `djinn:"problem,omitempty"`
+	Cursor  events.Cursor `djinn:"cursor,omitempty"`
+}
+
+// A sighting is the checksum of an item as it was last delivered, or 0 once it is gone.
+type sighting struct {
+	ID  uuid.UUID
+	Sum uint32
+}
+
+// A relayStep delivers messages and moves the cursor at once, so none is lost or repeated.
+type relayStep struct {
+	Serial   uint64
+	Messages []tuple.Tuple `djinn:"messages,omitempty"`
+	Seen     []sighting    `djinn:"seen,omitempty"`
+	Progress relayProgress
+}
+
+// mailbox returns the mailbox whose space has that name, or nil.
+func (m *Machine) mailbox(space string) *mailbox {
+	if sp := m.spaces[space]; sp != nil {
+		return sp.box
+	}
+	return nil
+}
+
+func (box *mailbox) name() string { return strings.TrimPrefix(box.space.name, wire.MailboxPrefix) }
+
+func (m *Machine) createMailbox(op *wire.Op) {
+	sp := m.space(op.Space)
+	if sp.box == nil {
+		sp.box = &mailbox{space: sp}
+	}
+	m.held.Remove(sp.box.lease)
+	sp.box.lease, sp.box.capacity = op.Lease, op.Max
+	m.held.Grant(op.Lease, sp.box, op.Term, m.now)
+}
+
+func (box *mailbox) end(m *Machine, _ ending) { m.deleteSpace(box.space) }
+
+// closeMailbox leaves a plain space, for the caller to empty.
+func (m *Machine) closeMailbox(box *mailbox) {
+	m.held.Remove(box.lease)
+	for _, s := range slices.Clone(box.subscriptions) {
+		m.dropSubscription(s)
+	}
+	sp := box.space
+	sp.box = nil
+	for _, in := range []*interest{&sp.readers, &sp.takers, &sp.subscribers} {
+		for w := range in.Candidates(nil) {
+			m.failWaiter(w, wire.NoMailbox(box.name()))
+		}
+	}
+}
+
+func (box *mailbox) subscription(name string) *subscription {
+	if i := slices.IndexFunc(box.subscriptions, func(s *subscription) bool { return s.name == name }); i >= 0 {
+		return box.subscriptions[i]
+	}
+	return nil
+}
+
+// attach keeps a subscription that is already as asked, and with it its cursor.
+func (m *Machine) attach(op *wire.Op) error {
+	box, source := m.mailbox(op.Space), op.Source.Encode()
+	switch old := box.subscription(op.Name); {
+	case old != nil && old.encoded == source:
+		return nil
+	case old != nil:
+		m.dropSubscription(old)
+	case len(box.subscriptions) == maxSubscriptions:
+		return fault.Limit("subscriptions of a mailbox", maxSubscriptions+1, maxSubscriptions)
+	case m.waiting >= m.limits.Waiters:
+		return fault.Limit("store waiters", m.waiting+1, m.limits.Waiters)
+	}
+	_, err := m.subscribe(box, op.Name, m.nextSerial(), source)
+	return err
+}
+
+func (m *Machine) subscribe(box *mailbox, name string, serial uint64, encoded codec.Raw) (*subscription, error) {
+	s := &subscription{box: box, name: strings.Clone(name), serial: serial, encoded: encoded}
+	if err := codec.Unmarshal(encoded, &s.source); err != nil {
+		return nil, err
+	}
+	box.subscriptions = append(box.subscriptions, s)
+	m.waiting++
+	if s.source.Items != nil {
+		s.seen, m.relays[serial] = map[uuid.UUID]uint32{}, s
+		signal(m.relayed)
+		return s, nil
+	}
+	w := &waiter{op: wire.Op{Templates: s.source.Templates, Level: wire.Written}, serial: serial, forward: s}
+	w.keys = keysOf(w.op.Templates)
+	w.refs[0] = m.space(s.source.Space).subscribers.Add(w, w.keys)
+	s.listener, s.progress.Started = w, true
+	return s, nil
+}
+
+func (m *Machine) dropSubscription(s *subscription) {
+	s.box.subscriptions = without(s.box.subscriptions, s)
+	m.waiting--
+	if s.listener == nil {
+		delete(m.relays, s.serial)
+		signal(m.relayed)
+		return
+	}
+	sp := m.space(s.source.Space)
+	sp.subscribers.Remove(s.listener.refs[0], s.listener.keys)
+	m.mayBeEmpty(sp)
+}
+
+func (m *Machine) unsubscribe(op *wire.Op) error {
+	box := m.mailbox(op.Space)
+	s := box.subscription(op.Name)
+	if s != nil {
+		m.dropSubscription(s)
+	} else if op.Kind == wire.Unsubscribe || op.Name == "" {
+		return fault.Errorf(wire.ErrNoSubscription, "mailbox %q has no subscription %.64q", box.name(), op.Name)
+	}
+	if op.Kind == wire.Disown {
+		for e := range box.space.entries.Candidates(nil) {
+			if e.origin() == op.Name {
+				m.remove(e)
+			}
+		}
+	}
+	return nil
+}
+
+func (m *Machine) deliver(s *subscription, message tuple.Tuple) {
+	e := m.newEntry(s.box.space, message)
+	e.tie().origin = s.name
+	m.changed(e, wire.Written)
+}
+
+func gapMessage(reason error) tuple.Tuple {
+	return tuple.Must(wire.GapType, tuple.Fields{"reason": strings.ToValidUTF8(reason.Error(), "?")})
+}
+
+// forward copies a write to a mailbox. A full mailbox must not fail the writer, so
+// it gets one message past its limit to mark the gap.
+func (m *Machine) forward(s *subscription, t tuple.Tuple) {
+	err := m.checkRoom(s.box.space, 1, t.Size()+overhead)
+	if err == nil {
+		m.deliver(s, t)
+	} else if !s.dropping {
+		m.deliver(s, gapMessage(err))
+	}
+	s.dropping = err != nil
+}
+
+// relay fails if there is no room, and the leader then tries again later.
+func (m *Machine) relay(step *relayStep) error {
+	s := m.relays[step.Serial]
+	if s == nil {
+		return wire.ErrNoSubscription
+	}
+	size := 0
+	for _, t := range step.Messages {
+		size += t.Size() + overhead
+	}
+	if err := m.checkRoom(s.box.space, len(step.Messages), size); err != nil {
+		return err
+	}
+	for _, t := range step.Messages {
+		m.deliver(s, t.Clone())
+	}
+	s.see(step.Seen)
+	s.progress = step.Progress
+	return nil
+}
+
+func (s *subscription) see(sightings []sighting) {
+	for _, seen := range sightings {
+		if delete(s.seen, seen.ID); seen.Sum != 0 && s.seen != nil {
+			s.seen[seen.ID] = seen.Sum
+		}
+	}
+}
+
+func (s *subscription) sightings() (all []sighting) {
+	for id, sum := range s.seen {
+		all = append(all, sighting{id, sum})
+	}
+	slices.SortFunc(all, func(a, b sighting) int { return slices.Compare(a.ID[:], b.ID[:]) })
+	return all
+}
+
+// listMailboxes describes the mailbox in one space, or all of them for "".
+func (m *Machine) listMailboxes(only string) (infos []wire.MailboxInfo) {
+	spaces := []*space{m.spaces[only]}
+	if only == "" {
+		spaces = sortedBy(m.spaces, func(sp *space) string { return sp.name })
+	}
+	for _, sp := range spaces {
+		if sp == nil || sp.box == nil {
+			continue
+		}
+		_, lease, _ := m.held.Get(sp.box.lease, m.now)
+		info := wire.MailboxInfo{
+			Name: sp.box.name(), Messages: sp.holds[free], Claimed: sp.holds[claimed], Readers: sp.takers.Len(),
+			Capacity: sp.box.capacity, Remaining: lease.Remaining,
+		}
+		for _, s := range sp.box.subscriptions {
+			info.Subscriptions = append(info.Subscriptions, wire.SubscriptionInfo{
+				Name: s.name, Source: s.source, Started: s.progress.Started, Problem: s.progress.Problem,
+			})
+		}
+		infos = append(infos, info)
+	}
+	return infos
+}

@@ -1,0 +1,229 @@
+package machine
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+)
+
+// Restore replaces the state with a snapshot. After an error the state is as it was.
+func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
+	r := restorer{
+		Machine: NewMachine(), in: bufio.NewReader(snapshot),
+		entries: map[uint64]*entry{}, worksBySerial: map[uint64]*work{}, holdings: map[uint64]holding{},
+	}
+	r.now = now
+	if err := r.run(); err != nil {
+		return fmt.Errorf("reading the store's snapshot: %w", err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, s := range m.sessions {
+		s.wakeListeners()
+	}
+	m.state = r.state
+	signal(m.duties)
+	signal(m.relayed)
+	return nil
+}
+
+// A restorer fills a new machine, and resolves serial numbers as it goes.
+type restorer struct {
+	*Machine
+	in            *bufio.Reader
+	entries       map[uint64]*entry
+	worksBySerial map[uint64]*work
+	holdings      map[uint64]holding // waiters and transactions
+}
+
+func readRecord[T any](in io.Reader) (record T, err error) {
+	var length [4]byte
+	if _, err := io.ReadFull(in, length[:]); err != nil {
+		return record, err
+	}
+	// The buffer grows with what arrives, so a damaged length cannot claim much memory.
+	size := int64(binary.BigEndian.Uint32(length[:]))
+	var body strings.Builder
+	body.Grow(int(min(size, 1<<20)))
+	if _, err := io.CopyN(&body, in, size); err != nil {
+		return record, err
+	}
+	return codec.Decode[T](codec.Raw(body.String()))
+}
+
+func (r *restorer) run() error {
+	saved, err := readRecord[savedState](r.in)
+	if err != nil {
+		return err
+	}
+	if saved.Version != snapshotVersion {
+		return fault.Invalidf("it has format %d, and this program reads format %d", saved.Version, snapshotVersion)
+	}
+	r.id, r.epoch, r.serial, r.fence = saved.ID, saved.Epoch, saved.Serial, saved.Fence
+	for _, s := range saved.Spaces {
+		if err := r.restoreSpace(s); err != nil {
+			return err
+		}
+	}
+	if err := r.restoreMailboxes(&saved); err != nil {
+		return err
+	}
+	r.restoreTransactions(&saved)
+	for _, s := range saved.Sessions {
+		r.restoreSession(s)
+	}
+	for _, s := range saved.Waiters {
+		w := &waiter{op: s.Op, session: r.sessions[s.Session], serial: s.Serial, events: s.Events, dropping: s.Dropping}
+		if w.session == nil {
+			return fault.Invalidf("waiter %d has no session", s.Serial)
+		}
+		r.park(w)
+		r.holdings[w.serial] = w
+	}
+	return r.restoreLeases(&saved)
+}
+
+func (r *restorer) restoreSpace(saved savedSpace) error {
+	sp := r.space(saved.Name)
+	for _, s := range saved.Registers {
+		r.putRegister(sp, s.Name, s.Register)
+	}
+	for range saved.Entries {
+		s, err := readRecord[savedEntry](r.in)
+		if err != nil {
+			return err
+		}
+		if s.Hold > claimed {
+			return fault.Invalidf("tuple %d has an unknown state", s.Serial)
+		}
+		e := &entry{tuple: s.Tuple.Clone(), space: sp, serial: s.Serial, failures: s.Failures, hold: s.Hold}
+		if s.Origin != "" {
+			e.tie().origin = strings.Clone(s.Origin)
+		}
+		r.insert(e)
+		r.entries[e.serial] = e
+	}
+	return nil
+}
+
+func (r *restorer) restoreMailboxes(saved *savedState) error {
+	for _, b := range saved.Mailboxes {
+		box := &mailbox{space: r.space(b.Space), capacity: b.Capacity}
+		box.space.box = box
+		for _, s := range b.Subscriptions {
+			sub, err := r.subscribe(box, s.Name, s.Serial, s.Source)
+			if err != nil {
+				return err
+			}
+			sub.dropping, sub.progress = s.Dropping, s.Progress
+			sub.see(s.Seen)
+		}
+	}
+	return nil
+}
+
+// entry stands in for one that had gone when the snapshot was taken.
+func (r *restorer) entry(serial uint64) *entry {
+	if e := r.entries[serial]; e != nil {
+		return e
+	}
+	return &entry{serial: serial, gone: true}
+}
+
+func (r *restorer) restoreTransactions(saved *savedState) {
+	for _, s := range saved.Works {
+		w := &work{ref: s.Ref, serial: s.Serial, term: s.Term, foreign: s.Foreign, frozen: s.Frozen}
+		r.works[w.ref.ID], r.worksBySerial[w.serial] = w, w
+		for _, l := range s.Locks {
+			e := r.entry(l.Entry)
+			t := e.tie()
+			w.entries = append(w.entries, e)
+			if l.Wrote {
+				t.writer = w
+			}
+			if l.Took {
+				t.taker = w
+			}
+			if l.Read && !slices.Contains(t.readers, w) {
+				t.readers = append(t.readers, w)
+			}
+		}
+	}
+	for _, s := range saved.Transactions {
+		t := &transaction{ref: s.Ref, serial: s.Serial, state: s.State, participants: s.Participants}
+		r.txns[t.ref.ID], r.holdings[t.serial] = t, t
+	}
+	for _, s := range saved.Settled {
+		r.settled.Restore(s.Key, s.Value, s.State, r.now)
+	}
+}
+
+func (r *restorer) restoreSession(saved savedSession) {
+	s := &session{id: saved.ID, answer: saved.Answer, outbox: saved.Outbox, heard: saved.Heard, waiters: map[uint64]*waiter{}}
+	r.sessions[s.id] = s
+	for _, reply := range s.outbox {
+		s.outboxSize += reply.Size()
+	}
+	for _, owed := range saved.Receipts {
+		receipt := receipt{request: owed.Request, position: owed.Position, lease: owed.Lease, work: r.worksBySerial[owed.Work]}
+		if owed.Work != 0 && receipt.work == nil {
+			receipt.work = &work{serial: owed.Work, frozen: true} // It was over.
+		}
+		if receipt.work != nil {
+			receipt.work.unconfirmed++
+		}
+		for _, serial := range owed.Entries {
+			receipt.entries = append(receipt.entries, r.entry(serial))
+		}
+		s.receipts = append(s.receipts, receipt)
+	}
+}
+
+func (r *restorer) restoreLeases(saved *savedState) error {
+	for _, s := range saved.Held {
+		h := r.holding(s)
+		if h == nil {
+			return fault.Invalidf("a lease holds an unknown %.32q", s.Kind)
+		}
+		r.held.Restore(s.ID, h, s.State, r.now)
+	}
+	for _, s := range saved.Perishable {
+		e := r.entry(s.Serial)
+		e.tie().lease = s.ID
+		r.perishable.Restore(s.ID, e, s.State, r.now)
+	}
+	return nil
+}
+
+func (r *restorer) holding(s savedLease) holding {
+	switch s.Kind {
+	case ofSession:
+		if session := r.sessions[s.ID]; session != nil {
+			return session
+		}
+	case ofWaiter, ofTransaction:
+		if t, ok := r.holdings[s.Serial].(*transaction); ok {
+			t.lease = s.ID
+		}
+		return r.holdings[s.Serial]
+	case ofClaim:
+		return &claim{entry: r.entry(s.Serial), attempts: s.Attempts}
+	case ofLock:
+		l := r.lock(s.Name)
+		l.token, l.label = s.Serial, s.Label
+		return l
+	case ofMailbox:
+		if box := r.mailbox(s.Name); box != nil {
+			box.lease = s.ID
+			return box
+		}
+	}
+	return nil
+}

@@ -1,0 +1,270 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+)
+
+const maxLeasesPerCall = 8192
+
+// Config sets up a [Service].
+type Config struct {
+	// Lookup finds the other parties of transactions, and what mailboxes subscribe to.
+	Lookup *lookup.Client
+	Limits Limits
+	Logger *slog.Logger
+}
+
+// A Service offers one member's machine to clients. While the member leads, it
+// also coordinates transactions and keeps the subscriptions of mailboxes.
+type Service struct {
+	log     *raftlog.Log[Result]
+	machine *Machine
+	limits  Limits
+	stores  *client.Pool
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// NewService returns the service for a machine that log drives. It sees ctx's
+// values; ctx's cancellation is ignored. Close it before the log.
+func NewService(ctx context.Context, log *raftlog.Log[Result], machine *Machine, config Config) *Service {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s := &Service{log: log, machine: machine, limits: config.Limits, stop: stop}
+	s.stores = client.NewPool(ctx, config.Lookup)
+	c := &coordinator{service: s, lookup: config.Lookup, stores: s.stores, logger: cmp.Or(config.Logger, slog.Default())}
+	r := &relayer{service: s, lookup: config.Lookup}
+	s.running.Go(func() { s.whileLeading(ctx, c.lead) })
+	s.running.Go(func() { s.whileLeading(ctx, r.lead) })
+	return s
+}
+
+// whileLeading runs job each time this member leads, with a context that ends when it stops.
+func (s *Service) whileLeading(ctx context.Context, job func(context.Context)) {
+	for ctx.Err() == nil {
+		leading, changed := s.log.Leading()
+		term, end := context.WithCancel(ctx)
+		var working sync.WaitGroup
+		if leading {
+			working.Go(func() { job(term) })
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		end()
+		working.Wait()
+	}
+}
+
+// Close stops the leader's work. Calls end with the server that they arrived at.
+func (s *Service) Close() error {
+	s.stop()
+	s.running.Wait()
+	return s.stores.Close()
+}
+
+// Methods returns the methods to offer under the member's ID.
+func (s *Service) Methods() remote.Methods {
+	return remote.Methods{
+		wire.MethodSubmit:            remote.Func(s.submit),
+		wire.MethodListen:            remote.StreamFunc(s.listen),
+		wire.MethodQuery:             remote.Func(s.query),
+		wire.LeasePrefix + "/renew":  remote.Func(s.renew),
+		wire.LeasePrefix + "/cancel": remote.Func(s.cancel),
+		wire.MethodPrepare:           remote.Func(s.prepare),
+		wire.MethodCommit:            remote.Func(s.finish(wire.Committed)),
+		wire.MethodAbort:             remote.Func(s.finish(wire.Aborted)),
+	}
+}
+
+// step is a command whose batch, if it has one, is still encoded.
+type step = command[codec.Raw]
+
+func (s *Service) propose(ctx context.Context, c step) (Result, error) {
+	c.Limits = s.limits
+	encoded, err := codec.Marshal(&c)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := s.log.Propose(ctx, string(encoded))
+	return result, cmp.Or(err, result.err)
+}
+
+func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ wire.Answer, err error) {
+	if secure.CallerFrom(ctx).Limited() {
+		if encoded, err = refuseForbidden(ctx, encoded); err != nil {
+			return wire.Answer{}, err
+		}
+	}
+	result, err := s.propose(ctx, step{Batch: encoded})
+	return result.answer, err
+}
+
+// refuseForbidden replaces the operations that the caller may not run, so that the rest still do.
+func refuseForbidden(ctx context.Context, encoded codec.Raw) (codec.Raw, error) {
+	b, err := codec.Decode[batch](encoded)
+	if err != nil {
+		return "", err
+	}
+	for i := range b.Ops {
+		if err := allow(ctx, &b.Ops[i]); err != nil {
+			b.Ops[i] = wire.Op{Kind: wire.Refuse, ID: b.Ops[i].ID, Label: err.Error()}
+		}
+	}
+	return codec.Marshal(b)
+}
+
+// allow checks the ACL. Whoever knows the ID of a lease or a transaction may use it.
+func allow(ctx context.Context, op *wire.Op) error {
+	switch op.Kind {
+	case wire.Write:
+		if len(op.Tuples)+len(op.Registers) > 0 {
+			return secure.Allow(ctx, secure.Write, op.Space)
+		}
+	case wire.Read, wire.Scan, wire.Subscribe, wire.Count, wire.Get:
+		return secure.Allow(ctx, secure.Read, op.Space)
+	case wire.Take, wire.Claim, wire.Delete, wire.Create, wire.Unsubscribe, wire.Disown:
+		return secure.Allow(ctx, secure.Take, op.Space)
+	case wire.Attach:
+		if err := secure.Allow(ctx, secure.Take, op.Space); err != nil || op.Source == nil {
+			return err
+		}
+		return allowSource(ctx, op.Source)
+	case wire.Mailboxes:
+		if op.Space != "" {
+			return secure.Allow(ctx, secure.Read, op.Space)
+		}
+	case wire.Lock:
+		return secure.Allow(ctx, secure.Take, "lock:"+op.Name)
+	case wire.Observe:
+		return secure.Allow(ctx, secure.Read, "lock:"+op.Name)
+	case wire.Transactions, wire.Resolve:
+		return secure.Allow(ctx, secure.Admin, "txn")
+	}
+	return nil
+}
+
+// allowSource stops a mailbox from showing its owner what the owner could not see.
+func allowSource(ctx context.Context, source *wire.Source) error {
+	if source.Items == nil {
+		return secure.Allow(ctx, secure.Read, source.Space)
+	}
+	serviceType := "*"
+	if len(source.Items.Types) > 0 {
+		serviceType = source.Items.Types[0]
+	}
+	if source.Events == "" {
+		return secure.Allow(ctx, secure.Lookup, serviceType)
+	}
+	return secure.Allow(ctx, secure.Call, serviceType+":"+source.Events)
+}
+
+func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
+	err := allow(ctx, &q.Op)
+	if err == nil && !q.Lagging {
+		err = s.log.Barrier(ctx)
+	} else if err == nil && s.log.Identity().Epoch == 0 {
+		err = fault.Errorf(wire.ErrNotLeader, "this member has yet to catch up with its store")
+	}
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	reply, err := s.machine.query(&q.Op)
+	if err != nil {
+		return wire.Failed(err), nil
+	}
+	if reply.Rest != nil {
+		caller := secure.CallerFrom(ctx)
+		reply.Rest.Spaces = slices.DeleteFunc(reply.Rest.Spaces, func(sp wire.SpaceInfo) bool {
+			return !caller.May(secure.Read, sp.Name)
+		})
+		reply.Rest.Mailboxes = slices.DeleteFunc(reply.Rest.Mailboxes, func(box wire.MailboxInfo) bool {
+			return !caller.May(secure.Read, wire.MailboxPrefix+box.Name)
+		})
+	}
+	return reply, nil
+}
+
+// listen streams a session's outbox for as long as this member leads. It is also
+// how the store learns at once that a blocked client has gone.
+func (s *Service) listen(ctx context.Context, from wire.Listen, send func([]wire.Reply) error) error {
+	defer func() {
+		if ctx.Err() != nil && s.machine.awaitsHandover(from.Session) {
+			detach, _ := codec.Marshal(step{Detach: &from.Session}) // An ID always encodes.
+			s.log.Submit(string(detach), func(Result, error) {})    // If it fails, the session's lease does the job.
+		}
+	}()
+	for {
+		leading, changed := s.log.Leading()
+		if !leading {
+			return wire.ErrNotLeader
+		}
+		replies, posted, err := s.machine.outboxAfter(from.Session, from.Heard)
+		if err != nil {
+			return err
+		}
+		if len(replies) > 0 {
+			from.Heard += uint64(len(replies))
+			if err := send(replies); err != nil {
+				return err
+			}
+			continue
+		}
+		select {
+		case <-posted:
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (s *Service) renew(ctx context.Context, leases []leasing.Lease) ([]time.Duration, error) {
+	if err := checkLeaseCount(len(leases)); err != nil {
+		return nil, err
+	}
+	result, err := s.propose(ctx, step{Renew: leases})
+	return result.terms, err
+}
+
+func (s *Service) cancel(ctx context.Context, ids []leasing.ID) ([]bool, error) {
+	if err := checkLeaseCount(len(ids)); err != nil {
+		return nil, err
+	}
+	result, err := s.propose(ctx, step{Cancel: ids})
+	return result.ended, err
+}
+
+func checkLeaseCount(n int) error {
+	if n > maxLeasesPerCall {
+		return fault.Limit("leases per call", n, maxLeasesPerCall)
+	}
+	return nil
+}
+
+func (s *Service) prepare(ctx context.Context, n wire.Notice) (wire.State, error) {
+	result, err := s.propose(ctx, step{Prepare: &n})
+	return result.vote, err
+}
+
+func (s *Service) finish(state wire.State) func(context.Context, wire.Notice) (struct{}, error) {
+	return func(ctx context.Context, n wire.Notice) (struct{}, error) {
+		_, err := s.propose(ctx, step{Finish: &outcome{ID: n.Ref.ID, State: state}})
+		return struct{}{}, err
+	}
+}

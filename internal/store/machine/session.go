@@ -1,0 +1,262 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+)
+
+const (
+	// replyBudget is the size past which a reply, an answer or a piece of the
+	// outbox takes no more. Twice that and two tuples still fit in a frame.
+	replyBudget = 512 << 10
+	// maxOutbox is the size past which a session's events are dropped.
+	maxOutbox = 16 << 20
+)
+
+// A session is one client's place in the store.
+type session struct {
+	id       leasing.ID
+	answer   wire.Answer // to the last batch
+	waiters  map[uint64]*waiter
+	receipts []receipt
+
+	outbox     []wire.Reply
+	outboxSize int
+	heard      uint64        // replies that have left the outbox
+	posted     chan struct{} // closed when the outbox grows, if anyone listens
+}
+
+// A receipt is owed for something handed to a client, which may not have got it.
+type receipt struct {
+	request uint64
+	// position is the reply's number in the outbox, or 0 if it was in an answer.
+	position uint64
+	entries  []*entry   // what a take took
+	work     *work      // the transaction that took them
+	lease    leasing.ID // a claim or a lock
+}
+
+func (m *Machine) applyBatch(b *batch) (wire.Answer, error) {
+	s := m.sessions[b.Session]
+	if s == nil {
+		return m.openSession(b)
+	}
+	m.held.Renew(s.id, wire.SessionTerm, m.now)
+	switch {
+	case b.Number == s.answer.Next-1, b.Number == 0:
+		return s.answer, nil
+	case b.Number != s.answer.Next:
+		return wire.Answer{}, fault.Invalidf("batch %d is out of turn", b.Number)
+	}
+
+	m.nextSerial() // so that a later session with this ID starts past this batch
+	m.takeBack(s, b.Returns)
+	m.confirm(s, b.Heard)
+	m.settle()
+	replies, size := make([]wire.Reply, len(b.Ops)), 0
+	for i := range b.Ops {
+		op := &b.Ops[i]
+		replies[i] = m.run(s, op)
+		if size > replyBudget && (replies[i].Tuples != nil || replies[i].Rest != nil) {
+			s.post(replies[i])
+			replies[i] = wire.Reply{ID: op.ID, Pending: true}
+		}
+		size += replies[i].Size()
+		m.settle()
+	}
+	s.answer = wire.Answer{Next: b.Number + 1, Replies: replies}
+	if b.Close {
+		m.endLease(s.id, cancelled)
+	}
+	return s.answer, nil
+}
+
+// openSession runs no operations, because an opening that is repeated after the
+// session has ended cannot be told from a new one.
+func (m *Machine) openSession(b *batch) (wire.Answer, error) {
+	if b.Number != 0 {
+		return wire.Answer{}, wire.ErrNoSession
+	}
+	if err := m.admitLease(b.Session); err != nil {
+		return wire.Answer{}, err
+	}
+	s := &session{id: b.Session, answer: wire.Answer{Next: m.nextSerial() + 1}, waiters: map[uint64]*waiter{}}
+	m.sessions[s.id] = s
+	m.held.Grant(s.id, s, wire.SessionTerm, m.now)
+	return s.answer, nil
+}
+
+// run attempts a new operation, and makes it a waiter if it cannot finish.
+func (m *Machine) run(s *session, op *wire.Op) (reply wire.Reply) {
+	err := m.check(op)
+	if err == nil && needsLease(op) {
+		err = m.admitLease(op.Lease)
+	}
+	if err == nil {
+		reply, err = m.attempt(s, op)
+	}
+	if err == nil && reply.Pending {
+		err = m.addWaiter(s, op)
+	}
+	if err != nil {
+		reply = wire.Failed(err)
+	}
+	reply.ID = op.ID
+	return reply
+}
+
+// post adds a reply to the outbox.
+func (s *session) post(reply wire.Reply) {
+	s.outbox = append(s.outbox, reply)
+	s.outboxSize += reply.Size()
+	if last := len(s.receipts) - 1; last >= 0 && s.receipts[last].request == reply.ID {
+		s.receipts[last].position = s.heard + uint64(len(s.outbox))
+	}
+	s.wakeListeners()
+}
+
+func (s *session) wakeListeners() {
+	if s.posted != nil {
+		close(s.posted)
+		s.posted = nil
+	}
+}
+
+// confirm makes final the takes of the last answer, and of the outbox up to heard.
+func (m *Machine) confirm(s *session, heard uint64) {
+	for ; s.heard < heard && len(s.outbox) > 0; s.heard++ {
+		s.outboxSize -= s.outbox[0].Size()
+		s.outbox[0], s.outbox = wire.Reply{}, s.outbox[1:]
+	}
+	m.dropReceipts(s, func(r receipt) bool {
+		if r.position <= s.heard && r.work == nil {
+			for _, e := range r.entries {
+				m.remove(e)
+			}
+		}
+		return r.position <= s.heard
+	})
+}
+
+// dropReceipts forgets the receipts that resolve has dealt with.
+func (m *Machine) dropReceipts(s *session, resolve func(receipt) bool) {
+	var confirmed []*work
+	s.receipts = slices.DeleteFunc(s.receipts, func(r receipt) bool {
+		resolved := resolve(r)
+		if resolved && r.work != nil {
+			if r.work.unconfirmed--; r.work.unconfirmed == 0 {
+				confirmed = append(confirmed, r.work)
+			}
+		}
+		return resolved
+	})
+	for _, w := range confirmed {
+		m.resumeCommit(w)
+	}
+}
+
+// takeBack undoes the operations whose callers gave up.
+func (m *Machine) takeBack(s *session, requests []uint64) {
+	if len(requests) == 0 {
+		return
+	}
+	returned := map[uint64]bool{}
+	for _, id := range requests {
+		returned[id] = true
+		if w := s.waiters[id]; w != nil {
+			m.dropWaiter(w)
+		}
+	}
+	m.dropReceipts(s, func(r receipt) bool {
+		if returned[r.request] {
+			m.undo(r)
+		}
+		return returned[r.request]
+	})
+}
+
+func (m *Machine) undo(r receipt) {
+	if r.entries == nil {
+		m.endLease(r.lease, cancelled)
+	}
+	for _, e := range r.entries {
+		if r.work == nil {
+			m.restore(e)
+		} else if !e.gone && !r.work.frozen && e.taker() == r.work {
+			e.ties.taker = nil
+			m.changed(e, wire.Visible)
+		}
+	}
+}
+
+// end returns what the client may never have got. Claims and locks have leases
+// of their own. A transaction with such a take aborts, since the client could
+// otherwise commit the loss of a tuple.
+func (s *session) end(m *Machine, _ ending) {
+	delete(m.sessions, s.id)
+	for _, w := range sortedBy(s.waiters, (*waiter).rank) {
+		m.dropWaiter(w)
+	}
+	for _, r := range s.receipts {
+		switch {
+		case r.work != nil:
+			m.abandonWork(r.work)
+		case r.entries != nil:
+			m.undo(r)
+		}
+	}
+	s.wakeListeners()
+}
+
+// detach ends the waits of a client that is out of touch, so that nothing is
+// handed to it. If it lives, it asks again.
+func (m *Machine) detach(id leasing.ID) {
+	s := m.sessions[id]
+	if s == nil {
+		return
+	}
+	for _, w := range sortedBy(s.waiters, (*waiter).rank) {
+		if w.consumes() {
+			m.failWaiter(w, wire.ErrAgain)
+		}
+	}
+}
+
+// outboxAfter returns the replies that follow the first heard, or else a channel
+// that closes when there may be some.
+func (m *Machine) outboxAfter(id leasing.ID, heard uint64) ([]wire.Reply, <-chan struct{}, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.sessions[id]
+	if s == nil {
+		return nil, nil, wire.ErrNoSession
+	}
+	if heard < s.heard || heard-s.heard > uint64(len(s.outbox)) {
+		return nil, nil, fault.Invalidf("the outbox has no position %d", heard)
+	}
+	rest, n := s.outbox[heard-s.heard:], 0
+	for size := 0; n < len(rest) && size < replyBudget; n++ {
+		size += rest[n].Size()
+	}
+	if n == 0 && s.posted == nil {
+		s.posted = make(chan struct{})
+	}
+	return slices.Clone(rest[:n]), s.posted, nil
+}
+
+// awaitsHandover reports whether detaching the session would end any wait.
+func (m *Machine) awaitsHandover(id leasing.ID) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if s := m.sessions[id]; s != nil {
+		for _, w := range s.waiters {
+			if w.consumes() {
+				return true
+			}
+		}
+	}
+	return false
+}

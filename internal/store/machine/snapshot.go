@@ -1,0 +1,257 @@
+package machine
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/tuple"
+)
+
+// A snapshot is a run of records, each a 4-byte length and a msgpack value: one
+// savedState, and then a savedEntry for each tuple of each of its spaces. Entries,
+// waiters and works are referred to by their serial numbers.
+const snapshotVersion = 1
+
+type savedState struct {
+	Version              int
+	ID                   uuid.UUID
+	Epoch, Serial, Fence uint64
+	Spaces               []savedSpace
+	Mailboxes            []savedMailbox
+	Works                []savedWork
+	Transactions         []savedTransaction
+	Sessions             []savedSession
+	Waiters              []savedWaiter // oldest first
+	Held                 []savedLease  // in the order granted, as are the next two
+	Perishable           []savedLease
+	Settled              []lease.Saved[uuid.UUID, wire.State]
+}
+
+type savedSpace struct {
+	Name      string
+	Entries   int
+	Registers []savedRegister
+}
+
+type savedMailbox struct {
+	Space         string
+	Capacity      int
+	Subscriptions []savedSubscription
+}
+
+type savedSubscription struct {
+	Name     string
+	Serial   uint64
+	Source   codec.Raw
+	Dropping bool
+	Progress relayProgress
+	Seen     []sighting `djinn:"seen,omitempty"`
+}
+
+type savedRegister struct {
+	Name     string
+	Register wire.Register
+}
+
+type savedEntry struct {
+	Serial   uint64
+	Tuple    tuple.Tuple
+	Failures uint32 `djinn:"failures,omitempty"`
+	Hold     hold   `djinn:"hold,omitempty"`
+	Origin   string `djinn:"origin,omitempty"`
+}
+
+type savedWork struct {
+	Ref             wire.Ref
+	Serial          uint64
+	Term            time.Duration
+	Foreign, Frozen bool
+	Locks           []savedLock
+}
+
+type savedLock struct {
+	Entry             uint64
+	Wrote, Took, Read bool
+}
+
+type savedTransaction struct {
+	Ref          wire.Ref
+	Serial       uint64
+	State        wire.State
+	Participants []wire.Participant `djinn:"participants,omitempty"`
+}
+
+type savedSession struct {
+	ID       leasing.ID
+	Answer   wire.Answer
+	Receipts []savedReceipt
+	Outbox   []wire.Reply `djinn:"outbox,omitempty"`
+	Heard    uint64
+}
+
+type savedReceipt struct {
+	Request, Position uint64
+	Entries           []uint64
+	Work              uint64
+	Lease             leasing.ID
+}
+
+type savedWaiter struct {
+	Op             wire.Op
+	Session        leasing.ID
+	Serial, Events uint64
+	Dropping       bool
+}
+
+// A savedLease says what it holds by its Kind, and Serial or Name.
+type savedLease struct {
+	ID       leasing.ID
+	State    lease.State
+	Kind     string `djinn:"kind,omitempty"`
+	Serial   uint64 `djinn:"serial,omitempty"`
+	Name     string `djinn:"name,omitempty"`
+	Label    string `djinn:"label,omitempty"`
+	Attempts int    `djinn:"attempts,omitempty"`
+}
+
+// The kinds of savedLease.
+const (
+	ofSession     = "session"
+	ofWaiter      = "waiter"
+	ofClaim       = "claim"
+	ofLock        = "lock"
+	ofTransaction = "transaction"
+	ofMailbox     = "mailbox"
+)
+
+// Snapshot copies the state, but not the bytes of tuples, which never change.
+func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	saved := savedState{Version: snapshotVersion, ID: m.id, Epoch: m.epoch, Serial: m.serial, Fence: m.fence, Settled: m.settled.All(now)}
+	entries := m.saveSpaces(&saved)
+	m.saveTransactions(&saved)
+	m.saveLeases(&saved, now)
+
+	return func(w io.Writer) error {
+		out := recordWriter{out: bufio.NewWriter(w)}
+		err := out.write(&saved)
+		for i := 0; i < len(entries) && err == nil; i++ {
+			err = out.write(&entries[i])
+		}
+		if err != nil {
+			return err
+		}
+		return out.out.Flush()
+	}
+}
+
+type recordWriter struct {
+	out    *bufio.Writer
+	buffer []byte
+}
+
+func (w *recordWriter) write(record any) (err error) {
+	if w.buffer, err = codec.Append(append(w.buffer[:0], 0, 0, 0, 0), record); err != nil {
+		return err
+	}
+	binary.BigEndian.PutUint32(w.buffer, uint32(len(w.buffer)-4))
+	_, err = w.out.Write(w.buffer)
+	return err
+}
+
+func (m *Machine) saveSpaces(saved *savedState) (entries []savedEntry) {
+	for _, sp := range sortedBy(m.spaces, func(sp *space) string { return sp.name }) {
+		s := savedSpace{Name: sp.name, Entries: sp.entries.Len()}
+		for _, name := range slices.Sorted(maps.Keys(sp.registers)) {
+			s.Registers = append(s.Registers, savedRegister{name, sp.registers[name]})
+		}
+		saved.Spaces = append(saved.Spaces, s)
+		entries = slices.Grow(entries, s.Entries)
+		for e := range sp.entries.Candidates(nil) {
+			entries = append(entries, savedEntry{e.serial, e.tuple, e.failures, e.hold, e.origin()})
+		}
+	}
+	return entries
+}
+
+func (m *Machine) saveTransactions(saved *savedState) {
+	for _, w := range sortedBy(m.works, (*work).rank) {
+		s := savedWork{Ref: w.ref, Serial: w.serial, Term: w.term, Foreign: w.foreign, Frozen: w.frozen}
+		for _, e := range w.entries {
+			if t := e.ties; !e.gone {
+				s.Locks = append(s.Locks, savedLock{e.serial, t.writer == w, t.taker == w, slices.Contains(t.readers, w)})
+			}
+		}
+		saved.Works = append(saved.Works, s)
+	}
+	for _, t := range sortedBy(m.txns, (*transaction).rank) {
+		saved.Transactions = append(saved.Transactions, savedTransaction{t.ref, t.serial, t.state, slices.Clone(t.participants)})
+	}
+}
+
+func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
+	waiters := map[uint64]*waiter{}
+	for _, l := range m.held.All(now) {
+		s := savedLease{ID: l.Key, State: l.State}
+		switch h := l.Value.(type) {
+		case *session:
+			s.Kind = ofSession
+			saved.Sessions = append(saved.Sessions, m.saveSession(h))
+			for _, w := range h.waiters {
+				waiters[w.serial] = w
+			}
+		case *waiter:
+			s.Kind, s.Serial = ofWaiter, h.serial
+		case *claim:
+			s.Kind, s.Serial, s.Attempts = ofClaim, h.entry.serial, h.attempts
+		case *lock:
+			s.Kind, s.Serial, s.Name, s.Label = ofLock, h.token, h.name, h.label
+		case *transaction:
+			s.Kind, s.Serial = ofTransaction, h.serial
+		case *mailbox:
+			s.Kind, s.Name = ofMailbox, h.space.name
+			saved.Mailboxes = append(saved.Mailboxes, saveMailbox(h))
+		}
+		saved.Held = append(saved.Held, s)
+	}
+	for _, w := range sortedBy(waiters, (*waiter).rank) {
+		saved.Waiters = append(saved.Waiters, savedWaiter{w.op, w.session.id, w.serial, w.events, w.dropping})
+	}
+	for _, l := range m.perishable.All(now) {
+		saved.Perishable = append(saved.Perishable, savedLease{ID: l.Key, State: l.State, Serial: l.Value.serial})
+	}
+}
+
+func saveMailbox(box *mailbox) savedMailbox {
+	saved := savedMailbox{Space: box.space.name, Capacity: box.capacity}
+	for _, s := range box.subscriptions {
+		saved.Subscriptions = append(saved.Subscriptions, savedSubscription{s.name, s.serial, s.encoded, s.dropping, s.progress, s.sightings()})
+	}
+	return saved
+}
+
+func (m *Machine) saveSession(s *session) savedSession {
+	saved := savedSession{ID: s.id, Answer: s.answer, Outbox: slices.Clone(s.outbox), Heard: s.heard}
+	for _, r := range s.receipts {
+		receipt := savedReceipt{Request: r.request, Position: r.position, Lease: r.lease}
+		for _, e := range r.entries {
+			receipt.Entries = append(receipt.Entries, e.serial)
+		}
+		if r.work != nil {
+			receipt.Work = r.work.serial
+		}
+		saved.Receipts = append(saved.Receipts, receipt)
+	}
+	return saved
+}

@@ -1,0 +1,164 @@
+package raftlog
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/raft"
+)
+
+// The contents of a data directory.
+const (
+	manifestFile = "store.json"
+	logFile      = "log.db"
+	snapshotsDir = "snapshots"
+)
+
+// Why a data directory is refused. It is left as it was.
+var (
+	ErrDamaged = errors.New("is damaged")
+	ErrNewer   = errors.New("cannot be opened")
+	ErrInUse   = errors.New("is in use by another server")
+)
+
+// A manifest says whose directory it is. It never changes.
+type manifest struct {
+	Format uint32    `json:"format"`
+	Member uuid.UUID `json:"member"`
+	Name   string    `json:"name"`
+	Store  uuid.UUID `json:"store"`
+	Epoch  uint64    `json:"epoch"`
+}
+
+func (m manifest) identity() Identity { return Identity{Name: m.Name, ID: m.Store, Epoch: m.Epoch} }
+
+func damaged(dir string, cause error) error {
+	if errors.Is(cause, fs.ErrPermission) {
+		return fmt.Errorf("the store's directory %s: %w", dir, cause)
+	}
+	return fmt.Errorf("the store's directory %s %w: %w; move it away, then restore a backup or join the cluster again",
+		dir, ErrDamaged, cause)
+}
+
+// Exists reports whether dir holds anything, which Open will use or refuse.
+func Exists(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	return len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
+}
+
+func readManifest(dir string) (m manifest, err error) {
+	data, err := os.ReadFile(filepath.Join(dir, manifestFile))
+	if err != nil {
+		return m, damaged(dir, err)
+	}
+	// A newer format may give the other fields other types.
+	err = json.Unmarshal(data, &m)
+	switch {
+	case m.Format > Format:
+		return m, fmt.Errorf("the store's directory %s %w: it %s", dir, ErrNewer, newerFormat(m.Format))
+	case err != nil:
+		return m, damaged(dir, fmt.Errorf("%s: %w", manifestFile, err))
+	case m.Format < 1 || m.Member == uuid.Nil:
+		return m, damaged(dir, fmt.Errorf("%s lacks the format or the member", manifestFile))
+	}
+	return m, nil
+}
+
+// Create makes dir, all at once, for the only member of the store that seed is
+// a snapshot of.
+func Create(dir string, seed []byte) error {
+	h, _, err := parseSnapshot(seed)
+	if err != nil {
+		return err
+	}
+	return create(dir, h.identity, seed)
+}
+
+// CreateJoiner makes dir for a member that waits to be added to a store.
+func CreateJoiner(dir string, identity Identity) error { return create(dir, identity, nil) }
+
+func create(dir string, identity Identity, seed []byte) error {
+	draft := dir + ".new"
+	m := manifest{Format: Format, Member: uuid.New(), Name: identity.Name, Store: identity.ID, Epoch: identity.Epoch}
+	err := os.RemoveAll(draft)
+	if err == nil {
+		err = fill(draft, m, seed)
+	}
+	if err == nil {
+		// An empty directory in the way is harmless, and any other fails the rename.
+		_ = os.Remove(dir)
+		err = Rename(draft, dir)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("creating the store's directory %s: %w", dir, err), os.RemoveAll(draft))
+	}
+	return nil
+}
+
+func fill(dir string, m manifest, seed []byte) error {
+	if err := os.MkdirAll(filepath.Join(dir, snapshotsDir), 0o700); err != nil {
+		return err
+	}
+	d, err := openDisk(dir)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	if seed != nil {
+		if err := writeSeed(dir, d, m.Member, seed); err != nil {
+			return err
+		}
+	}
+	data, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(dir, manifestFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(data, '\n'))
+	return errors.Join(err, file.Sync(), file.Close(), syncDir(dir))
+}
+
+// writeSeed stores seed as the snapshot of the log's first place, in its first term.
+func writeSeed(dir string, d *disk, member uuid.UUID, seed []byte) error {
+	snapshots, err := openSnapshots(dir)
+	if err != nil {
+		return err
+	}
+	id := serverID(member)
+	alone := raft.Configuration{Servers: []raft.Server{{ID: id, Address: raft.ServerAddress(id)}}}
+	_, encoder := raft.NewInmemTransport(raft.ServerAddress(id))
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, 1, 1, alone, 1, encoder)
+	if err != nil {
+		return err
+	}
+	_, err = sink.Write(seed)
+	return errors.Join(err, sink.Close(), d.BoltStore.SetUint64([]byte("CurrentTerm"), 1))
+}
+
+// Rename moves a data directory that is not open, durably.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" { // which cannot, and need not
+		return nil
+	}
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

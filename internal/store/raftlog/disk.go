@@ -1,0 +1,137 @@
+package raftlog
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+)
+
+const (
+	// lockWait is how long to wait for another process to let go of the log.
+	lockWait = 100 * time.Millisecond
+	// diskRetry is the pause between attempts on a disk that refuses writes.
+	diskRetry = 250 * time.Millisecond
+)
+
+// A disk is Raft's log and vote in bbolt. It adds the checksums that bbolt
+// lacks, and keeps a full disk from ending the process.
+type disk struct {
+	*raftboltdb.BoltStore
+	// closing ends the wait for room, and must be set before the disk is written.
+	closing <-chan struct{}
+	// failing says that the last write failed, and lastFailure is the latest cause.
+	failing     atomic.Bool
+	lastFailure atomic.Pointer[error]
+	raising     sync.Mutex
+	// waiting counts the goroutines that wait for room.
+	waiting atomic.Int32
+	// abandoned says that Raft believes in a term that was never saved.
+	abandoned atomic.Bool
+}
+
+func openDisk(dir string) (*disk, error) {
+	return openDiskWith(dir, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType})
+}
+
+func openDiskWith(dir string, options *bbolt.Options) (*disk, error) {
+	store, err := raftboltdb.New(raftboltdb.Options{
+		Path: filepath.Join(dir, logFile), BoltOptions: options, MsgpackUseNewTimeFormat: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &disk{BoltStore: store}, nil
+}
+
+func checksum(l *raft.Log) []byte {
+	place := binary.BigEndian.AppendUint64(make([]byte, 0, 17), l.Index)
+	place = append(binary.BigEndian.AppendUint64(place, l.Term), byte(l.Type))
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(place, castagnoli), castagnoli, l.Data))
+}
+
+func (d *disk) StoreLog(l *raft.Log) error { return d.StoreLogs([]*raft.Log{l}) }
+
+func (d *disk) StoreLogs(logs []*raft.Log) error {
+	if d.abandoned.Load() {
+		return raft.ErrRaftShutdown
+	}
+	summed := make([]*raft.Log, len(logs))
+	for i, l := range logs {
+		summed[i] = &raft.Log{Index: l.Index, Term: l.Term, Type: l.Type, Data: l.Data, Extensions: checksum(l)}
+	}
+	return d.note(d.BoltStore.StoreLogs(summed))
+}
+
+func (d *disk) GetLog(index uint64, l *raft.Log) error {
+	if err := d.BoltStore.GetLog(index, l); err != nil {
+		return err
+	}
+	if l.Index != index || !bytes.Equal(l.Extensions, checksum(l)) {
+		return errors.New("its checksum is wrong")
+	}
+	l.Extensions = nil
+	return nil
+}
+
+// SetUint64 saves a term. It waits until the disk takes it, since Raft would panic at an error.
+func (d *disk) SetUint64(key []byte, term uint64) error {
+	if d.raise(key, term) == nil {
+		return nil
+	}
+	d.waiting.Add(1)
+	defer d.waiting.Add(-1)
+	for d.raise(key, term) != nil {
+		select {
+		case <-time.After(diskRetry):
+		case <-d.closing:
+			d.abandoned.Store(true)
+			return nil
+		}
+	}
+	return nil
+}
+
+func (d *disk) raise(key []byte, term uint64) error {
+	d.raising.Lock()
+	defer d.raising.Unlock()
+	if saved, _ := d.GetUint64(key); saved >= term {
+		return nil
+	}
+	return d.note(d.BoltStore.SetUint64(key, term))
+}
+
+func (d *disk) Set(key, value []byte) error {
+	if d.abandoned.Load() {
+		return raft.ErrRaftShutdown
+	}
+	return d.note(d.BoltStore.Set(key, value))
+}
+
+func (d *disk) note(err error) error {
+	if err == nil {
+		d.failing.Store(false)
+		return nil
+	}
+	failure := fmt.Errorf("%w: %w", ErrStorage, err)
+	d.lastFailure.Store(&failure)
+	d.failing.Store(true)
+	return failure
+}
+
+// err says why the last write failed.
+func (d *disk) err() error {
+	if d.failing.Load() {
+		return *d.lastFailure.Load()
+	}
+	return nil
+}

@@ -1,0 +1,217 @@
+package raftlog
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// MaxCommandSize bounds one command, in bytes.
+	MaxCommandSize = 2 * remote.MaxFrameSize
+	// maxQueued bounds the bytes that wait for a place in the log.
+	maxQueued = 256 << 20
+	// queueOverhead is what a waiting command is charged besides its length.
+	queueOverhead = 128
+)
+
+// A Log orders commands and applies them to a [Machine]. Commands that wait at
+// the same time share one entry, and so one write to disk. It is safe for
+// concurrent use.
+type Log[R any] struct {
+	state *state[R]
+	// commit makes an entry durable and applies it.
+	commit func(*entry) ([]R, error)
+	// alone reports that no other member could have taken over.
+	alone func() bool
+
+	wake    chan struct{}
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex // guards the rest
+	queue   []proposal[R]
+	queued  int
+	reign   *reign // nil unless this member leads
+	changed chan struct{}
+	admit   func(context.Context) error
+}
+
+// A proposal with no command is a barrier.
+type proposal[R any] struct {
+	command string
+	done    func(R, error)
+}
+
+// NewMemory returns a log that keeps nothing and always leads. It begins the
+// given epoch on machine.
+func NewMemory[R any](machine Machine[R], identity Identity) *Log[R] {
+	s := &state[R]{machine: machine}
+	s.begin(identity)
+	return runInMemory(s)
+}
+
+// RestoreMemory is NewMemory for a machine that starts from a snapshot.
+func RestoreMemory[R any](machine Machine[R], snapshot []byte) (*Log[R], error) {
+	s := &state[R]{machine: machine}
+	if err := s.restore(snapshot); err != nil {
+		return nil, err
+	}
+	return runInMemory(s), nil
+}
+
+func runInMemory[R any](s *state[R]) *Log[R] {
+	l, ctx := newLog(context.Background(), s)
+	l.commit = func(e *entry) ([]R, error) { return s.apply(e), nil }
+	l.alone = func() bool { return true }
+	r := newReign(s.header.now)
+	l.setReign(r)
+	l.workers.Go(func() { l.lead(ctx, r) })
+	return l
+}
+
+// newLog returns a log that does not lead, and a context that ends at its Close.
+func newLog[R any](ctx context.Context, s *state[R]) (*Log[R], context.Context) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	return &Log[R]{state: s, wake: make(chan struct{}, 1), changed: make(chan struct{}), stop: stop}, ctx
+}
+
+// Submit queues a command, which must not be empty, and returns at once.
+// Commands run in the order submitted. It calls done exactly once: with the
+// result when the command is durable and applied, or with an error, perhaps
+// before Submit returns. Done must not block, but may call Submit.
+//
+// After remote.ErrOutcomeUnknown the command may have run, or may yet. After
+// any other error it has not and will not.
+func (l *Log[R]) Submit(command string, done func(R, error)) {
+	if err := l.enqueue(proposal[R]{command, done}); err != nil {
+		var none R
+		done(none, err)
+	}
+}
+
+func (l *Log[R]) enqueue(p proposal[R]) error {
+	if len(p.command) > MaxCommandSize {
+		return fault.Limit("store command size", len(p.command), MaxCommandSize)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.reign == nil {
+		return ErrNotLeader
+	}
+	queued := l.queued + len(p.command) + queueOverhead
+	if queued > maxQueued {
+		return fault.Limit("bytes waiting for the store's log", queued, maxQueued)
+	}
+	l.queue, l.queued = append(l.queue, p), queued
+	if len(l.queue) == 1 {
+		select {
+		case l.wake <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// Propose is Submit for a caller that waits. If ctx ends first, the error
+// matches both ctx's and remote.ErrOutcomeUnknown.
+func (l *Log[R]) Propose(ctx context.Context, command string) (R, error) {
+	type outcome struct {
+		result R
+		err    error
+	}
+	done := make(chan outcome, 1)
+	l.Submit(command, func(result R, err error) { done <- outcome{result, err} })
+	select {
+	case o := <-done:
+		return o.result, o.err
+	case <-ctx.Done():
+		var none R
+		return none, fmt.Errorf("%w: %w", remote.ErrOutcomeUnknown, ctx.Err())
+	}
+}
+
+// Barrier returns nil once this member's machine is sure to hold every command
+// acknowledged before the call, so that reading it is linearizable. It is free
+// on a lone member. Otherwise it takes a place in the log, and fails with
+// ErrNotLeader on any member that cannot prove that it leads.
+func (l *Log[R]) Barrier(ctx context.Context) error {
+	if leading, _ := l.Leading(); leading && l.alone() {
+		return nil
+	}
+	_, err := l.Propose(ctx, "")
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return fault.Errorf(ErrNotLeader, "%v", err)
+}
+
+// Leading says whether this member accepts commands, and returns a channel
+// that closes when that changes, or when a first command has run. A member
+// leads only once its machine holds everything that earlier leaders acknowledged.
+func (l *Log[R]) Leading() (leading bool, changed <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.reign != nil, l.changed
+}
+
+// Now is the logged time: running on the leader, and that of the last entry
+// elsewhere. A machine must not call it.
+func (l *Log[R]) Now() time.Duration {
+	l.mu.Lock()
+	r := l.reign
+	l.mu.Unlock()
+	if r != nil {
+		return r.now()
+	}
+	return l.state.current().now
+}
+
+// Identity names the store. A machine must not call it.
+func (l *Log[R]) Identity() Identity { return l.state.current().identity }
+
+// Snapshot captures the state, and returns a function that writes it out.
+func (l *Log[R]) Snapshot() func(io.Writer) error { return l.state.snapshot() }
+
+// Written reports whether any command has ever run.
+func (l *Log[R]) Written() bool { return l.state.current().written }
+
+// GuardFirstWrite holds back the commands of a log that was never written
+// until admit returns. If that fails, they fail with its error.
+func (l *Log[R]) GuardFirstWrite(admit func(context.Context) error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.admit = admit
+}
+
+// setReign starts a leadership or, given nil, ends it and refuses what waits.
+func (l *Log[R]) setReign(r *reign) {
+	l.mu.Lock()
+	refused := l.queue
+	l.reign, l.queue, l.queued = r, nil, 0
+	l.mu.Unlock()
+	l.notify()
+	finish(refused, nil, ErrNotLeader)
+}
+
+func (l *Log[R]) notify() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.changed)
+	l.changed = make(chan struct{})
+}
+
+// Close fails the commands that wait, and stops.
+func (l *Log[R]) Close() error {
+	l.stop()
+	l.workers.Wait()
+	return nil
+}

@@ -1,0 +1,287 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/remote"
+)
+
+const (
+	// Followers notice a silent leader within three heartbeat timeouts.
+	heartbeatTimeout = 300 * time.Millisecond
+	electionTimeout  = 400 * time.Millisecond
+	snapshotRetry    = 5 * time.Second
+)
+
+// Config says where a [Member] keeps its data and finds the others.
+type Config struct {
+	// Dir is a directory that Create or CreateJoiner made.
+	Dir string
+	// Addrs returns where another member's server may be, as "host:port".
+	Addrs  func(member uuid.UUID) []string
+	Logger *slog.Logger
+}
+
+// A Member is a [Log] that Raft keeps on disk, alone or with other members.
+type Member[R any] struct {
+	*Log[R]
+	id     uuid.UUID
+	logger *slog.Logger
+
+	raft      *raft.Raft
+	started   chan struct{} // closed once raft is set
+	disk      *disk
+	fsm       *fsm[R]
+	transport *transport
+	// term is that of the current or the last reign.
+	term atomic.Uint64
+
+	// changing has room for the one change of membership in progress.
+	changing chan struct{}
+	closing  sync.Once
+}
+
+// Open starts the member whose data is in config.Dir, after checking all of it.
+// If it is the store's only member, it leads by the time that Open returns.
+// Connections to other members see ctx's values.
+func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Member[R], error) {
+	f := newFSM(&state[R]{machine: machine})
+	manifest, err := inspect(config.Dir, f, func(*raft.Log) {})
+	if err != nil {
+		return nil, err
+	}
+	m := &Member[R]{
+		id: manifest.Member, logger: config.Logger, fsm: f,
+		started: make(chan struct{}), changing: make(chan struct{}, 1),
+	}
+	if err = m.start(ctx, config); err == nil && m.alone() {
+		if err = m.leadAtOnce(ctx); err != nil {
+			m.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening the store's directory %s: %w", config.Dir, err)
+	}
+	return m, nil
+}
+
+func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
+	if m.disk, err = openDisk(config.Dir); err != nil {
+		return err
+	}
+	snapshots, err := openSnapshots(config.Dir)
+	if err != nil {
+		return errors.Join(err, m.disk.Close())
+	}
+	snapshots.dropDrafts("")
+	m.Log, ctx = newLog(ctx, m.fsm.state)
+	m.commit, m.alone = m.commitToRaft, m.isOnlyVoter
+	m.disk.closing = ctx.Done()
+
+	settings := raftSettings(ctx, m.id, m.logger)
+	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
+	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.requestSnapshot
+	m.transport.ballots.standing = m.standsFor
+	if m.raft, err = raft.NewRaft(settings, m.fsm, m.disk, m.disk, snapshots, m.transport); err != nil {
+		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
+	}
+	close(m.started)
+	m.workers.Go(func() { m.followLeadership(ctx) })
+	m.workers.Go(func() { m.takeSnapshots(ctx) })
+	return nil
+}
+
+func raftSettings(ctx context.Context, id uuid.UUID, logger *slog.Logger) *raft.Config {
+	c := raft.DefaultConfig()
+	c.LocalID = serverID(id)
+	c.HeartbeatTimeout, c.LeaderLeaseTimeout, c.ElectionTimeout = heartbeatTimeout, heartbeatTimeout, electionTimeout
+	c.MaxAppendEntries = 16
+	c.SnapshotThreshold = math.MaxUint64 // fsm counts bytes instead
+	c.NoSnapshotRestoreOnStart = true    // inspect has done it
+	c.ShutdownOnRemove = false
+	c.NoLegacyTelemetry = true
+	c.Logger = hclog.NewNullLogger()
+	if logger.Enabled(ctx, slog.LevelDebug) {
+		output := slog.NewLogLogger(logger.Handler(), slog.LevelDebug).Writer()
+		c.Logger = hclog.New(&hclog.LoggerOptions{Name: "raft", Output: output, DisableTime: true})
+	}
+	return c
+}
+
+// leadAtOnce spares a lone member the wait for a leader that cannot exist:
+// Raft checks for one whenever its heartbeat timeout is lowered.
+func (m *Member[R]) leadAtOnce(ctx context.Context) error {
+	settings := m.raft.ReloadableConfig()
+	for _, timeout := range []time.Duration{heartbeatTimeout + 1, heartbeatTimeout} {
+		settings.HeartbeatTimeout = timeout
+		if err := m.raft.ReloadConfig(settings); err != nil {
+			return err
+		}
+	}
+	for {
+		leading, changed := m.Leading()
+		if err := m.disk.err(); leading || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-time.After(diskRetry):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// followLeadership starts and ends reigns as Raft's elections go.
+func (m *Member[R]) followLeadership(ctx context.Context) {
+	var endReign func()
+	for {
+		var elected bool
+		select {
+		case elected = <-m.raft.LeaderCh():
+		case <-ctx.Done():
+			return
+		}
+		if endReign != nil {
+			if m.alone() {
+				// Raft steps down when the disk fails. With nobody to take over, the
+				// reign goes on, so that reads work and writes are told the cause.
+				m.term.Store(m.raft.CurrentTerm())
+				continue
+			}
+			endReign()
+			endReign = nil
+		}
+		if elected {
+			endReign = m.beginReign(ctx)
+		}
+	}
+}
+
+// beginReign returns the function that ends the reign, or nil if none began.
+func (m *Member[R]) beginReign(ctx context.Context) (end func()) {
+	m.term.Store(m.raft.CurrentTerm())
+	// Time zero leaves the clock where the last leader's entries put it.
+	if _, err := m.commitToRaft(&entry{resume: true}); err != nil {
+		return nil
+	}
+	r := newReign(m.state.current().now)
+	ctx, cancel := context.WithCancel(ctx)
+	ended := make(chan struct{})
+	m.setReign(r)
+	m.workers.Go(func() {
+		defer close(ended)
+		m.lead(ctx, r)
+	})
+	return func() {
+		cancel()
+		<-ended
+	}
+}
+
+func (m *Member[R]) commitToRaft(e *entry) ([]R, error) {
+	if m.raft.State() != raft.Leader {
+		// Raft takes no calls at all while it waits for the disk.
+		return nil, m.refusal(raft.ErrNotLeader)
+	}
+	future := m.raft.Apply(e.encode(m.term.Load()), 0)
+	if err := future.Error(); err != nil {
+		return nil, m.refusal(err)
+	}
+	if results, ok := future.Response().([]R); ok {
+		return results, nil
+	}
+	return nil, m.refusal(raft.ErrNotLeader)
+}
+
+// refusal turns Raft's error into one that says whether the entry may yet run.
+func (m *Member[R]) refusal(err error) error {
+	unwritten := errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress) ||
+		errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	failure := m.disk.lastFailure.Load()
+	switch {
+	case unwritten && failure != nil && m.alone():
+		return *failure
+	case unwritten:
+		return ErrNotLeader
+	case errors.Is(err, ErrStorage):
+		return fault.Errorf(remote.ErrOutcomeUnknown, "%w", err)
+	}
+	return fault.Errorf(remote.ErrOutcomeUnknown, "the store lost its leader or its majority: %v", err)
+}
+
+// takeSnapshots bounds the log.
+func (m *Member[R]) takeSnapshots(ctx context.Context) {
+	for failures := 0; ; {
+		select {
+		case <-m.fsm.due:
+		case <-ctx.Done():
+			return
+		}
+		err := m.compact()
+		if err == nil || errors.Is(err, raft.ErrNothingNewToSnapshot) {
+			failures = 0
+			continue
+		}
+		// One failure is usual while the members change.
+		if failures++; failures == 2 {
+			m.logger.Warn("the store's snapshots fail, so its log grows", "error", err)
+		}
+		select {
+		case <-time.After(snapshotRetry):
+			m.fsm.requestSnapshot()
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (m *Member[R]) compact() error {
+	// The newest quarter stays, for members that are only a little behind.
+	settings := m.raft.ReloadableConfig()
+	settings.TrailingLogs = uint64(m.fsm.logEntries.Load()/4) + 1
+	if err := m.raft.ReloadConfig(settings); err != nil {
+		return err
+	}
+	select {
+	case <-m.fsm.due: // asked for again since, and about to be met
+	default:
+	}
+	return m.raft.Snapshot().Error()
+}
+
+// Serve takes a connection that another member dialled, and returns when it ends.
+func (m *Member[R]) Serve(ctx context.Context, conn net.Conn) {
+	if m.disk.waiting.Load() == 0 { // or each of the leader's attempts would wait too
+		m.transport.streams.serve(ctx, conn)
+	}
+}
+
+// Close hands the lead to another member if there is one, and stops.
+func (m *Member[R]) Close() (err error) {
+	m.closing.Do(func() {
+		if m.raft.State() == raft.Leader && !m.alone() {
+			_ = m.handOver() // if it fails, the others hold an election
+		}
+		// Raft may never answer what is in flight when it shuts down. Cut off from
+		// the others, it steps down and answers everything.
+		_ = m.transport.Close()
+		_ = m.Log.Close()
+		m.changing <- struct{}{}
+		err = errors.Join(m.raft.Shutdown().Error(), m.disk.Close())
+	})
+	return err
+}

@@ -1,0 +1,117 @@
+package raftlog
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+const (
+	rpcTimeout = 3 * time.Second
+	rpcRetry   = 100 * time.Millisecond
+)
+
+// A transport is Raft's own, but it retries replication at a steady pace. Raft
+// would back off for ten seconds, and a member that had just returned would be
+// of no use for that long. It also notes how far each member has come.
+type transport struct {
+	*raft.NetworkTransport
+	streams *streams
+	ballots *ballots
+	// wanted reports whether this member still leads peer in that term.
+	wanted func(peer raft.ServerID, term uint64) bool
+	// requestSnapshot asks for a newer snapshot.
+	requestSnapshot func()
+
+	mu    sync.Mutex
+	peers map[raft.ServerID]progress
+}
+
+type progress struct {
+	heard time.Time
+	// stored is the last place in the log that the peer is known to hold.
+	stored uint64
+}
+
+func newTransport(s *streams, logger hclog.Logger) *transport {
+	return &transport{
+		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+			Stream: s, Logger: logger, Timeout: rpcTimeout, MaxPool: 3,
+			MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
+		}),
+		streams: s,
+		ballots: newBallots(s, logger),
+		peers:   map[raft.ServerID]progress{},
+	}
+}
+
+func (t *transport) Close() error {
+	return errors.Join(t.ballots.Close(), t.NetworkTransport.Close())
+}
+
+func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	err := t.persist(id, request.Term, func() error { return t.NetworkTransport.AppendEntries(id, target, request, response) })
+	if err != nil {
+		return err
+	}
+	var stored uint64
+	if response.Success {
+		stored = request.PrevLogEntry + uint64(len(request.Entries))
+	}
+	t.note(id, stored)
+	return nil
+}
+
+func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
+	// The data can be read only once, so the waiting is done first.
+	err := t.persist(id, request.Term, func() error {
+		conn, err := t.streams.Dial(target, rpcTimeout)
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if t.progress(id).stored >= request.LastLogIndex {
+		// A peer whose log runs past a snapshot refuses the entries that follow
+		// it, and would be sent this same one for ever.
+		t.requestSnapshot()
+	}
+	if err = t.NetworkTransport.InstallSnapshot(id, target, request, response, data); err == nil && response.Success {
+		t.note(id, request.LastLogIndex)
+	}
+	return err
+}
+
+// persist repeats attempt until it succeeds or is no longer wanted.
+func (t *transport) persist(peer raft.ServerID, term uint64, attempt func() error) error {
+	for {
+		err := attempt()
+		if err == nil || !t.wanted(peer, term) {
+			return err
+		}
+		select {
+		case <-time.After(rpcRetry):
+		case <-t.streams.ctx.Done():
+			return err
+		}
+	}
+}
+
+func (t *transport) note(peer raft.ServerID, stored uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.peers[peer] = progress{heard: time.Now(), stored: max(stored, t.peers[peer].stored)}
+}
+
+func (t *transport) progress(peer raft.ServerID) progress {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.peers[peer]
+}
