@@ -1,0 +1,41 @@
+package backoff
+
+import (
+	"context"
+	"iter"
+	"time"
+)
+
+// An Attempt is one round of [Attempts].
+type Attempt struct {
+	// Wake, if the round sets it, cuts short the pause that follows.
+	Wake <-chan struct{}
+
+	progressed bool
+}
+
+// Progressed says that the round got somewhere: the next follows at once, and
+// the pauses start again from the shortest.
+func (a *Attempt) Progressed() { a.progressed = true }
+
+// Attempts yields at once, and again after each pause, until ctx ends. Pauses
+// double from shortest to longest. They start again after a round that lasted
+// for more than the longest, such as a connection that served for a while.
+func Attempts(ctx context.Context, shortest, longest time.Duration) iter.Seq[*Attempt] {
+	return func(yield func(*Attempt) bool) {
+		pauses := Backoff{Min: shortest, Max: longest}
+		for ctx.Err() == nil {
+			var attempt Attempt
+			began := time.Now()
+			if !yield(&attempt) {
+				return
+			}
+			if attempt.progressed || time.Since(began) > longest {
+				pauses.Reset()
+			}
+			if !attempt.progressed {
+				_ = pauses.Wait(ctx, attempt.Wake) // The loop's condition sees its error.
+			}
+		}
+	}
+}
