@@ -59,7 +59,7 @@ func TestDjinnsOwnServicesAreShownOnlyOnRequest(t *testing.T) {
 func TestALocatorNeedsNoGroup(t *testing.T) {
 	sh := newShell(t)
 	sh.serve("--memory")
-	registrar := decodeLines[registrarLine](t, sh.run("registrars", "--json"))[0]
+	registrar := decodeLines[struct{ Addr string }](t, sh.run("registrars", "--json"))[0]
 	sh.with("DJINN_GROUP=").prints(`HOST.*\n.*`+sh.group+`.*`, "registrars", "--locator", "djinn://"+registrar.Addr)
 	sh.fails(statusUnreachable, registrar.Addr, "find", "--locator", registrar.Addr, "--group", "other", "--timeout", "300ms")
 }

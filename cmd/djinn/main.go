@@ -3,6 +3,13 @@
 // Run "djinn help" for the commands, or see docs/cli.md.
 package main
 
-import "os"
+import (
+	"os"
 
-func main() { os.Exit(run(os.Args[1:])) }
+	"github.com/djinn/djinn/internal/cli"
+)
+
+// release is set when an archive is built: -ldflags "-X main.release=v1.2.3".
+var release string
+
+func main() { os.Exit(cli.Run(release, os.Args[1:])) }

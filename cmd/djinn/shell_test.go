@@ -17,6 +17,17 @@ import (
 	"github.com/djinn/djinn/internal/testkit/proc"
 )
 
+// The exit statuses, which scripts depend on.
+const (
+	statusDone        = 0
+	statusNoMatch     = 1
+	statusUsage       = 2
+	statusUnreachable = 3
+	statusDenied      = 4
+	statusLost        = 5
+	statusFailed      = 6
+)
+
 // A shell runs the real binary on the loopback, in a group and a directory of its own.
 type shell struct {
 	t          *testing.T

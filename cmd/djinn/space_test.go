@@ -108,7 +108,7 @@ func TestTakeRemovesOnlyWhatItDelivers(t *testing.T) {
 	sh.ended(proc.Start(t, intoClosedPipe), statusFailed, "stays in the space")
 	sh.prints("1", "space", "count", "s")
 
-	const many = 2*takeBatchSize + 10
+	const many = 600 // more than two of the batches that take --all works in
 	sh.ended(sh.feed(numberedLines(many), "space", "write", "many", "Job"), statusDone, "")
 	unwrap := strings.NewReplacer(`{"type":"Job","fields":`, "", "}}", "}")
 	if got := unwrap.Replace(sh.run("space", "take", "many", "--all")); got != numberedLines(many) {

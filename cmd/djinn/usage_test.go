@@ -3,14 +3,8 @@
 package main
 
 import (
-	"errors"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
-
-	"github.com/djinn/djinn/lookup"
-	"github.com/djinn/djinn/remote"
 )
 
 // No server runs here, so status 2 also shows that nothing was tried.
@@ -66,29 +60,9 @@ func TestNoServerSaysWhatWasTried(t *testing.T) {
 	}
 }
 
-func TestARefusalOutranksTheOutageThatItCauses(t *testing.T) {
-	if got := statusOf(errors.Join(lookup.ErrNoRegistrar, remote.ErrDenied)); got != statusDenied {
-		t.Errorf("status %d", got)
-	}
-}
-
 func TestVersionAndCompletionNeedNoSettings(t *testing.T) {
 	sh := newShell(t).with("DJINN_CONFIG=absent.toml")
 	sh.prints(`djinn \S+  go.*`, "version")
 	sh.prints(`\{"go":"go.*"version":".+"\}`, "version", "--json")
 	sh.prints(`(?s)# bash completion.*`, "completion", "bash")
-}
-
-func TestEveryCommandIsDescribed(t *testing.T) {
-	var check func(*cobra.Command)
-	check = func(cmd *cobra.Command) {
-		if cmd.Short == "" {
-			t.Errorf("%s has no summary", cmd.CommandPath())
-		}
-		cmd.InheritedFlags() // panics if one of its flags clashes with a global one
-		for _, sub := range cmd.Commands() {
-			check(sub)
-		}
-	}
-	check(new(app).rootCommand())
 }

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/cli/child"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/space"
+)
+
+func init() {
+	commands = append(commands, lockCommand)
+	statusErrors[statusNoMatch] = append(statusErrors[statusNoMatch], space.ErrLocked)
+}
+
+func lockCommand(a *app) *cobra.Command {
+	var lease, wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "lock NAME [flags] -- CMD...",
+		Short: "Run a command while holding a lock",
+		Long: `Wait for the lock, run CMD, and unlock. CMD finds a fencing token in DJINN_FENCE,
+higher than that of any earlier holder.
+
+If the lock cannot be renewed, CMD's process group is killed a tenth of a lease
+before the lock could pass to another, and the status is 5. If this process is
+itself frozen it can do nothing, and only the token protects.`,
+		Example: `  djinn lock scope -- ./measure
+  djinn lock nightly --wait 0 -- ./backup      # status 1 if another holds it`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			args, command, err := splitCommand(cmd, args)
+			if err != nil {
+				return err
+			}
+			if len(args) != 1 || command == nil {
+				return usageError(cmd, errors.New("give one name, and a command after --"))
+			}
+			lock, err := a.acquire(cmd.Context(), args[0], lease, wait)
+			if err != nil {
+				return err
+			}
+			return a.runLocked(cmd.Context(), heldLock{lock, args[0], lease / 10}, command)
+		},
+	}
+	cmd.Flags().Var(holderLease{newLease(&lease, leasing.DefaultTerm)}, "lease", "how soon the lock is free if this process dies")
+	cmd.Flags().Var(newDuration(&wait, forever), "wait", "give up after this long; 0 tries once")
+	return cmd
+}
+
+func (a *app) acquire(ctx context.Context, name string, lease, wait time.Duration) (lock *space.Lock, err error) {
+	node, err := a.node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	options := []space.Option{space.Lease(lease), space.As(network.From(ctx).Hostname())}
+	if wait == 0 {
+		lock, err = node.Store().TryLock(ctx, name, options...)
+	} else {
+		a.mentionMissingServer(ctx, node)
+		waiting, cancel := within(ctx, wait)
+		defer cancel()
+		lock, err = despiteOutages(waiting, func() (*space.Lock, error) { return node.Lock(waiting, name, options...) })
+	}
+	if errors.Is(err, space.ErrLocked) {
+		asking, cancel := context.WithTimeout(ctx, hintTime)
+		defer cancel()
+		holder, _ := node.Store().Holder(asking, name) // the message can do without
+		return nil, fault.Errorf(space.ErrLocked, "the lock %s is held by %s", name, cmp.Or(holder.Name, "another"))
+	}
+	return lock, err
+}
+
+// A heldLock has a margin: with two margins left of its lease the child is asked
+// to end, and with one it is killed.
+type heldLock struct {
+	*space.Lock
+	name   string
+	margin time.Duration
+}
+
+func (l heldLock) safeFor() time.Duration { return l.Remaining() - 2*l.margin }
+
+func (l heldLock) lost(cause error) error {
+	return withStatus(statusLost, fmt.Errorf("lost the lock %s: %w", l.name, cmp.Or(cause, errors.New("it could not be renewed in time"))))
+}
+
+func (a *app) runLocked(ctx context.Context, lock heldLock, command []string) error {
+	for lock.safeFor() <= 0 { // A lock that was granted late is about to be renewed.
+		select {
+		case <-lock.Done():
+			return lock.lost(lock.Err())
+		case <-time.After(lock.margin / 10):
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	process, err := child.Start(child.Command{Args: command, Env: []string{"DJINN_FENCE=" + strconv.FormatUint(lock.Token(), 10)}})
+	if err != nil {
+		return err
+	}
+	if !lock.outlasts(process) {
+		process.Stop(lock.Remaining() - lock.margin)
+		return lock.lost(lock.Err())
+	}
+	if ctx.Err() != nil {
+		process.Stop(0) // what shrugged off the signal must not run on without the lock
+	}
+	unlocking, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookup.DefaultTimeout)
+	defer cancel()
+	if err := lock.Unlock(unlocking); errors.Is(err, leasing.ErrUnknownLease) {
+		return lock.lost(err)
+	} else if err != nil {
+		note("the lock %s stays until its lease runs out: %v", lock.name, err)
+	}
+	return exitStatus(process.Wait())
+}
+
+// outlasts waits until process exits, and reports false as soon as the lock is no longer safe.
+func (l heldLock) outlasts(process *child.Process) bool {
+	for l.Err() == nil && l.safeFor() > 0 {
+		select {
+		case <-process.Done():
+			return l.Remaining() > 0 // It may not be, if this process was frozen.
+		case <-l.Done():
+		case <-time.After(l.safeFor()):
+		}
+	}
+	return false
+}
