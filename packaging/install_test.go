@@ -63,7 +63,7 @@ func TestLabInstallFromAnArchive(t *testing.T) {
 	if version := proc.Run(t, proc.Command(djinn, "version")); !strings.Contains(version, "v0.1.0-test") {
 		t.Errorf("the version is %q", version)
 	}
-	for _, file := range []string{"LICENSE", "djinn.service", "docs/cli.md"} {
+	for _, file := range []string{"LICENSE", "djinn.service", "docs/reference/cli.md"} {
 		if _, err := os.Stat(filepath.Join(dir, file)); err != nil {
 			t.Error(err)
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
-// sampleFrames are the examples of docs/wire.md, in its order.
+// sampleFrames are the examples of docs/internals/wire.md, in its order.
 func sampleFrames(t testing.TB) [][]byte {
 	type level struct{ Level int }
 	var encoded [][]byte
@@ -45,7 +45,7 @@ func sampleFrames(t testing.TB) [][]byte {
 }
 
 func TestDocumentedBytes(t *testing.T) {
-	page, err := os.ReadFile("../docs/wire.md")
+	page, err := os.ReadFile("../docs/internals/wire.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // Each operation is made alone, which is its dearest case: nothing shares its messages.
-// docs/spreading.md gives the figures that this test logs.
+// docs/guides/spreading.md gives the figures that this test logs.
 func TestMessagesPerOperation(t *testing.T) {
 	for _, scheme := range []struct {
 		name          string

@@ -87,7 +87,7 @@ func TestLabAvahiIsBrowsedWithNoServer(t *testing.T) {
 			t.Errorf("on %s, find printed\n%s", host.Name(), got)
 		}
 	}
-	script := `djinn() { "$0" "$@"; }; ` + manualBlocks(t, "bonjour.md", "sh")[0]
+	script := `djinn() { "$0" "$@"; }; ` + manualBlocks(t, "guides/bonjour.md", "sh")[0]
 	if got := desk.Run("sh", "-ec", script, binary); strings.Count(got, ":631") != 11 {
 		t.Errorf("the manual's commands printed\n%s", got)
 	}

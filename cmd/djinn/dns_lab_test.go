@@ -19,12 +19,12 @@ func TestLabDigPrintsWhatTheManualShows(t *testing.T) {
 	script := func(line string) []string {
 		return []string{"-c", `PATH="$0:$PATH"; exec ` + line, filepath.Dir(binary)}
 	}
-	setUp := manualBlocks(t, "dns.md", "sh")
+	setUp := manualBlocks(t, "guides/dns.md", "sh")
 	hub.Start("sh", script(setUp[0])...).Stderr.Await("serving DNS")
 	hub.Run("sh", script(setUp[1])...)
 
 	id := regexp.MustCompile(`[0-9a-f-]{36}`)
-	for _, step := range strings.Split(manualBlocks(t, "dns.md", "console")[0], "$ ")[1:] {
+	for _, step := range strings.Split(manualBlocks(t, "guides/dns.md", "console")[0], "$ ")[1:] {
 		line, want, _ := strings.Cut(step, "\n")
 		proc.Eventually(t, step, func() bool { return id.ReplaceAllString(hub.Run("sh", script(line)...), "ID") == want })
 	}

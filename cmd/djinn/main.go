@@ -1,6 +1,6 @@
 // Djinn finds services on a LAN and lets them work together, with no configuration.
 //
-// Run "djinn help" for the commands, or see docs/cli.md.
+// Run "djinn help" for the commands, or see docs/reference/cli.md.
 package main
 
 import (

@@ -27,7 +27,7 @@ func manualBlocks(t *testing.T, page, language string) (blocks []string) {
 
 func TestTheManualsFilesAreValid(t *testing.T) {
 	sh := newShell(t)
-	files := manualBlocks(t, "files.md", "toml")
+	files := manualBlocks(t, "reference/files.md", "toml")
 	sh.write("djinn.toml", files[0])
 	sh.write("services.toml", files[1])
 	sh.prints("djinn.toml: ok", "config", "check", "djinn.toml")
@@ -37,7 +37,7 @@ func TestTheManualsFilesAreValid(t *testing.T) {
 func TestTheManualsFirstExampleRuns(t *testing.T) {
 	sh := newShell(t)
 	var last *proc.Process
-	for line := range strings.Lines(manualBlocks(t, "cli.md", "sh")[0]) {
+	for line := range strings.Lines(manualBlocks(t, "reference/cli.md", "sh")[0]) {
 		script := proc.Command("sh", "-c", strings.Replace(line, "djinn", `exec "$DJINN"`, 1))
 		script.Env = sh.command().Env
 		last = proc.Start(t, script)
@@ -53,7 +53,7 @@ func TestTheManualsFirstExampleRuns(t *testing.T) {
 func TestTheManualsFirstSpaceExampleRuns(t *testing.T) {
 	sh := newShell(t)
 	sh.serve("--memory")
-	script := proc.Command("sh", "-ec", `djinn() { "$DJINN" "$@"; }; `+manualBlocks(t, "space-commands.md", "sh")[0])
+	script := proc.Command("sh", "-ec", `djinn() { "$DJINN" "$@"; }; `+manualBlocks(t, "guides/space-commands.md", "sh")[0])
 	script.Env = sh.command().Env
 	if got := proc.Run(t, script); got != "100\n" {
 		t.Errorf("it printed %q", got)

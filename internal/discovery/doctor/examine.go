@@ -122,7 +122,7 @@ func (e *evidence) listen(ctx context.Context, wait time.Duration) error {
 	return nil
 }
 
-// announced reads the record that docs/discovery.md describes.
+// announced reads the record that docs/reference/discovery.md describes.
 func (e *evidence) announced(instance dnssd.Instance) *lead {
 	l := &lead{name: instance.Name}
 	for _, addr := range instance.Addrs {

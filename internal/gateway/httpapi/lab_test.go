@@ -34,7 +34,7 @@ func TestLabDocs(t *testing.T) {
 	binary := proc.Build(t, "cmd/djinn")
 	host := lab.New(t).Host("hub")
 	host.Start(binary, "serve").Stderr.Await("url=http://127.0.0.1:7161/")
-	for _, page := range []string{"http.md", "prometheus.md"} {
+	for _, page := range []string{"reference/http.md", "guides/prometheus.md"} {
 		script, output := "set -e -o pipefail\nPATH=$1:$PATH\ncd\n", ""
 		for line := range strings.Lines(strings.Join(blocks(t, page, "console"), "")) {
 			if strings.HasPrefix(line, "$ ") || strings.HasPrefix(line, "> ") {
@@ -64,7 +64,7 @@ func TestLabPrometheusScrapesThePythonDevice(t *testing.T) {
 		"refresh_interval: 15s\n", "refresh_interval: 1s\n        "+authorization,
 		"job_name: djinn\n", "job_name: djinn\n    "+authorization,
 		"15s", "1s",
-	).Replace(blocks(t, "prometheus.md", "yaml")[0])
+	).Replace(blocks(t, "guides/prometheus.md", "yaml")[0])
 	configFile := filepath.Join(hub.Dir(), "prometheus.yml")
 	if err := os.WriteFile(configFile, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
