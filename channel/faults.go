@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -107,14 +108,7 @@ func (f *Faulty) Send(ctx context.Context, message []byte) error {
 	if err := context.Cause(f.ctx); err != nil {
 		return err
 	}
-	select {
-	case f.inTransit <- parcel{message: bytes.Clone(message), sent: time.Now()}:
-		return nil
-	case <-f.ctx.Done():
-		return context.Cause(f.ctx)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wake.SendWhile(ctx, f.ctx, f.inTransit, parcel{message: bytes.Clone(message), sent: time.Now()})
 }
 
 // Close loses whatever is still in transit.
@@ -138,7 +132,9 @@ func (f *Faulty) run() {
 			held = f.release(held, maxOvertakers)
 		case p := <-f.inTransit:
 			for _, fate := range f.faults.draw(random) {
-				f.waitUntil(p.sent.Add(fate.delay))
+				if wait := time.Until(p.sent.Add(fate.delay)); wait > 0 {
+					_ = wake.After(f.ctx, wait)
+				}
 				if p.overtakers = fate.overtakers; p.overtakers == 0 {
 					f.pass(p)
 					held = f.release(held, 1)
@@ -161,15 +157,6 @@ func (f *Faulty) release(held []parcel, overtakers int) []parcel {
 		}
 	}
 	return kept
-}
-
-func (f *Faulty) waitUntil(due time.Time) {
-	if wait := time.Until(due); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-f.ctx.Done():
-		}
-	}
 }
 
 func (f *Faulty) pass(p parcel) {

@@ -5,9 +5,9 @@ import (
 	"context"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 type intake struct {
 	messages chan<- []byte
 	closing  <-chan struct{}
-	answered chan struct{} // Signalled whenever a Put ends.
+	answered wake.Signal // Whenever a Put ends.
 
 	mu      sync.Mutex // Guards what follows, and each position's calls, confirmed and lastCall.
 	senders map[string]*position
@@ -40,7 +40,7 @@ type position struct {
 }
 
 func newIntake(messages chan<- []byte, closing <-chan struct{}) *intake {
-	return &intake{messages: messages, closing: closing, answered: make(chan struct{}, 1), senders: map[string]*position{}}
+	return &intake{messages: messages, closing: closing, answered: wake.NewSignal(), senders: map[string]*position{}}
 }
 
 func (in *intake) put(ctx context.Context, request putRequest) (reply putReply, err error) {
@@ -62,14 +62,14 @@ func (in *intake) put(ctx context.Context, request putRequest) (reply putReply, 
 	for i := p.next - request.First; i >= 0 && i < int64(len(request.Messages)) && in.deliver(ctx, request.Messages[i]); i++ {
 		p.next++
 	}
-	reply = putReply{Next: p.next, Closing: isClosed(in.closing)}
+	reply = putReply{Next: p.next, Closing: wake.IsClosed(in.closing)}
 	in.leave(p, p.next == request.First)
 	<-p.turn
 	return reply, nil
 }
 
 func (in *intake) deliver(ctx context.Context, message []byte) bool {
-	if isClosed(in.closing) {
+	if wake.IsClosed(in.closing) {
 		return false
 	}
 	select {
@@ -115,18 +115,14 @@ func (in *intake) leave(p *position, confirmed bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	p.calls, p.confirmed = p.calls-1, confirmed
-	signal(in.answered)
+	in.answered.Notify()
 }
 
 // settle waits, once closing, until every sender knows what was taken.
 func (in *intake) settle() {
-	timeUp := time.After(handoverTime)
-	for !in.settled() {
-		select {
-		case <-in.answered:
-		case <-timeUp:
-			return
-		}
+	ctx, cancel := context.WithTimeout(context.Background(), handoverTime)
+	defer cancel()
+	for !in.settled() && wake.On(ctx, in.answered) == nil {
 	}
 }
 
@@ -139,21 +135,4 @@ func (in *intake) settled() bool {
 		}
 	}
 	return true
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// signal leaves a token in c, which has room for one, unless one is there.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

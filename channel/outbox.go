@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -26,29 +27,27 @@ const (
 // An outbox holds a reliable sender's messages until a receiver has taken them.
 type outbox struct {
 	sender string
-	filled chan struct{} // Signalled by each add.
+	filled wake.Signal // By each add.
 
 	mu       sync.Mutex
 	first    int64 // The number of messages[0].
 	messages [][]byte
 	size     int
-	drained  chan struct{} // Closed, and replaced, whenever first moves.
+	drained  wake.Broadcast // Whenever first moves.
 }
 
-func newOutbox() *outbox {
-	return &outbox{sender: rand.Text(), filled: make(chan struct{}, 1), drained: make(chan struct{})}
-}
+func newOutbox() *outbox { return &outbox{sender: rand.Text(), filled: wake.NewSignal()} }
 
 // add queues a copy of message, or else returns a channel that closes when there may be room.
 func (o *outbox) add(message []byte) (full <-chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.messages) == maxUntaken || o.size+len(message) > maxUntakenBytes {
-		return o.drained
+		return o.drained.Next()
 	}
 	o.messages = append(o.messages, bytes.Clone(message))
 	o.size += len(message)
-	signal(o.filled)
+	o.filled.Notify()
 	return nil
 }
 
@@ -56,7 +55,7 @@ func (o *outbox) add(message []byte) (full <-chan struct{}) {
 func (o *outbox) progress() (taken, added int64, drained <-chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.first, o.first + int64(len(o.messages)), o.drained
+	return o.first, o.first + int64(len(o.messages)), o.drained.Next()
 }
 
 func (o *outbox) batch() putRequest {
@@ -78,15 +77,14 @@ func (o *outbox) dropBefore(next int64) {
 		o.messages[0] = nil
 		o.messages = o.messages[1:]
 	}
-	close(o.drained)
-	o.drained = make(chan struct{})
+	o.drained.Notify()
 }
 
 // pump sends by route until that fails, the receiver leaves, or leave is closed.
 func (o *outbox) pump(ctx context.Context, route remote.Route, leave <-chan struct{}) error {
 	for unconfirmed := false; ; {
 		request := o.batch()
-		if isClosed(leave) {
+		if wake.IsClosed(leave) {
 			if request.Messages = nil; !unconfirmed {
 				return nil
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/djinn/djinn/channel/internal/listing"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
@@ -118,14 +119,7 @@ func (r *Receiver) Receive(ctx context.Context) ([]byte, error) {
 	if err := context.Cause(r.ctx); err != nil {
 		return nil, err
 	}
-	select {
-	case message := <-r.messages:
-		return message, nil
-	case <-r.ctx.Done():
-		return nil, context.Cause(r.ctx)
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return wake.ReceiveWhile(ctx, r.ctx, r.messages)
 }
 
 // ID returns the ID of the receiver's item in lookup.

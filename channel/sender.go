@@ -11,6 +11,7 @@ import (
 	"github.com/djinn/djinn/channel/internal/listing"
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
@@ -49,40 +50,25 @@ func (s *Sender) start(ctx context.Context) error {
 		return err
 	}
 	s.running.Go(s.follow)
-	select {
-	case <-s.connected:
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	case <-ctx.Done():
-		return s.explain(ctx.Err())
+	if err := s.wait(ctx, s.connected); err != nil {
+		return err
 	}
 	if err := s.register(ctx, listing.Sender, listing.Channel{Kind: string(s.kind)}); err != nil {
 		return err
 	}
 	s.running.Go(func() {
-		select {
-		case <-s.listed.Done():
+		if wake.On(s.ctx, s.listed.Done()) == nil {
 			s.stop(s.unlisted())
-		case <-s.ctx.Done():
 		}
 	})
 	return nil
 }
 
-// explain adds to err whatever keeps the receiver out of reach.
-func (s *Sender) explain(err error) error {
-	if last := s.lastError.Load(); last != nil {
-		return fmt.Errorf("%w, after: %w", err, *last)
-	}
-	return err
-}
-
 // follow serves the newest receiver, and the next, until the sender stops.
 func (s *Sender) follow() {
 	defer s.setPath(nil)
-	pause := backoff.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
-	for s.ctx.Err() == nil {
-		changed, began := s.receivers.Changed(), time.Now()
+	for attempt := range backoff.Attempts(s.ctx, 20*time.Millisecond, time.Second) {
+		attempt.Wake = s.receivers.Changed()
 		err := lookup.ErrNoMatch
 		if receiver, ok := s.newest(); ok {
 			err = s.serve(receiver)
@@ -92,10 +78,6 @@ func (s *Sender) follow() {
 		} else if err != nil {
 			s.lastError.Store(&err)
 		}
-		if time.Since(began) > pause.Max {
-			pause.Reset()
-		}
-		_ = pause.Wait(s.ctx, changed) // The loop's condition sees its error.
 	}
 }
 
@@ -112,9 +94,7 @@ func (s *Sender) serve(receiver lookup.Item) error {
 	watching.Go(func() {
 		s.awaitSuccessor(wanted, receiver)
 		leave()
-		select {
-		case <-calls.Done():
-		case <-time.After(handoverTime):
+		if wake.After(calls, handoverTime) == nil {
 			abandon()
 		}
 	})
@@ -131,18 +111,16 @@ func (s *Sender) serve(receiver lookup.Item) error {
 		s.setPath(path)
 	}
 	s.lastError.Store(nil)
-	if !isClosed(s.connected) {
+	if !wake.IsClosed(s.connected) {
 		close(s.connected)
 	}
 	if s.kind == Reliable {
 		return s.outbox.pump(calls, route, wanted.Done())
 	}
-	select {
-	case <-route.Conn.Done():
-		return route.Conn.Err()
-	case <-wanted.Done():
+	if wake.On(wanted, route.Conn.Done()) != nil {
 		return nil
 	}
+	return route.Conn.Err()
 }
 
 func (s *Sender) setPath(path *udpPath) {
@@ -154,7 +132,7 @@ func (s *Sender) setPath(path *udpPath) {
 func (s *Sender) connect(ctx context.Context, receiver lookup.Item) (route remote.Route, opened openReply, err error) {
 	kind := Kind(listing.Of(receiver).Kind)
 	switch {
-	case !isClosed(s.connected) && (kind == Reliable || kind == Datagram):
+	case !wake.IsClosed(s.connected) && (kind == Reliable || kind == Datagram):
 		s.kind = kind
 	case kind != s.kind || kind == "":
 		return route, opened, fault.Invalidf("the receiver of channel %q is now of another kind, %q", s.name, kind)
@@ -177,10 +155,7 @@ func (s *Sender) awaitSuccessor(ctx context.Context, receiver lookup.Item) {
 		if newest, ok := s.newest(); ok && newest.ID != receiver.ID {
 			return
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		_ = wake.On(ctx, changed)
 	}
 }
 
@@ -232,15 +207,13 @@ func (s *Sender) Flush(ctx context.Context) error {
 	}
 }
 
+// wait waits for until. If ctx ends first, its error tells what keeps the receiver out of reach.
 func (s *Sender) wait(ctx context.Context, until <-chan struct{}) error {
-	select {
-	case <-until:
-		return nil
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	case <-ctx.Done():
-		return s.explain(ctx.Err())
+	_, err := wake.ReceiveWhile(ctx, s.ctx, until)
+	if last := s.lastError.Load(); err != nil && last != nil && s.ctx.Err() == nil {
+		return fmt.Errorf("%w, after: %w", err, *last)
 	}
+	return err
 }
 
 // Close takes the sender out of lookup. Call Flush first: Close gives up on

@@ -15,6 +15,7 @@ import (
 
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -95,10 +96,7 @@ func (e *end) read() {
 			return
 		}
 		if f, ok := decode(packet); ok {
-			select {
-			case e.frames <- f:
-			case <-e.ctx.Done():
-			}
+			_ = wake.Send(e.ctx, e.frames, f)
 		}
 	}
 }

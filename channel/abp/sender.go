@@ -2,6 +2,7 @@ package abp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -80,34 +82,18 @@ func (s *Sender) Send(ctx context.Context, data []byte) error {
 	if len(data) > MaxMessageSize {
 		return fault.Limit("message size", len(data), MaxMessageSize)
 	}
-	err := s.queue(ctx, message{data: bytes.Clone(data)})
+	err := wake.SendWhile(ctx, s.ctx, s.input, message{data: bytes.Clone(data)})
 	if errors.Is(err, io.EOF) {
 		return fault.Errorf(channel.ErrClosed, "the transfer is finished")
 	}
 	return err
 }
 
-func (s *Sender) queue(ctx context.Context, m message) error {
-	select {
-	case s.input <- m:
-		return nil
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // Finish ends the stream, and waits until all of it is acknowledged.
 func (s *Sender) Finish(ctx context.Context) error {
-	err := s.queue(ctx, message{last: true})
+	err := wake.SendWhile(ctx, s.ctx, s.input, message{last: true})
 	if err == nil {
-		select {
-		case <-s.ctx.Done():
-			err = context.Cause(s.ctx)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
+		err = cmp.Or(wake.On(ctx, s.ctx.Done()), context.Cause(s.ctx))
 	}
 	if errors.Is(err, io.EOF) {
 		return nil

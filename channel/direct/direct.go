@@ -24,6 +24,7 @@ import (
 	"github.com/djinn/djinn/internal/base/handover"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
@@ -161,10 +162,8 @@ func (inv *Invitation) Accept(ctx context.Context) (*Conn, error) {
 func (inv *Invitation) finish() bool {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	select {
-	case <-inv.over:
+	if wake.IsClosed(inv.over) {
 		return false
-	default:
 	}
 	close(inv.over)
 	inv.listener.Close()

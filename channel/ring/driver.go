@@ -8,6 +8,7 @@ import (
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/channel/internal/listing"
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -87,10 +88,7 @@ func (m *Member) receive(ballots chan<- ballot) error {
 			m.client.Logger().Warn("ignoring a message that is no vote", "ring", m.ring, "error", err)
 			continue
 		}
-		select {
-		case ballots <- b:
-		case <-m.ctx.Done():
-		}
+		_ = wake.Send(m.ctx, ballots, b)
 	}
 }
 

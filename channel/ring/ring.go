@@ -20,6 +20,7 @@ import (
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/channel/internal/listing"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -74,7 +75,7 @@ type Member struct {
 
 	mu      sync.Mutex
 	status  Status
-	changed chan struct{} // Closed, and replaced, with each new status.
+	changed wake.Broadcast // With each new status.
 }
 
 // Join takes part in the ring called name until Close. It waits until a
@@ -89,10 +90,7 @@ func Join(ctx context.Context, client *lookup.Client, name string, config Config
 	// JavaScript, which reads the listings, holds 53 bits.
 	config.ID = cmp.Or(config.ID, 1+rand.Int64N(1<<53-1))
 	config.Device = cmp.Or(config.Device, fmt.Sprintf("%s-%d", name, config.ID))
-	m := &Member{
-		client: client, ring: name, config: config,
-		status: Status{Role: Candidate}, changed: make(chan struct{}), closed: make(chan struct{}),
-	}
+	m := &Member{client: client, ring: name, config: config, status: Status{Role: Candidate}, closed: make(chan struct{})}
 	var err error
 	if m.members, err = client.NewCache(listing.Receivers("Ring", name)); err != nil {
 		return nil, err
@@ -139,7 +137,7 @@ func (m *Member) Status() Status {
 func (m *Member) current() (Status, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.status, m.changed
+	return m.status, m.changed.Next()
 }
 
 func (m *Member) publish(status Status) {
@@ -151,8 +149,8 @@ func (m *Member) publish(status Status) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	close(m.changed)
-	m.status, m.changed = status, make(chan struct{})
+	m.status = status
+	m.changed.Notify()
 }
 
 // Watch yields the status, and then the latest one whenever its epoch or leader
@@ -169,11 +167,7 @@ func (m *Member) Watch(ctx context.Context) iter.Seq2[Status, error] {
 				return
 			}
 			last = status
-			select {
-			case <-changed:
-			case <-m.ctx.Done():
-			case <-ctx.Done():
-			}
+			_, _ = wake.ReceiveWhile(ctx, m.ctx, changed) // The next round reports either end.
 		}
 	}
 }

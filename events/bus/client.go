@@ -196,9 +196,5 @@ func call[R any](ctx context.Context, c *Client, method string, arg any) (result
 	if c.ctx.Err() != nil {
 		return result, remote.ErrClosed
 	}
-	err = c.link.Do(ctx, func(route remote.Route) (err error) {
-		result, err = remote.Call[R](ctx, route, method, arg)
-		return err
-	})
-	return result, err
+	return client.Call[R](ctx, c.link, method, arg)
 }

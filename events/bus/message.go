@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,7 +39,7 @@ type Message struct {
 // Decode stores the fields in the struct or map that into points to, as
 // [tuple.As] does. Fields that a struct lacks are skipped.
 func (m Message) Decode(into any) error {
-	named, err := m.named()
+	named, err := wire.Named(m.body)
 	if err != nil {
 		return err
 	}
@@ -86,10 +87,8 @@ func (m Message) GetID(id uint16) (tuple.Value, bool) {
 
 func (m Message) find(wanted func(Field) bool) (tuple.Value, bool) {
 	fields, _ := m.Fields() // a malformed message has none
-	for _, f := range fields {
-		if wanted(f) {
-			return f.Value, true
-		}
+	if i := slices.IndexFunc(fields, wanted); i >= 0 {
+		return fields[i].Value, true
 	}
 	return tuple.Value{}, false
 }
@@ -97,7 +96,7 @@ func (m Message) find(wanted func(Field) bool) (tuple.Value, bool) {
 // FieldsJSON returns the fields as a JSON object. A field with no name appears as
 // "#" and its ID, or if it has none, as "@" and its position from 0.
 func (m Message) FieldsJSON() ([]byte, error) {
-	named, err := m.named()
+	named, err := wire.Named(m.body)
 	if err != nil {
 		return nil, err
 	}
@@ -122,8 +121,6 @@ func (m Message) MarshalJSON() ([]byte, error) {
 	}{m.Subject, m.Reply, m.Source, m.Seq, fields})
 	return bytes.TrimSpace(b.Bytes()), err
 }
-
-func (m Message) named() (codec.Raw, error) { return wire.Named(m.body) }
 
 var valueCodec = sync.OnceValue(codec.For[tuple.Value])
 

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -50,14 +51,12 @@ func (c *Client) ListenOn(ctx context.Context, queue *Queue, pattern string, cal
 	var r reader
 	var err error
 	l.feed, err = c.openFeed(ctx, pattern, options, func(f *feed, delivery wire.Delivery) {
-		select {
-		case <-opened:
-		case <-f.ctx.Done():
+		if wake.On(f.ctx, opened) != nil {
 			return
 		}
 		r.load(delivery)
 		for message, ok, err := r.next(); ok; message, ok, err = r.next() {
-			queue.put(f.ctx, event{l, message, err})
+			_ = wake.Send(f.ctx, queue.events, event{l, message, err})
 		}
 	})
 	if err != nil {
@@ -67,7 +66,7 @@ func (c *Client) ListenOn(ctx context.Context, queue *Queue, pattern string, cal
 	c.spawn(func() {
 		<-l.feed.done
 		if err := context.Cause(l.feed.ctx); !errors.Is(err, remote.ErrClosed) {
-			queue.put(c.ctx, event{listener: l, err: err})
+			_ = wake.Send(c.ctx, queue.events, event{listener: l, err: err})
 		}
 	})
 	return l, nil
@@ -91,13 +90,6 @@ type Queue struct {
 // NewQueue returns an empty queue. In a [QueueGroup], a higher priority goes first.
 func NewQueue(priority int) *Queue {
 	return &Queue{priority: priority, events: make(chan event, queueLength)}
-}
-
-func (q *Queue) put(ctx context.Context, e event) {
-	select {
-	case q.events <- e:
-	case <-ctx.Done():
-	}
 }
 
 // Len returns how many callbacks are waiting.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/client"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
@@ -63,10 +64,8 @@ func (c *Client) openFeed(ctx context.Context, pattern string, options []Subscri
 }
 
 func (f *feed) confirmation(ctx context.Context) error {
-	select {
-	case <-f.Confirmed():
+	if wake.IsClosed(f.Confirmed()) {
 		return nil
-	default:
 	}
 	select {
 	case <-f.Confirmed():
@@ -98,10 +97,7 @@ func (c *Client) Subscribe(ctx context.Context, pattern string, options ...Subsc
 	s := &Subscription{deliveries: make(chan wire.Delivery, 1), turn: make(chan struct{}, 1)}
 	var err error
 	s.feed, err = c.openFeed(ctx, pattern, options, func(f *feed, delivery wire.Delivery) {
-		select {
-		case s.deliveries <- delivery:
-		case <-f.ctx.Done():
-		}
+		_ = wake.Send(f.ctx, s.deliveries, delivery)
 	})
 	if err != nil {
 		return nil, err
@@ -115,10 +111,8 @@ func (s *Subscription) Next(ctx context.Context) (Message, error) {
 	select {
 	case s.turn <- struct{}{}:
 	default:
-		select {
-		case s.turn <- struct{}{}:
-		case <-ctx.Done():
-			return Message{}, ctx.Err()
+		if err := wake.Send(ctx, s.turn, struct{}{}); err != nil {
+			return Message{}, err
 		}
 	}
 	defer func() { <-s.turn }()

@@ -49,32 +49,22 @@ func main() {
 		}
 		switch {
 		case *name == "":
-			return runBoth(ctx)
+			return demo.RunSite(ctx, runBoth)
 		case (*sendPath == "") == (*savePath == ""):
 			demo.Misused("--channel needs either --send or --receive")
 		}
-		node, err := demo.Join(ctx)
-		if err != nil {
-			return err
-		}
-		defer node.Close()
 		if *sendPath != "" {
 			config.Device = *name + "-sender"
-			return send(ctx, node.Client, *sendPath)
+			return demo.RunDevice(ctx, send)
 		}
 		config.Device = *name + "-receiver"
 		config.Faults.Seed++ // The two directions should not suffer in step.
-		return receive(ctx, node.Client, *savePath)
+		return demo.RunDevice(ctx, receive)
 	})
 }
 
 // runBoth runs each device as a process, with the flags that this one was given.
-func runBoth(ctx context.Context) error {
-	site, err := demo.NewSite(ctx)
-	if err != nil {
-		return err
-	}
-	defer site.Close()
+func runBoth(ctx context.Context, site *demo.Site) error {
 	if *sendPath == "" {
 		*sendPath = filepath.Join(site.Dir, "sample")
 		sample := make([]byte, sampleSize)

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/channel/abp"
-	"github.com/djinn/djinn/lookup"
 )
 
 const (
@@ -36,8 +36,8 @@ func summarize(file *os.File) (summary, error) {
 	return summary{size, [sha256.Size]byte(hash.Sum(nil))}, err
 }
 
-func send(ctx context.Context, client *lookup.Client, path string) error {
-	file, err := os.Open(path)
+func send(ctx context.Context, node *djinn.Node) error {
+	file, err := os.Open(*sendPath)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func send(ctx context.Context, client *lookup.Client, path string) error {
 		return err
 	}
 	fmt.Printf("sending %d bytes on channel %q, SHA-256 %x\n", sum.Size, *name, sum.Hash)
-	sender, err := abp.Dial(ctx, client, *name, config)
+	sender, err := abp.Dial(ctx, node.Client, *name, config)
 	if err != nil {
 		return err
 	}
@@ -80,15 +80,15 @@ func (w messageWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// receive puts a file at path only once its hash is right.
-func receive(ctx context.Context, client *lookup.Client, path string) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".part")
+// receive puts a file in place only once its hash is right.
+func receive(ctx context.Context, node *djinn.Node) error {
+	file, err := os.CreateTemp(filepath.Dir(*savePath), filepath.Base(*savePath)+".part")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	receiver, err := abp.Listen(ctx, client, *name, config)
+	receiver, err := abp.Listen(ctx, node.Client, *name, config)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func receive(ctx context.Context, client *lookup.Client, path string) error {
 		return err
 	}
 	fmt.Println("the hashes match")
-	return os.Rename(file.Name(), path)
+	return os.Rename(file.Name(), *savePath)
 }
 
 // receivePieces reads to the end of the stream. On a link that breaks the

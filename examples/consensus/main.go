@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
 
@@ -33,28 +34,20 @@ func main() {
 		switch {
 		case *name == "" && d.name == "":
 			printVerdicts(os.Stdout)
-			return runLive(ctx)
+			return demo.RunSite(ctx, runLive)
 		case *name == "" || d.name != "A" && d.name != "B":
 			demo.Misused("a device needs --name, and --device A or B")
 		case !slices.Contains([]protocol{attempt1, attempt2, solution}, d.protocol):
 			demo.Misused("no protocol is called %q", d.protocol)
 		}
-		node, err := demo.Join(ctx)
-		if err != nil {
-			return err
-		}
-		defer node.Close()
-		return runDevice(ctx, d, newRegisters(node.Space("consensus"), *name, d.name))
+		return demo.RunDevice(ctx, func(ctx context.Context, node *djinn.Node) error {
+			return runDevice(ctx, d, newRegisters(node.Space("consensus"), *name, d.name))
+		})
 	})
 }
 
 // runLive runs the solution three times, with each device a process.
-func runLive(ctx context.Context) error {
-	site, err := demo.NewSite(ctx)
-	if err != nil {
-		return err
-	}
-	defer site.Close()
+func runLive(ctx context.Context, site *demo.Site) error {
 	for i, run := range []struct {
 		title string
 		steps int // That A takes before it is killed.

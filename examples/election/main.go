@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/channel/ring"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
@@ -40,20 +41,15 @@ func main() {
 		case *sweeping:
 			return sweep(os.Stdout, *chartPath)
 		case *ringName != "":
-			return runDevice(ctx)
+			return demo.RunDevice(ctx, runDevice)
 		case *devices < 2 || *devices > maxDevices:
 			demo.Misused("--devices must be from 2 to %d", maxDevices)
 		}
-		return runRing(ctx)
+		return demo.RunSite(ctx, runRing)
 	})
 }
 
-func runDevice(ctx context.Context) error {
-	node, err := demo.Join(ctx)
-	if err != nil {
-		return err
-	}
-	defer node.Close()
+func runDevice(ctx context.Context, node *djinn.Node) error {
 	config := ring.Config{ID: *id, Algorithm: algorithm, Lease: *lease, Trace: narrator()}
 	if *asJSON {
 		config.Trace = func(s ring.Status) { _ = json.NewEncoder(os.Stdout).Encode(s) }

@@ -16,12 +16,7 @@ import (
 )
 
 // runRing runs each device as a process, and reports on two elections.
-func runRing(ctx context.Context) error {
-	site, err := demo.NewSite(ctx)
-	if err != nil {
-		return err
-	}
-	defer site.Close()
+func runRing(ctx context.Context, site *demo.Site) error {
 	seen := newObserver()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
@@ -28,8 +29,8 @@ type Strip struct {
 	Pixels          []byte
 }
 
-func master(ctx context.Context, farm *space.Space, file string) error {
-	id := rand.Text()
+func master(ctx context.Context, node *djinn.Node) error {
+	farm, id := node.Space("farm"), rand.Text()
 	var jobs []Job
 	for top := 0; top < height; top += stripHeight {
 		jobs = append(jobs, Job{id, top})
@@ -55,19 +56,19 @@ func master(ctx context.Context, farm *space.Space, file string) error {
 	if err := png.Encode(&encoded, picture); err != nil {
 		return err
 	}
-	if err := os.WriteFile(file, encoded.Bytes(), 0o666); err != nil {
+	if err := os.WriteFile(*file, encoded.Bytes(), 0o666); err != nil {
 		return err
 	}
-	fmt.Println("saved", file)
+	fmt.Println("saved", *file)
 	return nil
 }
 
 // work claims jobs. Ack removes a job and stores its strip in one step, so each job gives exactly one.
-func work(ctx context.Context, farm *space.Space) error {
+func work(ctx context.Context, node *djinn.Node) error {
 	host, _ := os.Hostname() // only for the master's tally
 	name := fmt.Sprintf("%s/%d", host, os.Getpid())
 	for {
-		claim, err := space.Of[Job](farm).Claim(ctx, tuple.Template{})
+		claim, err := space.Of[Job](node.Space("farm")).Claim(ctx, tuple.Template{})
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {

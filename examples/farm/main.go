@@ -15,42 +15,34 @@ To use several machines, run "djinn serve" on one, "farm -worker" on each, and t
 
 `
 
+var (
+	isMaster = flag.Bool("master", false, "hand out the jobs and save the picture")
+	isWorker = flag.Bool("worker", false, "do jobs until interrupted")
+	file     = flag.String("o", "mandelbrot.png", "save the picture in `FILE`")
+)
+
 func main() {
-	isMaster := flag.Bool("master", false, "hand out the jobs and save the picture")
-	isWorker := flag.Bool("worker", false, "do jobs until interrupted")
-	file := flag.String("o", "mandelbrot.png", "save the picture in `FILE`")
 	demo.Main(usage, func(ctx context.Context) error {
-		if *isMaster && *isWorker {
+		switch {
+		case *isMaster && *isWorker:
 			demo.Misused("choose -master or -worker")
+		case *isMaster:
+			return demo.RunDevice(ctx, master)
+		case *isWorker:
+			return demo.RunDevice(ctx, work)
 		}
-		if !*isMaster && !*isWorker {
-			return runSite(ctx, *file)
-		}
-		node, err := demo.Join(ctx)
-		if err != nil {
-			return err
-		}
-		defer node.Close()
-		if *isMaster {
-			return master(ctx, node.Space("farm"), *file)
-		}
-		return work(ctx, node.Space("farm"))
+		return demo.RunSite(ctx, runSite)
 	})
 }
 
-func runSite(ctx context.Context, file string) error {
-	site, err := demo.NewSite(ctx)
-	if err != nil {
-		return err
-	}
-	defer site.Close()
+func runSite(ctx context.Context, site *demo.Site) error {
 	show := func(line string) { fmt.Println(line) }
 	for range 3 {
 		if _, err := site.Start(show, "-worker"); err != nil {
 			return err
 		}
 	}
-	leader, err := site.Start(show, "-master", "-o", file)
+	leader, err := site.Start(show, "-master", "-o", *file)
 	if err != nil {
 		return err
 	}

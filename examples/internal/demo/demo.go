@@ -63,10 +63,15 @@ func Misused(format string, args ...any) {
 	os.Exit(2)
 }
 
-// Join joins the group that the flags and the DJINN_* variables name.
-// The server may start later.
-func Join(ctx context.Context) (*djinn.Node, error) {
-	return djinn.Join(ctx, append(joinOptions, djinn.Timeout(time.Minute), djinn.Logger(quiet()))...)
+// RunDevice calls run with a node in the group that the flags and the DJINN_*
+// variables name. The server may start later.
+func RunDevice(ctx context.Context, run func(context.Context, *djinn.Node) error) error {
+	node, err := djinn.Join(ctx, append(joinOptions, djinn.Timeout(time.Minute), djinn.Logger(quiet()))...)
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	return run(ctx, node)
 }
 
 func quiet() *slog.Logger {
@@ -75,27 +80,34 @@ func quiet() *slog.Logger {
 
 // A Site is a private server on the loopback, and copies of this program as its devices.
 type Site struct {
-	// Dir is a directory that lasts until Close.
+	// Dir is a directory that lasts as long as the site.
 	Dir     string
 	server  *server.Server
 	devices []*Device
 }
 
-// NewSite starts the server.
-func NewSite(ctx context.Context) (*Site, error) {
+// RunSite starts a site and calls run. Then it kills the devices and stops the server.
+func RunSite(ctx context.Context, run func(context.Context, *Site) error) error {
 	dir, err := os.MkdirTemp("", "djinn-demo-")
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer os.RemoveAll(dir)
 	srv, err := server.Start(ctx, server.Config{
 		Groups: []string{filepath.Base(dir)}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", NoMulticast: true,
 		State: dir, Memory: true, Logger: quiet(),
 	})
 	if err != nil {
-		os.RemoveAll(dir)
-		return nil, err
+		return err
 	}
-	return &Site{Dir: dir, server: srv}, nil
+	defer srv.Close()
+	site := &Site{Dir: dir, server: srv}
+	defer func() {
+		for _, d := range site.devices {
+			d.Kill()
+		}
+	}()
+	return run(ctx, site)
 }
 
 // A Device is a process of a Site.
@@ -154,13 +166,4 @@ func (d *Device) Wait(ctx context.Context) error {
 func (d *Device) Kill() {
 	_ = d.cmd.Process.Kill() // It may have ended already.
 	<-d.done
-}
-
-// Close kills the devices and stops the server.
-func (s *Site) Close() {
-	for _, d := range s.devices {
-		d.Kill()
-	}
-	s.server.Close()
-	os.RemoveAll(s.Dir)
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -51,11 +52,8 @@ func (f *Feed) Run(ctx context.Context, handle func(wire.Delivery)) error {
 			}
 			return err
 		})
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
 		}
 	}
 }
@@ -102,8 +100,6 @@ func (f *Feed) Update(ctx context.Context, wants []wire.Want) error {
 	f.request.Wants = wants
 	request := f.request
 	f.mu.Unlock()
-	return f.link.Do(ctx, func(route remote.Route) error {
-		_, err := remote.Call[struct{}](ctx, route, wire.MethodUpdate, &request)
-		return err
-	})
+	_, err := Call[struct{}](ctx, f.link, wire.MethodUpdate, &request)
+	return err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -42,8 +43,7 @@ func NewLink(finder *discovery.Finder) *Link { return &Link{finder: finder} }
 // Do runs attempt until it succeeds or fails for good. It waits for a daemon
 // for as long as ctx allows.
 func (l *Link) Do(ctx context.Context, attempt func(remote.Route) error) error {
-	pause := backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
-	for {
+	for range backoff.Attempts(ctx, 10*time.Millisecond, time.Second) {
 		route, err := l.connect(ctx)
 		if err != nil {
 			return err
@@ -53,23 +53,33 @@ func (l *Link) Do(ctx context.Context, attempt func(remote.Route) error) error {
 			return err
 		}
 		l.failed(route)
-		if pause.Wait(ctx, nil) != nil {
-			return l.Explain(ctx.Err())
-		}
 	}
+	return l.Explain(ctx.Err())
+}
+
+// Call calls a method of the link's daemon, again if need be.
+func Call[R any](ctx context.Context, l *Link, method string, arg any) (result R, err error) {
+	err = l.Do(ctx, func(route remote.Route) (err error) {
+		result, err = remote.Call[R](ctx, route, method, arg)
+		return err
+	})
+	return result, err
 }
 
 // Tell calls a method that only tidies up, if there is a connection, even after
 // ctx has ended. The daemon does the same by itself once a client is gone.
 func (l *Link) Tell(ctx context.Context, method string, arg any) {
-	l.mu.Lock()
-	route := l.route
-	l.mu.Unlock()
-	if route.Conn != nil {
+	if route := l.current(); route.Conn != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
 		_, _ = remote.Call[struct{}](ctx, route, method, arg)
 	}
+}
+
+func (l *Link) current() remote.Route {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.route
 }
 
 func isFinal(err error) bool {
@@ -90,10 +100,7 @@ func (l *Link) Explain(err error) error {
 }
 
 func (l *Link) connect(ctx context.Context) (remote.Route, error) {
-	l.mu.Lock()
-	route := l.route
-	l.mu.Unlock()
-	if route.Conn != nil && isOpen(route.Conn) {
+	if route := l.current(); route.Conn != nil && isOpen(route.Conn) {
 		return route, nil
 	}
 	for {
@@ -158,11 +165,4 @@ func (l *Link) failed(route remote.Route) {
 	}
 }
 
-func isOpen(conn *remote.Conn) bool {
-	select {
-	case <-conn.Done():
-		return false
-	default:
-		return true
-	}
-}
+func isOpen(conn *remote.Conn) bool { return !wake.IsClosed(conn.Done()) }

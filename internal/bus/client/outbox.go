@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -33,15 +34,15 @@ type Outbox struct {
 	link    *Link
 	key     uuid.UUID
 	refused func(request string, err error)
-	wake    chan struct{}
+	filled  wake.Signal
 	stopped <-chan struct{}
 
 	mu       sync.Mutex
 	packer   wire.Packer
 	items    []item
-	size     int           // of items, those in flight included
-	finished uint64        // how many items have left
-	progress chan struct{} // closed when items leave; nil if nobody waits
+	size     int            // of items, those in flight included
+	finished uint64         // how many items have left
+	progress wake.Broadcast // when items leave
 }
 
 // An item is a parcel, or else a commit.
@@ -59,7 +60,7 @@ func (i *item) size() int { return len(i.parcel.Records) + itemOverhead }
 func NewOutbox(link *Link, key uuid.UUID, stopped <-chan struct{}, refused func(request string, err error)) *Outbox {
 	return &Outbox{
 		link: link, key: key, refused: refused, stopped: stopped,
-		wake: make(chan struct{}, 1), packer: wire.Packer{Source: wire.SourceOf(key)},
+		filled: wake.NewSignal(), packer: wire.Packer{Source: wire.SourceOf(key)},
 	}
 }
 
@@ -67,7 +68,7 @@ func NewOutbox(link *Link, key uuid.UUID, stopped <-chan struct{}, refused func(
 func (o *Outbox) TryAdd(record wire.Record) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.isStopped() {
+	if wake.IsClosed(o.stopped) {
 		return remote.ErrClosed
 	}
 	if !o.hasRoom() {
@@ -134,30 +135,18 @@ func (o *Outbox) Flush(ctx context.Context) error {
 
 func (o *Outbox) hasRoom() bool { return o.size+o.packer.Size() < BufferSize }
 
-func (o *Outbox) isStopped() bool {
-	select {
-	case <-o.stopped:
-		return true
-	default:
-		return false
-	}
-}
-
 // await releases the lock until ready holds.
 func (o *Outbox) await(ctx context.Context, ready func() bool) error {
 	for {
 		switch {
-		case o.isStopped():
+		case wake.IsClosed(o.stopped):
 			return remote.ErrClosed
 		case ready():
 			return nil
 		case ctx.Err() != nil:
 			return o.link.Explain(ctx.Err())
 		}
-		if o.progress == nil {
-			o.progress = make(chan struct{})
-		}
-		progress := o.progress
+		progress := o.progress.Next()
 		o.mu.Unlock()
 		select {
 		case <-progress:
@@ -170,7 +159,7 @@ func (o *Outbox) await(ctx context.Context, ready func() bool) error {
 
 func (o *Outbox) add(record wire.Record) {
 	if o.packer.Size() == 0 {
-		o.signal()
+		o.filled.Notify()
 	}
 	if o.packer.Add(record) {
 		o.seal()
@@ -186,14 +175,7 @@ func (o *Outbox) seal() {
 func (o *Outbox) push(i item) {
 	o.items = append(o.items, i)
 	o.size += i.size()
-	o.signal()
-}
-
-func (o *Outbox) signal() {
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
+	o.filled.Notify()
 }
 
 // Run sends until ctx ends.
@@ -201,10 +183,7 @@ func (o *Outbox) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		items := o.next()
 		if len(items) == 0 {
-			select {
-			case <-o.wake:
-			case <-ctx.Done():
-			}
+			_ = wake.On(ctx, o.filled)
 			continue
 		}
 		pause := o.send(ctx, items)
@@ -213,10 +192,7 @@ func (o *Outbox) Run(ctx context.Context) {
 		}
 		o.finish(len(items))
 		if pause > 0 {
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			_ = wake.After(ctx, pause)
 		}
 	}
 }
@@ -283,8 +259,5 @@ func (o *Outbox) finish(n int) {
 		o.items = o.items[n:]
 	}
 	o.finished += uint64(n)
-	if o.progress != nil {
-		close(o.progress)
-		o.progress = nil
-	}
+	o.progress.Notify()
 }

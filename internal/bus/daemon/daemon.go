@@ -19,6 +19,7 @@ import (
 
 	"github.com/djinn/djinn/events/bus"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -78,7 +79,7 @@ type Daemon struct {
 	running  sync.WaitGroup
 
 	mu            sync.Mutex
-	changed       chan struct{} // closed when subscriptions or peers change; nil if nobody waits
+	changed       wake.Broadcast // when subscriptions or peers change
 	table         table
 	subscriptions map[uuid.UUID]*subscription // of its own clients
 	version       uint64                      // rises with each change to those
@@ -158,7 +159,7 @@ func (d *Daemon) Close() error {
 	return nil
 }
 
-func (d *Daemon) isDraining() bool { return isClosed(d.draining) }
+func (d *Daemon) isDraining() bool { return wake.IsClosed(d.draining) }
 
 func (d *Daemon) isDrained() bool {
 	for _, s := range d.subscriptions {
@@ -178,44 +179,15 @@ func (d *Daemon) isDrained() bool {
 func (d *Daemon) await(ctx context.Context, ready func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, peerWait)
 	defer cancel()
-	for ctx.Err() == nil {
-		d.mu.Lock()
-		done, changed := ready(), d.nextChange()
-		d.mu.Unlock()
-		if done {
-			return
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (d *Daemon) nextChange() <-chan struct{} {
-	if d.changed == nil {
-		d.changed = make(chan struct{})
-	}
-	return d.changed
-}
-
-func (d *Daemon) announceChange() {
-	if d.changed != nil {
-		close(d.changed)
-		d.changed = nil
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for !ready() && d.changed.Wait(ctx, &d.mu) == nil {
 	}
 }
 
 func (d *Daemon) sweepEverySecond() {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			d.sweep(time.Now().Add(-wire.Window))
-		case <-d.ctx.Done():
-			return
-		}
+	for tick := time.Tick(time.Second); wake.On(d.ctx, tick) == nil; {
+		d.sweep(time.Now().Add(-wire.Window))
 	}
 }
 
@@ -237,26 +209,9 @@ func (d *Daemon) sweep(horizon time.Time) {
 		}
 	}
 	for id, t := range d.transactions {
-		if isClosed(t.connection) {
+		if wake.IsClosed(t.connection) {
 			d.release(id)
 		}
 	}
 	d.forgetSubjects(horizon)
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// signal wakes the one goroutine that waits on c, which has room for one value.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

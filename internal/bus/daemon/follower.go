@@ -8,6 +8,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/repair"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
@@ -34,7 +35,7 @@ type follower struct {
 	left          time.Time // when it joined, or streams last fell
 }
 
-func (f *follower) isPresent() bool { return !isClosed(f.connection) }
+func (f *follower) isPresent() bool { return !wake.IsClosed(f.connection) }
 
 func (d *Daemon) join(ctx context.Context, call joinCall) (welcome, error) {
 	if err := secure.Allow(ctx, secure.Admin, peerJob); err != nil {
@@ -63,7 +64,7 @@ func (d *Daemon) join(ctx context.Context, call joinCall) (welcome, error) {
 			d.apply(f, change{Member: member})
 		}
 	}
-	d.announceChange()
+	d.changed.Notify()
 	return welcome{Daemon: d.run, Token: f.token, Start: f.start}, nil
 }
 
@@ -89,7 +90,7 @@ func (d *Daemon) interest(ctx context.Context, call interestCall) (anyNew bool, 
 	if d.followers[f.run] != f {
 		return false, errNotJoined
 	}
-	defer d.announceChange()
+	defer d.changed.Notify()
 	total := 0
 	for _, other := range d.followers {
 		total += len(other.subscriptions)
@@ -125,7 +126,7 @@ func (d *Daemon) dismiss(f *follower) {
 		d.table.setWants(s, nil)
 	}
 	delete(d.followers, f.run)
-	d.announceChange()
+	d.changed.Notify()
 }
 
 func (d *Daemon) leave(ctx context.Context, pass pass) (struct{}, error) {
@@ -142,7 +143,7 @@ func (d *Daemon) leave(ctx context.Context, pass pass) (struct{}, error) {
 func (d *Daemon) probe(ctx context.Context, pass pass) (struct{}, error) {
 	_, err := d.follower(ctx, pass)
 	if err == nil {
-		d.transmitter.probe()
+		d.transmitter.probes.Notify()
 	}
 	return struct{}{}, err
 }
@@ -177,7 +178,7 @@ func (d *Daemon) countStreams(f *follower, by int) {
 	defer d.mu.Unlock()
 	f.streams += by
 	f.left = time.Now()
-	d.announceChange()
+	d.changed.Notify()
 }
 
 // A newsFeed is the place of one follower's stream.
@@ -206,7 +207,7 @@ func (n *newsFeed) next(ctx context.Context) (news, error) {
 		if !n.multicast {
 			morePackets = d.transmitter.read(&n.after, &out)
 		} else if n.tell == nil {
-			if morePackets = d.transmitter.moreThan(n.after); morePackets == nil {
+			if morePackets = d.transmitter.log.Read(n.after, nil).More; morePackets == nil {
 				n.tell = time.After(tellEvery)
 			}
 		}

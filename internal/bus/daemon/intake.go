@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/repair"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
@@ -24,7 +25,7 @@ const (
 type intake struct {
 	daemon        *Daemon
 	stream, token uint64
-	wake          chan struct{} // signals that watch has something to do
+	due           wake.Signal // watch has something to do
 
 	mu       sync.Mutex // taken before the daemon's
 	receiver *repair.Receiver
@@ -45,7 +46,7 @@ type path struct {
 func newIntake(d *Daemon, w welcome) *intake {
 	return &intake{
 		daemon: d, stream: w.Daemon, token: w.Token, receiver: repair.NewReceiver(w.Start),
-		wake: make(chan struct{}, 1), reopen: func() {},
+		due: wake.NewSignal(), reopen: func() {},
 	}
 }
 
@@ -60,13 +61,17 @@ func (in *intake) expectTraffic() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.busy = true
-	signal(in.wake)
+	in.due.Notify()
 }
 
-func (in *intake) isMulticast() bool {
+// transport names the way that the peer's messages arrive.
+func (in *intake) transport() string {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.path.link != 0
+	if in.path.link == 0 {
+		return "tcp"
+	}
+	return "multicast"
 }
 
 // follow reads the peer's stream of news until it fails, or says goodbye.
@@ -120,10 +125,10 @@ func (in *intake) take(n *news) error {
 		in.path, in.probed = path{}, now.Add(-repair.Patience) // Fetch the rest by TCP.
 	case n.Last > 0:
 		in.receiver.Told(n.Last, now)
-		signal(in.wake)
+		in.due.Notify()
 	case len(n.Packets) > 0 && now.Sub(in.probed) >= probeEvery:
 		in.busy = true
-		signal(in.wake)
+		in.due.Notify()
 	}
 	return nil
 }
@@ -185,7 +190,7 @@ func (in *intake) hear(d *repair.Datagram, by *socket, from netip.AddrPort) {
 		in.deliver(in.receiver.Accept(nil, d.Packet, now))
 	}
 	if in.receiver.Behind() {
-		signal(in.wake)
+		in.due.Notify()
 	}
 }
 
@@ -193,29 +198,25 @@ func (in *intake) hear(d *repair.Datagram, by *socket, from netip.AddrPort) {
 func (in *intake) watch(ctx context.Context, s *session) error {
 	timer := time.NewTimer(nackEvery)
 	defer timer.Stop()
-	for {
-		probe, watchful := in.review(time.Now())
+	for ctx.Err() == nil {
+		probe, soon := in.review(time.Now())
 		if probe {
 			if _, err := remote.Call[struct{}](ctx, s.route, methodProbe, s.pass); err != nil {
 				return err
 			}
 		}
-		if watchful {
-			if !sleep(ctx, timer, nackEvery) {
-				return ctx.Err()
-			}
-			continue
-		}
-		select {
-		case <-in.wake:
-		case <-ctx.Done():
-			return ctx.Err()
+		if soon {
+			timer.Reset(nackEvery)
+			_ = wake.On(ctx, timer.C)
+		} else {
+			_ = wake.On(ctx, in.due)
 		}
 	}
+	return ctx.Err()
 }
 
 // review does what is due. It reports whether to ask for a probe, and whether to look again soon.
-func (in *intake) review(now time.Time) (probe, watchful bool) {
+func (in *intake) review(now time.Time) (probe, soon bool) {
 	d := in.daemon
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/repair"
 )
 
@@ -69,10 +70,7 @@ func (m *multicast) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		ifaces, changed := m.links.Current()
 		m.use(ctx, ifaces)
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		_ = wake.On(ctx, changed)
 	}
 	m.use(ctx, nil)
 	m.readers.Wait()

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -25,8 +26,8 @@ type connector func(context.Context) (remote.Route, error)
 type peer struct {
 	daemon  *Daemon
 	id      uuid.UUID
-	changes chan struct{} // signals that unsent has grown
-	retry   chan struct{} // signals that lookup has news of it
+	changes wake.Signal // unsent has grown
+	retry   wake.Signal // lookup has news of it
 
 	// The daemon's lock guards these.
 	name     string
@@ -59,12 +60,12 @@ func (d *Daemon) meet(id uuid.UUID, name string, connect connector) {
 		if d.isDraining() || len(d.peers) >= maxFollowers {
 			return
 		}
-		p = &peer{daemon: d, id: id, changes: make(chan struct{}, 1), retry: make(chan struct{}, 1)}
+		p = &peer{daemon: d, id: id, changes: wake.NewSignal(), retry: wake.NewSignal()}
 		d.peers[id] = p
 		d.running.Go(func() { p.run(d.ctx) })
 	}
 	p.name, p.connect, p.listed = name, connect, true
-	signal(p.retry)
+	p.retry.Notify()
 }
 
 // part says that a daemon has left lookup. It is still followed for as long as it
@@ -79,13 +80,9 @@ func (d *Daemon) part(id uuid.UUID) {
 
 func (p *peer) run(ctx context.Context) {
 	d := p.daemon
-	pause := backoff.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
-	for ctx.Err() == nil {
-		began := time.Now()
+	for attempt := range backoff.Attempts(ctx, 20*time.Millisecond, time.Second) {
+		attempt.Wake = p.retry
 		err := p.attend(ctx)
-		if time.Since(began) > pause.Max {
-			pause.Reset()
-		}
 		d.config.Logger.Debug("lost touch with a bus peer", "id", p.id, "err", err)
 		if errors.Is(err, errGoodbye) {
 			p.intake = nil
@@ -95,7 +92,6 @@ func (p *peer) run(ctx context.Context) {
 		if p.intake == nil && p.retire() {
 			return
 		}
-		_ = pause.Wait(ctx, p.retry) // the loop checks ctx
 	}
 }
 
@@ -149,7 +145,7 @@ func (p *peer) setSession(s *session) {
 	if p.session = s; s == nil {
 		p.unsent, p.informed = nil, 0
 	}
-	p.daemon.announceChange()
+	p.daemon.changed.Notify()
 }
 
 func (p *peer) join(ctx context.Context) (*session, error) {
@@ -211,21 +207,17 @@ func (p *peer) catchUp(ctx context.Context, s *session) error {
 func (p *peer) noteChange(s *subscription) {
 	if p.unsent != nil {
 		p.unsent[s] = true
-		signal(p.changes)
+		p.changes.Notify()
 	}
 }
 
 func (p *peer) keepInformed(ctx context.Context, s *session) error {
-	for {
-		select {
-		case <-p.changes:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	for wake.On(ctx, p.changes) == nil {
 		if _, err := p.inform(ctx, s); err != nil {
 			return err
 		}
 	}
+	return ctx.Err()
 }
 
 // inform sends the unsent changes, and reports whether any subscription was new to the peer.
@@ -244,7 +236,7 @@ func (p *peer) inform(ctx context.Context, s *session) (anyNew bool, _ error) {
 			p.daemon.mu.Lock()
 			defer p.daemon.mu.Unlock()
 			p.informed = version
-			p.daemon.announceChange()
+			p.daemon.changed.Notify()
 			return anyNew, nil
 		}
 	}

@@ -155,10 +155,8 @@ func (d *Daemon) accept(p *wire.Parcel, now time.Time, pub *publication) error {
 
 // vet says why a run may not be published. Anyone may answer to an inbox that they know of.
 func (pub *publication) vet(p *wire.Parcel, r run, audience *audience) error {
-	if !subject.IsInbox(r.subject) {
-		if err := secure.Allow(pub.ctx, secure.Publish, r.subject); err != nil {
-			return err
-		}
+	if err := allowSubject(pub.ctx, secure.Publish, r.subject); err != nil {
+		return err
 	}
 	if r.request != "" && len(p.Via) == 0 && !audience.awaits(r.subject) {
 		return fault.Errorf(wire.ErrNoListeners, "nobody listens on %s", r.subject)
@@ -180,8 +178,8 @@ func (d *Daemon) address(p *wire.Parcel, r run, audience *audience, own bool) {
 			continue
 		}
 		for _, s := range members {
-			if mask := pickedFor(p, s.member) & r.mask; mask != 0 && s.follower == nil {
-				d.mark(s, mask)
+			if i := pickOf(p, s.member); i >= 0 && p.Picks[i].Mask&r.mask != 0 && s.follower == nil {
+				d.mark(s, p.Picks[i].Mask&r.mask)
 			}
 		}
 	}
@@ -195,7 +193,7 @@ func (d *Daemon) share(p *wire.Parcel, r run, members []*subscription) {
 		if s.follower == nil {
 			continue
 		}
-		if i := slices.IndexFunc(p.Picks, func(pick wire.Pick) bool { return pick.Member == s.member }); i >= 0 {
+		if i := pickOf(p, s.member); i >= 0 {
 			p.Picks[i].Mask |= bit
 		} else {
 			p.Picks = append(p.Picks, wire.Pick{Member: s.member, Mask: bit})
@@ -203,13 +201,9 @@ func (d *Daemon) share(p *wire.Parcel, r run, members []*subscription) {
 	}
 }
 
-func pickedFor(p *wire.Parcel, member uint64) uint64 {
-	for _, pick := range p.Picks {
-		if pick.Member == member {
-			return pick.Mask
-		}
-	}
-	return 0
+// pickOf returns the index of a member's pick in the parcel, or -1.
+func pickOf(p *wire.Parcel, member uint64) int {
+	return slices.IndexFunc(p.Picks, func(pick wire.Pick) bool { return pick.Member == member })
 }
 
 func (d *Daemon) mark(s *subscription, mask uint64) {

@@ -16,9 +16,7 @@ func (d *Daemon) adopt(ctx context.Context, s *subscription, send func(wire.Deli
 	if err := send(wire.Delivery{Daemon: d.run, Loss: wire.Loss{Unknown: true}}); err != nil || s.group != "" {
 		return err
 	}
-	deliver := func(parcels []wire.Parcel) error {
-		return send(wire.Delivery{Daemon: d.run, Parcels: parcels})
-	}
+	deliver := func(part replayed) error { return send(wire.Delivery{Daemon: d.run, Parcels: part.Parcels}) }
 	d.mu.Lock()
 	var sessions []*session
 	for _, p := range d.peers {
@@ -33,15 +31,12 @@ func (d *Daemon) adopt(ctx context.Context, s *subscription, send func(wire.Deli
 			if err != nil {
 				break // The subscriber has been told that messages may be missing.
 			}
-			if err := deliver(part.Parcels); err != nil {
+			if err := deliver(part); err != nil {
 				return err
 			}
 		}
 	}
-	r := replay{
-		daemon: d, chosen: func(candidate *subscription, _ *kept) bool { return candidate == s },
-		send: func(part replayed) error { return deliver(part.Parcels) },
-	}
+	r := replay{daemon: d, send: deliver, chosen: func(candidate *subscription, _ *kept) bool { return candidate == s }}
 	return r.run()
 }
 

@@ -54,13 +54,8 @@ func (d *Daemon) stats(ctx context.Context, _ struct{}) (bus.Stats, error) {
 	stats.Delivered, stats.Lost, stats.Nacks = d.delivered.Load(), d.lost.Load(), d.nacks.Load()
 	stats.Multicast, stats.Repairs = d.transmitter.multicasts.Load(), d.transmitter.repairs.Load()
 	for i, in := range intakes {
-		switch peer := &stats.Peers[i]; {
-		case in == nil:
-			peer.Transport = "none"
-		case in.isMulticast():
-			peer.Transport = "multicast"
-		default:
-			peer.Transport = "tcp"
+		if in != nil {
+			stats.Peers[i].Transport = in.transport()
 		}
 	}
 	slices.SortFunc(stats.Subjects, func(a, b bus.SubjectStats) int { return cmp.Compare(a.Subject, b.Subject) })
@@ -100,7 +95,7 @@ func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*intake) {
 		if p.session != nil {
 			intakes[len(stats.Peers)] = p.session.intake
 		}
-		stats.Peers = append(stats.Peers, bus.PeerStats{ID: p.id.String(), Name: p.name})
+		stats.Peers = append(stats.Peers, bus.PeerStats{ID: p.id.String(), Name: p.name, Transport: "none"})
 	}
 	return stats, intakes
 }

@@ -39,6 +39,14 @@ func checkWants(wants []wire.Want, group string) error {
 	return nil
 }
 
+// allowSubject asks the ACL about a subject or pattern. The ACL has no say over inboxes.
+func allowSubject(ctx context.Context, action secure.Action, name string) error {
+	if subject.IsInbox(name) {
+		return nil
+	}
+	return secure.Allow(ctx, action, name)
+}
+
 // allow says why the caller may not hold this subscription.
 func allow(ctx context.Context, call *wire.Subscribe) error {
 	if call.Router != 0 {
@@ -49,12 +57,10 @@ func allow(ctx context.Context, call *wire.Subscribe) error {
 		return fault.Invalidf("only a router's subscription has other than one pattern")
 	}
 	for _, w := range call.Wants {
-		switch {
-		case !subject.IsInbox(w.Pattern):
-			if err := secure.Allow(ctx, secure.Subscribe, w.Pattern); err != nil {
-				return err
-			}
-		case call.Router == 0 && !strings.HasPrefix(w.Pattern, wire.InboxOf(wire.SourceOf(call.Key))):
+		if err := allowSubject(ctx, secure.Subscribe, w.Pattern); err != nil {
+			return err
+		}
+		if call.Router == 0 && subject.IsInbox(w.Pattern) && !strings.HasPrefix(w.Pattern, wire.InboxOf(wire.SourceOf(call.Key))) {
 			return fault.Errorf(fault.ErrDenied, "denied: %s is not an inbox of this client", w.Pattern)
 		}
 	}
@@ -67,10 +73,8 @@ func allowHeld(ctx context.Context, s *subscription) error {
 		return nil
 	}
 	for _, w := range s.wants {
-		if !subject.IsInbox(w.Pattern) {
-			if err := secure.Allow(ctx, secure.Subscribe, w.Pattern); err != nil {
-				return err
-			}
+		if err := allowSubject(ctx, secure.Subscribe, w.Pattern); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -122,7 +126,7 @@ func (d *Daemon) noteChange(s *subscription) {
 	for _, p := range d.peers {
 		p.noteChange(s)
 	}
-	d.announceChange()
+	d.changed.Notify()
 }
 
 func (d *Daemon) remove(s *subscription) {

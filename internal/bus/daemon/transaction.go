@@ -8,7 +8,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/bus/subject"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -27,10 +27,8 @@ func (d *Daemon) hold(ctx context.Context, call wire.Hold) (run uint64, err erro
 	if err := record.Check(); err != nil {
 		return 0, err
 	}
-	if !subject.IsInbox(record.Subject) {
-		if err := secure.Allow(ctx, secure.Publish, record.Subject); err != nil {
-			return 0, err
-		}
+	if err := allowSubject(ctx, secure.Publish, record.Subject); err != nil {
+		return 0, err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -80,7 +78,7 @@ func (d *Daemon) commit(source uuid.UUID, commit *wire.Commit, now time.Time) ([
 		return nil, nil
 	case commit.Repeat && commit.Daemon != d.run:
 		return nil, wire.ErrInDoubt
-	case t == nil || isClosed(t.connection):
+	case t == nil || wake.IsClosed(t.connection):
 		return nil, errDisconnected
 	}
 	var parcels []wire.Parcel

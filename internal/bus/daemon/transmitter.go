@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/sequence"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/repair"
 	"github.com/djinn/djinn/internal/bus/wire"
 )
@@ -32,7 +33,7 @@ type transmitter struct {
 	stream    uint64
 	multicast *multicast
 	log       *sequence.Log[*sentPacket]
-	probes    chan struct{}
+	probes    wake.Signal // a follower asks for heartbeats on every link
 
 	sent       atomic.Uint64 // the last packet that the pacer has passed
 	multicasts atomic.Uint64
@@ -57,7 +58,7 @@ type listener struct{ token, link uint64 }
 
 func newTransmitter(stream uint64, config Config, multicast *multicast) *transmitter {
 	return &transmitter{
-		stream: stream, multicast: multicast, pacer: repair.NewPacer(config.Rate), probes: make(chan struct{}, 1),
+		stream: stream, multicast: multicast, pacer: repair.NewPacer(config.Rate), probes: wake.NewSignal(),
 		log: sequence.New[*sentPacket](sequence.Limits{Count: math.MaxInt, Bytes: config.KeepBytes}, 0),
 	}
 }
@@ -99,9 +100,6 @@ func (t *transmitter) expire(horizon time.Time) {
 	trimWhile(t.log, func(p *sentPacket) bool { return p.at.Before(horizon) })
 }
 
-// moreThan returns nil if there are packets above after, or else a channel that closes when there are.
-func (t *transmitter) moreThan(after uint64) <-chan struct{} { return t.log.Read(after, nil).More }
-
 // read puts the packets above after in out, and advances after. If there are none
 // it returns a channel that closes when there are.
 func (t *transmitter) read(after *uint64, out *news) <-chan struct{} {
@@ -137,8 +135,6 @@ func (t *transmitter) listen(token, link uint64) (stop func()) {
 	}
 }
 
-func (t *transmitter) probe() { signal(t.probes) }
-
 // pace multicasts packets and heartbeats until ctx ends.
 func (t *transmitter) pace(ctx context.Context) {
 	var buffer [64]*sentPacket
@@ -156,8 +152,10 @@ func (t *transmitter) pace(ctx context.Context) {
 				beats = beatsInRow
 			}
 			t.sent.Store(p.Number)
-			if pause > 0 && !sleep(ctx, timer, pause) {
-				return
+			if pause > 0 {
+				if timer.Reset(pause); wake.On(ctx, timer.C) != nil {
+					return
+				}
 			}
 		}
 		t.sent.Store(batch.Last)
@@ -183,16 +181,6 @@ func (t *transmitter) pace(ctx context.Context) {
 		case <-batch.More:
 		case <-ctx.Done():
 		}
-	}
-}
-
-func sleep(ctx context.Context, timer *time.Timer, d time.Duration) bool {
-	timer.Reset(d)
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -26,7 +26,7 @@ func (d *Daemon) wants(ctx context.Context, router uint64, send func(wire.Wants)
 	var sent []wire.Want
 	for first := true; ; first = false {
 		d.mu.Lock()
-		wants, changed := d.allWants(router), d.nextChange()
+		wants, changed := d.allWants(router), d.changed.Next()
 		d.mu.Unlock()
 		slices.SortFunc(wants, compareWants)
 		wants = slices.CompactFunc(wants, func(a, b wire.Want) bool { return compareWants(a, b) == 0 })

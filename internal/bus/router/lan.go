@@ -10,7 +10,6 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/bus/client"
-	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -109,15 +108,7 @@ func (l *lan) want(ctx context.Context, interest []wire.Want) error {
 
 // expectReplies makes sure that the router takes what the LAN sends to reply, if that is an inbox.
 func (l *lan) expectReplies(ctx context.Context, reply string) error {
-	if !subject.IsInbox(reply) {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.inboxes.note(reply) {
-		return nil
-	}
-	return l.update(ctx)
+	return l.inboxes.expect(reply, &l.mu, func() error { return l.update(ctx) })
 }
 
 func (l *lan) update(ctx context.Context) error {

@@ -23,6 +23,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
 )
@@ -44,7 +45,7 @@ type natsSide struct {
 	warnings rate.Sometimes
 	// All subscriptions share this, so that each publisher's messages stay in order.
 	incoming chan *nats.Msg
-	breaks   chan struct{} // signals that messages from NATS may have been lost
+	breaks   wake.Signal // messages from NATS may have been lost
 
 	mu       sync.Mutex
 	interest []string
@@ -65,7 +66,7 @@ func ToNATS(ctx context.Context, config Config, address string) error {
 	n := &natsSide{
 		router: newID(), imports: imports, exports: exports, logger: config.Logger,
 		warnings: rate.Sometimes{First: 10, Interval: time.Second},
-		incoming: make(chan *nats.Msg, natsBacklog), breaks: make(chan struct{}, 1),
+		incoming: make(chan *nats.Msg, natsBacklog), breaks: wake.NewSignal(),
 	}
 	if err := n.connect(ctx, address, stop); err != nil {
 		return err
@@ -130,14 +131,14 @@ func (n *natsSide) connect(ctx context.Context, servers string, stop context.Can
 		nats.ConnectHandler(connected),
 		nats.ReconnectHandler(func(conn *nats.Conn) {
 			connected(conn)
-			n.noteBreak()
+			n.breaks.Notify()
 			// What was in flight when the connection broke may not have arrived.
 			n.report(conn, &wire.Notice{Loss: wire.Loss{Unknown: true}, Patterns: n.exports}, []uint64{n.router})
 		}),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { n.warn("waiting for NATS", "err", err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			if n.warn("NATS reports an error", "err", err); errors.Is(err, nats.ErrSlowConsumer) {
-				n.noteBreak()
+				n.breaks.Notify()
 			}
 		}),
 		nats.ClosedHandler(func(conn *nats.Conn) {
@@ -152,13 +153,6 @@ func (n *natsSide) connect(ctx context.Context, servers string, stop context.Can
 
 func (n *natsSide) warn(text string, attributes ...any) {
 	n.warnings.Do(func() { n.logger.Warn(text, attributes...) })
-}
-
-func (n *natsSide) noteBreak() {
-	select {
-	case n.breaks <- struct{}{}:
-	default:
-	}
 }
 
 // report tells the routers that import from NATS of a loss on the way there.
@@ -180,11 +174,13 @@ func (n *natsSide) export(ctx context.Context, p *wire.Parcel) error {
 	if slices.Contains(p.Via, natsHop) {
 		return nil
 	}
-	pause := backoff.Backoff{Min: 10 * time.Millisecond, Max: 250 * time.Millisecond}
-	for !n.conn.IsConnected() {
-		if err := pause.Wait(ctx, nil); err != nil {
-			return err
+	for range backoff.Attempts(ctx, 10*time.Millisecond, 250*time.Millisecond) {
+		if n.conn.IsConnected() {
+			break
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	if p.Notice != nil {
 		n.report(n.conn, p.Notice, p.Via)
@@ -195,7 +191,7 @@ func (n *natsSide) export(ctx context.Context, p *wire.Parcel) error {
 		}
 		m, err := toNATS(p, place, record)
 		if err == nil {
-			err = n.expectReplies(record.Reply)
+			err = n.inboxes.expect(record.Reply, &n.mu, n.resubscribe)
 		}
 		if err == nil {
 			err = n.conn.PublishMsg(m)
@@ -206,18 +202,6 @@ func (n *natsSide) export(ctx context.Context, p *wire.Parcel) error {
 		}
 	}
 	return nil
-}
-
-func (n *natsSide) expectReplies(reply string) error {
-	if !subject.IsInbox(reply) {
-		return nil
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if !n.inboxes.note(reply) {
-		return nil
-	}
-	return n.resubscribe()
 }
 
 func (n *natsSide) want(wants []wire.Want) error {

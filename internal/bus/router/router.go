@@ -14,6 +14,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -142,8 +143,14 @@ type inboxes struct {
 	clock uint64
 }
 
-// note records a reply subject, and reports whether that changed the patterns.
-func (in *inboxes) note(reply string) bool {
+// expect records a reply subject if it is an inbox, and calls resubscribe if that
+// changed the patterns. It does both under mu, which guards the inboxes.
+func (in *inboxes) expect(reply string, mu *sync.Mutex, resubscribe func() error) error {
+	if !subject.IsInbox(reply) {
+		return nil
+	}
+	mu.Lock()
+	defer mu.Unlock()
 	owner, _, hasMore := strings.Cut(strings.TrimPrefix(reply, subject.Inbox+"."), ".")
 	pattern := reply
 	if hasMore {
@@ -164,5 +171,8 @@ func (in *inboxes) note(reply string) bool {
 	}
 	in.clock++
 	in.used[strings.Clone(pattern)] = in.clock
-	return !known
+	if known {
+		return nil
+	}
+	return resubscribe()
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 var errDead = errors.New("memnet: this context's host has crashed or was killed")
@@ -23,11 +24,11 @@ type boot struct {
 	listeners    []*listener
 	sockets      []*socket
 	lastPort     uint16
-	reconfigured chan struct{}
+	reconfigured wake.Broadcast
 }
 
 func newBoot(h *Host) *boot {
-	b := &boot{host: h, net: h.net, lastPort: firstFreePort - 1, reconfigured: make(chan struct{})}
+	b := &boot{host: h, net: h.net, lastPort: firstFreePort - 1}
 	if h.boot != nil {
 		b.lastPort = h.boot.lastPort // A restarted program seldom gets the same port.
 	}
@@ -105,16 +106,12 @@ func (b *boot) Interfaces() ([]network.Interface, error) {
 }
 
 func (b *boot) NotifyChanges(ctx context.Context, changed func()) {
-	for {
+	for ended := false; !ended; {
 		b.net.mu.Lock()
-		reconfigured := b.reconfigured
+		reconfigured := b.reconfigured.Next()
 		b.net.mu.Unlock()
 		changed()
-		select {
-		case <-reconfigured:
-		case <-ctx.Done():
-			return
-		}
+		ended = wake.On(ctx, reconfigured) != nil
 	}
 }
 

@@ -29,7 +29,7 @@ func (b *boot) Dial(ctx context.Context, addr string) (net.Conn, error) {
 		var c *conn
 		b.net.mu.Lock()
 		c, err = b.connect(target)
-		changed := b.net.changed
+		changed := b.net.changed.Next()
 		b.net.mu.Unlock()
 		if c != nil {
 			return c, nil

@@ -166,7 +166,6 @@ func (h *Host) Sockets() int {
 func (h *Host) reconfigure(edit func()) {
 	h.net.change(func() {
 		edit()
-		close(h.boot.reconfigured)
-		h.boot.reconfigured = make(chan struct{})
+		h.boot.reconfigured.Notify()
 	})
 }

@@ -12,8 +12,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // A Network is a set of hosts and LANs. All of it is safe for concurrent use.
@@ -26,7 +29,7 @@ type Network struct {
 	routed  map[[2]*LAN]bool
 	conns   map[*conn]bool
 	taps    []*Tap
-	changed chan struct{} // closed and replaced when any path may have changed
+	changed wake.Broadcast // when any path may have changed
 }
 
 // New returns an empty network whose random faults follow seed 1.
@@ -35,7 +38,6 @@ func New() *Network {
 		blocked: make(map[[2]*Host]bool),
 		routed:  make(map[[2]*LAN]bool),
 		conns:   make(map[*conn]bool),
-		changed: make(chan struct{}),
 	}
 	n.Seed(1)
 	n.LAN(defaultLAN)
@@ -106,14 +108,10 @@ func (n *Network) Route(a, b *LAN) {
 // Partition silently stops all traffic between the hosts of one side and every
 // other host that exists now, until Heal.
 func (n *Network) Partition(side ...*Host) {
-	inside := make(map[*Host]bool)
-	for _, host := range side {
-		inside[host] = true
-	}
 	n.change(func() {
 		for _, a := range side {
 			for _, b := range n.hosts {
-				if !inside[b] {
+				if !slices.Contains(side, b) {
 					n.blocked[[2]*Host{a, b}], n.blocked[[2]*Host{b, a}] = true, true
 				}
 			}
@@ -158,6 +156,5 @@ func (n *Network) change(edit func()) {
 	for c := range n.conns {
 		c.deliver()
 	}
-	close(n.changed)
-	n.changed = make(chan struct{})
+	n.changed.Notify()
 }

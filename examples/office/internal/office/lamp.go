@@ -34,9 +34,5 @@ func Lamp(ctx context.Context, node *djinn.Node) error {
 		}).Doc("Report the level"),
 	}
 	item := lookup.Item{Types: []string{"lamp"}, Name: "desk", Attributes: tuple.Of(room)}
-	registration, err := node.Register(ctx, item, djinn.Handler(methods))
-	if err != nil {
-		return err
-	}
-	return stay(ctx, registration)
+	return offer(ctx, node, item, methods)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
 )
 
 // room is where every device of the example stands.
@@ -37,8 +38,12 @@ func Run(ctx context.Context, program Program, options ...djinn.Option) error {
 	return program(ctx, node)
 }
 
-// stay waits for ctx to end, or for the registration to be lost for good.
-func stay(ctx context.Context, registration *lookup.Registration) error {
+// offer registers item with its methods, and waits for ctx to end or for the registration to be lost for good.
+func offer(ctx context.Context, node *djinn.Node, item lookup.Item, methods remote.Methods) error {
+	registration, err := node.Register(ctx, item, djinn.Handler(methods))
+	if err != nil {
+		return err
+	}
 	select {
 	case <-ctx.Done():
 		return nil

@@ -45,9 +45,5 @@ func Printer(ctx context.Context, node *djinn.Node) error {
 		}).Doc("Print a document, and report each page"),
 	}
 	item := lookup.Item{Types: []string{"printer"}, Name: "hp-3", Attributes: tuple.Of(room, Engine{PPM: 30, Duplex: true})}
-	registration, err := node.Register(ctx, item, djinn.Handler(methods))
-	if err != nil {
-		return err
-	}
-	return stay(ctx, registration)
+	return offer(ctx, node, item, methods)
 }
