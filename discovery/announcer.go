@@ -16,6 +16,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/remote"
@@ -53,7 +54,7 @@ type Announcer struct {
 	mu       sync.Mutex // guards what follows
 	self     description
 	instance dnssd.Instance
-	changed  signal
+	changed  wake.Broadcast
 }
 
 // Announce answers unicast discovery on server, as its service "discovery",
@@ -70,10 +71,7 @@ func Announce(ctx context.Context, server *remote.Server, cfg AnnouncerConfig) (
 	if err != nil {
 		return nil, err
 	}
-	a := &Announcer{
-		self:    description{ID: cfg.ID, Run: rand.Uint32(), Host: network.From(ctx).Hostname(), Groups: groups},
-		changed: make(signal),
-	}
+	a := &Announcer{self: description{ID: cfg.ID, Run: rand.Uint32(), Host: network.From(ctx).Hostname(), Groups: groups}}
 	if !cfg.NoMulticast {
 		if a.instance, err = cfg.instance(a.self); err != nil {
 			return nil, err
@@ -95,22 +93,9 @@ func Announce(ctx context.Context, server *remote.Server, cfg AnnouncerConfig) (
 		return nil, err
 	}
 	if cfg.Every > 0 {
-		a.tasks.Go(func() { every(a.life, cfg.Every, a.publication.Announce) })
+		a.tasks.Go(func() { wake.Every(a.life, cfg.Every, a.publication.Announce) })
 	}
 	return a, nil
-}
-
-func every(ctx context.Context, interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			do()
-		}
-	}
 }
 
 func registrarGroups(names []string) ([]string, error) {
@@ -163,7 +148,7 @@ func (a *Announcer) SetGroups(groups ...string) error {
 	}
 	a.self.Groups = groups
 	a.self.Version++
-	a.changed.fire()
+	a.changed.Notify()
 	if a.publication == nil {
 		return nil
 	}
@@ -196,7 +181,7 @@ func (a *Announcer) describe(context.Context, struct{}) (description, error) {
 func (a *Announcer) next(ctx context.Context, seen uint64) (description, error) {
 	for {
 		a.mu.Lock()
-		self, changed := a.self, a.changed
+		self, changed := a.self, a.changed.Next()
 		a.mu.Unlock()
 		if self.Version != seen {
 			return self, nil

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/discovery/wire"
 )
 
 const (
@@ -47,7 +48,7 @@ func (f *Finder) Await(ctx context.Context) ([]Registrar, error) {
 		}
 		f.mu.Lock()
 		regs, changed := f.Current()
-		progress, wait := f.progress, f.settle(time.Now())
+		progress, wait := f.progress.Next(), f.settle(time.Now())
 		f.mu.Unlock()
 		var timeout <-chan time.Time
 		switch over := ctx.Err() != nil; {
@@ -96,7 +97,7 @@ func (f *Finder) notFound() error {
 	defer f.mu.Unlock()
 	headline := "no registrar in reach"
 	if len(f.groups) > 0 || f.listener != nil {
-		headline += " for " + quoteGroups(orDefaultGroup(f.groups))
+		headline += " for " + wire.QuoteGroups(orDefaultGroup(f.groups))
 	}
 	lines := []string{headline}
 	if f.listener != nil {
@@ -108,7 +109,7 @@ func (f *Finder) notFound() error {
 		outcome := "no answer yet"
 		switch {
 		case (c.locator == "" || c.groups != nil) && !f.accepts(c, c.groups):
-			outcome, otherGroup = "is in "+quoteGroups(c.groups), true
+			outcome, otherGroup = "is in "+wire.QuoteGroups(c.groups), true
 		case c.err != nil:
 			outcome, unreachable = printable(c.err.Error()), true
 			if errors.Is(c.err, fault.ErrDenied) {
@@ -158,16 +159,6 @@ func (f *Finder) multicastReport() []string {
 		return []string{fmt.Sprintf("no interface that is up and has an address matches %q (--iface)", f.interfaces)}
 	}
 	return []string{"no interface is up and able to multicast"}
-}
-
-func quoteGroups(groups []string) string {
-	switch len(groups) {
-	case 0:
-		return "no group"
-	case 1:
-		return fmt.Sprintf("group %q", groups[0])
-	}
-	return fmt.Sprintf("groups %q", groups)
 }
 
 // printable keeps text that a peer may have written on one harmless line.

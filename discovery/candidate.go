@@ -13,6 +13,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/remote"
@@ -46,7 +47,7 @@ type candidate struct {
 
 	life context.Context
 	stop context.CancelFunc
-	wake chan struct{}
+	wake wake.Signal
 
 	known, lastUp time.Time
 	session       *session
@@ -59,25 +60,17 @@ type candidate struct {
 
 func (f *Finder) startCandidate(c *candidate) *candidate {
 	c.life, c.stop = context.WithCancel(f.life)
-	c.wake, c.known = make(chan struct{}, 1), time.Now()
+	c.wake, c.known = wake.NewSignal(), time.Now()
 	f.tasks.Go(func() { f.pursue(c) })
 	return c
 }
 
-// nudge cuts short the pause between attempts.
-func (c *candidate) nudge() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
-// hurry also cuts short an attempt that may be stuck on a path that is gone.
+// hurry cuts short the pause between attempts, and an attempt that may be stuck on a path that is gone.
 func (c *candidate) hurry() {
 	if c.giveUp != nil {
 		c.giveUp.Reset(hurriedTimeout - time.Since(c.started))
 	}
-	c.nudge()
+	c.wake.Notify()
 }
 
 // pursue keeps c connected until it is forgotten.
@@ -97,25 +90,14 @@ func (f *Finder) pursue(c *candidate) {
 			}
 		}
 		// Even a stream of announcements leaves a pause between attempts.
-		pause(c.life, firstBackOff/2-time.Since(began), nil)
-		pause(c.life, backOff/2+rand.N(backOff/2)-time.Since(began), c.wake)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(d):
+		wake.Within(c.life, firstBackOff/2-time.Since(began), nil)
+		wake.Within(c.life, backOff/2+rand.N(backOff/2)-time.Since(began), c.wake)
 	}
 }
 
 // accompany waits for the end of the session that c led to.
 func (f *Finder) accompany(c *candidate, s *session) {
-	select {
-	case <-c.life.Done():
-	case <-s.life.Done():
-	}
+	_ = wake.On(c.life, s.life.Done()) // either ends the wait
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	c.session, c.lastUp, c.groups, c.err = nil, time.Now(), s.Groups, context.Cause(s.life)
@@ -183,8 +165,8 @@ func (f *Finder) plan(c *candidate) (*session, []string) {
 		}
 		addrs = c.route(ifaces)
 	}
-	if f.confined(ifaces) {
-		addrs = slices.DeleteFunc(addrs, func(addr string) bool { return !isLoopback(addr) })
+	if f.links.Restricted() && network.OnlyLoopback(ifaces) {
+		addrs = network.KeepLoopback(addrs)
 	}
 	if len(addrs) == 0 {
 		f.conclude(c, nil, errors.New("it has no address that the chosen interfaces reach (--iface)"))
@@ -206,7 +188,7 @@ func (f *Finder) conclude(c *candidate, s *session, err error) {
 		f.warned = true
 		f.log.Warn("no registrar is in reach, and the keys of one do not match", "err", err)
 	}
-	f.progress.fire()
+	f.progress.Notify()
 }
 
 // introduce is unicast discovery: it connects, and asks who is there.
@@ -229,7 +211,7 @@ func introduce(ctx context.Context, addrs []string) (*remote.Conn, description, 
 // loopback, which outlasts every other address. The first attempt does so even
 // if another link's answer has come sooner than the loopback's.
 func (c *candidate) route(ifaces []network.Interface) []string {
-	addrs := network.Rank(dialAddrs(c.instance), ifaces)
+	addrs := network.Rank(c.instance.HostPorts(), ifaces)
 	loopback := net.JoinHostPort("127.0.0.1", strconv.Itoa(int(c.instance.Port)))
 	isOwn := func(addr netip.Addr) bool { return holds(ifaces, addr) }
 	if slices.Contains(addrs, loopback) || !c.tried && slices.ContainsFunc(c.instance.Addrs, isOwn) {
@@ -241,31 +223,5 @@ func (c *candidate) route(ifaces []network.Interface) []string {
 
 // holds reports whether one of the interfaces has addr.
 func holds(ifaces []network.Interface, addr netip.Addr) bool {
-	addr = addr.Unmap().WithZone("")
-	return slices.ContainsFunc(ifaces, func(iface network.Interface) bool {
-		return slices.ContainsFunc(iface.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
-	})
-}
-
-func dialAddrs(in dnssd.Instance) []string {
-	if len(in.Addrs) == 0 {
-		return []string{net.JoinHostPort(in.Host, strconv.Itoa(int(in.Port)))}
-	}
-	addrs := make([]string, len(in.Addrs))
-	for i, addr := range in.Addrs {
-		addrs[i] = netip.AddrPortFrom(addr, in.Port).String()
-	}
-	return addrs
-}
-
-// confined reports whether the chosen interfaces are loopback alone.
-func (f *Finder) confined(ifaces []network.Interface) bool {
-	return f.links.Restricted() &&
-		!slices.ContainsFunc(ifaces, func(iface network.Interface) bool { return iface.Flags&net.FlagLoopback == 0 })
-}
-
-func isLoopback(hostPort string) bool {
-	host, _, _ := net.SplitHostPort(hostPort)
-	addr, _ := netip.ParseAddr(host)
-	return addr.IsLoopback() || host == "localhost"
+	return slices.ContainsFunc(ifaces, func(iface network.Interface) bool { return iface.Has(addr.Unmap()) })
 }

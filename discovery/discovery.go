@@ -5,7 +5,6 @@ package discovery
 
 import (
 	"cmp"
-	"log/slog"
 	"slices"
 	"strings"
 
@@ -54,14 +53,4 @@ func shares(wanted, offered []string) bool {
 	return slices.ContainsFunc(wanted, func(group string) bool {
 		return group == AllGroups || slices.Contains(offered, group)
 	})
-}
-
-func orDiscard(log *slog.Logger) *slog.Logger { return cmp.Or(log, slog.New(slog.DiscardHandler)) }
-
-// A signal wakes everyone who waits for the next change. Its owner's lock guards it.
-type signal chan struct{}
-
-func (s *signal) fire() {
-	close(*s)
-	*s = make(signal)
 }

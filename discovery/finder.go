@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -69,7 +71,7 @@ type Finder struct {
 	sessions []*session
 	listener *listener // nil while multicast is off
 	// progress fires when an attempt to connect ends.
-	progress signal
+	progress wake.Broadcast
 	// clones holds the runs that have been reported for sharing an ID.
 	clones map[identity]bool
 	start  startUp
@@ -79,7 +81,7 @@ type Finder struct {
 // A snapshot is immutable.
 type snapshot struct {
 	registrars []Registrar
-	changed    signal
+	changed    chan struct{}
 	// byGroup is false when locators alone say what is wanted.
 	byGroup bool
 }
@@ -95,17 +97,17 @@ func NewFinder(ctx context.Context, cfg Config) (*Finder, error) {
 		return nil, err
 	}
 	f := &Finder{
-		log: orDiscard(cfg.Logger), links: links, interfaces: slices.Clone(cfg.Interfaces), alwaysMulticast: cfg.Multicast,
-		groups: groups, announced: map[claim]*candidate{}, progress: make(signal), clones: map[identity]bool{},
+		log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), links: links, interfaces: slices.Clone(cfg.Interfaces), alwaysMulticast: cfg.Multicast,
+		groups: groups, announced: map[claim]*candidate{}, clones: map[identity]bool{},
 	}
 	f.life, f.stop = context.WithCancel(context.WithoutCancel(ctx))
-	f.current.Store(&snapshot{changed: make(signal)})
+	f.current.Store(&snapshot{changed: make(chan struct{})})
 	if err := f.SetLocators(cfg.Locators...); err != nil {
 		f.Close()
 		return nil, err
 	}
 	_, changed := links.Current()
-	f.tasks.Go(func() { f.followLinks(changed) })
+	f.tasks.Go(func() { links.Follow(f.life, changed, nil, f.linksChanged) })
 	f.tasks.Go(f.followClock)
 	return f, nil
 }
@@ -250,7 +252,7 @@ func (f *Finder) reconcile() {
 	old := f.current.Load()
 	if !slices.EqualFunc(old.registrars, registrars, Registrar.equal) {
 		byGroup := len(f.groups) > 0 || f.listener != nil
-		f.current.Store(&snapshot{registrars: slices.Clip(registrars), changed: make(signal), byGroup: byGroup})
+		f.current.Store(&snapshot{registrars: slices.Clip(registrars), changed: make(chan struct{}), byGroup: byGroup})
 		close(old.changed)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/discovery/wire"
 )
@@ -66,7 +67,7 @@ func (f *Finder) setMulticast(on bool) error {
 			flooded := len(f.announced) >= maxAnnounced
 			f.mu.Unlock()
 			if flooded {
-				pause(ctx, floodPause, nil)
+				wake.Within(ctx, floodPause, nil)
 			}
 		}
 	})
@@ -99,7 +100,7 @@ func (f *Finder) hear(event dnssd.Event) {
 	if event.Kind == dnssd.Removed {
 		if c != nil && c.instance.Name == event.Instance.Name {
 			c.listed = false
-			c.nudge()
+			c.wake.Notify()
 		}
 		return
 	}
@@ -110,15 +111,15 @@ func (f *Finder) hear(event dnssd.Event) {
 		c = f.startCandidate(&candidate{who: who, rival: key.rival})
 		f.announced[key] = c
 	}
-	moved := c.listed && !slices.Equal(dialAddrs(c.instance), dialAddrs(event.Instance))
+	moved := c.listed && !slices.Equal(c.instance.HostPorts(), event.Instance.HostPorts())
 	c.instance, c.groups, c.listed = event.Instance, groups, true
-	if s := c.session; s != nil && !slices.Contains(dialAddrs(c.instance), s.addr) && event.Kind != dnssd.Repeated {
+	if s := c.session; s != nil && !slices.Contains(c.instance.HostPorts(), s.addr) && event.Kind != dnssd.Repeated {
 		f.check(s)
 	}
 	if moved {
 		c.hurry()
 	} else {
-		c.nudge()
+		c.wake.Notify()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -106,7 +107,7 @@ func (f *Finder) own(s *session) {
 	cause := context.Cause(s.life)
 	f.log.Debug("registrar dropped", "addr", s.addr, "reason", cause)
 	if errors.Is(cause, errUnwanted) {
-		pause(f.life, farewellTime, s.conn.Done())
+		wake.Within(f.life, farewellTime, s.conn.Done())
 	}
 	s.conn.Close()
 }
@@ -121,7 +122,7 @@ func (f *Finder) followGroups(s *session, seen uint64) {
 	for s.life.Err() == nil {
 		self, err := remote.Call[description](s.life, s.conn.Service(wire.Service), wire.Next, seen)
 		if err != nil || self.Version == seen {
-			pause(s.life, heardBackOff, nil)
+			wake.Within(s.life, heardBackOff, nil)
 			continue
 		}
 		seen = self.Version
@@ -176,20 +177,13 @@ func (f *Finder) compare(older, newer *session) {
 		"id", newer.ID, "host", older.Host, "addr", older.addr, "other_host", newer.Host, "other_addr", newer.addr)
 }
 
-func (f *Finder) followLinks(changed <-chan struct{}) {
-	for {
-		select {
-		case <-f.life.Done():
-			return
-		case <-changed:
-		}
-		_, changed = f.links.Current()
-		// A connection may leave by an interface that was not chosen, such as a tunnel.
-		if all, err := network.From(f.life).Interfaces(); err == nil {
-			f.dropStranded(all)
-		}
-		f.Recheck()
+func (f *Finder) linksChanged([]network.Interface) (retry <-chan time.Time) {
+	// A connection may leave by an interface that was not chosen, such as a tunnel.
+	if all, err := network.From(f.life).Interfaces(); err == nil {
+		f.dropStranded(all)
 	}
+	f.Recheck()
+	return nil
 }
 
 // dropStranded ends the sessions whose local address this host no longer has.
@@ -209,7 +203,7 @@ func (f *Finder) dropStranded(ifaces []network.Interface) {
 func (f *Finder) followClock() {
 	stack := network.From(f.life)
 	wall, mono := stack.WallClock().Round(0), time.Now()
-	every(f.life, clockPoll, func() {
+	wake.Every(f.life, clockPoll, func() {
 		lastWall, lastMono := wall, mono
 		wall, mono = stack.WallClock().Round(0), time.Now()
 		if (wall.Sub(lastWall) - mono.Sub(lastMono)).Abs() >= clockJump {

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,24 +123,26 @@ func (s *Subscription[E]) Events(ctx context.Context) iter.Seq2[Event[E], error]
 		defer cancel(nil)
 		defer context.AfterFunc(s.ctx, func() { cancel(remote.ErrClosed) })()
 
-		pause := backoff.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
-		err := s.receive(ctx, &pause, yield)
-		for s.canRecover(err) && pause.Wait(ctx, nil) == nil {
-			if err = s.register(ctx); err == nil {
-				err = s.receive(ctx, &pause, yield)
+		var err error
+		for attempt := range backoff.Attempts(ctx, 20*time.Millisecond, time.Second) {
+			if err != nil {
+				err = s.register(ctx)
+			}
+			if err == nil {
+				if err = s.receive(ctx, attempt, yield); err == nil {
+					return
+				}
+			}
+			if !s.canRecover(err) {
+				break
 			}
 		}
-		if err != nil && ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		if err != nil {
-			yield(Event[E]{}, err)
-		}
+		yield(Event[E]{}, cmp.Or(context.Cause(ctx), err))
 	}
 }
 
 // receive yields from one stream. It returns nil only when the loop has stopped.
-func (s *Subscription[E]) receive(ctx context.Context, pause *backoff.Backoff, yield func(Event[E], error) bool) error {
+func (s *Subscription[E]) receive(ctx context.Context, attempt *backoff.Attempt, yield func(Event[E], error) bool) error {
 	if s.ctx.Err() != nil {
 		return remote.ErrClosed
 	}
@@ -152,7 +155,7 @@ func (s *Subscription[E]) receive(ctx context.Context, pause *backoff.Backoff, y
 		if s.ctx.Err() != nil {
 			return remote.ErrClosed
 		}
-		pause.Reset()
+		attempt.Progressed()
 		s.mu.Lock()
 		s.cursor.Seq = d.Seq
 		s.mu.Unlock()

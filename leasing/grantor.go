@@ -10,6 +10,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -45,7 +46,7 @@ type State struct {
 type Grantor[V any] struct {
 	config  GrantorConfig[V]
 	start   time.Time
-	wake    chan struct{}
+	wake    wake.Signal
 	stop    context.CancelFunc
 	sweeper sync.WaitGroup
 
@@ -59,7 +60,7 @@ type Grantor[V any] struct {
 func NewGrantor[V any](config GrantorConfig[V]) *Grantor[V] {
 	config.MaxTerm = cmp.Or(config.MaxTerm, Forever)
 	ctx, stop := context.WithCancel(context.Background())
-	g := &Grantor[V]{config: config, start: time.Now(), wake: make(chan struct{}, 1), stop: stop, nextSweep: Forever}
+	g := &Grantor[V]{config: config, start: time.Now(), wake: wake.NewSignal(), stop: stop, nextSweep: Forever}
 	g.sweeper.Go(func() { g.sweep(ctx) })
 	return g
 }
@@ -180,10 +181,7 @@ func (g *Grantor[V]) ended(value V, cause error) {
 func (g *Grantor[V]) reschedule() {
 	if next := g.table.Next(); next < g.nextSweep {
 		g.nextSweep = next
-		select {
-		case g.wake <- struct{}{}:
-		default:
-		}
+		g.wake.Notify()
 	}
 }
 

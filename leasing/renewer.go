@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -34,7 +35,7 @@ const (
 type Renewer struct {
 	client  Client
 	start   time.Time
-	wake    chan struct{}
+	wake    wake.Signal
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -50,7 +51,7 @@ type Renewer struct {
 func NewRenewer(ctx context.Context, client Client) *Renewer {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	r := &Renewer{
-		client: client, start: time.Now(), wake: make(chan struct{}, 1), stop: stop,
+		client: client, start: time.Now(), wake: wake.NewSignal(), stop: stop,
 		held: map[ID]*Held{}, nextWake: Forever,
 	}
 	r.running.Go(func() { r.run(ctx) })
@@ -99,10 +100,7 @@ func (r *Renewer) granted(h *Held, term, since time.Duration) {
 func (r *Renewer) reschedule() {
 	if next := min(r.due.Next(), r.deadlines.Next()); next < r.nextWake {
 		r.nextWake = next
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+		r.wake.Notify()
 	}
 }
 

@@ -1,10 +1,12 @@
 package lookup
 
 import (
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/lookup/catalog"
@@ -25,21 +27,14 @@ func (c *Client) currentLinks() (*network.Links, error) {
 		}
 		ifaces, changed := links.Current()
 		c.links, c.addrs = links, network.Addrs(ifaces)
-		c.running.Go(func() { c.followLinks(links, changed) })
+		c.running.Go(func() {
+			links.Follow(c.ctx, changed, nil, func([]network.Interface) (retry <-chan time.Time) {
+				c.readdress()
+				return nil
+			})
+		})
 	}
 	return c.links, nil
-}
-
-func (c *Client) followLinks(links *network.Links, changed <-chan struct{}) {
-	for {
-		select {
-		case <-changed:
-			_, changed = links.Current()
-			c.readdress()
-		case <-c.ctx.Done():
-			return
-		}
-	}
 }
 
 // readdress gives the items that have ports the host's addresses of this moment.
@@ -62,10 +57,7 @@ func (c *Client) readdress() {
 	var moved []*Registration
 	c.mu.Lock()
 	if !slices.Equal(addrs, c.addrs) {
-		c.addrs = addrs
-		for _, r := range c.registrations {
-			moved = append(moved, r)
-		}
+		c.addrs, moved = addrs, slices.Collect(maps.Values(c.registrations))
 	}
 	c.mu.Unlock()
 	for _, r := range moved {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/sequence"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/merge"
 )
@@ -34,7 +35,7 @@ type Cache struct {
 	ctx     context.Context // ends at Close, or when registrars refuse the query
 	cancel  context.CancelCauseFunc
 	stopped chan struct{}
-	wake    chan struct{}
+	wake    wake.Signal
 
 	mu        sync.RWMutex
 	view      merge.View
@@ -43,7 +44,7 @@ type Cache struct {
 	filled    bool          // has been fresh
 	partlyAt  time.Duration // when the first of several registrars synced; zero otherwise
 	wakeAt    time.Duration
-	changed   chan struct{} // nil if nobody waits
+	changed   wake.Broadcast
 	watchers  int
 	log       *sequence.Log[logged]
 }
@@ -54,7 +55,7 @@ func (c *Client) NewCache(template Template, options ...CacheOption) (*Cache, er
 		return nil, template.err
 	}
 	cache := &Cache{
-		client: c, query: template.query, start: time.Now(), stopped: make(chan struct{}), wake: make(chan struct{}, 1),
+		client: c, query: template.query, start: time.Now(), stopped: make(chan struct{}), wake: wake.NewSignal(),
 		undecided: map[uuid.UUID]*merge.State{}, log: sequence.New[logged](watchBacklog, 0),
 	}
 	for _, option := range options {
@@ -122,10 +123,7 @@ func (c *Cache) Stale() bool {
 func (c *Cache) Changed() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.changed == nil {
-		c.changed = make(chan struct{})
-	}
-	return c.changed
+	return c.changed.Next()
 }
 
 // Synced waits until the cache has been filled once. If ctx's deadline passes

@@ -46,6 +46,7 @@ type Client struct {
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
 	closing   sync.Once
+	warning   sync.Once // that the state directory is unusable
 	pool      *remote.Pool
 	joiner    *join.Joiner
 	ephemeral *statedir.Identity // owns items with random IDs
@@ -58,7 +59,6 @@ type Client struct {
 	server        *remote.Server // nil until a handler is registered
 	port          int
 	registrations map[uuid.UUID]*Registration
-	warned        bool
 
 	readdressing sync.Mutex // taken before any other
 

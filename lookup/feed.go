@@ -11,6 +11,7 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/merge"
 	"github.com/djinn/djinn/remote"
@@ -71,10 +72,7 @@ func (c *Cache) update(f func(now time.Duration)) {
 	c.judgeFreshness(now)
 	if next := c.nextDue(); next < c.wakeAt {
 		c.wakeAt = next
-		select {
-		case c.wake <- struct{}{}:
-		default:
-		}
+		c.wake.Notify()
 	}
 }
 
@@ -104,13 +102,15 @@ func (c *Cache) judgeFreshness(now time.Duration) {
 // feed follows one registrar for the life of its connection.
 func (c *Cache) feed(registrar discovery.Registrar, source *merge.Source) {
 	defer c.update(func(now time.Duration) { c.view.Disconnect(source, now) })
-	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
-	for c.ctx.Err() == nil && registrar.Conn.Err() == nil {
+	for attempt := range backoff.Attempts(c.ctx, 50*time.Millisecond, 2*time.Second) {
+		if registrar.Conn.Err() != nil {
+			return
+		}
 		err := c.follow(registrar, source)
 		if errors.Is(err, remote.ErrInvalid) || errors.Is(err, remote.ErrDenied) || errors.Is(err, remote.ErrLimit) {
 			c.refused(registrar, err)
 		}
-		_ = pause.Wait(c.ctx, registrar.Conn.Done()) // the loop checks
+		attempt.Wake = registrar.Conn.Done()
 	}
 }
 
@@ -184,12 +184,7 @@ func (c *Cache) admits(state *merge.State) bool {
 }
 
 func (c *Cache) retryUndecided() {
-	for {
-		select {
-		case <-time.After(filterRetry):
-		case <-c.ctx.Done():
-			return
-		}
+	for wake.After(c.ctx, filterRetry) == nil {
 		var due []*merge.State
 		c.mu.Lock()
 		for id, state := range c.undecided {

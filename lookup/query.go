@@ -71,26 +71,27 @@ type answer = catalog.Answer[catalog.Record]
 // search merges the registrars' answers. If it loses them all, it looks for others.
 func (c *Client) search(ctx context.Context, search *catalog.Search) ([]catalog.Record, int, error) {
 	deadline := time.Now().Add(c.config.Timeout)
-	pause := backoff.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
-	for {
-		registrars, err := c.registrars(ctx, deadline)
-		if err != nil {
-			return nil, 0, err
-		}
-		merged, err := searchAll(ctx, registrars, search)
-		if !errors.Is(err, remote.ErrUnreachable) {
+	// The first search runs even if ctx has ended, so that its error says what was tried.
+	merged, err := c.searchAll(ctx, search, deadline)
+	if !errors.Is(err, remote.ErrUnreachable) {
+		return merged.Records, merged.Total, err
+	}
+	for range backoff.Attempts(ctx, 2*time.Millisecond, 100*time.Millisecond) {
+		if merged, err = c.searchAll(ctx, search, deadline); !errors.Is(err, remote.ErrUnreachable) {
 			return merged.Records, merged.Total, err
 		}
 		if time.Now().After(deadline) {
 			return nil, 0, fault.Errorf(ErrNoRegistrar, "no registrar answered: %w", err)
 		}
-		if err := pause.Wait(ctx, nil); err != nil {
-			return nil, 0, err
-		}
 	}
+	return nil, 0, ctx.Err()
 }
 
-func searchAll(ctx context.Context, registrars []discovery.Registrar, search *catalog.Search) (answer, error) {
+func (c *Client) searchAll(ctx context.Context, search *catalog.Search, deadline time.Time) (answer, error) {
+	registrars, err := c.registrars(ctx, deadline)
+	if err != nil {
+		return answer{}, err
+	}
 	if len(registrars) == 1 {
 		return searchAt(ctx, routeTo(registrars[0]), search, func() {})
 	}

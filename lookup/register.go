@@ -171,7 +171,7 @@ func (r *Registration) identify(config registerConfig) (*statedir.Identity, erro
 		}
 		// A device with a read-only disk should still be found.
 		owner = c.ephemeral
-		c.warnOnce(err)
+		c.warning.Do(func() { c.config.Logger.Warn("items will get new IDs at the next start", "err", err) })
 	}
 	derived := id == uuid.Nil
 	if derived {
@@ -195,15 +195,6 @@ func (r *Registration) identify(config registerConfig) (*statedir.Identity, erro
 		return c.ephemeral, r.adopt(uuid.New(), nil)
 	default:
 		return nil, fault.Invalidf("this %s is already held on this machine, as %s; a second one needs its own name (--name)", r.item.Types[0], id)
-	}
-}
-
-func (c *Client) warnOnce(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.warned {
-		c.warned = true
-		c.config.Logger.Warn("items will get new IDs at the next start", "err", err)
 	}
 }
 

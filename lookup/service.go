@@ -16,6 +16,7 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -110,18 +111,35 @@ func (c *shortcut) usable() bool {
 func (s *Service) visit(ctx context.Context, use func(*sharedCache, <-chan struct{}, Item) error) error {
 	patience, cancel := context.WithTimeout(ctx, s.client.config.Timeout)
 	defer cancel()
-	pause := backoff.Backoff{Min: 20 * time.Millisecond, Max: 500 * time.Millisecond}
+	// The first round runs even if ctx has ended, so that its error says what is missing.
+	changed, err := s.visitOnce(ctx, patience, use)
+	if changed == nil {
+		return err
+	}
+	for attempt := range backoff.Attempts(patience, 20*time.Millisecond, 500*time.Millisecond) {
+		if attempt.Wake, err = s.visitOnce(ctx, patience, use); attempt.Wake == nil {
+			return err
+		}
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return err
+}
+
+// visitOnce tries the present candidates. If another round may help, changed closes when they change.
+func (s *Service) visitOnce(ctx, patience context.Context, use func(*sharedCache, <-chan struct{}, Item) error) (changed <-chan struct{}, err error) {
 	for {
 		shared, err := s.client.share(s.template)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if err := shared.Synced(patience); errors.Is(err, ErrNoRegistrar) {
-			return fault.Errorf(remote.ErrUnreachable, "%w", err)
+			return nil, fault.Errorf(remote.ErrUnreachable, "%w", err)
 		} else if err != nil {
-			return err
+			return nil, err
 		}
-		changed := shared.Changed()
+		changed = shared.Changed()
 		candidates, err := s.candidates(shared.Cache)
 		for _, item := range candidates {
 			if err = use(shared, changed, item); !errors.Is(err, remote.ErrUnreachable) {
@@ -129,7 +147,7 @@ func (s *Service) visit(ctx context.Context, use func(*sharedCache, <-chan struc
 			}
 		}
 		if !errors.Is(err, remote.ErrUnreachable) {
-			return err
+			return nil, err
 		}
 		select {
 		case <-changed: // worth another look even if time is up, as a slow dial may have used it all
@@ -138,12 +156,7 @@ func (s *Service) visit(ctx context.Context, use func(*sharedCache, <-chan struc
 			}
 		default:
 		}
-		if pause.Wait(patience, changed) != nil {
-			if errors.Is(ctx.Err(), context.Canceled) {
-				return ctx.Err()
-			}
-			return err
-		}
+		return changed, err
 	}
 }
 
@@ -263,10 +276,7 @@ func (c *Client) share(template Template) (*sharedCache, error) {
 func (c *Client) closeWhenIdle(key string, shared *sharedCache) {
 	defer shared.Close()
 	for idle := false; !idle; {
-		select {
-		case <-time.After(sharedIdleTime):
-		case <-shared.stopped:
-		}
+		wake.Within(shared.ctx, sharedIdleTime, nil)
 		// A stale cache cannot be rebuilt, and may be all that still knows the way.
 		c.sharing.Lock()
 		idle = shared.ctx.Err() != nil || !shared.used.Swap(false) && (!shared.Stale() || shared.Len() == 0)

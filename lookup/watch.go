@@ -67,10 +67,7 @@ func (c *Cache) report(entry logged) {
 	if c.watchers > 0 {
 		c.log.Append(entry, sizeOf(entry.Before)+sizeOf(entry.After))
 	}
-	if c.changed != nil {
-		close(c.changed)
-		c.changed = nil
-	}
+	c.changed.Notify()
 }
 
 func sizeOf(state *merge.State) (bytes int) {

@@ -10,6 +10,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -32,10 +33,7 @@ func (s *Server) acceptLoop(listener net.Listener) {
 		}
 		// Most likely out of file descriptors, which passes.
 		s.config.Logger.Warn("cannot accept a connection", "err", err)
-		select {
-		case <-time.After(acceptRetry):
-		case <-s.ctx.Done():
-		}
+		wake.Within(s.ctx, acceptRetry, nil)
 	}
 }
 

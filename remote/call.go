@@ -10,6 +10,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // A Target decides where a call goes.
@@ -170,10 +171,8 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 	var finished bool
 	consumed := 0
 	for !finished {
-		select {
-		case <-in.ready:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := wake.On(ctx, in.ready); err != nil {
+			return err
 		}
 		elements, finished = in.drain(elements)
 		for _, e := range elements {

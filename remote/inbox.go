@@ -5,6 +5,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 // An inbox holds the answers to one call until the caller takes them. The
 // credit that it gave the sender bounds it, so filling it never blocks.
 type inbox struct {
-	ready chan struct{}
+	ready wake.Signal
 
 	mu       sync.Mutex
 	credit   int
@@ -32,7 +33,7 @@ type element struct {
 }
 
 func newInbox(credit int) *inbox {
-	return &inbox{ready: make(chan struct{}, 1), credit: credit}
+	return &inbox{ready: wake.NewSignal(), credit: credit}
 }
 
 func (in *inbox) push(value codec.Raw, size int) error {
@@ -43,7 +44,7 @@ func (in *inbox) push(value codec.Raw, size int) error {
 	}
 	in.credit -= size
 	in.elements = append(in.elements, element{value, size})
-	in.signal()
+	in.ready.Notify()
 	return nil
 }
 
@@ -51,14 +52,7 @@ func (in *inbox) finish(result codec.Raw, err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.finished, in.result, in.err = true, result, err
-	in.signal()
-}
-
-func (in *inbox) signal() {
-	select {
-	case in.ready <- struct{}{}:
-	default:
-	}
+	in.ready.Notify()
 }
 
 // drain swaps the waiting elements for spare. Once finished is true, in.err is final.

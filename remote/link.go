@@ -14,6 +14,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -58,7 +59,7 @@ type link struct {
 	chunks  atomic.Uint64 // writes begun
 	waiting atomic.Int64  // senders in awaitRoom
 	deaf    atomic.Bool   // the reader is writing, so silence means nothing
-	wake    chan struct{}
+	wake    wake.Signal
 	done    chan struct{} // closed once err is set
 	writer  sync.WaitGroup
 	// The reader alone uses these. Withheld says that it has queued frames without waking the writer.
@@ -67,10 +68,10 @@ type link struct {
 
 	mu         sync.Mutex
 	unsent     []byte
-	room       chan struct{} // closed when the writer takes unsent; nil if nobody waits
-	sent       bool          // since the last beat
-	silent     int           // beats in a row with nothing heard
-	stuck      int           // beats in a row during one write
+	room       wake.Broadcast // when the writer takes unsent
+	sent       bool           // since the last beat
+	silent     int            // beats in a row with nothing heard
+	stuck      int            // beats in a row during one write
 	lastChunks uint64
 	writing    bool
 	beats      *time.Timer
@@ -78,7 +79,7 @@ type link struct {
 }
 
 func newLink(conn net.Conn, account *account) *link {
-	l := &link{conn: conn, account: account, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l := &link{conn: conn, account: account, wake: wake.NewSignal(), done: make(chan struct{})}
 	l.secured, _ = conn.(*secure.Conn)
 	l.reader = bufio.NewReaderSize(l, readBufferSize)
 	l.mu.Lock()
@@ -137,10 +138,7 @@ func (l *link) send(ctx context.Context, f *frame, appendBody func([]byte) ([]by
 
 // awaitRoom lets go of the mutex until the writer has taken what is unsent.
 func (l *link) awaitRoom(ctx context.Context) error {
-	if l.room == nil {
-		l.room = make(chan struct{})
-	}
-	room := l.room
+	room := l.room.Next()
 	l.waiting.Add(1)
 	l.mu.Unlock()
 	defer l.mu.Lock()
@@ -186,10 +184,7 @@ func (l *link) queueControl(f *frame, appendBody func([]byte) ([]byte, error)) {
 
 func (l *link) wakeWriter() {
 	l.sent = true
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	l.wake.Notify()
 }
 
 func (l *link) writeLoop() {
@@ -206,10 +201,7 @@ func (l *link) writeLoop() {
 		}
 		l.writing = true
 		batch, l.unsent = l.unsent, batch[:0]
-		if l.room != nil {
-			close(l.room)
-			l.room = nil
-		}
+		l.room.Notify()
 		ended := l.err != nil
 		l.mu.Unlock()
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // burstGap is the pause after which a stream's next element is not worth holding for company.
@@ -25,7 +26,7 @@ type serverCall struct {
 
 	mu       sync.Mutex
 	credit   int
-	credited chan struct{} // closed when credit arrives; nil if nobody waits
+	credited wake.Broadcast
 }
 
 func (call *serverCall) run(ctx context.Context, method Method) {
@@ -80,10 +81,7 @@ func (call *serverCall) sendElement(ctx context.Context, appendBody func([]byte)
 		if credited == nil {
 			return err
 		}
-		select {
-		case <-credited:
-		case <-ctx.Done():
-		}
+		_ = wake.On(ctx, credited) // the loop checks
 	}
 }
 
@@ -106,18 +104,17 @@ func (call *serverCall) spendCredit(ctx context.Context, appendBody func([]byte)
 func (call *serverCall) awaitedCredit() <-chan struct{} {
 	call.mu.Lock()
 	defer call.mu.Unlock()
-	if call.credit <= 0 && call.credited == nil {
-		call.credited = make(chan struct{})
+	if call.credit > 0 {
+		return nil
 	}
-	return call.credited
+	return call.credited.Next()
 }
 
 func (call *serverCall) addCredit(bytes int) {
 	call.mu.Lock()
 	defer call.mu.Unlock()
 	call.credit = min(call.credit+bytes, maxCredit)
-	if call.credit > 0 && call.credited != nil {
-		close(call.credited)
-		call.credited = nil
+	if call.credit > 0 {
+		call.credited.Notify()
 	}
 }

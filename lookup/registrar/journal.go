@@ -115,7 +115,7 @@ func (j *journal) rewrite(payloads iter.Seq[[]byte]) error {
 func (j *journal) append(payload []byte) error {
 	n, err := j.file.Write(appendBlock(nil, payload))
 	if j.size += n; err == nil {
-		err = j.file.Sync()
+		err = statedir.Sync(j.file)
 	}
 	if err != nil {
 		j.close()

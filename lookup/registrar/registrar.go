@@ -18,6 +18,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/sequence"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/join"
 	"github.com/djinn/djinn/internal/lookup/statedir"
@@ -125,13 +126,11 @@ func (r *Registrar) Serve(server *remote.Server) {
 }
 
 func (r *Registrar) warmUp() {
-	select {
-	case <-time.After(catalog.WarmUp):
+	if wake.After(r.ctx, catalog.WarmUp) == nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.warmAt.Store(r.changes.Last() + 1)
 		r.changes.Append(change{}, 0) // wakes the watchers
-	case <-r.ctx.Done():
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/leasing"
 )
@@ -47,7 +48,7 @@ type savedItem struct {
 // A saver writes changed items behind the replies. A nil saver saves nothing.
 type saver struct {
 	registrar *Registrar
-	wake      chan struct{}
+	wake      wake.Signal
 
 	writing sync.Mutex // taken before the registrar's
 	journal journal
@@ -62,7 +63,7 @@ func (r *Registrar) load() error {
 		return err
 	}
 	s := &saver{
-		registrar: r, wake: make(chan struct{}, 1), dirty: map[uuid.UUID]struct{}{},
+		registrar: r, wake: wake.NewSignal(), dirty: map[uuid.UUID]struct{}{},
 		journal: journal{path: filepath.Join(r.config.Dir, journalName)},
 	}
 	blocks, err := s.journal.read()
@@ -128,30 +129,25 @@ func (s *saver) markDirty(id uuid.UUID) {
 	s.mu.Lock()
 	s.dirty[id] = struct{}{}
 	s.mu.Unlock()
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Notify()
 }
 
 func (s *saver) run() {
 	checkpoints := time.NewTicker(checkpointInterval)
 	defer checkpoints.Stop()
-	stopped := s.registrar.ctx.Done()
+	ctx := s.registrar.ctx
 	for {
 		select {
 		case <-s.wake:
 		case <-checkpoints.C:
 			s.markLongLeases()
-		case <-stopped:
+		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(saveDelay):
-			s.flushAndLog()
-		case <-stopped:
+		if wake.After(ctx, saveDelay) != nil {
 			return
 		}
+		s.flushAndLog()
 	}
 }
 

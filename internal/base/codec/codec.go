@@ -110,12 +110,6 @@ func Build(write func([]byte) ([]byte, error)) (Raw, error) {
 	return Raw(b), nil
 }
 
-// Unmarshal decodes data into what the pointer into points to. It skips unknown fields.
-func Unmarshal(data Raw, into any) error { return unmarshal(data, into, false) }
-
-// UnmarshalStrict is Unmarshal, but an unknown field is an error.
-func UnmarshalStrict(data Raw, into any) error { return unmarshal(data, into, true) }
-
 // Decode returns data as a T. It skips unknown fields.
 func Decode[T any](data Raw) (T, error) { return decode[T](data, false) }
 
@@ -138,7 +132,8 @@ func decode[T any](data Raw, strict bool) (T, error) {
 	return w.value, nil
 }
 
-func unmarshal(data Raw, into any, strict bool) error {
+// Unmarshal decodes data into what the pointer into points to. It skips unknown fields.
+func Unmarshal(data Raw, into any) error {
 	target := reflect.ValueOf(into)
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return fault.Invalidf("cannot decode into %T: want a pointer that is not nil", into)
@@ -149,7 +144,7 @@ func unmarshal(data Raw, into any, strict bool) error {
 	}
 	r := readers.Get().(*Reader)
 	defer readers.Put(r)
-	*r = Reader{input: string(data), strict: strict}
+	*r = Reader{input: string(data)}
 	formFor(target.Type()).decode(r, target, 0)
 	err := r.End()
 	*r = Reader{}

@@ -1,10 +1,5 @@
 package lease
 
-import (
-	"cmp"
-	"slices"
-)
-
 // queue is a heap with the first lease to expire on top.
 type queue[K comparable, V any] []*entry[K, V]
 
@@ -32,8 +27,4 @@ func (q *queue[K, V]) Pop() any {
 	(*q)[last] = nil
 	*q = (*q)[:last]
 	return e
-}
-
-func (q queue[K, V]) inOrderGranted() []*entry[K, V] {
-	return slices.SortedFunc(slices.Values(q), func(a, b *entry[K, V]) int { return cmp.Compare(a.order, b.order) })
 }

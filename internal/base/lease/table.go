@@ -3,9 +3,11 @@
 package lease
 
 import (
+	"cmp"
 	"container/heap"
 	"iter"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -169,7 +171,7 @@ type Saved[K comparable, V any] struct {
 // All returns every lease, in the order granted.
 func (t *Table[K, V]) All(now time.Duration) []Saved[K, V] {
 	all := make([]Saved[K, V], 0, len(t.queue))
-	for _, e := range t.queue.inOrderGranted() {
+	for _, e := range slices.SortedFunc(slices.Values(t.queue), func(a, b *entry[K, V]) int { return cmp.Compare(a.order, b.order) }) {
 		all = append(all, Saved[K, V]{e.key, e.value, e.state(now)})
 	}
 	return all

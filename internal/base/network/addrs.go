@@ -16,7 +16,7 @@ func Addrs(ifaces []Interface) []netip.Addr {
 		hasRoutable := slices.ContainsFunc(iface.Addrs, func(p netip.Prefix) bool { return !p.Addr().IsLinkLocalUnicast() })
 		for _, prefix := range iface.Addrs {
 			switch addr := prefix.Addr(); {
-			case iface.isLoopback():
+			case iface.IsLoopback():
 				if addr.Is4() && addr.IsLoopback() && loopback == nil {
 					loopback = append(loopback, addr)
 				}
@@ -57,7 +57,7 @@ func Rank(addrs []string, local []Interface) []string {
 		bridged := false
 		for _, iface := range local {
 			switch {
-			case !iface.onLink(addr) || iface.isLoopback():
+			case !iface.OnLink(addr) || iface.IsLoopback():
 			case iface.isContainerBridge():
 				bridged = true
 			default:
@@ -69,7 +69,7 @@ func Rank(addrs []string, local []Interface) []string {
 			far = append(far, text)
 		case len(lans) > 0 && needsZone(addr):
 			for _, lan := range lans {
-				far = append(far, netip.AddrPortFrom(lan.zoned(addr), target.Port()).String())
+				far = append(far, netip.AddrPortFrom(lan.Zoned(addr), target.Port()).String())
 			}
 		case len(lans) > 0:
 			near = append(near, text)
@@ -87,6 +87,15 @@ func IsLocal(conn net.Conn) bool {
 	local, _ := conn.LocalAddr().(*net.TCPAddr)
 	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
 	return local != nil && remote != nil && (remote.IP.IsLoopback() || remote.IP.Equal(local.IP))
+}
+
+// KeepLoopback drops, in place, the "host:port" addresses that are not on the loopback.
+func KeepLoopback(addrs []string) []string {
+	return slices.DeleteFunc(addrs, func(hostPort string) bool {
+		host, _, _ := net.SplitHostPort(hostPort)
+		addr, _ := netip.ParseAddr(host)
+		return !addr.IsLoopback() && host != "localhost"
+	})
 }
 
 // distinct drops repeats from a short list, in place.

@@ -41,7 +41,7 @@ func Explain(iface Interface, patterns []string) (used bool, reason string) {
 		return false, "has no address"
 	case match >= 0:
 		return true, "matches " + patterns[match]
-	case iface.isLoopback():
+	case iface.IsLoopback():
 		return true, "is the loopback"
 	case iface.isTunnel():
 		return false, "is a tunnel, which is used only when named"
@@ -69,7 +69,7 @@ func CheckPatterns(patterns []string) error {
 // zone if it needs one. It fails if i cannot carry the group's address family,
 // as ListenGroup and ListenLink then do.
 func (i Interface) MulticastSource(group netip.Addr) (netip.Addr, error) {
-	if group.Is6() && i.isLoopback() {
+	if group.Is6() && i.IsLoopback() {
 		return netip.Addr{}, fmt.Errorf("%s cannot carry IPv6 multicast", i.Name)
 	}
 	var source netip.Addr
@@ -82,15 +82,26 @@ func (i Interface) MulticastSource(group netip.Addr) (netip.Addr, error) {
 	if !source.IsValid() {
 		return source, fmt.Errorf("%s has no address from which to reach %s", i.Name, group)
 	}
-	return i.zoned(source), nil
+	return i.Zoned(source), nil
 }
 
 func (i Interface) matches(pattern string) bool {
 	matched, _ := path.Match(pattern, i.Name)
-	return matched || pattern == "lo" && i.isLoopback()
+	return matched || pattern == "lo" && i.IsLoopback()
 }
 
-func (i Interface) isLoopback() bool { return i.Flags&net.FlagLoopback != 0 }
+// OnlyLoopback reports whether none of ifaces leads to another machine.
+func OnlyLoopback(ifaces []Interface) bool {
+	return !slices.ContainsFunc(ifaces, func(i Interface) bool { return !i.IsLoopback() })
+}
+
+// Has reports whether addr, in any zone, is one of i's own.
+func (i Interface) Has(addr netip.Addr) bool {
+	return slices.ContainsFunc(i.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr.WithZone("") })
+}
+
+// IsLoopback reports whether i leads only to this host.
+func (i Interface) IsLoopback() bool { return i.Flags&net.FlagLoopback != 0 }
 
 func (i Interface) isTunnel() bool {
 	return i.Flags&net.FlagPointToPoint != 0 || i.nameStartsWith(tunnelNames)
@@ -109,13 +120,13 @@ func (i Interface) nameStartsWith(prefixes []string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(i.Name, prefix) })
 }
 
-// onLink reports whether addr is in one of i's subnets.
-func (i Interface) onLink(addr netip.Addr) bool {
+// OnLink reports whether addr is in one of i's subnets.
+func (i Interface) OnLink(addr netip.Addr) bool {
 	return slices.ContainsFunc(i.Addrs, func(subnet netip.Prefix) bool { return subnet.Contains(addr) })
 }
 
-// zoned ties a link-local IPv6 address to i, and leaves any other as it is.
-func (i Interface) zoned(addr netip.Addr) netip.Addr {
+// Zoned ties a link-local IPv6 address to i, and leaves any other as it is.
+func (i Interface) Zoned(addr netip.Addr) netip.Addr {
 	if needsZone(addr) {
 		return addr.WithZone(i.Name)
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // A burst of changes is published once it has been quiet for settleQuiet, or
@@ -24,7 +26,7 @@ type Links struct {
 
 	mu      sync.Mutex // guards the fields below
 	ifaces  []Interface
-	changed chan struct{}
+	changed wake.Broadcast
 }
 
 // Watch follows the interfaces that Select picks, until Close. It takes only
@@ -33,7 +35,7 @@ func Watch(ctx context.Context, patterns []string) (*Links, error) {
 	if err := CheckPatterns(patterns); err != nil {
 		return nil, err
 	}
-	l := &Links{stack: From(ctx), patterns: slices.Clone(patterns), changed: make(chan struct{})}
+	l := &Links{stack: From(ctx), patterns: slices.Clone(patterns)}
 	ifaces, err := l.list()
 	if err != nil {
 		return nil, fmt.Errorf("list network interfaces: %w", err)
@@ -41,16 +43,9 @@ func Watch(ctx context.Context, patterns []string) (*Links, error) {
 	l.ifaces = ifaces
 
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
-	notices := make(chan struct{}, 1)
-	l.workers.Go(func() {
-		l.stack.NotifyChanges(ctx, func() {
-			select {
-			case notices <- struct{}{}:
-			default:
-			}
-		})
-	})
-	l.workers.Go(func() { l.follow(ctx, ifaces, notices) })
+	notices := wake.NewSignal()
+	l.workers.Go(func() { l.stack.NotifyChanges(ctx, notices.Notify) })
+	l.workers.Go(func() { l.debounce(ctx, ifaces, notices) })
 	return l, nil
 }
 
@@ -60,7 +55,24 @@ func Watch(ctx context.Context, patterns []string) (*Links, error) {
 func (l *Links) Current() (ifaces []Interface, changed <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.ifaces, l.changed
+	return l.ifaces, l.changed.Next()
+}
+
+// Follow calls apply whenever the interfaces change, until ctx ends. It also does
+// so when the channel that apply last returned is ready, for work that failed.
+// It starts by waiting for changed, which came from Current, or for retry.
+func (l *Links) Follow(ctx context.Context, changed <-chan struct{}, retry <-chan time.Time, apply func([]Interface) (retry <-chan time.Time)) {
+	for {
+		select {
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+		var ifaces []Interface
+		ifaces, changed = l.Current()
+		retry = apply(ifaces)
+	}
 }
 
 // Restricted reports whether Watch was given patterns.
@@ -77,7 +89,7 @@ func (l *Links) list() ([]Interface, error) {
 	return Select(all, l.patterns), err
 }
 
-func (l *Links) follow(ctx context.Context, latest []Interface, notices <-chan struct{}) {
+func (l *Links) debounce(ctx context.Context, latest []Interface, notices <-chan struct{}) {
 	var retry, quiet, limit <-chan time.Time
 	look := func() {
 		ifaces, err := l.list()
@@ -114,7 +126,7 @@ func (l *Links) publish(ifaces []Interface) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !slices.EqualFunc(ifaces, l.ifaces, Interface.equal) {
-		close(l.changed)
-		l.ifaces, l.changed = ifaces, make(chan struct{})
+		l.ifaces = ifaces
+		l.changed.Notify()
 	}
 }

@@ -40,6 +40,14 @@ func Listen(ctx context.Context, links *Links, port int) (net.Listener, error) {
 	}
 }
 
+// Retry tells [Links.Follow] when to bind again after err, which may be nil.
+func Retry(err error) <-chan time.Time {
+	if err == nil {
+		return nil
+	}
+	return time.After(rebindEvery)
+}
+
 // IsAddrInUse reports whether err says that a port is taken.
 func IsAddrInUse(err error) bool {
 	const windowsAddrInUse = syscall.Errno(10048) // WSAEADDRINUSE
@@ -54,7 +62,7 @@ type linkListener struct {
 	done     <-chan struct{}
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
-	bound    map[netip.Addr]net.Listener // belongs to follow, once that runs
+	bound    map[netip.Addr]net.Listener // belongs to the goroutine that follows the links, once that runs
 }
 
 type acceptance struct {
@@ -72,7 +80,7 @@ func listenOnLinks(ctx context.Context, links *Links, port uint16) (net.Listener
 		stop:     stop,
 		bound:    make(map[netip.Addr]net.Listener),
 	}
-	ifaces, _ := links.Current()
+	ifaces, changed := links.Current()
 	err := l.bind(ctx, ifaces)
 	if err == nil && l.addr.Port() == 0 {
 		err = l.choosePort(ctx)
@@ -85,7 +93,10 @@ func listenOnLinks(ctx context.Context, links *Links, port uint16) (net.Listener
 	if addrs := listenAddrs(ifaces); len(addrs) > 0 {
 		l.addr = netip.AddrPortFrom(addrs[0], l.addr.Port())
 	}
-	l.workers.Go(func() { l.follow(ctx, links) })
+	l.workers.Go(func() {
+		defer l.unbindExcept(nil)
+		links.Follow(ctx, changed, Retry(err), func(ifaces []Interface) <-chan time.Time { return Retry(l.bind(ctx, ifaces)) })
+	})
 	return l, nil
 }
 
@@ -97,23 +108,6 @@ func (l *linkListener) choosePort(ctx context.Context) error {
 	}
 	l.addr = netip.AddrPortFrom(l.addr.Addr(), probe.Addr().(*net.TCPAddr).AddrPort().Port())
 	return probe.Close()
-}
-
-func (l *linkListener) follow(ctx context.Context, links *Links) {
-	defer l.unbindExcept(nil)
-	for {
-		ifaces, changed := links.Current()
-		var retry <-chan time.Time
-		if l.bind(ctx, ifaces) != nil {
-			retry = time.After(rebindEvery)
-		}
-		select {
-		case <-changed:
-		case <-retry:
-		case <-l.done:
-			return
-		}
-	}
 }
 
 // bind listens at as many of the interfaces' addresses as it can, and no others.
@@ -143,8 +137,8 @@ func listenAddrs(ifaces []Interface) (addrs []netip.Addr) {
 	for _, iface := range ifaces {
 		for _, prefix := range iface.Addrs {
 			// Other hosts can reach a routable address that was put on the loopback.
-			if !iface.isLoopback() || prefix.Addr().IsLoopback() {
-				addrs = append(addrs, iface.zoned(prefix.Addr()))
+			if !iface.IsLoopback() || prefix.Addr().IsLoopback() {
+				addrs = append(addrs, iface.Zoned(prefix.Addr()))
 			}
 		}
 	}

@@ -37,16 +37,5 @@ func (osStack) Hostname() string {
 
 func (osStack) WallClock() time.Time { return time.Now().Round(0) }
 
-// pollChanges stands in where the system does not report changes.
-func pollChanges(ctx context.Context, changed func()) {
-	ticker := time.NewTicker(500 * time.Millisecond)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			changed()
-		case <-ctx.Done():
-			return
-		}
-	}
-}
+// pollInterval is how often to look where the system does not report changes.
+const pollInterval = 500 * time.Millisecond

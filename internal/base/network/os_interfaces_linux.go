@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 func (osStack) Interfaces() ([]Interface, error) {
@@ -77,7 +79,7 @@ func localAddr(attrs []syscall.NetlinkRouteAttr) (addr netip.Addr) {
 
 func (osStack) NotifyChanges(ctx context.Context, changed func()) {
 	readChanges(ctx, changed)
-	pollChanges(ctx, changed) // Some sandboxes forbid the subscription.
+	wake.Every(ctx, pollInterval, changed) // Some sandboxes forbid the subscription.
 }
 
 // readChanges returns when ctx ends or netlink fails.

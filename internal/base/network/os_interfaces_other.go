@@ -6,6 +6,8 @@ import (
 	"context"
 	"net"
 	"net/netip"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 func (osStack) Interfaces() ([]Interface, error) {
@@ -30,4 +32,6 @@ func (osStack) Interfaces() ([]Interface, error) {
 	return all, nil
 }
 
-func (osStack) NotifyChanges(ctx context.Context, changed func()) { pollChanges(ctx, changed) }
+func (osStack) NotifyChanges(ctx context.Context, changed func()) {
+	wake.Every(ctx, pollInterval, changed)
+}

@@ -62,7 +62,7 @@ func sendBy(conn *net.UDPConn, iface Interface, source netip.Addr) (PacketConn, 
 			p.SetMulticastTTL(hopLimit), p.SetTTL(hopLimit))
 		if runtime.GOOS == "linux" {
 			control := ipv4.ControlMessage{IfIndex: iface.Index}
-			if iface.isLoopback() {
+			if iface.IsLoopback() {
 				control.Src = source.AsSlice() // Left to the kernel, it is 0.0.0.0.
 			}
 			c.control = control.Marshal()

@@ -5,6 +5,8 @@ package sequence
 import (
 	"context"
 	"sync"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // Limits bounds what a Log keeps. The newest value is kept whatever its size.
@@ -22,7 +24,7 @@ type Log[T any] struct {
 	last     uint64    // number n is at ring[n%len(ring)]
 	count    int
 	bytes    int
-	appended chan struct{} // closed by the next Append; nil if nobody waits
+	appended wake.Broadcast
 }
 
 type slot[T any] struct {
@@ -53,10 +55,7 @@ func (l *Log[T]) Append(value T, size int) uint64 {
 	l.count++
 	l.bytes += size
 	*l.at(l.last) = slot[T]{value, size}
-	if l.appended != nil {
-		close(l.appended)
-		l.appended = nil
-	}
+	l.appended.Notify()
 	return l.last
 }
 
@@ -108,10 +107,7 @@ func (l *Log[T]) Read(after uint64, buffer []T) Batch[T] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if after >= l.last {
-		if l.appended == nil {
-			l.appended = make(chan struct{})
-		}
-		return Batch[T]{Last: after, More: l.appended}
+		return Batch[T]{Last: after, More: l.appended.Next()}
 	}
 	start := max(after+1, l.first())
 	values := buffer[:min(uint64(len(buffer)), l.last+1-start)]
@@ -128,10 +124,7 @@ func (l *Log[T]) Await(ctx context.Context, after uint64, buffer []T) (Batch[T],
 		if batch.More == nil {
 			return batch, nil
 		}
-		select {
-		case <-batch.More:
-		case <-ctx.Done():
-		}
+		_ = wake.On(ctx, batch.More) // the loop checks
 	}
 	return Batch[T]{}, context.Cause(ctx)
 }

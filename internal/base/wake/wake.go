@@ -66,3 +66,19 @@ func On[T any](ctx context.Context, c <-chan T) error {
 
 // After waits for d. It fails only when ctx ends first.
 func After(ctx context.Context, d time.Duration) error { return On(ctx, time.After(d)) }
+
+// Within waits for d, or less if c is ready or ctx ends.
+func Within(ctx context.Context, d time.Duration, c <-chan struct{}) {
+	select {
+	case <-time.After(d):
+	case <-c:
+	case <-ctx.Done():
+	}
+}
+
+// Every calls do at each interval, until ctx ends.
+func Every(ctx context.Context, interval time.Duration, do func()) {
+	for ticks := time.Tick(interval); On(ctx, ticks) == nil; {
+		do()
+	}
+}

@@ -7,6 +7,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // A Query says what to browse for.
@@ -44,7 +46,7 @@ type Browser struct {
 	endpoint *Endpoint
 	browse   *browse
 	repeats  bool
-	wake     chan struct{}
+	wake     wake.Signal
 	done     chan struct{}
 	told     map[string]sighting
 }
@@ -68,11 +70,11 @@ func (e *Endpoint) BrowseTypes() (*Browser, error) {
 }
 
 func (e *Endpoint) startBrowser(what *browse, repeats bool) (*Browser, error) {
-	b := &Browser{endpoint: e, browse: what, repeats: repeats, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	b := &Browser{endpoint: e, browse: what, repeats: repeats, wake: wake.NewSignal(), done: make(chan struct{})}
 	err := e.do(func(now time.Time) {
 		e.browsers[b] = true
 		e.querier.add(now, what)
-		b.nudge()
+		b.wake.Notify()
 	})
 	if err != nil {
 		return nil, err
@@ -161,11 +163,4 @@ func (b *Browser) end() {
 	delete(b.endpoint.browsers, b)
 	b.endpoint.querier.remove(b.browse)
 	close(b.done)
-}
-
-func (b *Browser) nudge() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
 }

@@ -2,6 +2,7 @@ package dnssd
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -90,7 +91,7 @@ func (c *cache) put(now time.Time, r record, oneShot bool) {
 		return
 	}
 	if r.kind != dns.TypePTR && len(c.sets[key.setKey]) >= maxSetSize {
-		c.remove(slices.MinFunc(c.list(key.setKey), evictionOrder))
+		c.remove(slices.MinFunc(slices.Collect(maps.Values(c.sets[key.setKey])), evictionOrder))
 	}
 	if c.sets[key.setKey] == nil {
 		c.sets[key.setKey] = map[recordKey]*cached{}
@@ -142,14 +143,6 @@ func (c *cache) all(yield func(*cached) bool) {
 			}
 		}
 	}
-}
-
-func (c *cache) list(key setKey) []*cached {
-	list := make([]*cached, 0, len(c.sets[key]))
-	for _, held := range c.sets[key] {
-		list = append(list, held)
-	}
-	return list
 }
 
 // expire drops what has run out, and says when the next record does.

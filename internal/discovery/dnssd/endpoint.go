@@ -83,18 +83,10 @@ func Open(ctx context.Context, cfg Config) (*Endpoint, error) {
 		e.log.Warn("mDNS name is taken, using another", "name", from, "using", to)
 	})
 	e.timer = time.AfterFunc(lastInterval, func() { _ = e.do(func(time.Time) {}) })
-	changed, retry := e.joinLinks(ctx)
-	e.tasks.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-changed:
-			case <-retry:
-			}
-			changed, retry = e.joinLinks(ctx)
-		}
-	})
+	join := func(ifaces []network.Interface) <-chan time.Time { return e.joinLinks(ctx, ifaces) }
+	ifaces, changed := links.Current()
+	retry := join(ifaces)
+	e.tasks.Go(func() { links.Follow(ctx, changed, retry, join) })
 	return e, nil
 }
 
@@ -152,7 +144,7 @@ func (e *Endpoint) do(change func(now time.Time)) error {
 	if e.querier.changed {
 		e.querier.changed = false
 		for b := range e.browsers {
-			b.nudge()
+			b.wake.Notify()
 		}
 	}
 	if next := sooner(answerAt, queryAt); next.IsZero() || e.closed {
@@ -182,9 +174,8 @@ func (e *Endpoint) send(datagrams []datagram) {
 	}
 }
 
-// joinLinks matches the sockets to the interfaces. Its channels say when to call it again.
-func (e *Endpoint) joinLinks(ctx context.Context) (changed <-chan struct{}, retry <-chan time.Time) {
-	ifaces, changed := e.links.Current()
+// joinLinks matches the sockets to the interfaces. It says when to try again, if some link could not be joined.
+func (e *Endpoint) joinLinks(ctx context.Context, ifaces []network.Interface) (retry <-chan time.Time) {
 	wanted := map[linkID]link{}
 	for _, iface := range ifaces {
 		for _, l := range linksOf(iface) {
@@ -217,7 +208,7 @@ func (e *Endpoint) joinLinks(ctx context.Context) (changed <-chan struct{}, retr
 			e.ports[id] = p
 		}
 	})
-	return changed, retry
+	return retry
 }
 
 func (e *Endpoint) join(ctx context.Context, l link) *port {

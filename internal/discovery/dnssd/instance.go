@@ -1,8 +1,10 @@
 package dnssd
 
 import (
+	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -62,6 +64,18 @@ func (in Instance) Value(key string) (value string, ok bool) {
 		}
 	}
 	return "", false
+}
+
+// HostPorts lists each address with the port, or else the host's name with it.
+func (in Instance) HostPorts() []string {
+	if len(in.Addrs) == 0 {
+		return []string{net.JoinHostPort(in.Host, strconv.Itoa(int(in.Port)))}
+	}
+	addrs := make([]string, len(in.Addrs))
+	for i, addr := range in.Addrs {
+		addrs[i] = netip.AddrPortFrom(addr, in.Port).String()
+	}
+	return addrs
 }
 
 func (in Instance) equal(other Instance) bool {

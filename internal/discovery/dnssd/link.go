@@ -2,7 +2,6 @@ package dnssd
 
 import (
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -39,8 +38,7 @@ func linksOf(iface network.Interface) []link {
 	return links
 }
 
-func (l link) id() linkID     { return linkID{l.Index, l.v6} }
-func (l link) loopback() bool { return l.Flags&net.FlagLoopback != 0 }
+func (l link) id() linkID { return linkID{l.Index, l.v6} }
 
 func (l link) same(other link) bool {
 	return l.id() == other.id() && l.Name == other.Name && l.MTU == other.MTU && slices.Equal(l.Addrs, other.Addrs)
@@ -65,17 +63,14 @@ func (l link) splitter(response bool) *splitter {
 
 // reaches reports whether addr is a neighbour, so that no router is involved.
 func (l link) reaches(addr netip.Addr) bool {
-	return l.loopback() || addr.IsLinkLocalUnicast() ||
-		slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Contains(addr.WithZone("")) })
+	return l.IsLoopback() || addr.IsLinkLocalUnicast() || l.OnLink(addr.WithZone(""))
 }
 
-func (l link) owns(addr netip.Addr) bool {
-	return l.loopback() || slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr.WithZone("") })
-}
+func (l link) owns(addr netip.Addr) bool { return l.IsLoopback() || l.Has(addr) }
 
 // suits reports whether addr can mean anything to the link's other hosts.
 func (l link) suits(addr netip.Addr) bool {
-	return addr.IsValid() && !addr.IsUnspecified() && !addr.IsMulticast() && (l.loopback() || !addr.IsLoopback())
+	return addr.IsValid() && !addr.IsUnspecified() && !addr.IsMulticast() && (l.IsLoopback() || !addr.IsLoopback())
 }
 
 // A datagram is a packet that the rules want sent.

@@ -77,11 +77,7 @@ func (q *querier) resolve(now time.Time, name string) (s sighting, ok bool) {
 	for _, w := range q.watches {
 		for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
 			for _, held := range w.sets[setKey{fold(srv.target), kind}] {
-				addr := held.addr()
-				if addr.Is6() && addr.IsLinkLocalUnicast() {
-					addr = addr.WithZone(w.Name)
-				}
-				s.Addrs = append(s.Addrs, addr)
+				s.Addrs = append(s.Addrs, w.Zoned(held.addr()))
 			}
 		}
 	}

@@ -63,13 +63,7 @@ func (z *zone) rebuild(services []*service) (goodbyes []record) {
 	for _, s := range services {
 		z.addService(s, old)
 	}
-	z.pending = slices.DeleteFunc(z.pending, func(e *entry) bool {
-		if e.live && z.entries[entryKey(e.records[0])] == e {
-			return false
-		}
-		e.due = time.Time{}
-		return true
-	})
+	z.cancel(func(e *entry) bool { return !e.live || z.entries[entryKey(e.records[0])] != e })
 	for key, e := range old {
 		successor := z.entries[key]
 		if successor == e || key.kind == dns.TypeNSEC {

@@ -13,6 +13,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
+	"github.com/djinn/djinn/internal/discovery/wire"
 )
 
 // A Level grades a finding.
@@ -50,11 +51,9 @@ func (e *evidence) multicasts() bool { return len(e.config.Locators) == 0 || e.c
 
 func (e *evidence) used() []network.Interface { return network.Select(e.ifaces, e.config.Interfaces) }
 
-func (e *evidence) onlyLoopback() bool {
-	return !slices.ContainsFunc(e.used(), func(i network.Interface) bool { return i.Flags&net.FlagLoopback == 0 })
+func (e *evidence) confined() bool {
+	return len(e.config.Interfaces) > 0 && network.OnlyLoopback(e.used())
 }
-
-func (e *evidence) confined() bool { return len(e.config.Interfaces) > 0 && e.onlyLoopback() }
 
 func (e *evidence) groups() []string {
 	if len(e.config.Groups) == 0 {
@@ -78,7 +77,7 @@ func (e *evidence) diagnose() Report {
 	case len(e.used()) == 0:
 		findings = append(findings, Finding{Level: Fault, Check: "interface", Detail: "none is in use",
 			Remedy: "give --iface (or DJINN_IFACE) the name of one that is up, or leave it out"})
-	case e.onlyLoopback() && !e.confined():
+	case network.OnlyLoopback(e.used()) && !e.confined():
 		findings = append(findings, Finding{Level: Warning, Check: "interface", Detail: "only the loopback is in use, so no other machine is heard",
 			Remedy: "connect this machine to the LAN, or name a tunnel with --iface"})
 	}
@@ -114,9 +113,7 @@ func (e *evidence) judgeLink(link dnssd.LinkStatus) Finding {
 	if e.search != nil {
 		trouble = Fault
 	}
-	loopback := slices.ContainsFunc(e.ifaces, func(i network.Interface) bool {
-		return i.Name == link.Interface && i.Flags&net.FlagLoopback != 0
-	})
+	loopback := slices.ContainsFunc(e.ifaces, func(i network.Interface) bool { return i.Name == link.Interface && i.IsLoopback() })
 	switch {
 	case link.Err != nil:
 		f.Level, f.Detail = trouble, "does not go out: "+link.Err.Error()
@@ -140,9 +137,9 @@ func (e *evidence) judgeLead(l *lead) Finding {
 	_, unknownName := errors.AsType[*net.DNSError](l.err)
 	switch {
 	case l.err == nil && e.wants(l):
-		f.Level, f.Detail = OK, fmt.Sprintf("answers at %s, for %s", l.reached, quoteGroups(l.groups))
+		f.Level, f.Detail = OK, fmt.Sprintf("answers at %s, for %s", l.reached, wire.QuoteGroups(l.groups))
 	case l.err == nil:
-		f.Detail = fmt.Sprintf("at %s is in %s, and this machine looks for %s", l.addrs[0], quoteGroups(l.groups), quoteGroups(e.groups()))
+		f.Detail = fmt.Sprintf("at %s is in %s, and this machine looks for %s", l.addrs[0], wire.QuoteGroups(l.groups), wire.QuoteGroups(e.groups()))
 		f.Remedy = "to use it, give its group to --group (or DJINN_GROUP)"
 		// Another group is no remedy while this machine's own has a server, even a faulty one.
 		if !l.locator && (e.search == nil || slices.ContainsFunc(e.leads, e.wants)) {
@@ -180,7 +177,7 @@ func (e *evidence) conclude(findings []Finding) (Finding, error) {
 		return f, errors.New(f.Detail)
 	case faulty:
 		f.Remedy = "mend the faults above"
-	case e.onlyLoopback():
+	case network.OnlyLoopback(e.used()):
 		f.Remedy = "start one on this machine with `djinn serve`; no interface in use leads to another"
 	case slices.ContainsFunc(e.links, func(link dnssd.LinkStatus) bool { return link.FromOthers > 0 }):
 		f.Remedy = "multicast works, so start one with `djinn serve`; if one is running, let UDP port 5353 through its firewall, or give its address with --locator HOST"
@@ -188,11 +185,4 @@ func (e *evidence) conclude(findings []Finding) (Finding, error) {
 		f.Remedy = "start one with `djinn serve`; if one is running, the network drops multicast (as routers and guest Wi-Fi do), so give its address with --locator HOST"
 	}
 	return f, e.search
-}
-
-func quoteGroups(groups []string) string {
-	if len(groups) == 1 {
-		return fmt.Sprintf("group %q", groups[0])
-	}
-	return fmt.Sprintf("groups %q", groups)
 }

@@ -9,9 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -124,14 +122,7 @@ func (e *evidence) listen(ctx context.Context, wait time.Duration) error {
 
 // announced reads the record that docs/reference/discovery.md describes.
 func (e *evidence) announced(instance dnssd.Instance) *lead {
-	l := &lead{name: instance.Name}
-	for _, addr := range instance.Addrs {
-		l.addrs = append(l.addrs, netip.AddrPortFrom(addr, instance.Port).String())
-	}
-	if l.addrs == nil {
-		l.addrs = []string{net.JoinHostPort(instance.Host, strconv.Itoa(int(instance.Port)))}
-	}
-	l.addrs = network.Rank(l.addrs, e.used())
+	l := &lead{name: instance.Name, addrs: network.Rank(instance.HostPorts(), e.used())}
 	for {
 		group, ok := instance.Value(wire.GroupKey(len(l.groups)))
 		if !ok {
@@ -145,7 +136,7 @@ func (e *evidence) announced(instance dnssd.Instance) *lead {
 func (e *evidence) follow(ctx context.Context, l *lead) error {
 	addrs := slices.Clone(l.addrs)
 	if e.confined() {
-		if addrs = slices.DeleteFunc(addrs, isRemote); len(addrs) == 0 {
+		if addrs = network.KeepLoopback(addrs); len(addrs) == 0 {
 			return errConfined
 		}
 	}
@@ -177,10 +168,4 @@ func (w witness) Dial(ctx context.Context, addr string) (net.Conn, error) {
 		w.connected.Store(true)
 	}
 	return conn, err
-}
-
-func isRemote(hostPort string) bool {
-	host, _, _ := net.SplitHostPort(hostPort)
-	addr, _ := netip.ParseAddr(host)
-	return !addr.IsLoopback() && host != "localhost"
 }

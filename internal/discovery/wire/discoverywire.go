@@ -2,6 +2,7 @@
 package wire
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -35,4 +36,15 @@ func CheckGroup(name string) error {
 		return fault.Invalidf("group name %q must be text without commas or control characters", name)
 	}
 	return nil
+}
+
+// QuoteGroups names groups in a message.
+func QuoteGroups(groups []string) string {
+	switch len(groups) {
+	case 0:
+		return "no group"
+	case 1:
+		return fmt.Sprintf("group %q", groups[0])
+	}
+	return fmt.Sprintf("groups %q", groups)
 }

@@ -116,25 +116,6 @@ func (b *Bridge) Close() error {
 	return nil
 }
 
-// A signal wakes one loop. Wakings that it has not taken yet count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-time.After(pace):
-	case <-ctx.Done():
-	}
-}
-
 // A warner logs at most once a minute, since the LAN decides how often there is cause.
 type warner struct {
 	logger *slog.Logger

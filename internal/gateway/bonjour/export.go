@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/lookup"
 )
@@ -47,7 +48,7 @@ func runExports(ctx context.Context, client *lookup.Client, endpoint *dnssd.Endp
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	x := &exporter{warner: newWarner(client.Logger()), endpoint: endpoint, types: types, exports: map[exportKey]*export{}}
-	changed := newSignal()
+	changed := wake.NewSignal()
 	for _, name := range types {
 		cache, err := client.NewCache(lookup.Type(name))
 		if err != nil {
@@ -68,18 +69,15 @@ func runExports(ctx context.Context, client *lookup.Client, endpoint *dnssd.Endp
 		if retry = nil; !x.publish(x.wanted()) {
 			retry = time.After(time.Second)
 		}
-		pause(ctx)
+		wake.Within(ctx, pace, nil)
 	}
 }
 
-func relayChanges(ctx context.Context, cache *lookup.Cache, to signal) {
+func relayChanges(ctx context.Context, cache *lookup.Cache, to wake.Signal) {
 	for ctx.Err() == nil {
 		changed := cache.Changed()
-		to.raise()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		to.Notify()
+		_ = wake.On(ctx, changed) // the loop checks
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/join"
@@ -43,7 +44,7 @@ type importer struct {
 	survey  *survey
 	joiner  *join.Joiner
 	held    *lookup.Cache // the items of every bridge
-	ended   signal
+	ended   wake.Signal
 	devices map[uuid.UUID]*device
 	// waiting holds the instances that are past the limit.
 	waiting map[uuid.UUID]bool
@@ -51,7 +52,7 @@ type importer struct {
 
 func runImports(ctx context.Context, client *lookup.Client, endpoint *dnssd.Endpoint, self uuid.UUID, types []serviceType) (err error) {
 	m := &importer{
-		warner: newWarner(client.Logger()), self: self, ended: newSignal(),
+		warner: newWarner(client.Logger()), self: self, ended: wake.NewSignal(),
 		devices: map[uuid.UUID]*device{}, waiting: map[uuid.UUID]bool{},
 	}
 	if m.held, err = client.NewCache(importedItems); err != nil {
@@ -173,7 +174,7 @@ func (m *importer) hold(now time.Time, registrars []discovery.Registrar) (done b
 func (m *importer) register(d *device) {
 	var err error
 	d.entry, err = m.joiner.Add(join.Config{
-		Record: catalog.Record{Item: catalog.Item(d.item)}, Owner: owner, OnEnd: func(error) { m.ended.raise() },
+		Record: catalog.Record{Item: catalog.Item(d.item)}, Owner: owner, OnEnd: func(error) { m.ended.Notify() },
 	})
 	if err != nil {
 		m.warn("a DNS-SD instance is not imported", "name", d.item.Name, "error", err)

@@ -2,10 +2,8 @@ package bonjour
 
 import (
 	"crypto/sha256"
-	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -105,11 +103,9 @@ func endpointsOf(in dnssd.Instance) (endpoints []lookup.Endpoint) {
 		return nil
 	}
 	protocol := in.Type[len(in.Type)-len("tcp"):]
-	for _, addr := range usable(in.Addrs) {
-		endpoints = append(endpoints, lookup.Endpoint{Protocol: protocol, Addr: netip.AddrPortFrom(addr, in.Port).String()})
-	}
-	if endpoints == nil {
-		endpoints = []lookup.Endpoint{{Protocol: protocol, Addr: net.JoinHostPort(in.Host, strconv.Itoa(int(in.Port)))}}
+	in.Addrs = usable(in.Addrs)
+	for _, addr := range in.HostPorts() {
+		endpoints = append(endpoints, lookup.Endpoint{Protocol: protocol, Addr: addr})
 	}
 	return endpoints
 }

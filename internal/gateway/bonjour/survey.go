@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 )
 
@@ -76,7 +77,7 @@ func (s *survey) startScout(ctx context.Context, t serviceType) (err error) {
 			case s.reports <- report{t, events}:
 			case <-ctx.Done():
 			}
-			pause(ctx)
+			wake.Within(ctx, pace, nil)
 		}
 	})
 	return nil

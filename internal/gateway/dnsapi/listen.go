@@ -8,15 +8,17 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
 	maxConnections = 256
 	// idleTimeout is how long a connection has to send a question and read its answer.
 	idleTimeout = 10 * time.Second
-	// retryPause follows a failure to accept or bind.
+	// retryPause follows a failure to accept.
 	retryPause = time.Second
 )
 
@@ -51,21 +53,9 @@ func (s *Server) listenOnLinks(port uint16) error {
 		return failure
 	}
 	s.tasks.Go(func() {
-		for {
-			var retry <-chan time.Time
-			if failure != nil { // as for an IPv6 address that is still being checked for duplicates
-				s.logger.Debug("DNS cannot listen at every address yet", "error", failure)
-				retry = time.After(retryPause)
-			}
-			select {
-			case <-s.life.Done():
-				return
-			case <-changed:
-			case <-retry:
-			}
-			ifaces, changed = links.Current()
-			failure = s.rebind(bound, ifaces)
-		}
+		links.Follow(s.life, changed, network.Retry(failure), func(ifaces []network.Interface) <-chan time.Time {
+			return network.Retry(s.rebind(bound, ifaces))
+		})
 	})
 	return nil
 }
@@ -75,10 +65,7 @@ func (s *Server) rebind(bound map[netip.Addr]context.CancelFunc, ifaces []networ
 	wanted := map[netip.Addr]bool{}
 	for _, iface := range ifaces {
 		for _, prefix := range iface.Addrs {
-			addr := prefix.Addr()
-			if addr.Is6() && addr.IsLinkLocalUnicast() {
-				addr = addr.WithZone(iface.Name)
-			}
+			addr := iface.Zoned(prefix.Addr())
 			if wanted[addr] = true; bound[addr] == nil {
 				var err error
 				bound[addr], err = s.serveUDP(addr)
@@ -93,6 +80,9 @@ func (s *Server) rebind(bound map[netip.Addr]context.CancelFunc, ifaces []networ
 			stop()
 			delete(bound, addr)
 		}
+	}
+	if failure != nil { // as for an IPv6 address that is still being checked for duplicates
+		s.logger.Debug("DNS cannot listen at every address yet", "error", failure)
 	}
 	return failure
 }
@@ -129,28 +119,20 @@ func (s *Server) serveTCP(listener net.Listener) {
 	addr := listener.Addr().(*net.TCPAddr).AddrPort()
 	s.addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
 	s.atClose(func() { _ = listener.Close() })
-	slots := make(chan struct{}, maxConnections)
 	s.tasks.Go(func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				select {
-				case <-s.life.Done():
-					return
-				case <-time.After(retryPause):
-					continue
-				}
-			}
-			select {
-			case slots <- struct{}{}:
-				s.tasks.Go(func() {
-					s.converse(conn)
-					<-slots
-				})
-			default:
+		var conversations errgroup.Group
+		conversations.SetLimit(maxConnections)
+		for s.life.Err() == nil {
+			if conn, err := listener.Accept(); err != nil {
+				wake.Within(s.life, retryPause, nil)
+			} else if !conversations.TryGo(func() error {
+				s.converse(conn)
+				return nil
+			}) {
 				_ = conn.Close()
 			}
 		}
+		_ = conversations.Wait() // none fails
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
@@ -41,8 +42,8 @@ type Entry struct {
 	record   catalog.Record
 	encoded  codec.Raw
 	copied   bool
-	starting bool          // no full round of answers has come yet
-	changed  chan struct{} // closed when a registrar answers; nil if nobody waits
+	starting bool           // no full round of answers has come yet
+	changed  wake.Broadcast // when a registrar answers
 	err      error
 }
 
@@ -157,7 +158,7 @@ func (e *Entry) tally() tally {
 
 // judge draws the consequences of a registrar's answer for the state stamped sent.
 func (e *Entry) judge(sent catalog.Stamp, grant catalog.Grant, refusal error) {
-	defer e.signal()
+	defer e.changed.Notify()
 	switch {
 	case e.err != nil || !sent.SameIncarnation(e.record.Stamp):
 	case errors.Is(refusal, catalog.ErrSuperseded) && e.starting && grant.Counter+1 > sent.Counter:
@@ -192,36 +193,19 @@ func (e *Entry) end(cause error) {
 	close(e.done)
 	delete(e.joiner.entries, e)
 	e.spread()
-	e.signal()
-}
-
-func (e *Entry) signal() {
-	if e.changed != nil {
-		close(e.changed)
-		e.changed = nil
-	}
+	e.changed.Notify()
 }
 
 // await waits until ready, which runs under the mutex, says so.
 func (e *Entry) await(ctx context.Context, ready func() bool) error {
-	for {
-		e.joiner.mu.Lock()
-		e.joiner.followFinder()
-		if ready() {
-			e.joiner.mu.Unlock()
-			return nil
-		}
-		if e.changed == nil {
-			e.changed = make(chan struct{})
-		}
-		changed := e.changed
-		e.joiner.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
+	e.joiner.mu.Lock()
+	defer e.joiner.mu.Unlock()
+	for e.joiner.followFinder(); !ready(); e.joiner.followFinder() {
+		if err := e.changed.Wait(ctx, &e.joiner.mu); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 // Flush waits for the registrars in reach, if any, to answer for the present

@@ -13,6 +13,7 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -51,10 +52,7 @@ func New(ctx context.Context, finder *discovery.Finder, options Options) *Joiner
 			j.followFinder()
 			stale := j.stale
 			j.mu.Unlock()
-			select {
-			case <-stale:
-			case <-j.ctx.Done():
-			}
+			_ = wake.On(j.ctx, stale) // the loop checks
 		}
 	})
 	return j
@@ -86,7 +84,7 @@ func (j *Joiner) sessionEnded(ended *session) {
 	defer j.mu.Unlock()
 	j.sessions = slices.DeleteFunc(j.sessions, func(s *session) bool { return s == ended })
 	for e := range ended.slots {
-		e.signal()
+		e.changed.Notify()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
@@ -25,7 +26,7 @@ type session struct {
 	registrar discovery.Registrar
 	route     remote.Route
 	renewer   *leasing.Renewer
-	wake      chan struct{}
+	wake      wake.Signal
 
 	slots   map[*Entry]*slot
 	queue   []*Entry // each at most once
@@ -53,7 +54,7 @@ type batch struct {
 func newSession(j *Joiner, registrar discovery.Registrar) *session {
 	route := registrar.Conn.Service(catalog.Service)
 	return &session{
-		joiner: j, registrar: registrar, route: route, wake: make(chan struct{}, 1),
+		joiner: j, registrar: registrar, route: route, wake: wake.NewSignal(),
 		renewer: leasing.NewRenewer(j.ctx, leasing.Client{Target: route}),
 		slots:   map[*Entry]*slot{}, refused: map[*Entry]struct{}{},
 	}
@@ -72,10 +73,7 @@ func (s *session) enqueue(e *Entry) {
 		current.queued = true
 		s.queue = append(s.queue, e)
 	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Notify()
 }
 
 func (s *session) run() {
@@ -159,7 +157,7 @@ func (s *session) withdraw(b batch) {
 	for _, e := range b.ended {
 		delete(s.slots, e)
 		delete(s.refused, e)
-		e.signal()
+		e.changed.Notify()
 	}
 }
 

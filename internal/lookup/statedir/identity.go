@@ -38,6 +38,10 @@ func Ephemeral() *Identity {
 	return id
 }
 
+// Public returns an identity that every process can have by its name. It is for
+// items that several hosts hold in turn, and proves nothing about the holder.
+func Public(name string) *Identity { return &Identity{secret: sha256.Sum256([]byte(name))} }
+
 // Dir returns dir, or the user's state directory for Djinn if that is empty.
 func Dir(dir string) (string, error) {
 	if dir != "" {
@@ -112,25 +116,23 @@ func create(dir string) error {
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	return WriteFile(path, []byte(hex.EncodeToString(Ephemeral().secret[:])+"\n"))
-}
-
-// WriteFile replaces a private file whole or not at all, and syncs it. The
-// caller must be the only writer.
-func WriteFile(path string, data []byte) error {
 	return ReplaceFile(path, func(w io.Writer) error {
-		_, err := w.Write(data)
+		_, err := fmt.Fprintf(w, "%x\n", Ephemeral().secret)
 		return err
 	})
 }
 
-// ReplaceFile is WriteFile for contents that write produces.
+// Sync makes a file or a directory outlast a power cut. A test replaces it to learn what would.
+var Sync = (*os.File).Sync
+
+// ReplaceFile replaces a private file with what write produces, whole or not at
+// all, and syncs it. The caller must be the only writer.
 func ReplaceFile(path string, write func(io.Writer) error) error {
 	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(write(f), f.Sync(), f.Close()); err == nil {
+	if err = errors.Join(write(f), Sync(f), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {

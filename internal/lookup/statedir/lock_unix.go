@@ -27,5 +27,5 @@ func syncDir(path string) error {
 		return err
 	}
 	defer dir.Close()
-	return dir.Sync()
+	return Sync(dir)
 }
