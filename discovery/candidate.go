@@ -38,7 +38,7 @@ const (
 type candidate struct {
 	locator string
 	// who and instance are what was announced, and listed is true while those records last.
-	who      identity
+	who      runID
 	rival    string // as in claim
 	instance dnssd.Instance
 	listed   bool
@@ -61,7 +61,7 @@ type candidate struct {
 func (f *Finder) startCandidate(c *candidate) *candidate {
 	c.life, c.stop = context.WithCancel(f.life)
 	c.wake, c.known = wake.NewSignal(), time.Now()
-	f.tasks.Go(func() { f.pursue(c) })
+	f.tasks.Go(func() { f.keepConnected(c) })
 	return c
 }
 
@@ -73,8 +73,8 @@ func (c *candidate) hurry() {
 	c.wake.Notify()
 }
 
-// pursue keeps c connected until it is forgotten.
-func (f *Finder) pursue(c *candidate) {
+// keepConnected keeps c connected until it is forgotten.
+func (f *Finder) keepConnected(c *candidate) {
 	most := heardBackOff
 	if c.locator != "" {
 		most = locatorBackOff
@@ -83,7 +83,7 @@ func (f *Finder) pursue(c *candidate) {
 		began := time.Now()
 		if s := f.attempt(c); s != nil {
 			connected := time.Now()
-			f.accompany(c, s)
+			f.awaitSessionEnd(c, s)
 			if time.Since(connected) >= steadyAfter {
 				backOff = firstBackOff / 2
 				continue
@@ -95,8 +95,8 @@ func (f *Finder) pursue(c *candidate) {
 	}
 }
 
-// accompany waits for the end of the session that c led to.
-func (f *Finder) accompany(c *candidate, s *session) {
+// awaitSessionEnd waits for the end of the session that c led to.
+func (f *Finder) awaitSessionEnd(c *candidate, s *session) {
 	_ = wake.On(c.life, s.life.Done()) // either ends the wait
 	f.mu.Lock()
 	defer f.mu.Unlock()

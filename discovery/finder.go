@@ -36,7 +36,7 @@ type Config struct {
 // its ID and groups over that connection.
 type Registrar struct {
 	// ID outlasts restarts. Copies of one state directory share it, so tell
-	// entries apart by Conn.
+	// registrars apart by Conn.
 	ID uuid.UUID
 	// Host is the name that the registrar gives for its machine.
 	Host   string
@@ -73,7 +73,7 @@ type Finder struct {
 	// progress fires when an attempt to connect ends.
 	progress wake.Broadcast
 	// clones holds the runs that have been reported for sharing an ID.
-	clones map[identity]bool
+	clones map[runID]bool
 	start  startUp
 	warned bool // of a denial
 }
@@ -98,7 +98,7 @@ func NewFinder(ctx context.Context, cfg Config) (*Finder, error) {
 	}
 	f := &Finder{
 		log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), links: links, interfaces: slices.Clone(cfg.Interfaces), alwaysMulticast: cfg.Multicast,
-		groups: groups, announced: map[claim]*candidate{}, clones: map[identity]bool{},
+		groups: groups, announced: map[claim]*candidate{}, clones: map[runID]bool{},
 	}
 	f.life, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	f.current.Store(&snapshot{changed: make(chan struct{})})

@@ -77,11 +77,11 @@ func (f *Finder) setMulticast(on bool) error {
 // A claim says that an instance is a certain registrar. Anyone can copy an
 // identity, so further instances that claim one are each tried on their own.
 type claim struct {
-	who   identity
+	who   runID
 	rival string // the instance's name; empty for the first to make the claim
 }
 
-func (f *Finder) claimOf(who identity, name string) claim {
+func (f *Finder) claimOf(who runID, name string) claim {
 	first := f.announced[claim{who: who}]
 	if f.announced[claim{who, name}] != nil || first != nil && first.listed && first.instance.Name != name {
 		return claim{who, name}

@@ -13,8 +13,8 @@ import (
 // protocolVersion rises only when an older Finder could not use a newer registrar.
 const protocolVersion = "1"
 
-// An identity tells apart the runs of one registrar, and copies of its state directory.
-type identity struct {
+// A runID tells apart the runs of one registrar, and copies of its state directory.
+type runID struct {
 	id  uuid.UUID
 	run uint32
 }
@@ -28,7 +28,7 @@ type description struct {
 	Version uint64
 }
 
-func (d description) identity() identity { return identity{d.ID, d.Run} }
+func (d description) runID() runID { return runID{d.ID, d.Run} }
 
 // instanceName is unique by its ID and run. The host's name is there for people.
 func (d description) instanceName() string {
@@ -49,7 +49,7 @@ func (d description) text() []string {
 }
 
 // readAnnouncement returns the registrar that an instance claims to be.
-func readAnnouncement(in dnssd.Instance) (who identity, groups []string, ok bool) {
+func readAnnouncement(in dnssd.Instance) (who runID, groups []string, ok bool) {
 	idText, _ := in.Value("id")
 	runText, _ := in.Value("run")
 	id, idErr := uuid.Parse(idText)
@@ -59,5 +59,5 @@ func readAnnouncement(in dnssd.Instance) (who identity, groups []string, ok bool
 			groups = append(groups, group)
 		}
 	}
-	return identity{id, uint32(run)}, groups, idErr == nil && runErr == nil
+	return runID{id, uint32(run)}, groups, idErr == nil && runErr == nil
 }

@@ -41,9 +41,9 @@ type session struct {
 	checking bool
 }
 
-func (f *Finder) sessionOf(who identity) *session {
+func (f *Finder) sessionOf(who runID) *session {
 	for _, s := range f.sessions {
-		if s.identity() == who {
+		if s.runID() == who {
 			return s
 		}
 	}
@@ -55,13 +55,13 @@ func (f *Finder) adopt(c *candidate, conn *remote.Conn, self description) (*sess
 	if err := c.life.Err(); err != nil {
 		return nil, err
 	}
-	if c.locator == "" && self.identity() != c.who {
+	if c.locator == "" && self.runID() != c.who {
 		if self.ID != c.who.id {
 			c.lastUp = time.Time{}
 			return nil, fmt.Errorf("%s is another registrar, %s", conn.RemoteAddr(), self.ID)
 		}
 		// It restarted at the same address, so c now stands for the new run.
-		if other := f.announced[claim{who: self.identity()}]; other != nil {
+		if other := f.announced[claim{who: self.runID()}]; other != nil {
 			if other.session != nil {
 				f.forget(c)
 				return nil, errUnwanted
@@ -72,13 +72,13 @@ func (f *Finder) adopt(c *candidate, conn *remote.Conn, self description) (*sess
 			c.listed = false
 		}
 		delete(f.announced, claim{c.who, c.rival})
-		c.who, c.rival = self.identity(), ""
+		c.who, c.rival = self.runID(), ""
 		f.announced[claim{who: c.who}] = c
 	}
 	if c.groups = self.Groups; !f.accepts(c, self.Groups) {
 		return nil, errUnwanted
 	}
-	if s := f.sessionOf(self.identity()); s != nil {
+	if s := f.sessionOf(self.runID()); s != nil {
 		return s, nil
 	}
 	s := &session{description: self, conn: conn, addr: conn.RemoteAddr().String()}
@@ -166,13 +166,13 @@ func (f *Finder) compare(older, newer *session) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.clones[older.identity()] && f.clones[newer.identity()] {
+	if f.clones[older.runID()] && f.clones[newer.runID()] {
 		return
 	}
 	if len(f.clones) >= maxAnnounced {
 		clear(f.clones)
 	}
-	f.clones[older.identity()], f.clones[newer.identity()] = true, true
+	f.clones[older.runID()], f.clones[newer.runID()] = true, true
 	f.log.Warn("two running registrars have one ID, as when a state directory is copied; both are used, but give one a state directory of its own",
 		"id", newer.ID, "host", older.Host, "addr", older.addr, "other_host", newer.Host, "other_addr", newer.addr)
 }

@@ -49,8 +49,8 @@ type Client struct {
 	warning   sync.Once // that the state directory is unusable
 	pool      *remote.Pool
 	joiner    *join.Joiner
-	ephemeral *statedir.Identity // owns items with random IDs
-	saved     func() (*statedir.Identity, error)
+	ephemeral *statedir.Secret // owns items with random IDs
+	saved     func() (*statedir.Secret, error)
 
 	mu            sync.Mutex
 	closed        bool
@@ -80,7 +80,7 @@ func NewClient(ctx context.Context, finder *discovery.Finder, config Config) (*C
 		registrations: map[uuid.UUID]*Registration{}, shared: map[string]*sharedCache{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	c.saved = sync.OnceValues(func() (*statedir.Identity, error) {
+	c.saved = sync.OnceValues(func() (*statedir.Secret, error) {
 		if given := statedir.From(ctx); given != nil {
 			return given, nil
 		}

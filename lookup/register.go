@@ -95,7 +95,7 @@ func (c *Client) Register(ctx context.Context, item Item, options ...RegisterOpt
 		return nil, err
 	}
 	if _, err = c.registrars(ctx, c.started.Add(c.config.Timeout)); err == nil {
-		err = r.entry.Flush(ctx)
+		err = r.joined.Flush(ctx)
 	} else if errors.Is(err, ErrNoRegistrar) && !errors.Is(err, remote.ErrDenied) && !errors.Is(err, context.Canceled) {
 		err = nil
 	}
@@ -133,7 +133,7 @@ func (r *Registration) start(config registerConfig) error {
 	if err != nil {
 		return err
 	}
-	r.entry, err = c.joiner.Add(join.Config{
+	r.joined, err = c.joiner.Add(join.Config{
 		Record: catalog.Record{Item: listed}, Owner: owner, Term: config.term,
 		OnEnd: func(cause error) {
 			c.config.Logger.Warn("an item is no longer registered", "id", r.id, "err", cause)
@@ -158,8 +158,8 @@ func guarded(sets []remote.Methods, types []string) []remote.Methods {
 	return sets
 }
 
-// identify gives r its ID, and returns the identity that owns it.
-func (r *Registration) identify(config registerConfig) (*statedir.Identity, error) {
+// identify gives r its ID, and returns the secret that owns it.
+func (r *Registration) identify(config registerConfig) (*statedir.Secret, error) {
 	c, id := r.client, r.item.ID
 	if id == uuid.Nil && config.random {
 		return c.ephemeral, r.adopt(uuid.New(), nil)
@@ -198,7 +198,7 @@ func (r *Registration) identify(config registerConfig) (*statedir.Identity, erro
 	}
 }
 
-func deriveID(owner *statedir.Identity, item Item, ports []port) uuid.UUID {
+func deriveID(owner *statedir.Secret, item Item, ports []port) uuid.UUID {
 	parts := []string{item.Types[0], item.Name}
 	if item.Name == "" {
 		for _, p := range ports {

@@ -20,7 +20,7 @@ type Registration struct {
 	ports  []port
 	server *remote.Server // nil without a handler
 	claim  *statedir.Lock
-	entry  *join.Entry
+	joined *join.Registration
 
 	mu   sync.Mutex
 	item Item // without the endpoints of ports
@@ -31,12 +31,12 @@ func (r *Registration) ID() uuid.UUID { return r.id }
 
 // Item returns the item as others see it.
 func (r *Registration) Item() Item {
-	item := r.entry.Item()
+	item := r.joined.Item()
 	return Item(item.Clone())
 }
 
 // Wait waits until some registrar holds the item in its present state.
-func (r *Registration) Wait(ctx context.Context) error { return r.entry.Wait(ctx) }
+func (r *Registration) Wait(ctx context.Context) error { return r.joined.Wait(ctx) }
 
 // Update lets change alter anything but the ID. The item that it gets lacks the
 // endpoints that [Port] and [Handler] add. The change holds from then on, and
@@ -60,13 +60,13 @@ func (r *Registration) changeAndFlush(ctx context.Context, change func(*Item) er
 	if err := r.change(change); err != nil {
 		return err
 	}
-	return r.entry.Flush(ctx)
+	return r.joined.Flush(ctx)
 }
 
 func (r *Registration) change(change func(*Item) error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.entry == nil {
+	if r.joined == nil {
 		return nil // it failed to start
 	}
 	next := Item((*catalog.Item)(&r.item).Clone())
@@ -79,7 +79,7 @@ func (r *Registration) change(change func(*Item) error) error {
 	next = Item((*catalog.Item)(&next).Clone())
 	listed, err := r.client.withPorts(next, r.ports)
 	if err == nil {
-		err = r.entry.Set(listed)
+		err = r.joined.Set(listed)
 	}
 	if err == nil {
 		r.item = next
@@ -89,16 +89,16 @@ func (r *Registration) change(change func(*Item) error) error {
 
 // Done is closed on Close, when a newer holder takes the ID, and when registrars
 // deny the item or are told to remove it. An outage never closes it.
-func (r *Registration) Done() <-chan struct{} { return r.entry.Done() }
+func (r *Registration) Done() <-chan struct{} { return r.joined.Done() }
 
 // Err is nil until Done is closed. Then it matches [remote.ErrClosed],
 // [ErrSuperseded] or [remote.ErrDenied].
-func (r *Registration) Err() error { return r.entry.Err() }
+func (r *Registration) Err() error { return r.joined.Err() }
 
 // Close removes the item from the registrars in reach, waiting a second at most,
 // and withdraws its methods.
 func (r *Registration) Close() error {
-	r.entry.Withdraw()
+	r.joined.Withdraw()
 	r.release()
 	return nil
 }

@@ -63,9 +63,9 @@ type logged struct {
 	status EventKind
 }
 
-func (c *Cache) report(entry logged) {
+func (c *Cache) report(step logged) {
 	if c.watchers > 0 {
-		c.log.Append(entry, sizeOf(entry.Before)+sizeOf(entry.After))
+		c.log.Append(step, sizeOf(step.Before)+sizeOf(step.After))
 	}
 	c.changed.Notify()
 }
@@ -113,13 +113,13 @@ func (c *Cache) Watch(ctx context.Context) iter.Seq2[Event, error] {
 		}
 		seen := map[uuid.UUID]*merge.State{}
 		buffer := make([]logged, 64)
-		entries, after := c.difference(seen)
+		steps, after := c.difference(seen)
 		for {
-			for _, entry := range entries {
+			for _, step := range steps {
 				if ctx.Err() != nil {
 					break
 				}
-				if !yield(entry.event(seen), nil) {
+				if !yield(step.event(seen), nil) {
 					return
 				}
 			}
@@ -128,8 +128,8 @@ func (c *Cache) Watch(ctx context.Context) iter.Seq2[Event, error] {
 				yield(Event{}, err)
 				return
 			}
-			if entries, after = batch.Values, batch.Last; batch.Missed > 0 {
-				entries, after = c.difference(seen)
+			if steps, after = batch.Values, batch.Last; batch.Missed > 0 {
+				steps, after = c.difference(seen)
 			}
 		}
 	}
@@ -144,28 +144,28 @@ func (c *Cache) countWatcher(delta int) {
 }
 
 // difference returns the steps from seen to the present, and the present's place in the log.
-func (c *Cache) difference(seen map[uuid.UUID]*merge.State) (entries []logged, last uint64) {
+func (c *Cache) difference(seen map[uuid.UUID]*merge.State) (steps []logged, last uint64) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for id, before := range seen {
 		if _, ok := c.view.Get(id); !ok {
-			entries = append(entries, logged{Change: merge.Change{Before: before, Reason: catalog.Lost}})
+			steps = append(steps, logged{Change: merge.Change{Before: before, Reason: catalog.Lost}})
 		}
 	}
-	removals := len(entries)
+	removals := len(steps)
 	for after := range c.view.Select(&catalog.Query{}) {
 		if before := seen[after.ID]; before == nil || !before.Equal(&after.Item) {
-			entries = append(entries, logged{Change: merge.Change{Before: before, After: after}})
+			steps = append(steps, logged{Change: merge.Change{Before: before, After: after}})
 		}
 	}
-	slices.SortFunc(entries[removals:], func(a, b logged) int { return byName(&a.After.Item, &b.After.Item) })
-	if entries = append(entries, logged{status: Synced}); !c.fresh {
-		entries = append(entries, logged{status: Stale})
+	slices.SortFunc(steps[removals:], func(a, b logged) int { return byName(&a.After.Item, &b.After.Item) })
+	if steps = append(steps, logged{status: Synced}); !c.fresh {
+		steps = append(steps, logged{status: Stale})
 	}
-	return entries, c.log.Last()
+	return steps, c.log.Last()
 }
 
-// event returns the entry as an Event, and records it in seen.
+// event returns the step as an Event, and records it in seen.
 func (l logged) event(seen map[uuid.UUID]*merge.State) Event {
 	switch {
 	case l.status != "":

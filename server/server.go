@@ -30,7 +30,7 @@ type Server struct {
 	config    Config
 	logger    *slog.Logger
 	id        uuid.UUID
-	identity  *statedir.Identity
+	identity  *statedir.Secret
 	dataDir   string // empty in memory
 	remote    *remote.Server
 	registrar *registrar.Registrar

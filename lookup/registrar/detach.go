@@ -18,23 +18,23 @@ const shareWait = 250 * time.Millisecond
 
 // detach makes this registrar the home of an item.
 func (r *Registrar) detach(ctx context.Context, request catalog.Registration) (codec.Raw, error) {
-	e, _, err := r.accept(ctx, request, originOf(ctx), true)
+	rev, _, err := r.accept(ctx, request, originOf(ctx), true)
 	if err != nil {
 		return "", err
 	}
-	r.saver.markDirty(e.ID) // a renewal is saved too
+	r.saver.markDirty(rev.ID) // a renewal is saved too
 	if err := r.saver.flush(); err != nil {
 		return "", fmt.Errorf("the item is listed, but would be lost in a restart: %w", err)
 	}
 	r.mu.RLock()
-	shared := e.holding.shared
+	shared := rev.registration.shared
 	r.mu.RUnlock()
 	if shared != nil {
 		ctx, cancel := context.WithTimeout(ctx, shareWait)
 		defer cancel()
 		_ = shared.Flush(ctx) // the others get it when they can
 	}
-	return e.encoded, nil
+	return rev.encoded, nil
 }
 
 // Share holds the detached items whose home this is at every other registrar
@@ -46,16 +46,16 @@ func (r *Registrar) Share(finder *discovery.Finder) {
 		return
 	}
 	r.joiner = join.New(r.ctx, finder, join.Options{Skip: r.config.ID, Logger: r.config.Logger})
-	for e := range r.items.Select(&catalog.Query{}) {
-		r.reshare(change{after: e})
+	for rev := range r.items.Select(&catalog.Query{}) {
+		r.reshare(change{after: rev})
 	}
 }
 
 // reshare passes a change of a detached item on to the other registrars.
 func (r *Registrar) reshare(c change) {
-	var shared *join.Entry
+	var shared *join.Registration
 	if c.before != nil {
-		shared, c.before.holding.shared = c.before.holding.shared, nil
+		shared, c.before.registration.shared = c.before.registration.shared, nil
 	}
 	if c.after == nil || c.after.Home != r.config.ID || r.joiner == nil {
 		if shared != nil && c.reason == catalog.Expired {
@@ -66,7 +66,7 @@ func (r *Registrar) reshare(c change) {
 		return
 	}
 	record := c.after.Record
-	if c.after.holding.holder.Value().Origin != "" {
+	if c.after.registration.holder.Value().Origin != "" {
 		record = record.WithoutLoopback()
 	}
 	// Replacing in place spares the others a moment without the item.
@@ -75,14 +75,14 @@ func (r *Registrar) reshare(c change) {
 		// Add fails only once the registrar is closing.
 		shared, _ = r.joiner.Add(join.Config{Record: record, Owner: r.own, OnEnd: func(error) { r.unshared(id) }})
 	}
-	c.after.holding.shared = shared
+	c.after.registration.shared = shared
 }
 
 // unshared removes a detached item that was deregistered or superseded at another registrar.
 func (r *Registrar) unshared(id uuid.UUID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e, ok := r.items.Get(id); ok && e.holding.shared != nil && e.holding.shared.Err() != nil {
-		r.commit(change{before: e, reason: catalog.Cancelled})
+	if rev, ok := r.items.Get(id); ok && rev.registration.shared != nil && rev.registration.shared.Err() != nil {
+		r.commit(change{before: rev, reason: catalog.Cancelled})
 	}
 }

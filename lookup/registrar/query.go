@@ -29,17 +29,17 @@ func (r *Registrar) lookup(ctx context.Context, search catalog.Search) (found an
 	v, size := viewerOf(ctx), 0
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for e := range r.items.Select(&search.Query) {
-		if !v.maySee(e) {
+	for rev := range r.items.Select(&search.Query) {
+		if !v.maySee(rev) {
 			continue
 		}
 		if found.Total++; found.Total > search.Max {
 			continue
 		}
-		if size += len(e.encoded); size > chunkBytes {
+		if size += len(rev.encoded); size > chunkBytes {
 			return answer{Large: true}, nil
 		}
-		found.Records = append(found.Records, v.encoding(e))
+		found.Records = append(found.Records, v.encoding(rev))
 	}
 	return found, nil
 }
@@ -49,11 +49,11 @@ func (r *Registrar) list(ctx context.Context, search catalog.Search, send func(a
 		return err
 	}
 	v := viewerOf(ctx)
-	entries, _ := r.snapshot(v, &search.Query)
-	part, size := answer{Total: len(entries)}, 0
-	for _, e := range entries[:min(search.Max, len(entries))] {
-		part.Records = append(part.Records, v.encoding(e))
-		if size += len(e.encoded); size >= chunkBytes {
+	revisions, _ := r.snapshot(v, &search.Query)
+	part, size := answer{Total: len(revisions)}, 0
+	for _, rev := range revisions[:min(search.Max, len(revisions))] {
+		part.Records = append(part.Records, v.encoding(rev))
+		if size += len(rev.encoded); size >= chunkBytes {
 			if err := send(part); err != nil {
 				return err
 			}
@@ -64,13 +64,13 @@ func (r *Registrar) list(ctx context.Context, search catalog.Search, send func(a
 }
 
 // snapshot returns the matches at one moment, and that moment's place in the history.
-func (r *Registrar) snapshot(v viewer, q *catalog.Query) (entries []*entry, seq uint64) {
+func (r *Registrar) snapshot(v viewer, q *catalog.Query) (revisions []*revision, seq uint64) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for e := range r.items.Select(q) {
-		if v.maySee(e) {
-			entries = append(entries, e)
+	for rev := range r.items.Select(q) {
+		if v.maySee(rev) {
+			revisions = append(revisions, rev)
 		}
 	}
-	return entries, r.changes.Last()
+	return revisions, r.changes.Last()
 }

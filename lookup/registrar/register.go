@@ -51,17 +51,17 @@ func (r *Registrar) register(ctx context.Context, requests []catalog.Registratio
 	return grants, nil
 }
 
-// accept carries out one registration, and returns the entry that is held.
-func (r *Registrar) accept(ctx context.Context, request catalog.Registration, origin string, detached bool) (*entry, catalog.Grant, error) {
+// accept carries out one registration, and returns the revision that is held.
+func (r *Registrar) accept(ctx context.Context, request catalog.Registration, origin string, detached bool) (*revision, catalog.Grant, error) {
 	var grant catalog.Grant
-	e, err := newEntry(request.Record)
+	rev, err := newRevision(request.Record)
 	if err != nil {
 		return nil, grant, err
 	}
-	if err := r.permit(ctx, e, detached); err != nil {
+	if err := r.permit(ctx, rev, detached); err != nil {
 		return nil, grant, err
 	}
-	record := e.Record
+	record := rev.Record
 	if record.ID == uuid.Nil {
 		record.ID = mintID(request.Owner, record.Stamp.Nonce)
 		grant.ID = record.ID
@@ -83,25 +83,25 @@ func (r *Registrar) accept(ctx context.Context, request catalog.Registration, or
 		}
 		return nil, grant, err
 	}
-	if record.ID != e.ID || record.Stamp != e.Stamp || record.Home != e.Home {
-		if e, err = entryOf(record); err != nil {
+	if record.ID != rev.ID || record.Stamp != rev.Stamp || record.Home != rev.Home {
+		if rev, err = revisionOf(record); err != nil {
 			return nil, grant, err
 		}
 	}
-	if e, grant.Lease, err = r.hold(old, e, request, from); err == nil {
+	if rev, grant.Lease, err = r.hold(old, rev, request, from); err == nil {
 		r.registrations.Add(1)
 	}
-	return e, grant, err
+	return rev, grant, err
 }
 
-func (r *Registrar) permit(ctx context.Context, e *entry, detached bool) error {
+func (r *Registrar) permit(ctx context.Context, rev *revision, detached bool) error {
 	switch {
-	case e.Stamp.Counter > math.MaxInt64 || e.Stamp.Version > math.MaxInt64:
+	case rev.Stamp.Counter > math.MaxInt64 || rev.Stamp.Version > math.MaxInt64:
 		return fault.Invalidf("an item's counter and version must fit 63 bits")
-	case e.Home == r.config.ID && !detached:
+	case rev.Home == r.config.ID && !detached:
 		return fault.Invalidf("an item cannot be held at its own home; detach it")
 	}
-	for _, name := range e.Types {
+	for _, name := range rev.Types {
 		if err := secure.Allow(ctx, secure.Register, name); err != nil {
 			return err
 		}
@@ -126,7 +126,7 @@ func printable(host string) string {
 
 // nextStamp stamps a record whose sender left that to the registrar. A repeat,
 // or a renewal of a detached item, keeps the stamp that it had.
-func (r *Registrar) nextStamp(old *entry, record *catalog.Record) catalog.Stamp {
+func (r *Registrar) nextStamp(old *revision, record *catalog.Record) catalog.Stamp {
 	stamp := catalog.Stamp{Counter: join.NewStamp(r.ctx).Counter, Nonce: record.Stamp.Nonce}
 	switch {
 	case old == nil:
@@ -138,7 +138,7 @@ func (r *Registrar) nextStamp(old *entry, record *catalog.Record) catalog.Stamp 
 	return stamp
 }
 
-func (r *Registrar) mayReplace(old *entry, record *catalog.Record, owner catalog.Token, from holder) error {
+func (r *Registrar) mayReplace(old *revision, record *catalog.Record, owner catalog.Token, from holder) error {
 	if stamp, _, ok := r.evicted.Get(record.ID, time.Since(r.start)); ok && stamp.SameIncarnation(record.Stamp) {
 		return fault.Errorf(fault.ErrDenied, "%w", catalog.ErrDeregistered)
 	}
@@ -147,45 +147,45 @@ func (r *Registrar) mayReplace(old *entry, record *catalog.Record, owner catalog
 		return fault.Errorf(fault.ErrDenied, "denied: %s is the registrar's own ID", record.ID)
 	case old == nil:
 		return nil
-	case !sameToken(owner, old.holding.owner):
-		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v", record.ID, old.holding.holder.Value())
+	case !sameToken(owner, old.registration.owner):
+		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v", record.ID, old.registration.holder.Value())
 	case !record.Stamp.SameIncarnation(old.Stamp) && record.Stamp.Compare(old.Stamp) < 0:
 		return fault.Errorf(catalog.ErrSuperseded, "item %s on %v is superseded by a newer holder on %v; if both should run, "+
-			"give each its own name or state directory", record.ID, from, old.holding.holder.Value())
+			"give each its own name or state directory", record.ID, from, old.registration.holder.Value())
 	}
 	return nil
 }
 
 func sameToken(a, b catalog.Token) bool { return subtle.ConstantTimeCompare(a[:], b[:]) == 1 }
 
-// hold puts e in place of old. Within one incarnation the lease carries on.
-func (r *Registrar) hold(old, e *entry, request catalog.Registration, from holder) (*entry, leasing.Lease, error) {
-	if err := r.checkRoom(old, e); err != nil {
+// hold puts rev in place of old. Within one incarnation the lease carries on.
+func (r *Registrar) hold(old, rev *revision, request catalog.Registration, from holder) (*revision, leasing.Lease, error) {
+	if err := r.checkRoom(old, rev); err != nil {
 		return nil, leasing.Lease{}, err
 	}
-	if old != nil && old.Stamp.SameIncarnation(e.Stamp) && old.holding.holder.Value() == from {
-		if term, err := r.grantor.Renew(old.holding.lease, request.Term); err == nil {
-			granted := leasing.Lease{ID: old.holding.lease, Term: term}
-			if e.Stamp.Version <= old.Stamp.Version {
+	if old != nil && old.Stamp.SameIncarnation(rev.Stamp) && old.registration.holder.Value() == from {
+		if term, err := r.grantor.Renew(old.registration.lease, request.Term); err == nil {
+			granted := leasing.Lease{ID: old.registration.lease, Term: term}
+			if rev.Stamp.Version <= old.Stamp.Version {
 				return old, granted, nil
 			}
-			e.holding = old.holding
-			r.commit(change{before: old, after: e})
-			return e, granted, nil
+			rev.registration = old.registration
+			r.commit(change{before: old, after: rev})
+			return rev, granted, nil
 		}
 	}
-	e.holding = &holding{id: e.ID, owner: request.Owner, holder: unique.Make(from)}
-	granted, err := r.grantor.Grant(e.holding, request.Term)
+	rev.registration = &registration{id: rev.ID, owner: request.Owner, holder: unique.Make(from)}
+	granted, err := r.grantor.Grant(rev.registration, request.Term)
 	if err != nil {
 		return nil, granted, err
 	}
-	e.holding.lease = granted.ID
-	r.commit(change{before: old, after: e})
-	return e, granted, nil
+	rev.registration.lease = granted.ID
+	r.commit(change{before: old, after: rev})
+	return rev, granted, nil
 }
 
-func (r *Registrar) checkRoom(old, e *entry) error {
-	items, growth := r.items.Len()+1, len(e.encoded)
+func (r *Registrar) checkRoom(old, rev *revision) error {
+	items, growth := r.items.Len()+1, len(rev.encoded)
 	if old != nil {
 		items, growth = 0, growth-len(old.encoded)
 	}
@@ -201,25 +201,25 @@ func (r *Registrar) checkRoom(old, e *entry) error {
 func (r *Registrar) edit(_ context.Context, request catalog.EditRequest) (none struct{}, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h, _, err := r.grantor.Get(request.Lease)
+	reg, _, err := r.grantor.Get(request.Lease)
 	if err != nil {
 		return none, err
 	}
-	old, _ := r.items.Get(h.id)
+	old, _ := r.items.Get(reg.id)
 	record := old.Record
 	if record.Attributes, err = request.Edit.Apply(old.Attributes); err != nil || record.Equal(&old.Item) {
 		return none, err
 	}
 	record.Stamp.Version++
-	e, err := entryOf(record)
+	rev, err := revisionOf(record)
 	if err == nil {
-		err = r.checkRoom(old, e)
+		err = r.checkRoom(old, rev)
 	}
 	if err != nil {
 		return none, err
 	}
-	e.holding = h
-	r.commit(change{before: old, after: e})
+	rev.registration = reg
+	r.commit(change{before: old, after: rev})
 	return none, nil
 }
 
@@ -234,30 +234,30 @@ func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistrati
 	return none, r.saver.flush()
 }
 
-func (e *entry) isPartOfServer() bool {
-	return e.Home == uuid.Nil && strings.HasPrefix(e.Types[0], "djinn.") && slices.ContainsFunc(e.Attributes, hosted.Matches)
+func (rev *revision) isPartOfServer() bool {
+	return rev.Home == uuid.Nil && strings.HasPrefix(rev.Types[0], "djinn.") && slices.ContainsFunc(rev.Attributes, hosted.Matches)
 }
 
 func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e, ok := r.items.Get(request.ID)
-	owns := ok && sameToken(request.Owner, e.holding.owner)
+	rev, ok := r.items.Get(request.ID)
+	owns := ok && sameToken(request.Owner, rev.registration.owner)
 	switch {
-	case !ok || !owns && !v.maySee(e):
+	case !ok || !owns && !v.maySee(rev):
 		return fault.Errorf(catalog.ErrNoMatch, "no item has the ID %s", request.ID)
-	case e.isPartOfServer():
-		return fault.Errorf(fault.ErrDenied, "denied: %s is part of a server; stop that instead", e.ID)
+	case rev.isPartOfServer():
+		return fault.Errorf(fault.ErrDenied, "denied: %s is part of a server; stop that instead", rev.ID)
 	case !owns && !admin:
 		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",
-			e.ID, e.holding.holder.Value())
+			rev.ID, rev.registration.holder.Value())
 	}
 	now := time.Since(r.start)
 	for range r.evicted.Expire(now) { // Expire drops what it yields
 	}
-	if _, state, err := r.grantor.Get(e.holding.lease); err == nil && e.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
-		r.evicted.Grant(e.ID, e.Stamp, state.Term+evictionMemory, now)
+	if _, state, err := r.grantor.Get(rev.registration.lease); err == nil && rev.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
+		r.evicted.Grant(rev.ID, rev.Stamp, state.Term+evictionMemory, now)
 	}
-	r.commit(change{before: e, reason: catalog.Cancelled})
+	r.commit(change{before: rev, reason: catalog.Cancelled})
 	return nil
 }

@@ -58,14 +58,14 @@ type Config struct {
 // A Registrar is one lookup service. It is safe for concurrent use.
 type Registrar struct {
 	config  Config
-	own     *statedir.Identity // what it holds detached items with at other registrars
+	own     *statedir.Secret // what it holds detached items with at other registrars
 	start   time.Time
 	epoch   uint64
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	closing sync.Once
-	grantor *leasing.Grantor[*holding]
+	grantor *leasing.Grantor[*registration]
 	changes *sequence.Log[change]
 	notify  *events.FilteredSource[notifyFilter, catalog.Notification[codec.Raw]]
 	saver   *saver        // nil without a directory
@@ -75,7 +75,7 @@ type Registrar struct {
 	lookups, registrations, expirations atomic.Uint64
 
 	mu    sync.RWMutex
-	items catalog.Table[*entry]
+	items catalog.Table[*revision]
 	bytes int
 	// evicted holds the incarnations that were deregistered from under their holders.
 	evicted  lease.Table[uuid.UUID, catalog.Stamp]
@@ -100,7 +100,7 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	}
 	r.warmAt.Store(math.MaxUint64)
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	r.grantor = leasing.NewGrantor(leasing.GrantorConfig[*holding]{OnEnd: r.leaseEnded, OnRenew: r.leaseRenewed})
+	r.grantor = leasing.NewGrantor(leasing.GrantorConfig[*registration]{OnEnd: r.leaseEnded, OnRenew: r.leaseRenewed})
 	if config.Dir != "" {
 		if err := r.load(); err != nil {
 			r.Close()
@@ -155,11 +155,11 @@ func (r *Registrar) Stats() Stats {
 func (r *Registrar) Lease(id uuid.UUID) (term, remaining time.Duration, ok bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	e, ok := r.items.Get(id)
+	rev, ok := r.items.Get(id)
 	if !ok {
 		return 0, 0, false
 	}
-	_, state, err := r.grantor.Get(e.holding.lease)
+	_, state, err := r.grantor.Get(rev.registration.lease)
 	return state.Term, state.Remaining, err == nil
 }
 

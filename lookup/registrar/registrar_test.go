@@ -76,9 +76,9 @@ func wantItems(t *testing.T, r *Registrar, want ...string) {
 	t.Helper()
 	synctest.Wait()
 	var names []string
-	entries, _ := r.snapshot(viewer{}, &catalog.Query{})
-	for _, e := range entries {
-		names = append(names, e.Name)
+	revisions, _ := r.snapshot(viewer{}, &catalog.Query{})
+	for _, rev := range revisions {
+		names = append(names, rev.Name)
 	}
 	if slices.Sort(names); !slices.Equal(names, want) {
 		t.Fatalf("the registrar holds %q, want %q", names, want)
@@ -220,10 +220,10 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 		for version := 1; version <= journalVersion; version++ {
 			r := open(t, crash(t, filepath.Join("testdata", fmt.Sprint("format-", version))))
 			wantItems(t, r, "1", "2")
-			e, _ := r.items.Get(uuid.UUID{1})
-			if term, _, _ := r.Lease(e.ID); term != leasing.Forever || e.Home != registrarID || e.Attributes[0] != location ||
-				e.Endpoints[0].Addr != "10.0.0.5:631" || e.holding.owner != (catalog.Token{1}) {
-				t.Errorf("format %d gives %+v with a term of %v", version, e.Record, term)
+			rev, _ := r.items.Get(uuid.UUID{1})
+			if term, _, _ := r.Lease(rev.ID); term != leasing.Forever || rev.Home != registrarID || rev.Attributes[0] != location ||
+				rev.Endpoints[0].Addr != "10.0.0.5:631" || rev.registration.owner != (catalog.Token{1}) {
+				t.Errorf("format %d gives %+v with a term of %v", version, rev.Record, term)
 			}
 		}
 	})

@@ -102,23 +102,23 @@ func (r *Registrar) load() error {
 }
 
 func (r *Registrar) restore(item savedItem) error {
-	e, err := newEntry(item.Record)
+	rev, err := newRevision(item.Record)
 	if err != nil {
 		return err
 	}
 	from := holder{Host: strings.Clone(item.Holder.Host), Origin: strings.Clone(item.Holder.Origin)}
-	e.holding = &holding{id: e.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
-	e.holding.restored.Store(true)
-	r.items.Put(e)
-	r.bytes += len(e.encoded)
-	r.grantor.Restore(item.Lease, e.holding, item.State)
+	rev.registration = &registration{id: rev.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
+	rev.registration.restored.Store(true)
+	r.items.Put(rev)
+	r.bytes += len(rev.encoded)
+	r.grantor.Restore(item.Lease, rev.registration, item.State)
 	return nil
 }
 
 // leaseRenewed saves the renewals that the grace after a restart would not make up for.
-func (r *Registrar) leaseRenewed(h *holding, term time.Duration) {
-	if (h.restored.Swap(false) || term > lease.MaxGrace) && !h.renewed.Swap(true) {
-		r.saver.markDirty(h.id)
+func (r *Registrar) leaseRenewed(reg *registration, term time.Duration) {
+	if (reg.restored.Swap(false) || term > lease.MaxGrace) && !reg.renewed.Swap(true) {
+		r.saver.markDirty(reg.id)
 	}
 }
 
@@ -153,10 +153,10 @@ func (s *saver) run() {
 
 func (s *saver) markLongLeases() {
 	r := s.registrar
-	entries, _ := r.snapshot(viewer{}, &catalog.Query{})
-	for _, e := range entries {
-		if _, state, err := r.grantor.Get(e.holding.lease); err == nil && state.Term > lease.MaxGrace && state.Term != leasing.Forever {
-			s.markDirty(e.ID)
+	revisions, _ := r.snapshot(viewer{}, &catalog.Query{})
+	for _, rev := range revisions {
+		if _, state, err := r.grantor.Get(rev.registration.lease); err == nil && state.Term > lease.MaxGrace && state.Term != leasing.Forever {
+			s.markDirty(rev.ID)
 		}
 	}
 }
@@ -193,10 +193,10 @@ func (s *saver) flush() error {
 }
 
 func (s *saver) rewrite() error {
-	entries, _ := s.registrar.snapshot(viewer{}, &catalog.Query{})
-	ids := make([]uuid.UUID, len(entries))
-	for i, e := range entries {
-		ids[i] = e.ID
+	revisions, _ := s.registrar.snapshot(viewer{}, &catalog.Query{})
+	ids := make([]uuid.UUID, len(revisions))
+	for i, rev := range revisions {
+		ids[i] = rev.ID
 	}
 	return s.journal.rewrite(s.blocks(ids))
 }
@@ -230,15 +230,15 @@ func (s *saver) blocks(ids []uuid.UUID) iter.Seq[[]byte] {
 }
 
 func (s *saver) saved(id uuid.UUID) savedItem {
-	e, ok := s.registrar.items.Get(id)
+	rev, ok := s.registrar.items.Get(id)
 	if !ok {
 		return savedItem{ID: id}
 	}
-	h := e.holding
-	h.renewed.Store(false)
-	item := savedItem{ID: id, Record: e.encoded, Lease: h.lease, Owner: h.owner, Holder: h.holder.Value()}
+	reg := rev.registration
+	reg.renewed.Store(false)
+	item := savedItem{ID: id, Record: rev.encoded, Lease: reg.lease, Owner: reg.owner, Holder: reg.holder.Value()}
 	var err error
-	if _, item.State, err = s.registrar.grantor.Get(h.lease); err != nil {
+	if _, item.State, err = s.registrar.grantor.Get(reg.lease); err != nil {
 		return savedItem{ID: id}
 	}
 	return item

@@ -77,10 +77,10 @@ func (w *watcher) advance(epoch uint64) (more <-chan struct{}, err error) {
 }
 
 func (w *watcher) restart(epoch uint64) error {
-	entries, seq := w.registrar.snapshot(w.viewer, w.query)
+	revisions, seq := w.registrar.snapshot(w.viewer, w.query)
 	w.cursor, w.pending, w.size, w.told = catalog.Cursor{Epoch: epoch, Seq: seq}, catalog.Update{Reset: true}, 0, false
-	for _, e := range entries {
-		if err := w.add(catalog.Change{Record: w.encoding(e)}); err != nil {
+	for _, rev := range revisions {
+		if err := w.add(catalog.Change{Record: w.encoding(rev)}); err != nil {
 			return err
 		}
 	}

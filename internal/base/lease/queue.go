@@ -1,7 +1,7 @@
 package lease
 
 // queue is a heap with the first lease to expire on top.
-type queue[K comparable, V any] []*entry[K, V]
+type queue[K comparable, V any] []*lease[K, V]
 
 func (q queue[K, V]) Len() int { return len(q) }
 
@@ -16,15 +16,15 @@ func (q queue[K, V]) Swap(i, j int) {
 }
 
 func (q *queue[K, V]) Push(x any) {
-	e := x.(*entry[K, V])
-	e.index = int32(len(*q))
-	*q = append(*q, e)
+	l := x.(*lease[K, V])
+	l.index = int32(len(*q))
+	*q = append(*q, l)
 }
 
 func (q *queue[K, V]) Pop() any {
 	last := len(*q) - 1
-	e := (*q)[last]
+	l := (*q)[last]
 	(*q)[last] = nil
 	*q = (*q)[:last]
-	return e
+	return l
 }

@@ -37,12 +37,12 @@ func (s State) WithGrace() State {
 // A Table holds leases by key. The zero value is empty. Equal calls give equal
 // results, including the order of expiry, so replicas can share one.
 type Table[K comparable, V any] struct {
-	byKey   map[K]*entry[K, V]
+	byKey   map[K]*lease[K, V]
 	queue   queue[K, V]
 	granted uint64
 }
 
-type entry[K comparable, V any] struct {
+type lease[K comparable, V any] struct {
 	key     K
 	value   V
 	term    time.Duration
@@ -71,36 +71,36 @@ func (t *Table[K, V]) Grant(key K, value V, term, now time.Duration) {
 // Restore is Grant for a saved lease. Restoring in the order of All keeps the order of expiry.
 func (t *Table[K, V]) Restore(key K, value V, state State, now time.Duration) {
 	t.granted++
-	fresh := entry[K, V]{
+	fresh := lease[K, V]{
 		key: key, value: value, term: state.Term, expires: After(now, state.Remaining),
 		order: t.granted, graced: state.Graced,
 	}
-	if e := t.byKey[key]; e != nil {
-		fresh.index = e.index
-		*e = fresh
-		heap.Fix(&t.queue, int(e.index))
+	if l := t.byKey[key]; l != nil {
+		fresh.index = l.index
+		*l = fresh
+		heap.Fix(&t.queue, int(l.index))
 		return
 	}
 	if t.byKey == nil {
-		t.byKey = map[K]*entry[K, V]{}
+		t.byKey = map[K]*lease[K, V]{}
 	}
-	e := new(fresh)
-	t.byKey[key] = e
-	heap.Push(&t.queue, e)
+	l := new(fresh)
+	t.byKey[key] = l
+	heap.Push(&t.queue, l)
 }
 
 // Get returns a lease that has not expired.
 func (t *Table[K, V]) Get(key K, now time.Duration) (value V, state State, ok bool) {
-	e := t.byKey[key]
-	if e == nil || e.expires <= now {
+	l := t.byKey[key]
+	if l == nil || l.expires <= now {
 		return value, state, false
 	}
-	return e.value, e.state(now), true
+	return l.value, l.state(now), true
 }
 
-func (e *entry[K, V]) state(now time.Duration) State {
-	state := State{Term: e.term, Remaining: e.expires - now, Graced: e.graced}
-	if e.expires == Forever {
+func (l *lease[K, V]) state(now time.Duration) State {
+	state := State{Term: l.term, Remaining: l.expires - now, Graced: l.graced}
+	if l.expires == Forever {
 		state.Remaining = Forever
 	}
 	return state
@@ -108,24 +108,24 @@ func (e *entry[K, V]) state(now time.Duration) State {
 
 // Renew makes a lease end term from now. It fails if the lease is unknown or has expired.
 func (t *Table[K, V]) Renew(key K, term, now time.Duration) bool {
-	e := t.byKey[key]
-	if e == nil || e.expires <= now {
+	l := t.byKey[key]
+	if l == nil || l.expires <= now {
 		return false
 	}
-	e.term, e.expires, e.graced = term, After(now, term), false
-	heap.Fix(&t.queue, int(e.index))
+	l.term, l.expires, l.graced = term, After(now, term), false
+	heap.Fix(&t.queue, int(l.index))
 	return true
 }
 
 // Remove drops a lease, expired or not.
 func (t *Table[K, V]) Remove(key K) (value V, ok bool) {
-	e := t.byKey[key]
-	if e == nil {
+	l := t.byKey[key]
+	if l == nil {
 		return value, false
 	}
 	delete(t.byKey, key)
-	heap.Remove(&t.queue, int(e.index))
-	return e.value, true
+	heap.Remove(&t.queue, int(l.index))
+	return l.value, true
 }
 
 // Next returns the time of the first expiry, or Forever.
@@ -141,9 +141,9 @@ func (t *Table[K, V]) Next() time.Duration {
 func (t *Table[K, V]) Expire(now time.Duration) iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		for t.Next() <= now && t.Next() != Forever {
-			e := t.queue[0]
-			t.Remove(e.key)
-			if !yield(e.key, e.value) {
+			l := t.queue[0]
+			t.Remove(l.key)
+			if !yield(l.key, l.value) {
 				return
 			}
 		}
@@ -154,9 +154,9 @@ func (t *Table[K, V]) Expire(now time.Duration) iter.Seq2[K, V] {
 // each lease at least one term (at most MaxGrace), but only once per renewal, so
 // a grantor that keeps restarting cannot keep a dead holder's lease alive.
 func (t *Table[K, V]) Grace(now time.Duration) {
-	for _, e := range t.queue {
-		state := e.state(now).WithGrace()
-		e.expires, e.graced = After(now, state.Remaining), state.Graced
+	for _, l := range t.queue {
+		state := l.state(now).WithGrace()
+		l.expires, l.graced = After(now, state.Remaining), state.Graced
 	}
 	heap.Init(&t.queue)
 }
@@ -171,8 +171,8 @@ type Saved[K comparable, V any] struct {
 // All returns every lease, in the order granted.
 func (t *Table[K, V]) All(now time.Duration) []Saved[K, V] {
 	all := make([]Saved[K, V], 0, len(t.queue))
-	for _, e := range slices.SortedFunc(slices.Values(t.queue), func(a, b *entry[K, V]) int { return cmp.Compare(a.order, b.order) }) {
-		all = append(all, Saved[K, V]{e.key, e.value, e.state(now)})
+	for _, l := range slices.SortedFunc(slices.Values(t.queue), func(a, b *lease[K, V]) int { return cmp.Compare(a.order, b.order) }) {
+		all = append(all, Saved[K, V]{l.key, l.value, l.state(now)})
 	}
 	return all
 }

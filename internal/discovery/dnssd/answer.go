@@ -29,7 +29,7 @@ func (z *zone) answer(now time.Time, from netip.AddrPort, query message) []datag
 	if query.truncated {
 		delay = continuationWait()
 	}
-	var direct []*entry
+	var direct []*answerSet
 	asked := map[setKey]bool{}
 	for _, q := range query.questions {
 		if asked[q.set()] {
@@ -60,7 +60,7 @@ func (z *zone) answer(now time.Time, from netip.AddrPort, query message) []datag
 	if legacy {
 		return z.datagrams(from, []message{z.legacyReply(query, direct)})
 	}
-	if packets := compose(z.splitter(true), direct, func(*entry) bool { return true }); len(packets) == 1 {
+	if packets := compose(z.splitter(true), direct, func(*answerSet) bool { return true }); len(packets) == 1 {
 		return z.datagrams(from, packets)
 	}
 	// A sender's address can be forged, so more than one packet goes by multicast, whose rate is bounded.
@@ -74,7 +74,7 @@ func (z *zone) answer(now time.Time, from netip.AddrPort, query message) []datag
 func continuationWait() time.Duration { return between(400*time.Millisecond, 500*time.Millisecond) }
 
 func (z *zone) continueQuery(now time.Time, asker netip.Addr, known map[recordKey]time.Duration, more bool) {
-	z.cancel(func(e *entry) bool { return e.asker == asker && e.knownBy(known, 0.5) })
+	z.cancel(func(e *answerSet) bool { return e.asker == asker && e.knownBy(known, 0.5) })
 	if !more {
 		return
 	}
@@ -87,12 +87,12 @@ func (z *zone) continueQuery(now time.Time, asker netip.Addr, known map[recordKe
 }
 
 // legacyReply answers a plain DNS client in one packet (RFC 6762 §6.7).
-func (z *zone) legacyReply(query message, entries []*entry) message {
+func (z *zone) legacyReply(query message, answerSets []*answerSet) message {
 	s := z.splitter(true)
 	for _, q := range query.questions {
 		s.add(message{questions: []question{q}})
 	}
-	packets := compose(s, entries, func(*entry) bool { return true })
+	packets := compose(s, answerSets, func(*answerSet) bool { return true })
 	reply := packets[0]
 	reply.id = query.id
 	reply.truncated = slices.ContainsFunc(packets[1:], func(m message) bool { return len(m.answers) > 0 })
@@ -109,7 +109,7 @@ func (z *zone) legacyReply(query message, entries []*entry) message {
 func (z *zone) overhear(now time.Time, records []record) {
 	known := lifetimes(records)
 	for _, r := range records {
-		e := z.entries[entryKey(r)]
+		e := z.answerSets[answerKey(r)]
 		if e == nil || !e.live {
 			continue
 		}
@@ -118,7 +118,7 @@ func (z *zone) overhear(now time.Time, records []record) {
 			z.schedule(e, later(now.Add(spread()), e.sent.Add(defenceGap)), netip.Addr{})
 		}
 	}
-	z.cancel(func(e *entry) bool {
+	z.cancel(func(e *answerSet) bool {
 		// Our own unique records come back as echoes, which prove nothing to a new asker.
 		if e.records[0].unique || now.Sub(e.sent) < repeatGap || !e.knownBy(known, 1) {
 			return false
@@ -128,7 +128,7 @@ func (z *zone) overhear(now time.Time, records []record) {
 	})
 }
 
-func (z *zone) schedule(e *entry, at time.Time, asker netip.Addr) {
+func (z *zone) schedule(e *answerSet, at time.Time, asker netip.Addr) {
 	if e.due.IsZero() {
 		z.pending = append(z.pending, e)
 	} else if e.asker != asker {
@@ -137,8 +137,8 @@ func (z *zone) schedule(e *entry, at time.Time, asker netip.Addr) {
 	e.due, e.asker = sooner(e.due, at), asker
 }
 
-func (z *zone) cancel(needless func(*entry) bool) {
-	z.pending = slices.DeleteFunc(z.pending, func(e *entry) bool {
+func (z *zone) cancel(needless func(*answerSet) bool) {
+	z.pending = slices.DeleteFunc(z.pending, func(e *answerSet) bool {
 		if !needless(e) {
 			return false
 		}
@@ -149,21 +149,21 @@ func (z *zone) cancel(needless func(*entry) bool) {
 
 // flush multicasts the answers that are due, and says when the next one is.
 func (z *zone) flush(now time.Time) (out []datagram, next time.Time) {
-	var due []*entry
+	var due []*answerSet
 	for _, e := range z.pending {
 		if reached(now, e.due) {
 			due = append(due, e)
 		}
 	}
 	if due != nil {
-		out = z.datagrams(z.group(), compose(z.splitter(true), due, func(e *entry) bool {
+		out = z.datagrams(z.group(), compose(z.splitter(true), due, func(e *answerSet) bool {
 			if !reached(now, e.due) && now.Sub(e.sent) < repeatGap {
 				return false
 			}
 			e.sent = now
 			return true
 		}))
-		z.cancel(func(e *entry) bool { return e.sent.Equal(now) && (reached(now, e.due) || e.asker.IsValid()) })
+		z.cancel(func(e *answerSet) bool { return e.sent.Equal(now) && (reached(now, e.due) || e.asker.IsValid()) })
 	}
 	for _, e := range z.pending {
 		next = sooner(next, e.due)
@@ -171,16 +171,16 @@ func (z *zone) flush(now time.Time) (out []datagram, next time.Time) {
 	return out, next
 }
 
-// compose lays out answers, each beside its extras. It offers every entry to
+// compose lays out answers, each beside its extras. It offers every answer set to
 // take once, and leaves out those that take refuses.
-func compose(s *splitter, answers []*entry, take func(*entry) bool) []message {
-	isAnswer, placed := map[*entry]bool{}, map[*entry]bool{}
+func compose(s *splitter, answers []*answerSet, take func(*answerSet) bool) []message {
+	isAnswer, placed := map[*answerSet]bool{}, map[*answerSet]bool{}
 	for _, e := range answers {
 		isAnswer[e] = true
 	}
 	for _, answer := range answers {
 		var part message
-		for _, e := range append([]*entry{answer}, answer.extras...) {
+		for _, e := range append([]*answerSet{answer}, answer.extras...) {
 			if placed[e] {
 				continue
 			}

@@ -48,7 +48,7 @@ type Browser struct {
 	repeats  bool
 	wake     wake.Signal
 	done     chan struct{}
-	told     map[string]sighting
+	told     map[string]resolvedInstance
 }
 
 // Browse starts looking for instances. It reports one once its port, TXT
@@ -112,7 +112,7 @@ func (b *Browser) catchUp() []Event {
 	return events
 }
 
-func difference(before, after map[string]sighting, repeats bool) []Event {
+func difference(before, after map[string]resolvedInstance, repeats bool) []Event {
 	var events []Event
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		if _, ok := after[name]; !ok {

@@ -30,7 +30,7 @@ type cached struct {
 	repeated bool
 	// multicast is set once it has been heard other than in answer to a one-shot question.
 	multicast bool
-	doomed    bool
+	expiring  bool
 	refreshes int
 }
 
@@ -44,14 +44,14 @@ func (c *cached) shorten(now time.Time, d time.Duration) {
 	}
 }
 
-func (c *cached) doom(now time.Time) {
+func (c *cached) expireSoon(now time.Time) {
 	c.shorten(now, lastChance)
-	c.doomed = true
+	c.expiring = true
 }
 
 // refreshAt says when to ask for the record again, or zero. Jitter is a share of its life.
 func (c *cached) refreshAt(jitter float64) time.Time {
-	if c.doomed || c.refreshes >= refreshCount {
+	if c.expiring || c.refreshes >= refreshCount {
 		return time.Time{}
 	}
 	return c.heard.Add(time.Duration(float64(c.ttl) * (0.80 + 0.05*float64(c.refreshes) + jitter)))
@@ -71,22 +71,22 @@ func (c *cache) put(now time.Time, r record, oneShot bool) {
 	held := c.sets[key.setKey][key]
 	if r.ttl == 0 {
 		if held != nil {
-			held.doom(now)
+			held.expireSoon(now)
 		}
 		return
 	}
 	if r.unique && r.kind != dns.TypePTR {
 		for _, other := range c.sets[key.setKey] {
 			if now.Sub(other.heard) > lastChance && other != held {
-				other.doom(now)
+				other.expireSoon(now)
 			}
 		}
 	}
 	if held != nil {
-		if oneShot && !held.doomed && held.expiry().Sub(now) > r.ttl {
+		if oneShot && !held.expiring && held.expiry().Sub(now) > r.ttl {
 			r.ttl = held.expiry().Sub(now)
 		}
-		held.ttl, held.heard, held.repeated, held.doomed, held.refreshes = r.ttl, now, true, false, 0
+		held.ttl, held.heard, held.repeated, held.expiring, held.refreshes = r.ttl, now, true, false, 0
 		held.multicast = held.multicast || !oneShot
 		return
 	}
@@ -169,8 +169,8 @@ func (c *cache) newest(key setKey) *cached {
 }
 
 func (c *cached) supersedes(other *cached) bool {
-	if c.doomed != other.doomed {
-		return other.doomed
+	if c.expiring != other.expiring {
+		return other.expiring
 	}
 	return cmp.Or(c.heard.Compare(other.heard), cmp.Compare(c.data, other.data), cmp.Compare(c.target, other.target)) > 0
 }
@@ -190,5 +190,5 @@ func (c *cache) known(now time.Time, key setKey) []record {
 }
 
 func (c *cached) fresh(now time.Time) bool {
-	return !c.doomed && c.expiry().Sub(now) > max(c.ttl/2, time.Second)
+	return !c.expiring && c.expiry().Sub(now) > max(c.ttl/2, time.Second)
 }

@@ -41,14 +41,14 @@ type Endpoint struct {
 	mu        sync.Mutex // guards what follows, and the state of publications and browsers
 	responder *responder
 	querier   *querier
-	ports     map[linkID]*port
+	sockets   map[linkID]*sockets
 	browsers  map[*Browser]bool
 	timer     *time.Timer
 	closed    bool
 }
 
-// A port is the sockets of one link. They are nil if it could not be joined.
-type port struct {
+// sockets are those of one link. They are nil if it could not be joined.
+type sockets struct {
 	link
 	group, oneShot network.PacketConn
 	status         LinkStatus
@@ -76,7 +76,7 @@ func Open(ctx context.Context, cfg Config) (*Endpoint, error) {
 	}
 	e := &Endpoint{
 		stack: network.From(ctx), links: links, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), stop: stop,
-		querier: newQuerier(), ports: map[linkID]*port{}, browsers: map[*Browser]bool{},
+		querier: newQuerier(), sockets: map[linkID]*sockets{}, browsers: map[*Browser]bool{},
 	}
 	const tagLength = 10 // 50 random bits
 	e.responder = newResponder(e.stack.Hostname(), fold(rand.Text()[:tagLength]), func(from, to string) {
@@ -95,7 +95,7 @@ func (e *Endpoint) Close() {
 	_ = e.do(func(time.Time) {
 		e.responder.removeAll()
 		e.send(e.responder.refresh())
-		for id, p := range e.ports {
+		for id, p := range e.sockets {
 			e.leave(id, p)
 		}
 		for b := range e.browsers {
@@ -113,7 +113,7 @@ func (e *Endpoint) Links() []LinkStatus {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var all []LinkStatus
-	for _, p := range e.ports {
+	for _, p := range e.sockets {
 		all = append(all, p.status)
 	}
 	slices.SortFunc(all, func(a, b LinkStatus) int { return cmp.Compare(a.String(), b.String()) })
@@ -157,7 +157,7 @@ func (e *Endpoint) do(change func(now time.Time)) error {
 
 func (e *Endpoint) send(datagrams []datagram) {
 	for _, d := range datagrams {
-		p := e.ports[d.link]
+		p := e.sockets[d.link]
 		conn := p.group
 		if d.oneShot {
 			conn = p.oneShot
@@ -183,13 +183,13 @@ func (e *Endpoint) joinLinks(ctx context.Context, ifaces []network.Interface) (r
 		}
 	}
 	_ = e.do(func(now time.Time) {
-		for id, p := range e.ports {
+		for id, p := range e.sockets {
 			if _, ok := wanted[id]; !ok {
 				e.leave(id, p)
 			}
 		}
 		for id, l := range wanted {
-			old := e.ports[id]
+			old := e.sockets[id]
 			if old != nil && old.group != nil && old.same(l) {
 				continue
 			}
@@ -205,14 +205,14 @@ func (e *Endpoint) joinLinks(ctx context.Context, ifaces []network.Interface) (r
 				e.responder.setLink(now, l)
 				e.querier.setLink(now, l)
 			}
-			e.ports[id] = p
+			e.sockets[id] = p
 		}
 	})
 	return retry
 }
 
-func (e *Endpoint) join(ctx context.Context, l link) *port {
-	p := &port{link: l, status: LinkStatus{Interface: l.Name, IPv6: l.v6}}
+func (e *Endpoint) join(ctx context.Context, l link) *sockets {
+	p := &sockets{link: l, status: LinkStatus{Interface: l.Name, IPv6: l.v6}}
 	group, err := e.stack.ListenGroup(ctx, l.Interface, l.group())
 	if err != nil {
 		p.status.Err = err
@@ -229,20 +229,20 @@ func (e *Endpoint) join(ctx context.Context, l link) *port {
 	return p
 }
 
-func (e *Endpoint) leave(id linkID, p *port) {
+func (e *Endpoint) leave(id linkID, p *sockets) {
 	p.close()
-	delete(e.ports, id)
+	delete(e.sockets, id)
 	e.responder.dropLink(id)
 	e.querier.dropLink(id)
 }
 
-func (p *port) close() {
+func (p *sockets) close() {
 	if p.group != nil {
 		_, _ = p.group.Close(), p.oneShot.Close()
 	}
 }
 
-func (e *Endpoint) read(p *port, conn network.PacketConn, oneShot bool) {
+func (e *Endpoint) read(p *sockets, conn network.PacketConn, oneShot bool) {
 	buf := make([]byte, maxPacket)
 	for {
 		n, from, err := conn.ReadFrom(buf)

@@ -39,24 +39,24 @@ type browse struct {
 	maxInterval          time.Duration
 }
 
-// An asking is the back-off of one repeated question.
-type asking struct {
+// A repeatedQuestion is asked at intervals that double (RFC 6762 §5.2).
+type repeatedQuestion struct {
 	interval, most time.Duration
 	last, next     time.Time
 }
 
-func (a *asking) asked(now time.Time) {
+func (a *repeatedQuestion) asked(now time.Time) {
 	a.interval = min(max(2*a.interval, firstInterval), a.most)
 	a.last, a.next = now, now.Add(a.interval+between(0, a.interval/50)+spread())
 }
 
-// A watch is the cache and the questions of one link.
-type watch struct {
+// A linkQuerier is the cache and the questions of one link.
+type linkQuerier struct {
 	link
 	cache
 	// hosts holds the targets of SRV records, whose addresses are worth caching.
 	hosts  map[string]bool
-	asking map[setKey]*asking
+	asking map[setKey]*repeatedQuestion
 	// jitter is shared by the link's records, so that those heard together are refreshed together.
 	jitter float64
 	// wake is the time of the next scan, and scanned that of the last.
@@ -72,28 +72,28 @@ type watch struct {
 	restDue time.Time
 }
 
-func (w *watch) crowded() bool { return len(w.sets)+len(w.asking) > manySets }
+func (w *linkQuerier) crowded() bool { return len(w.sets)+len(w.asking) > manySets }
 
-func (w *watch) scanGap() time.Duration {
+func (w *linkQuerier) scanGap() time.Duration {
 	return max(leastScanGap, time.Duration(len(w.sets))*scanGapPerSet)
 }
 
 // A querier holds the rules of browsing. It does no I/O and reads no clock.
 type querier struct {
 	browses []*browse
-	watches map[linkID]*watch
+	links   map[linkID]*linkQuerier
 	// changed is set when instances may look different. The driver clears it.
 	changed bool
 }
 
-func newQuerier() *querier { return &querier{watches: map[linkID]*watch{}} }
+func newQuerier() *querier { return &querier{links: map[linkID]*linkQuerier{}} }
 
 func (q *querier) setLink(now time.Time, l link) {
-	w := q.watches[l.id()]
+	w := q.links[l.id()]
 	if w == nil {
-		w = &watch{hosts: map[string]bool{}, asking: map[setKey]*asking{}, jitter: rand.Float64() * 0.02}
+		w = &linkQuerier{hosts: map[string]bool{}, asking: map[setKey]*repeatedQuestion{}, jitter: rand.Float64() * 0.02}
 		w.sets, w.withdrawn = map[setKey]map[recordKey]*cached{}, map[recordKey]bool{}
-		q.watches[l.id()] = w
+		q.links[l.id()] = w
 	}
 	w.link = l
 	for held := range w.all {
@@ -106,7 +106,7 @@ func (q *querier) setLink(now time.Time, l link) {
 }
 
 func (q *querier) dropLink(id linkID) {
-	delete(q.watches, id)
+	delete(q.links, id)
 	q.changed = true
 }
 
@@ -121,24 +121,24 @@ func (q *querier) remove(b *browse) {
 
 // restart asks b's question at once, and starts its back-off afresh.
 func (q *querier) restart(now time.Time, b *browse) {
-	for _, w := range q.watches {
+	for _, w := range q.links {
 		w.restart(now, b)
 	}
 }
 
-func (w *watch) restart(now time.Time, b *browse) {
+func (w *linkQuerier) restart(now time.Time, b *browse) {
 	ask := question{name: b.name, kind: dns.TypePTR}
 	next := now.Add(spread())
 	if a := w.asking[ask.set()]; a != nil {
 		next = sooner(a.next, later(next, a.last.Add(firstInterval)))
 	}
-	w.asking[ask.set()] = &asking{most: b.maxInterval, next: next}
+	w.asking[ask.set()] = &repeatedQuestion{most: b.maxInterval, next: next}
 	w.oneShots, w.wake = append(w.oneShots, ask), sooner(w.wake, next)
 }
 
 // receive handles a packet from a link's group, or an answer to a one-shot question.
 func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m message, oneShot bool) {
-	w := q.watches[id]
+	w := q.links[id]
 	switch {
 	case w == nil || len(q.browses) == 0 || from.Port() != mdnsPort:
 	case oneShot && (!m.response || !w.reaches(from.Addr()) || now.Sub(w.lastOneShot) > oneShotWindow):
@@ -153,7 +153,7 @@ func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m messa
 }
 
 // learn caches the records that some browse has a use for.
-func (q *querier) learn(now time.Time, w *watch, records []record, oneShot bool) {
+func (q *querier) learn(now time.Time, w *linkQuerier, records []record, oneShot bool) {
 	keep := func(r record, token bool) {
 		if oneShot && w.withdrawn[r.key()] {
 			return
@@ -209,10 +209,10 @@ func typeOf(name string) string {
 
 // overhear counts another host's question as our own, if it will be given
 // every answer that we would be (RFC 6762 §7.3).
-func (w *watch) overhear(now time.Time, query message) {
+func (w *linkQuerier) overhear(now time.Time, query message) {
 	hidden := map[setKey]bool{}
 	for _, r := range query.answers {
-		if held := w.sets[r.set()][r.key()]; held == nil || held.doomed || held.expiry().Sub(now) < r.ttl/2 {
+		if held := w.sets[r.set()][r.key()]; held == nil || held.expiring || held.expiry().Sub(now) < r.ttl/2 {
 			hidden[r.set()] = true
 		}
 	}
@@ -236,7 +236,7 @@ func (w *watch) overhear(now time.Time, query message) {
 
 // tick returns what is due, and when to call it again (zero: not before the next input).
 func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
-	for _, w := range q.watches {
+	for _, w := range q.links {
 		for _, ask := range w.oneShots {
 			m := message{id: uint16(rand.Uint32()), questions: []question{ask}}
 			out, w.lastOneShot = append(out, datagram{message: m, link: w.id(), to: w.group(), oneShot: true}), now
@@ -255,7 +255,7 @@ func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
 }
 
 // scan expires records, and asks the questions that are due.
-func (w *watch) scan(now time.Time, browses []*browse) []datagram {
+func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
 	w.wake, w.scanned = w.expire(now), now
 	w.hosts = map[string]bool{}
 	for held := range w.all {
@@ -272,7 +272,7 @@ func (w *watch) scan(now time.Time, browses []*browse) []datagram {
 	}
 	for key, most := range repeated {
 		if w.asking[key] == nil {
-			w.asking[key] = &asking{next: now}
+			w.asking[key] = &repeatedQuestion{next: now}
 		}
 		a := w.asking[key]
 		if a.most = most; reached(now, a.next) {
@@ -295,7 +295,7 @@ func (w *watch) scan(now time.Time, browses []*browse) []datagram {
 
 // interests walks from each browse to its instances and their hosts. It returns the
 // questions to repeat, each with its longest interval, and the sets to keep fresh.
-func (w *watch) interests(browses []*browse) (repeated map[setKey]time.Duration, needed map[setKey]bool) {
+func (w *linkQuerier) interests(browses []*browse) (repeated map[setKey]time.Duration, needed map[setKey]bool) {
 	repeated, needed = map[setKey]time.Duration{}, map[setKey]bool{}
 	// need asks for keys until one of them has an answer.
 	need := func(keys ...setKey) {
@@ -314,7 +314,7 @@ func (w *watch) interests(browses []*browse) (repeated map[setKey]time.Duration,
 			repeated[key] = b.maxInterval
 		}
 		for ptr, held := range w.sets[key] {
-			if b.serviceType == "" || held.doomed {
+			if b.serviceType == "" || held.expiring {
 				continue
 			}
 			need(setKey{ptr.target, dns.TypeSRV})
@@ -331,7 +331,7 @@ func isLocal(name string) bool { return strings.HasSuffix(fold(name), localSuffi
 
 // queries packs questions with their known answers. Those that do not fit
 // follow in packets of their own, announced by the TC bit (RFC 6762 §7.2).
-func (w *watch) queries(now time.Time, keys map[setKey]bool) []message {
+func (w *linkQuerier) queries(now time.Time, keys map[setKey]bool) []message {
 	var packets []message
 	shared := w.splitter(false)
 	for key := range keys {

@@ -186,7 +186,7 @@ func TestWhatIsNotAResult(t *testing.T) {
 	b.hear(peer, message{answers: advert("a known answer").answers})
 	b.hear(legacyPeer, advert("from the wrong port"))
 	b.querier.receive(b.now, lan.id(), peer, advert("unicast that nobody asked for"), true)
-	if cached := b.querier.watches[lan.id()].bytes; cached != 0 {
+	if cached := b.querier.links[lan.id()].bytes; cached != 0 {
 		t.Errorf("%d bytes cached", cached)
 	}
 	local := advert("desk")
@@ -207,7 +207,7 @@ func TestFloodIsBoundedAndSparesRealInstances(t *testing.T) {
 	if packets := b.run(500 * ms); len(packets) > 20 {
 		t.Errorf("the flood drew %d packets", len(packets))
 	}
-	if w := b.querier.watches[lan.id()]; w.bytes > maxCacheBytes || len(w.asking) > maxUnresolved {
+	if w := b.querier.links[lan.id()]; w.bytes > maxCacheBytes || len(w.asking) > maxUnresolved {
 		t.Errorf("%d bytes cached, %d questions", w.bytes, len(w.asking))
 	}
 	b.hear(peer, advert("newcomer"))

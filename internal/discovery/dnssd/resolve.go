@@ -13,8 +13,8 @@ import (
 // textWait is how long an instance waits for its TXT record. Some devices have none.
 const textWait = time.Second
 
-// A sighting is a resolved instance, and when its SRV record was last heard.
-type sighting struct {
+// A resolvedInstance has all its records, and says when its SRV record was last heard.
+type resolvedInstance struct {
 	Instance
 	heard time.Time
 	// leaving is set in the second between a goodbye and the removal.
@@ -22,20 +22,20 @@ type sighting struct {
 }
 
 // view resolves what b has found on all links, keyed by folded name.
-func (q *querier) view(now time.Time, b *browse) map[string]sighting {
+func (q *querier) view(now time.Time, b *browse) map[string]resolvedInstance {
 	spelled, leaving := map[string]string{}, map[string]bool{}
-	for _, w := range q.watches {
+	for _, w := range q.links {
 		for key, ptr := range w.sets[setKey{b.name, dns.TypePTR}] {
 			// Links that differ in letter case must not look like a change.
 			spelled[key.target] = max(spelled[key.target], ptr.target)
-			leaving[key.target] = leaving[key.target] || ptr.doomed
+			leaving[key.target] = leaving[key.target] || ptr.expiring
 		}
 	}
-	found := make(map[string]sighting, len(spelled))
+	found := make(map[string]resolvedInstance, len(spelled))
 	for name, spelling := range spelled {
 		if b.serviceType == "" {
 			if serviceType, subtype, err := ParseType(name); err == nil && subtype == "" {
-				found[name] = sighting{Instance: Instance{Type: serviceType}}
+				found[name] = resolvedInstance{Instance: Instance{Type: serviceType}}
 			}
 		} else if s, ok := q.resolve(now, name); ok {
 			s.Name, s.Type, s.leaving = firstLabel(spelling), b.serviceType, leaving[name]
@@ -51,7 +51,7 @@ func (q *querier) view(now time.Time, b *browse) map[string]sighting {
 // complete reports whether all that b has heard of is resolved, and was multicast.
 // An answer to a one-shot question is one packet, and may have left instances out.
 func (q *querier) complete(now time.Time, b *browse) bool {
-	for _, w := range q.watches {
+	for _, w := range q.links {
 		if now.Before(w.restDue) {
 			return false
 		}
@@ -64,17 +64,17 @@ func (q *querier) complete(now time.Time, b *browse) bool {
 	return true
 }
 
-func (q *querier) resolve(now time.Time, name string) (s sighting, ok bool) {
+func (q *querier) resolve(now time.Time, name string) (s resolvedInstance, ok bool) {
 	srv, heard := q.latest(setKey{name, dns.TypeSRV})
 	txt, _ := q.latest(setKey{name, dns.TypeTXT})
-	if srv == nil || (txt == nil && (srv.doomed || now.Sub(srv.first) < textWait)) {
+	if srv == nil || (txt == nil && (srv.expiring || now.Sub(srv.first) < textWait)) {
 		return s, false
 	}
 	s.heard, s.Port, s.Host = heard, srv.port(), strings.TrimSuffix(srv.target, ".")
 	if txt != nil {
 		s.Text = txt.texts()
 	}
-	for _, w := range q.watches {
+	for _, w := range q.links {
 		for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
 			for _, held := range w.sets[setKey{fold(srv.target), kind}] {
 				s.Addrs = append(s.Addrs, w.Zoned(held.addr()))
@@ -89,7 +89,7 @@ func (q *querier) resolve(now time.Time, name string) (s sighting, ok bool) {
 // latest picks among the links' SRV or TXT records the one that appeared last,
 // a choice that repeats do not alter. It also says when any was last heard.
 func (q *querier) latest(key setKey) (best *cached, heard time.Time) {
-	for _, w := range q.watches {
+	for _, w := range q.links {
 		held := w.newest(key)
 		if held == nil {
 			continue

@@ -8,13 +8,13 @@ import (
 	"github.com/miekg/dns"
 )
 
-// An entry is what a responder sends as one: a shared record, or all the
+// An answerSet is what a responder sends as one: a shared record, or all the
 // unique records of a name and kind, since part of those would flush the rest.
-type entry struct {
+type answerSet struct {
 	records []record
 	// extras are what the asker will want next (RFC 6763 §12).
-	extras []*entry
-	// live is false while the entry's name is being probed.
+	extras []*answerSet
+	// live is false while the answer set's name is being probed.
 	live bool
 
 	sent time.Time // last multicast
@@ -23,7 +23,7 @@ type entry struct {
 	asker netip.Addr
 }
 
-func entryKey(r record) recordKey {
+func answerKey(r record) recordKey {
 	if r.unique {
 		return recordKey{setKey: r.set()}
 	}
@@ -31,7 +31,7 @@ func entryKey(r record) recordKey {
 }
 
 // knownBy reports whether known holds all of e with at least the given share of its lifetime.
-func (e *entry) knownBy(known map[recordKey]time.Duration, share float64) bool {
+func (e *answerSet) knownBy(known map[recordKey]time.Duration, share float64) bool {
 	return !slices.ContainsFunc(e.records, func(r record) bool {
 		return known[r.key()] < time.Duration(float64(r.ttl)*share)
 	})
@@ -48,24 +48,24 @@ func lifetimes(records []record) map[recordKey]time.Duration {
 // A zone is what a responder says on one link.
 type zone struct {
 	link
-	entries map[recordKey]*entry
-	byName  map[string][]*entry
-	// announced holds each service's entries, in the order of its announcement.
-	announced map[*service][]*entry
-	pending   []*entry
+	answerSets map[recordKey]*answerSet
+	byName     map[string][]*answerSet
+	// announced holds each service's answer sets, in the order of its announcement.
+	announced map[*service][]*answerSet
+	pending   []*answerSet
 }
 
-// rebuild fills the zone from services. Entries that stay keep their timers,
+// rebuild fills the zone from services. Answer sets that stay keep their timers,
 // and the records that caches should drop come back as goodbyes.
 func (z *zone) rebuild(services []*service) (goodbyes []record) {
-	old := z.entries
-	z.entries, z.byName, z.announced = map[recordKey]*entry{}, map[string][]*entry{}, map[*service][]*entry{}
+	old := z.answerSets
+	z.answerSets, z.byName, z.announced = map[recordKey]*answerSet{}, map[string][]*answerSet{}, map[*service][]*answerSet{}
 	for _, s := range services {
 		z.addService(s, old)
 	}
-	z.cancel(func(e *entry) bool { return !e.live || z.entries[entryKey(e.records[0])] != e })
+	z.cancel(func(e *answerSet) bool { return !e.live || z.answerSets[answerKey(e.records[0])] != e })
 	for key, e := range old {
-		successor := z.entries[key]
+		successor := z.answerSets[key]
 		if successor == e || key.kind == dns.TypeNSEC {
 			continue
 		}
@@ -79,28 +79,28 @@ func (z *zone) rebuild(services []*service) (goodbyes []record) {
 	return goodbyes
 }
 
-func (z *zone) addService(s *service, old map[recordKey]*entry) {
+func (z *zone) addService(s *service, old map[recordKey]*answerSet) {
 	addrs := z.addrsFor(s)
 	if len(addrs) == 0 && s.ownsHost() {
 		return
 	}
-	put := func(records []record, extras ...*entry) *entry {
-		key := entryKey(records[0])
-		e := z.entries[key]
+	put := func(records []record, extras ...*answerSet) *answerSet {
+		key := answerKey(records[0])
+		e := z.answerSets[key]
 		if e == nil {
 			if e = old[key]; e == nil || !slices.Equal(e.records, records) {
-				e = &entry{records: records}
+				e = &answerSet{records: records}
 			}
 			e.live, e.extras = false, extras
-			z.entries[key] = e
+			z.answerSets[key] = e
 			z.byName[key.name] = append(z.byName[key.name], e)
 		}
 		e.live = e.live || !s.probing
 		return e
 	}
-	one := func(r record, extras ...*entry) *entry { return put([]record{r}, extras...) }
+	one := func(r record, extras ...*answerSet) *answerSet { return put([]record{r}, extras...) }
 
-	var located []*entry
+	var located []*answerSet
 	var kinds []uint16
 	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
 		var records []record
@@ -120,13 +120,13 @@ func (z *zone) addService(s *service, old map[recordKey]*entry) {
 		one(nsecRecord(s.host, kinds...))
 	}
 	name, typeName := s.fullName(), browseName(s.Type, "")
-	details := append([]*entry{one(s.srv(), located...), one(s.txt())}, located...)
+	details := append([]*answerSet{one(s.srv(), located...), one(s.txt())}, located...)
 	one(nsecRecord(name, dns.TypeTXT, dns.TypeSRV))
-	var pointers []*entry
+	var pointers []*answerSet
 	for _, subtype := range append([]string{""}, s.Subtypes...) {
 		pointers = append(pointers, one(ptrRecord(browseName(s.Type, subtype), name, s.ttl()), details...))
 	}
-	z.announced[s] = slices.Concat(pointers, details, []*entry{one(ptrRecord(typesName, typeName, otherTTL))})
+	z.announced[s] = slices.Concat(pointers, details, []*answerSet{one(ptrRecord(typesName, typeName, otherTTL))})
 }
 
 // addrsFor lists the addresses under which s is known on this link.
@@ -142,22 +142,22 @@ func (z *zone) addrsFor(s *service) []netip.Addr {
 
 // disown drops an instance name without a goodbye, since it is another host's.
 func (z *zone) disown(name string) {
-	for key, e := range z.entries {
+	for key, e := range z.answerSets {
 		if key.name == name || key.target == name {
 			e.sent = time.Time{}
 		}
 	}
 }
 
-// match lists the entries that answer q. For a name of ours that lacks the
+// match lists the answer sets that answer q. For a name of ours that lacks the
 // kind, the answer is the NSEC record that says so.
-func (z *zone) match(q question) []*entry {
-	var found, denial []*entry
+func (z *zone) match(q question) []*answerSet {
+	var found, denial []*answerSet
 	for _, e := range z.byName[fold(q.name)] {
 		switch kind := e.records[0].kind; {
 		case !e.live:
 		case kind == dns.TypeNSEC:
-			denial = []*entry{e}
+			denial = []*answerSet{e}
 		case kind == q.kind || q.kind == dns.TypeANY:
 			found = append(found, e)
 		}

@@ -62,7 +62,7 @@ func (e *evidence) groups() []string {
 	return e.config.Groups
 }
 
-func (e *evidence) wants(l *lead) bool {
+func (e *evidence) wants(l *candidate) bool {
 	return l.locator && len(e.config.Groups) == 0 || slices.ContainsFunc(e.groups(), func(group string) bool {
 		return group == discovery.AllGroups || slices.Contains(l.groups, cmp.Or(strings.TrimSpace(group), discovery.DefaultGroup))
 	})
@@ -87,9 +87,9 @@ func (e *evidence) diagnose() Report {
 	for _, link := range e.links {
 		findings = append(findings, e.judgeLink(link))
 	}
-	slices.SortFunc(e.leads, func(a, b *lead) int { return cmp.Compare(a.name, b.name) })
-	for _, l := range e.leads {
-		findings = append(findings, e.judgeLead(l))
+	slices.SortFunc(e.candidates, func(a, b *candidate) int { return cmp.Compare(a.name, b.name) })
+	for _, l := range e.candidates {
+		findings = append(findings, e.judgeCandidate(l))
 	}
 	verdict, err := e.conclude(findings)
 	return Report{Findings: append(findings, verdict), Err: err}
@@ -131,7 +131,7 @@ func (e *evidence) judgeLink(link dnssd.LinkStatus) Finding {
 	return f
 }
 
-func (e *evidence) judgeLead(l *lead) Finding {
+func (e *evidence) judgeCandidate(l *candidate) Finding {
 	f := Finding{Level: Fault, Check: "registrar", Subject: l.name, Addrs: l.addrs, Groups: l.groups}
 	_, port, _ := net.SplitHostPort(l.addrs[0])
 	_, unknownName := errors.AsType[*net.DNSError](l.err)
@@ -142,7 +142,7 @@ func (e *evidence) judgeLead(l *lead) Finding {
 		f.Detail = fmt.Sprintf("at %s is in %s, and this machine looks for %s", l.addrs[0], wire.QuoteGroups(l.groups), wire.QuoteGroups(e.groups()))
 		f.Remedy = "to use it, give its group to --group (or DJINN_GROUP)"
 		// Another group is no remedy while this machine's own has a server, even a faulty one.
-		if !l.locator && (e.search == nil || slices.ContainsFunc(e.leads, e.wants)) {
+		if !l.locator && (e.search == nil || slices.ContainsFunc(e.candidates, e.wants)) {
 			f.Level, f.Remedy = Note, ""
 		}
 	case errors.Is(l.err, errConfined):

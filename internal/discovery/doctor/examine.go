@@ -29,16 +29,16 @@ var errConfined = errors.New("it is not on this machine, and --iface allows only
 
 // evidence is what was seen.
 type evidence struct {
-	config discovery.Config
-	ifaces []network.Interface
-	links  []dnssd.LinkStatus
-	leads  []*lead
+	config     discovery.Config
+	ifaces     []network.Interface
+	links      []dnssd.LinkStatus
+	candidates []*candidate
 	// search is why a Finder with this configuration found no registrar.
 	search error
 }
 
-// A lead is a locator or an announcement, and what came of following it.
-type lead struct {
+// A candidate is a locator or an announcement, and what came of following it.
+type candidate struct {
 	name    string
 	locator bool
 	addrs   []string
@@ -64,7 +64,7 @@ func Examine(ctx context.Context, config discovery.Config, wait time.Duration) (
 	}
 	for _, locator := range config.Locators {
 		addr, _ := discovery.ParseLocator(locator) // the Finder has accepted it
-		e.leads = append(e.leads, &lead{name: addr, locator: true, addrs: []string{addr}})
+		e.candidates = append(e.candidates, &candidate{name: addr, locator: true, addrs: []string{addr}})
 	}
 	if e.multicasts() {
 		if err := e.listen(ctx, wait); err != nil {
@@ -74,7 +74,7 @@ func Examine(ctx context.Context, config discovery.Config, wait time.Duration) (
 	limited, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	var probes sync.WaitGroup
-	for _, l := range e.leads {
+	for _, l := range e.candidates {
 		if l.locator || e.wants(l) {
 			probes.Go(func() { l.err = e.follow(limited, l) })
 		}
@@ -115,14 +115,14 @@ func (e *evidence) listen(ctx context.Context, wait time.Duration) error {
 	}
 	e.links = endpoint.Links()
 	for _, instance := range heard {
-		e.leads = append(e.leads, e.announced(instance))
+		e.candidates = append(e.candidates, e.announced(instance))
 	}
 	return nil
 }
 
 // announced reads the record that docs/reference/discovery.md describes.
-func (e *evidence) announced(instance dnssd.Instance) *lead {
-	l := &lead{name: instance.Name, addrs: network.Rank(instance.HostPorts(), e.used())}
+func (e *evidence) announced(instance dnssd.Instance) *candidate {
+	l := &candidate{name: instance.Name, addrs: network.Rank(instance.HostPorts(), e.used())}
 	for {
 		group, ok := instance.Value(wire.GroupKey(len(l.groups)))
 		if !ok {
@@ -132,8 +132,8 @@ func (e *evidence) announced(instance dnssd.Instance) *lead {
 	}
 }
 
-// follow connects to a lead and asks who it is.
-func (e *evidence) follow(ctx context.Context, l *lead) error {
+// follow connects to a candidate and asks who it is.
+func (e *evidence) follow(ctx context.Context, l *candidate) error {
 	addrs := slices.Clone(l.addrs)
 	if e.confined() {
 		if addrs = network.KeepLoopback(addrs); len(addrs) == 0 {

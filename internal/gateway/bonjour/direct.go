@@ -39,7 +39,7 @@ func CanBrowse(template lookup.Template) bool {
 	return err == nil
 }
 
-// Imported reports whether a bridge that is found before ctx ends imports what template asks for.
+// Imported reports whether a gateway that is found before ctx ends imports what template asks for.
 func Imported(ctx context.Context, client *lookup.Client, template lookup.Template) bool {
 	t, err := typeIn(template)
 	if err != nil || template.Types()[0] != t.String() {
@@ -48,9 +48,9 @@ func Imported(ctx context.Context, client *lookup.Client, template lookup.Templa
 	imports := func(t serviceType) lookup.Template {
 		return lookup.Type(itemType).And(tuple.Compare("imports", tuple.Equal, t.String()))
 	}
-	bridges, _ := client.Lookup(ctx, lookup.Type(itemType)) // With no answer, nobody is known to.
-	return slices.ContainsFunc(bridges, func(bridge lookup.Item) bool {
-		return imports(t).Matches(bridge) || imports(everyType).Matches(bridge) && t.subtype == "" && t.base != registrarType
+	gateways, _ := client.Lookup(ctx, lookup.Type(itemType)) // With no answer, nobody is known to.
+	return slices.ContainsFunc(gateways, func(gateway lookup.Item) bool {
+		return imports(t).Matches(gateway) || imports(everyType).Matches(gateway) && t.subtype == "" && t.base != registrarType
 	})
 }
 
@@ -140,19 +140,19 @@ func (d Direct) browse(ctx context.Context, template lookup.Template, more func(
 		return err
 	}
 	defer endpoint.Close()
-	s, err := startSurvey(ctx, endpoint, []serviceType{t}, newWarner(d.Client.Logger()))
+	s, err := startMultiBrowser(ctx, endpoint, []serviceType{t}, newWarner(d.Client.Logger()))
 	if err != nil {
 		return err
 	}
 	defer s.close()
 
-	v, scout, start := view{template: template}, s.scouts[t], time.Now()
+	v, typeBrowser, start := view{template: template}, s.byType[t], time.Now()
 	var wasComplete, arriving bool
 	check := time.After(shortListen - 2*pace)
 	for {
 		changed := registered.Changed()
 		local, _ := links.Current()
-		v.fill(scout.found, registered.Lookup(lookup.Template{}), local)
+		v.fill(typeBrowser.found, registered.Lookup(lookup.Template{}), local)
 		if !more(v) {
 			return nil
 		}
@@ -165,7 +165,7 @@ func (d Direct) browse(ctx context.Context, template lookup.Template, more func(
 		case <-changed:
 		case <-check:
 			// Two checks in a row leave time for the last report to arrive.
-			complete := len(scout.found) > 0 && scout.browser.Complete()
+			complete := len(typeBrowser.found) > 0 && typeBrowser.browser.Complete()
 			spent := time.Since(start)
 			if v.settled = complete && wasComplete || spent >= longListen && !arriving || spent >= lastListen; v.settled {
 				continue

@@ -19,18 +19,18 @@ import (
 )
 
 // retakeWait is the pause before an item that has gone is registered again. It lets
-// this bridge notice the goodbye for which another has just removed the item.
+// this gateway notice the goodbye for which another has just removed the item.
 const retakeWait = 2 * time.Second
 
-// owner is the same at every bridge, so that one can replace another's item in place.
+// owner is the same at every gateway, so that one can replace another's item in place.
 var owner = statedir.Public(itemType)
 
-// A device is an instance to import. One bridge holds its item, and the others stand by.
+// A device is an instance to import. One gateway holds its item, and the others stand by.
 type device struct {
-	item  lookup.Item
-	entry *join.Entry // nil while standing by
+	item         lookup.Item
+	registration *join.Registration // nil while standing by
 	// yielded is set from losing the item until its holder is seen in reach. Without it,
-	// two bridges that cannot reach each other would take turns at a third registrar.
+	// two gateways that cannot reach each other would take turns at a third registrar.
 	yielded bool
 	// wasHeld and retakeAt put retakeWait between the item's going and its return.
 	wasHeld  bool
@@ -41,9 +41,9 @@ type device struct {
 type importer struct {
 	warner
 	self    uuid.UUID
-	survey  *survey
+	browser *multiBrowser
 	joiner  *join.Joiner
-	held    *lookup.Cache // the items of every bridge
+	held    *lookup.Cache // the items of every gateway
 	ended   wake.Signal
 	devices map[uuid.UUID]*device
 	// waiting holds the instances that are past the limit.
@@ -62,10 +62,10 @@ func runImports(ctx context.Context, client *lookup.Client, endpoint *dnssd.Endp
 	if err := m.held.Synced(ctx); err != nil {
 		return err
 	}
-	if m.survey, err = startSurvey(ctx, endpoint, types, m.warner); err != nil {
+	if m.browser, err = startMultiBrowser(ctx, endpoint, types, m.warner); err != nil {
 		return err
 	}
-	defer m.survey.close()
+	defer m.browser.close()
 	m.joiner = join.New(ctx, client.Finder(), join.Options{Logger: client.Logger()})
 	defer m.joiner.Close()
 	for {
@@ -78,8 +78,8 @@ func runImports(ctx context.Context, client *lookup.Client, endpoint *dnssd.Endp
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case r := <-m.survey.reports:
-			m.follow(m.survey.apply(ctx, r))
+		case r := <-m.browser.reports:
+			m.follow(m.browser.apply(ctx, r))
 		case <-heldChanged:
 		case <-reachChanged:
 		case <-m.ended:
@@ -91,7 +91,7 @@ func runImports(ctx context.Context, client *lookup.Client, endpoint *dnssd.Endp
 // follow brings the devices with these IDs up to date.
 func (m *importer) follow(touched map[uuid.UUID]bool) {
 	for id, goodbye := range touched {
-		in, ok := m.survey.instance(id)
+		in, ok := m.browser.instance(id)
 		switch d := m.devices[id]; {
 		case !ok || isExport(in):
 			m.forget(id, goodbye)
@@ -107,7 +107,7 @@ func (m *importer) follow(touched map[uuid.UUID]bool) {
 			return
 		}
 		delete(m.waiting, id)
-		in, _ := m.survey.instance(id)
+		in, _ := m.browser.instance(id)
 		m.devices[id] = &device{}
 		m.describe(m.devices[id], in)
 	}
@@ -116,8 +116,8 @@ func (m *importer) follow(touched map[uuid.UUID]bool) {
 func (m *importer) describe(d *device, in dnssd.Instance) {
 	d.item = itemOf(in, m.self)
 	err := d.item.Validate()
-	if err == nil && d.entry != nil && d.entry.Err() == nil {
-		err = d.entry.Set(catalog.Item(d.item))
+	if err == nil && d.registration != nil && d.registration.Err() == nil {
+		err = d.registration.Set(catalog.Item(d.item))
 	}
 	if err != nil && !errors.Is(err, lookup.ErrSuperseded) {
 		m.warn("a DNS-SD instance is not imported", "name", d.item.Name, "error", err)
@@ -127,32 +127,32 @@ func (m *importer) describe(d *device, in dnssd.Instance) {
 
 func (m *importer) forget(id uuid.UUID, goodbye bool) {
 	switch d := m.devices[id]; {
-	case d == nil || d.entry == nil:
+	case d == nil || d.registration == nil:
 	case goodbye:
-		d.entry.Drop()
+		d.registration.Drop()
 	default:
-		d.entry.Expire()
+		d.registration.Expire()
 	}
 	delete(m.devices, id)
 	delete(m.waiting, id)
 }
 
-// hold registers the devices that no other bridge in reach holds. It reports false if some have to wait.
+// hold registers the devices that no other gateway in reach holds. It reports false if some have to wait.
 func (m *importer) hold(now time.Time, registrars []discovery.Registrar) (done bool) {
 	done = true
 	for id, d := range m.devices {
-		if d.entry != nil {
-			cause := d.entry.Err()
+		if d.registration != nil {
+			cause := d.registration.Err()
 			if cause == nil {
 				continue
 			}
-			d.entry, d.wasHeld, d.yielded = nil, true, true
+			d.registration, d.wasHeld, d.yielded = nil, true, true
 			if !errors.Is(cause, lookup.ErrSuperseded) {
 				m.warn("an imported item was refused or removed, and will be registered again", "name", d.item.Name, "error", cause)
 			}
 		}
 		if shown, ok := m.held.Get(id); ok {
-			holder := bridgeOf(shown)
+			holder := gatewayOf(shown)
 			inReach := holder != m.self.String() &&
 				slices.ContainsFunc(registrars, func(r discovery.Registrar) bool { return r.ID.String() == holder })
 			d.wasHeld, d.retakeAt, d.yielded = true, time.Time{}, d.yielded && !inReach
@@ -173,7 +173,7 @@ func (m *importer) hold(now time.Time, registrars []discovery.Registrar) (done b
 
 func (m *importer) register(d *device) {
 	var err error
-	d.entry, err = m.joiner.Add(join.Config{
+	d.registration, err = m.joiner.Add(join.Config{
 		Record: catalog.Record{Item: catalog.Item(d.item)}, Owner: owner, OnEnd: func(error) { m.ended.Notify() },
 	})
 	if err != nil {

@@ -69,7 +69,7 @@ func labelOf(item lookup.Item) string {
 	return dnssd.Clip(cmp.Or(name, item.ID.String()), dnssd.MaxName)
 }
 
-// withID tells namesakes apart, in the same way at every bridge.
+// withID tells namesakes apart, in the same way at every gateway.
 func withID(label string, id uuid.UUID) string {
 	text := id.String()
 	suffix := " (" + text[:4] + text[len(text)-4:] + ")"
@@ -91,7 +91,7 @@ func subtypesOf(item lookup.Item, exported string) (subtypes []string) {
 }
 
 // bestEndpoints keeps the endpoints of the most useful kind, since an instance has one
-// port. Loopback is the last resort: bridges on other machines are never shown it.
+// port. Loopback is the last resort: gateways on other machines are never shown it.
 func bestEndpoints(item lookup.Item) []lookup.Endpoint {
 	endpoints := item.Endpoints
 	for _, worse := range []func(lookup.Endpoint) bool{

@@ -41,8 +41,8 @@ func foldASCII(text string) string {
 	return string(folded)
 }
 
-// itemOf describes an instance as an item. Bridge is nil when browsing directly.
-func itemOf(in dnssd.Instance, bridge uuid.UUID) lookup.Item {
+// itemOf describes an instance as an item. Gateway is nil when browsing directly.
+func itemOf(in dnssd.Instance, gateway uuid.UUID) lookup.Item {
 	item := lookup.Item{ID: idOf(in), Name: asText(in.Name), Endpoints: endpointsOf(in)}
 	for _, subtype := range in.Subtypes {
 		item.Types = append(item.Types, serviceType{in.Type, subtype}.String())
@@ -54,15 +54,15 @@ func itemOf(in dnssd.Instance, bridge uuid.UUID) lookup.Item {
 		item.Attributes = append(item.Attributes, tuple.Must(plainAttributes, fields))
 	}
 	origin := tuple.Fields{"source": originSource, "host": in.Host}
-	if bridge != uuid.Nil {
-		origin["bridge"] = bridge.String()
+	if gateway != uuid.Nil {
+		origin["bridge"] = gateway.String()
 	}
 	item.Attributes = append(item.Attributes, tuple.Must(originType, origin))
 	return item
 }
 
-// bridgeOf returns the ID of the server that holds an imported item, as text.
-func bridgeOf(item lookup.Item) string {
+// gatewayOf returns the ID of the server that holds an imported item, as text.
+func gatewayOf(item lookup.Item) string {
 	value, _ := item.Field(originType + ".bridge")
 	text, _ := value.Text()
 	return text

@@ -10,7 +10,7 @@ import (
 	"github.com/djinn/djinn/server"
 )
 
-func twoBridges(r rig) map[string]*server.Server {
+func twoGateways(r rig) map[string]*server.Server {
 	servers := map[string]*server.Server{"a": r.Server("a", imports(ipp)), "b": r.Server("b", imports(ipp))}
 	pass(20 * time.Second)
 	return servers
@@ -33,7 +33,7 @@ func neverRemoved(t *testing.T, events []string) {
 	equal(t, "events", slices.DeleteFunc(events, func(event string) bool { return event == "changed desk" || event == "synced" }))
 }
 
-func TestTwoBridgesShowOneItemAndSettle(t *testing.T) {
+func TestTwoGatewaysShowOneItemAndSettle(t *testing.T) {
 	run(t, func(t *testing.T, r rig) {
 		r.Server("a", imports(ipp))
 		r.Server("b", imports("all"))
@@ -52,7 +52,7 @@ func TestTwoBridgesShowOneItemAndSettle(t *testing.T) {
 	})
 }
 
-func TestTheOtherBridgeTakesOverWithNoGap(t *testing.T) {
+func TestTheOtherGatewayTakesOverWithNoGap(t *testing.T) {
 	for name, end := range map[string]func(rig, string, *server.Server){
 		"stop":      func(_ rig, _ string, s *server.Server) { s.Close() },
 		"kill":      func(r rig, host string, s *server.Server) { r.Kill(host, s) },
@@ -61,7 +61,7 @@ func TestTheOtherBridgeTakesOverWithNoGap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(t *testing.T, r rig) {
 				r.printer("hp", "desk")
-				servers := twoBridges(r)
+				servers := twoGateways(r)
 				events := r.record(r.Node("desk").Watch(t.Context(), printers))
 				equal(t, "at first", events.after(time.Second), "added desk", "synced")
 				holder := holderOf(t, servers)
@@ -74,11 +74,11 @@ func TestTheOtherBridgeTakesOverWithNoGap(t *testing.T) {
 	}
 }
 
-func TestBridgesThatCannotReachEachOtherDoNotTakeTurns(t *testing.T) {
+func TestGatewaysThatCannotReachEachOtherDoNotTakeTurns(t *testing.T) {
 	run(t, func(t *testing.T, r rig) {
 		r.printer("hp", "desk")
 		r.Server("third")
-		twoBridges(r)
+		twoGateways(r)
 		events := r.record(r.Node("desk").Watch(t.Context(), printers))
 		events.after(time.Second)
 		r.Block(r.Host("a"), r.Host("b"))
@@ -106,7 +106,7 @@ func TestARestartLeavesNoGap(t *testing.T) {
 	})
 }
 
-func TestNothingGoesRoundWithTwoBridges(t *testing.T) {
+func TestNothingGoesRoundWithTwoGateways(t *testing.T) {
 	run(t, func(t *testing.T, r rig) {
 		both := []func(*server.Config){imports("all"), exports("lamp", ipp)}
 		a := r.Server("a", both...)
@@ -115,7 +115,7 @@ func TestNothingGoesRoundWithTwoBridges(t *testing.T) {
 		lamp := r.register(node, "lamp", "desk")
 		r.register(node, "lamp", "twin")
 		r.register(node, "lamp", "Twin")
-		for level := range 40 { // The bridges start apart, so each passes on the changes at its own times.
+		for level := range 40 { // The gateways start apart, so each passes on the changes at its own times.
 			if level == 10 {
 				r.Server("b", both...)
 			}

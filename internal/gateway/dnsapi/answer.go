@@ -88,18 +88,18 @@ func (z *zone) answer(reply *dns.Msg, from asker, size int, remaining func(uuid.
 	var answer, extra section
 	ttl := maxTTL
 	key, possible := questionKey(q.Name)
-	switch entries := z.find(key); {
+	switch services := z.find(key); {
 	case possible && key == "":
 		if q.Qtype == dns.TypeSOA || q.Qtype == dns.TypeANY {
 			answer.add("", authority())
 			ttl = 0
 		}
-	case entries == nil:
+	case services == nil:
 		reply.Rcode = dns.RcodeNameError
 	default:
-		for e := range entries {
-			if describe(&answer, &extra, q, e.item, from.choose(e.targets)) {
-				ttl = min(ttl, max(remaining(e.item.ID), 0))
+		for svc := range services {
+			if describe(&answer, &extra, q, svc.item, from.choose(svc.targets)) {
+				ttl = min(ttl, max(remaining(svc.item.ID), 0))
 			}
 			if len(answer.records) > size/leastRecord {
 				break // already more than fits

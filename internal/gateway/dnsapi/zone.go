@@ -15,55 +15,55 @@ import (
 // A zone holds items under the keys of their names.
 type zone struct {
 	// exports reports whether a service type is shown.
-	exports func(serviceType string) bool
-	entries map[uuid.UUID]*entry
-	nodes   map[string]*node
+	exports  func(serviceType string) bool
+	services map[uuid.UUID]*service
+	nodes    map[string]*node
 }
 
-// An entry is an item as DNS shows it.
-type entry struct {
+// A service is an item as DNS shows it.
+type service struct {
 	item    lookup.Item
 	targets []target
 	keys    []string
 }
 
-// A node is a name that exists. One with no entries has names beneath it.
+// A node is a name that exists. One with no services has names beneath it.
 type node struct {
-	entries map[*entry]struct{}
-	// uses counts the entries at and beneath the node.
+	services map[*service]struct{}
+	// uses counts the services at and beneath the node.
 	uses int
 }
 
 func newZone(exports func(string) bool) *zone {
-	return &zone{exports: exports, entries: map[uuid.UUID]*entry{}, nodes: map[string]*node{}}
+	return &zone{exports: exports, services: map[uuid.UUID]*service{}, nodes: map[string]*node{}}
 }
 
 func (z *zone) put(item lookup.Item) {
 	z.remove(item.ID)
-	e := &entry{item: item, targets: targetsOf(item), keys: z.keysOf(item)}
-	if len(e.keys) == 0 {
+	svc := &service{item: item, targets: targetsOf(item), keys: z.keysOf(item)}
+	if len(svc.keys) == 0 {
 		return
 	}
-	z.entries[item.ID] = e
-	for _, key := range e.keys {
+	z.services[item.ID] = svc
+	for _, key := range svc.keys {
 		for name := range upwards(key) {
 			if z.nodes[name] == nil {
-				z.nodes[name] = &node{entries: map[*entry]struct{}{}}
+				z.nodes[name] = &node{services: map[*service]struct{}{}}
 			}
 			z.nodes[name].uses++
 		}
-		z.nodes[key].entries[e] = struct{}{}
+		z.nodes[key].services[svc] = struct{}{}
 	}
 }
 
 func (z *zone) remove(id uuid.UUID) {
-	e := z.entries[id]
-	if e == nil {
+	svc := z.services[id]
+	if svc == nil {
 		return
 	}
-	delete(z.entries, id)
-	for _, key := range e.keys {
-		delete(z.nodes[key].entries, e)
+	delete(z.services, id)
+	for _, key := range svc.keys {
+		delete(z.nodes[key].services, svc)
 		for name := range upwards(key) {
 			if z.nodes[name].uses--; z.nodes[name].uses == 0 {
 				delete(z.nodes, name)
@@ -104,34 +104,34 @@ func upwards(key string) iter.Seq[string] {
 	}
 }
 
-// find returns the entries at a key, in no fixed order, or nil if there is no
+// find returns the services at a key, in no fixed order, or nil if there is no
 // such name. PORT.ID gives the item with its targets at that port alone.
-func (z *zone) find(key string) iter.Seq[*entry] {
-	if e := z.byID(key); e != nil {
-		return slices.Values([]*entry{e})
+func (z *zone) find(key string) iter.Seq[*service] {
+	if svc := z.byID(key); svc != nil {
+		return slices.Values([]*service{svc})
 	}
 	port, id, _ := strings.Cut(key, ".")
-	if e := z.byID(id); e != nil {
-		narrowed := &entry{item: e.item}
-		for _, t := range e.targets {
+	if svc := z.byID(id); svc != nil {
+		narrowed := &service{item: svc.item}
+		for _, t := range svc.targets {
 			if strconv.Itoa(int(t.port)) == port {
 				narrowed.targets = append(narrowed.targets, t)
 			}
 		}
 		if narrowed.targets != nil {
-			return slices.Values([]*entry{narrowed})
+			return slices.Values([]*service{narrowed})
 		}
 	}
 	if n := z.nodes[key]; n != nil {
-		return maps.Keys(n.entries)
+		return maps.Keys(n.services)
 	}
 	return nil
 }
 
-func (z *zone) byID(text string) *entry {
+func (z *zone) byID(text string) *service {
 	id, err := uuid.Parse(text)
 	if err != nil {
 		return nil
 	}
-	return z.entries[id]
+	return z.services[id]
 }

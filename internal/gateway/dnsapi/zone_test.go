@@ -235,7 +235,7 @@ func TestNamesGoWithTheirLastItem(t *testing.T) {
 	if z.find("x.y.a.b") != nil || z.find("y.a.b") != nil || z.find("z.a.b") == nil {
 		t.Errorf("after a change of name: %v", z.nodes)
 	}
-	if z.remove(first.ID); len(z.nodes)+len(z.entries) > 0 {
+	if z.remove(first.ID); len(z.nodes)+len(z.services) > 0 {
 		t.Errorf("left over: %v", z.nodes)
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/djinn/djinn/remote"
 )
 
-// A Joiner holds entries at the registrars that a Finder finds. It is safe for concurrent use.
+// A Joiner holds registrations at the registrars that a Finder finds. It is safe for concurrent use.
 type Joiner struct {
 	finder  *discovery.Finder
 	options Options
@@ -26,11 +26,11 @@ type Joiner struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// mu also guards every Entry and session.
-	mu       sync.Mutex
-	entries  map[*Entry]struct{}
-	sessions []*session
-	stale    <-chan struct{} // closed once sessions may differ from the Finder's registrars
+	// mu also guards every Registration and session.
+	mu            sync.Mutex
+	registrations map[*Registration]struct{}
+	sessions      []*session
+	stale         <-chan struct{} // closed once sessions may differ from the Finder's registrars
 }
 
 // Options sets up a Joiner.
@@ -42,9 +42,9 @@ type Options struct {
 	Logger    *slog.Logger
 }
 
-// New returns a Joiner with no entries. It takes only values from ctx.
+// New returns a Joiner with no registrations. It takes only values from ctx.
 func New(ctx context.Context, finder *discovery.Finder, options Options) *Joiner {
-	j := &Joiner{finder: finder, options: options, host: network.From(ctx).Hostname(), entries: map[*Entry]struct{}{}}
+	j := &Joiner{finder: finder, options: options, host: network.From(ctx).Hostname(), registrations: map[*Registration]struct{}{}}
 	j.ctx, j.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	j.running.Go(func() {
 		for j.ctx.Err() == nil {
@@ -72,8 +72,8 @@ func (j *Joiner) followFinder() {
 		}
 		s := newSession(j, registrar)
 		j.sessions = append(j.sessions, s)
-		for e := range j.entries {
-			s.enqueue(e)
+		for r := range j.registrations {
+			s.enqueue(r)
 		}
 		j.running.Go(s.run)
 	}
@@ -83,33 +83,33 @@ func (j *Joiner) sessionEnded(ended *session) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.sessions = slices.DeleteFunc(j.sessions, func(s *session) bool { return s == ended })
-	for e := range ended.slots {
-		e.changed.Notify()
+	for r := range ended.statuses {
+		r.changed.Notify()
 	}
 }
 
-// Withdraw ends every entry, and waits a short while for registrars to confirm.
+// Withdraw ends every registration, and waits a short while for registrars to confirm.
 func (j *Joiner) Withdraw() {
 	j.mu.Lock()
-	var entries []*Entry
-	for e := range j.entries {
-		entries = append(entries, e)
-		e.end(remote.ErrClosed)
+	var registrations []*Registration
+	for r := range j.registrations {
+		registrations = append(registrations, r)
+		r.end(remote.ErrClosed)
 	}
 	j.mu.Unlock()
 	ctx, cancel := context.WithTimeout(j.ctx, withdrawWait)
 	defer cancel()
-	for _, e := range entries {
-		e.awaitWithdrawn(ctx)
+	for _, r := range registrations {
+		r.awaitWithdrawn(ctx)
 	}
 }
 
-// Close stops renewing. Entries that were not withdrawn are left to expire.
+// Close stops renewing. Registrations that were not withdrawn are left to expire.
 func (j *Joiner) Close() {
 	j.mu.Lock()
 	j.cancel()
-	for e := range j.entries {
-		e.end(remote.ErrClosed)
+	for r := range j.registrations {
+		r.end(remote.ErrClosed)
 	}
 	j.mu.Unlock()
 	j.running.Wait()

@@ -18,7 +18,7 @@ const (
 	retryPause = 2 * time.Second
 )
 
-// A session holds the entries at one registrar, for the life of one connection.
+// A session holds the registrations at one registrar, for the life of one connection.
 // It has one call in flight at a time, so states arrive in order, and those that
 // queue up meanwhile travel together.
 type session struct {
@@ -28,13 +28,13 @@ type session struct {
 	renewer   *leasing.Renewer
 	wake      wake.Signal
 
-	slots   map[*Entry]*slot
-	queue   []*Entry // each at most once
-	refused map[*Entry]struct{}
+	statuses map[*Registration]*status
+	queue    []*Registration // each at most once
+	refused  map[*Registration]struct{}
 }
 
-// A slot is what one registrar knows of one entry.
-type slot struct {
+// A status is what one registrar knows of one registration.
+type status struct {
 	queued   bool
 	held     *leasing.Held
 	answered catalog.Stamp // zero after the lease was lost
@@ -43,35 +43,35 @@ type slot struct {
 
 // A batch is the work of one round.
 type batch struct {
-	entries  []*Entry
-	stamps   []catalog.Stamp
-	requests []catalog.Registration
-	ended    []*Entry
-	cancels  []leasing.ID
-	expiries []leasing.Lease
+	registrations []*Registration
+	stamps        []catalog.Stamp
+	requests      []catalog.Registration
+	ended         []*Registration
+	cancels       []leasing.ID
+	expiries      []leasing.Lease
 }
 
 func newSession(j *Joiner, registrar discovery.Registrar) *session {
 	route := registrar.Conn.Service(catalog.Service)
 	return &session{
 		joiner: j, registrar: registrar, route: route, wake: wake.NewSignal(),
-		renewer: leasing.NewRenewer(j.ctx, leasing.Client{Target: route}),
-		slots:   map[*Entry]*slot{}, refused: map[*Entry]struct{}{},
+		renewer:  leasing.NewRenewer(j.ctx, leasing.Client{Target: route}),
+		statuses: map[*Registration]*status{}, refused: map[*Registration]struct{}{},
 	}
 }
 
-func (s *session) enqueue(e *Entry) {
-	current := s.slots[e]
+func (s *session) enqueue(r *Registration) {
+	current := s.statuses[r]
 	if current == nil {
-		if e.err != nil {
+		if r.err != nil {
 			return
 		}
-		current = &slot{}
-		s.slots[e] = current
+		current = &status{}
+		s.statuses[r] = current
 	}
 	if !current.queued {
 		current.queued = true
-		s.queue = append(s.queue, e)
+		s.queue = append(s.queue, r)
 	}
 	s.wake.Notify()
 }
@@ -105,25 +105,25 @@ func (s *session) nextBatch() (b batch) {
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
 	size, taken := 0, 0
-	for _, e := range s.queue {
+	for _, r := range s.queue {
 		if size > maxBatchBytes || taken == catalog.MaxBatch {
-			s.enqueue(e) // wakes the next round
+			s.enqueue(r) // wakes the next round
 			break
 		}
 		taken++
-		current := s.slots[e]
+		current := s.statuses[r]
 		if current == nil {
 			continue
 		}
 		current.queued = false
-		if e.err != nil {
-			b.addEnded(e, current.held)
+		if r.err != nil {
+			b.addEnded(r, current.held)
 			continue
 		}
-		size += len(e.encoded)
-		b.entries, b.stamps = append(b.entries, e), append(b.stamps, e.record.Stamp)
+		size += len(r.encoded)
+		b.registrations, b.stamps = append(b.registrations, r), append(b.stamps, r.record.Stamp)
 		b.requests = append(b.requests, catalog.Registration{
-			Record: e.encoded, Owner: e.config.Owner.Owner(s.registrar.ID, e.record.ID), Host: s.joiner.host, Term: e.config.Term,
+			Record: r.encoded, Owner: r.config.Owner.Owner(s.registrar.ID, r.record.ID), Host: s.joiner.host, Term: r.config.Term,
 		})
 	}
 	clear(s.queue[:taken])
@@ -131,13 +131,13 @@ func (s *session) nextBatch() (b batch) {
 	return b
 }
 
-func (b *batch) addEnded(e *Entry, held *leasing.Held) {
-	b.ended = append(b.ended, e)
+func (b *batch) addEnded(r *Registration, held *leasing.Held) {
+	b.ended = append(b.ended, r)
 	if held == nil {
 		return
 	}
 	held.Release()
-	if errors.Is(e.err, leasing.ErrExpired) {
+	if errors.Is(r.err, leasing.ErrExpired) {
 		b.expiries = append(b.expiries, leasing.Lease{ID: held.ID(), Term: time.Nanosecond})
 	} else {
 		b.cancels = append(b.cancels, held.ID())
@@ -154,10 +154,10 @@ func (s *session) withdraw(b batch) {
 	_, _ = leases.Renew(s.joiner.ctx, b.expiries...)
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
-	for _, e := range b.ended {
-		delete(s.slots, e)
-		delete(s.refused, e)
-		e.changed.Notify()
+	for _, r := range b.ended {
+		delete(s.statuses, r)
+		delete(s.refused, r)
+		r.changed.Notify()
 	}
 }
 
@@ -176,46 +176,46 @@ func (s *session) register(b batch) (anyRefused bool) {
 
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
-	for i, e := range b.entries {
+	for i, r := range b.registrations {
 		var grant catalog.Grant
 		refusal := err
 		if err == nil {
 			grant, refusal = grants[i], grants[i].Err()
 		}
-		current := s.slots[e]
+		current := s.statuses[r]
 		if refusal == nil {
-			s.keep(e, current, grant.Lease, sent)
+			s.keep(r, current, grant.Lease, sent)
 		} else {
 			anyRefused = true
-			s.refused[e] = struct{}{}
+			s.refused[r] = struct{}{}
 			if current.refusal == nil && !errors.Is(refusal, catalog.ErrSuperseded) {
-				s.joiner.options.Logger.Warn("a registrar refused an item", "registrar", s.registrar.Addr, "id", e.record.ID, "err", refusal)
+				s.joiner.options.Logger.Warn("a registrar refused an item", "registrar", s.registrar.Addr, "id", r.record.ID, "err", refusal)
 			}
 		}
 		current.answered, current.refusal = b.stamps[i], refusal
-		e.judge(b.stamps[i], grant, refusal)
+		r.handleAnswer(b.stamps[i], grant, refusal)
 	}
 	return anyRefused
 }
 
-func (s *session) keep(e *Entry, current *slot, lease leasing.Lease, sent time.Time) {
+func (s *session) keep(r *Registration, current *status, lease leasing.Lease, sent time.Time) {
 	if current.held != nil && current.held.ID() != lease.ID {
 		current.held.Release()
 	}
-	delete(s.refused, e)
+	delete(s.refused, r)
 	current.held = s.renewer.Keep(lease, leasing.KeepConfig{Since: sent, OnEnd: func(error) {
 		s.joiner.mu.Lock()
 		defer s.joiner.mu.Unlock()
 		current.answered = catalog.Stamp{}
-		s.enqueue(e)
+		s.enqueue(r)
 	}})
 }
 
 func (s *session) requeueRefused() {
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
-	for e := range s.refused {
-		s.enqueue(e)
+	for r := range s.refused {
+		s.enqueue(r)
 	}
 	clear(s.refused)
 }

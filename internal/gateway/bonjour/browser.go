@@ -19,9 +19,9 @@ type report struct {
 	events []dnssd.Event
 }
 
-// A survey browses several types, or all, and merges what it finds by ID.
+// A multiBrowser browses several types, or all, and merges what it finds by ID.
 // One goroutine receives from reports, and passes each to apply.
-type survey struct {
+type multiBrowser struct {
 	warner
 	endpoint *dnssd.Endpoint
 	reports  chan report
@@ -30,23 +30,23 @@ type survey struct {
 	asked []serviceType
 	// listed holds the types that the LAN says it has, if all were asked for.
 	listed map[serviceType]bool
-	scouts map[serviceType]*scout
+	byType map[serviceType]*typeBrowser
 }
 
-// A scout browses one type.
-type scout struct {
+// A typeBrowser browses one type.
+type typeBrowser struct {
 	browser *dnssd.Browser
 	stop    context.CancelFunc
 	found   map[uuid.UUID]dnssd.Instance
 }
 
-func startSurvey(ctx context.Context, endpoint *dnssd.Endpoint, types []serviceType, w warner) (*survey, error) {
-	s := &survey{
+func startMultiBrowser(ctx context.Context, endpoint *dnssd.Endpoint, types []serviceType, w warner) (*multiBrowser, error) {
+	s := &multiBrowser{
 		warner: w, endpoint: endpoint, reports: make(chan report), asked: types,
-		listed: map[serviceType]bool{}, scouts: map[serviceType]*scout{},
+		listed: map[serviceType]bool{}, byType: map[serviceType]*typeBrowser{},
 	}
 	for _, t := range types {
-		if err := s.startScout(ctx, t); err != nil {
+		if err := s.startType(ctx, t); err != nil {
 			s.close()
 			return nil, err
 		}
@@ -54,22 +54,22 @@ func startSurvey(ctx context.Context, endpoint *dnssd.Endpoint, types []serviceT
 	return s, nil
 }
 
-func (s *survey) startScout(ctx context.Context, t serviceType) (err error) {
-	sc := &scout{found: map[uuid.UUID]dnssd.Instance{}}
+func (s *multiBrowser) startType(ctx context.Context, t serviceType) (err error) {
+	tb := &typeBrowser{found: map[uuid.UUID]dnssd.Instance{}}
 	if t == everyType {
-		sc.browser, err = s.endpoint.BrowseTypes()
+		tb.browser, err = s.endpoint.BrowseTypes()
 	} else {
-		sc.browser, err = s.endpoint.Browse(t.query())
+		tb.browser, err = s.endpoint.Browse(t.query())
 	}
 	if err != nil {
 		return err
 	}
-	ctx, sc.stop = context.WithCancel(ctx)
-	s.scouts[t] = sc
+	ctx, tb.stop = context.WithCancel(ctx)
+	s.byType[t] = tb
 	s.tasks.Go(func() {
-		defer sc.browser.Close()
+		defer tb.browser.Close()
 		for {
-			events, err := sc.browser.Next(ctx)
+			events, err := tb.browser.Next(ctx)
 			if err != nil {
 				return
 			}
@@ -83,18 +83,18 @@ func (s *survey) startScout(ctx context.Context, t serviceType) (err error) {
 	return nil
 }
 
-func (s *survey) close() {
-	for _, sc := range s.scouts {
-		sc.stop()
+func (s *multiBrowser) close() {
+	for _, tb := range s.byType {
+		tb.stop()
 	}
 	s.tasks.Wait()
 }
 
 // apply takes in a report. It returns the IDs concerned, each with whether it said goodbye.
-func (s *survey) apply(ctx context.Context, r report) (touched map[uuid.UUID]bool) {
+func (s *multiBrowser) apply(ctx context.Context, r report) (touched map[uuid.UUID]bool) {
 	touched = map[uuid.UUID]bool{}
-	sc := s.scouts[r.from]
-	if sc == nil {
+	tb := s.byType[r.from]
+	if tb == nil {
 		return touched
 	}
 	for _, event := range r.events {
@@ -104,9 +104,9 @@ func (s *survey) apply(ctx context.Context, r report) (touched map[uuid.UUID]boo
 			s.list(event.Instance.Type, !gone)
 			continue
 		case gone:
-			delete(sc.found, id)
+			delete(tb.found, id)
 		default:
-			sc.found[id] = event.Instance
+			tb.found[id] = event.Instance
 		}
 		touched[id] = event.Goodbye
 	}
@@ -114,7 +114,7 @@ func (s *survey) apply(ctx context.Context, r report) (touched map[uuid.UUID]boo
 	return touched
 }
 
-func (s *survey) list(name string, present bool) {
+func (s *multiBrowser) list(name string, present bool) {
 	if t, err := parseType(name); err == nil && present && t.base != registrarType {
 		s.listed[t] = true
 	} else {
@@ -122,34 +122,34 @@ func (s *survey) list(name string, present bool) {
 	}
 }
 
-// followListing matches the scouts to the listed types. One that has found something
+// followListing matches the browsers to the listed types. One that has found something
 // outlasts its listing, which a goodbye from any one host of the type can end.
-func (s *survey) followListing(ctx context.Context) {
-	for t, sc := range s.scouts {
-		if !s.listed[t] && len(sc.found) == 0 && !slices.Contains(s.asked, t) {
-			sc.stop()
-			delete(s.scouts, t)
+func (s *multiBrowser) followListing(ctx context.Context) {
+	for t, tb := range s.byType {
+		if !s.listed[t] && len(tb.found) == 0 && !slices.Contains(s.asked, t) {
+			tb.stop()
+			delete(s.byType, t)
 		}
 	}
 	for t := range s.listed {
-		if s.scouts[t] != nil {
+		if s.byType[t] != nil {
 			continue
 		}
-		if len(s.scouts)-len(s.asked) >= maxTypes {
+		if len(s.byType)-len(s.asked) >= maxTypes {
 			s.warn("some DNS-SD types are not imported; name those that matter", "error", fault.Limit("bridged types", len(s.listed), maxTypes))
 			return
 		}
-		if err := s.startScout(ctx, t); err != nil {
+		if err := s.startType(ctx, t); err != nil {
 			s.warn("a DNS-SD type is not imported", "type", t.String(), "error", err)
 		}
 	}
 }
 
 // instance returns what is known under an ID, with every subtype under which it was found.
-func (s *survey) instance(id uuid.UUID) (merged dnssd.Instance, ok bool) {
+func (s *multiBrowser) instance(id uuid.UUID) (merged dnssd.Instance, ok bool) {
 	subtypes := map[string]bool{}
-	for t, sc := range s.scouts {
-		in, found := sc.found[id]
+	for t, tb := range s.byType {
+		in, found := tb.found[id]
 		if found && (!ok || t.subtype == "") {
 			merged, ok = in, true
 		}

@@ -1,5 +1,6 @@
 // Package bonjour makes DNS-SD instances into items, and items into DNS-SD
 // instances. It also browses for instances directly, where no server does.
+// Users, and the items that they see, call a running gateway a bridge.
 package bonjour
 
 import (
@@ -32,7 +33,7 @@ const (
 	pace = 100 * time.Millisecond
 )
 
-// Config says what a bridge carries.
+// Config says what a gateway carries.
 type Config struct {
 	// Import holds DNS-SD types, or All. Export holds service types.
 	Import, Export []string
@@ -54,8 +55,8 @@ func (c Config) parse() (imports []serviceType, exports []string, err error) {
 	return imports, slices.Compact(slices.Sorted(slices.Values(c.Export))), err
 }
 
-// A Bridge is one server's link between its groups and DNS-SD.
-type Bridge struct {
+// A Gateway is one server's link between its groups and DNS-SD.
+type Gateway struct {
 	imports  []serviceType
 	exports  []string
 	endpoint *dnssd.Endpoint
@@ -63,56 +64,56 @@ type Bridge struct {
 	tasks    sync.WaitGroup
 }
 
-// Start runs a bridge beside the registrar with the ID self, on the client's interfaces.
+// Start runs a gateway beside the registrar with the ID self, on the client's interfaces.
 // It takes only values from ctx.
-func Start(ctx context.Context, client *lookup.Client, self uuid.UUID, config Config) (_ *Bridge, err error) {
-	b := &Bridge{}
-	if b.imports, b.exports, err = config.parse(); err != nil {
+func Start(ctx context.Context, client *lookup.Client, self uuid.UUID, config Config) (_ *Gateway, err error) {
+	g := &Gateway{}
+	if g.imports, g.exports, err = config.parse(); err != nil {
 		return nil, err
 	}
 	// With a cache of its own, a flood of imported names cannot crowd out discovery's.
-	if b.endpoint, err = dnssd.Open(ctx, dnssd.Config{Interfaces: client.Interfaces(), Logger: client.Logger()}); err != nil {
+	if g.endpoint, err = dnssd.Open(ctx, dnssd.Config{Interfaces: client.Interfaces(), Logger: client.Logger()}); err != nil {
 		return nil, err
 	}
-	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
+	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	run := func(what string, work func() error) {
-		b.tasks.Go(func() {
+		g.tasks.Go(func() {
 			if err := work(); ctx.Err() == nil {
 				client.Logger().Error("the DNS-SD bridge has stopped", "work", what, "error", err)
 			}
 		})
 	}
-	if len(b.imports) > 0 {
-		run("import", func() error { return runImports(ctx, client, b.endpoint, self, b.imports) })
+	if len(g.imports) > 0 {
+		run("import", func() error { return runImports(ctx, client, g.endpoint, self, g.imports) })
 	}
-	if len(b.exports) > 0 {
-		run("export", func() error { return runExports(ctx, client, b.endpoint, b.exports) })
+	if len(g.exports) > 0 {
+		run("export", func() error { return runExports(ctx, client, g.endpoint, g.exports) })
 	}
-	return b, nil
+	return g, nil
 }
 
-// Item describes the bridge, for its server to register. [Imported] looks for it.
-func (b *Bridge) Item() lookup.Item {
+// Item describes the gateway, for its server to register. [Imported] looks for it.
+func (g *Gateway) Item() lookup.Item {
 	fields := tuple.Fields{}
 	var imports []string
-	for _, t := range b.imports {
+	for _, t := range g.imports {
 		imports = append(imports, t.String())
 	}
 	if imports != nil {
 		fields["imports"] = imports
 	}
-	if len(b.exports) > 0 {
-		fields["exports"] = b.exports
+	if len(g.exports) > 0 {
+		fields["exports"] = g.exports
 	}
 	return lookup.Item{Types: []string{itemType}, Attributes: []tuple.Tuple{tuple.Must("Bridge", fields)}}
 }
 
 // Close says goodbye for what was exported. What was imported is left to its
-// leases, so that another bridge, or this one restarted, takes over with no gap.
-func (b *Bridge) Close() error {
-	b.stop()
-	b.tasks.Wait()
-	b.endpoint.Close()
+// leases, so that another gateway, or this one restarted, takes over with no gap.
+func (g *Gateway) Close() error {
+	g.stop()
+	g.tasks.Wait()
+	g.endpoint.Close()
 	return nil
 }
 

@@ -18,23 +18,23 @@ import (
 	"github.com/djinn/djinn/remote"
 )
 
-// An entry is one state of an item. It never changes.
-type entry struct {
+// A revision is one state of an item. It never changes.
+type revision struct {
 	catalog.Record
 	encoded codec.Raw
 	// forOthers lacks the loopback endpoints, and is empty if there are none.
-	forOthers codec.Raw
-	holding   *holding
+	forOthers    codec.Raw
+	registration *registration
 }
 
-// A holding is one incarnation's lease, shared by its successive entries.
-type holding struct {
+// A registration is one incarnation's lease, shared by its successive revisions.
+type registration struct {
 	id     uuid.UUID
 	lease  leasing.ID
 	owner  catalog.Token
 	holder unique.Handle[holder]
 	// shared holds a detached item at other registrars. The registrar's mutex guards it.
-	shared *join.Entry
+	shared *join.Registration
 	// restored is set from a restart until the next renewal.
 	restored atomic.Bool
 	// renewed is set while a renewal waits to be saved.
@@ -66,32 +66,32 @@ func originOf(ctx context.Context) string {
 	return peer.Addr.String()
 }
 
-// newEntry checks an encoded record, and gives it memory of its own.
-func newEntry(encoded codec.Raw) (*entry, error) {
-	e := new(entry)
+// newRevision checks an encoded record, and gives it memory of its own.
+func newRevision(encoded codec.Raw) (*revision, error) {
+	rev := new(revision)
 	var err error
-	if e.Record, e.encoded, err = catalog.Decode(encoded); err != nil {
+	if rev.Record, rev.encoded, err = catalog.Decode(encoded); err != nil {
 		return nil, err
 	}
-	if err := e.Validate(); err != nil {
+	if err := rev.Validate(); err != nil {
 		return nil, err
 	}
-	if e.HasRepeats() {
-		return entryOf(e.Record)
+	if rev.HasRepeats() {
+		return revisionOf(rev.Record)
 	}
-	if slices.ContainsFunc(e.Endpoints, catalog.Endpoint.IsLoopback) {
-		stripped := e.WithoutLoopback()
-		e.forOthers, err = stripped.Encode()
+	if slices.ContainsFunc(rev.Endpoints, catalog.Endpoint.IsLoopback) {
+		stripped := rev.WithoutLoopback()
+		rev.forOthers, err = stripped.Encode()
 	}
-	return e, err
+	return rev, err
 }
 
-func entryOf(record catalog.Record) (*entry, error) {
+func revisionOf(record catalog.Record) (*revision, error) {
 	encoded, err := record.Encode()
 	if err != nil {
 		return nil, err
 	}
-	return newEntry(encoded)
+	return newRevision(encoded)
 }
 
 // A viewer is who asks.
@@ -102,27 +102,27 @@ type viewer struct {
 
 func viewerOf(ctx context.Context) viewer { return viewer{originOf(ctx), secure.CallerFrom(ctx)} }
 
-func (v viewer) maySee(e *entry) bool {
-	return !v.caller.Limited() || slices.ContainsFunc(e.Types, func(name string) bool {
+func (v viewer) maySee(rev *revision) bool {
+	return !v.caller.Limited() || slices.ContainsFunc(rev.Types, func(name string) bool {
 		return name == catalog.RegistrarType || v.caller.May(secure.Lookup, name)
 	})
 }
 
-func (v viewer) selects(q *catalog.Query, e *entry) bool {
-	return e != nil && q.Matches(&e.Item) && v.maySee(e)
+func (v viewer) selects(q *catalog.Query, rev *revision) bool {
+	return rev != nil && q.Matches(&rev.Item) && v.maySee(rev)
 }
 
 // encoding shows loopback endpoints only to the machine that registered them.
-func (v viewer) encoding(e *entry) codec.Raw {
-	if e.forOthers != "" && e.holding.holder.Value().Origin != v.origin {
-		return e.forOthers
+func (v viewer) encoding(rev *revision) codec.Raw {
+	if rev.forOthers != "" && rev.registration.holder.Value().Origin != v.origin {
+		return rev.forOthers
 	}
-	return e.encoded
+	return rev.encoded
 }
 
-// A change replaces one entry with another. Either may be nil.
+// A change replaces one revision with another. Either may be nil.
 type change struct {
-	before, after *entry
+	before, after *revision
 	reason        catalog.Reason
 }
 
@@ -132,8 +132,8 @@ func (r *Registrar) commit(c change) {
 	if c.before != nil {
 		r.bytes -= len(c.before.encoded)
 		size += len(c.before.encoded)
-		if c.after == nil || c.after.holding != c.before.holding {
-			r.grantor.Revoke(c.before.holding.lease)
+		if c.after == nil || c.after.registration != c.before.registration {
+			r.grantor.Revoke(c.before.registration.lease)
 		}
 	}
 	if c.after != nil {
@@ -158,11 +158,11 @@ func (c change) id() uuid.UUID {
 	return c.before.ID
 }
 
-func (r *Registrar) leaseEnded(h *holding, cause error) {
+func (r *Registrar) leaseEnded(reg *registration, cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e, ok := r.items.Get(h.id)
-	if !ok || e.holding != h {
+	rev, ok := r.items.Get(reg.id)
+	if !ok || rev.registration != reg {
 		return
 	}
 	reason := catalog.Cancelled
@@ -170,5 +170,5 @@ func (r *Registrar) leaseEnded(h *holding, cause error) {
 		reason = catalog.Expired
 		r.expirations.Add(1)
 	}
-	r.commit(change{before: e, reason: reason})
+	r.commit(change{before: rev, reason: reason})
 }

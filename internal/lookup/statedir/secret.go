@@ -23,24 +23,25 @@ import (
 	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
+// fileName holds the secret, in hexadecimal.
 const fileName = "identity"
 
-// An Identity is a secret shared by the processes that use one state directory.
-type Identity struct {
-	secret [32]byte
-	dir    string // empty if ephemeral
+// A Secret is shared by the processes that use one state directory.
+type Secret struct {
+	key [32]byte
+	dir string // empty if ephemeral
 }
 
-// Ephemeral returns an identity that ends with the process.
-func Ephemeral() *Identity {
-	id := new(Identity)
-	rand.Read(id.secret[:])
-	return id
+// Ephemeral returns a secret that ends with the process.
+func Ephemeral() *Secret {
+	s := new(Secret)
+	rand.Read(s.key[:])
+	return s
 }
 
-// Public returns an identity that every process can have by its name. It is for
+// Public returns a secret that every process can have by its name. It is for
 // items that several hosts hold in turn, and proves nothing about the holder.
-func Public(name string) *Identity { return &Identity{secret: sha256.Sum256([]byte(name))} }
+func Public(name string) *Secret { return &Secret{key: sha256.Sum256([]byte(name))} }
 
 // Dir returns dir, or the user's state directory for Djinn if that is empty.
 func Dir(dir string) (string, error) {
@@ -65,9 +66,9 @@ func Dir(dir string) (string, error) {
 	return filepath.Join(base, "djinn"), nil
 }
 
-// Read returns the identity in a state directory, as Dir names it. If there is
+// Read returns the secret in a state directory, as Dir names it. If there is
 // none, the error matches fs.ErrNotExist.
-func Read(dir string) (*Identity, error) {
+func Read(dir string) (*Secret, error) {
 	dir, err := Dir(dir)
 	if err != nil {
 		return nil, err
@@ -77,24 +78,24 @@ func Read(dir string) (*Identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := &Identity{dir: dir}
-	secret, err := hex.DecodeString(strings.TrimSpace(string(text)))
-	if err != nil || len(secret) != len(id.secret) {
+	s := &Secret{dir: dir}
+	key, err := hex.DecodeString(strings.TrimSpace(string(text)))
+	if err != nil || len(key) != len(s.key) {
 		return nil, fault.Invalidf("%s is damaged: restore it, or delete it to get new IDs", path)
 	}
-	copy(id.secret[:], secret)
-	return id, nil
+	copy(s.key[:], key)
+	return s, nil
 }
 
-// Open is Read, but creates the identity if there is none.
-func Open(dir string) (*Identity, error) {
+// Open is Read, but creates the secret if there is none.
+func Open(dir string) (*Secret, error) {
 	dir, err := Dir(dir)
 	if err != nil {
 		return nil, err
 	}
-	id, err := Read(dir)
+	s, err := Read(dir)
 	if !errors.Is(err, fs.ErrNotExist) {
-		return id, err
+		return s, err
 	}
 	if err := create(dir); err != nil {
 		return nil, fmt.Errorf("state directory: %w", err)
@@ -117,7 +118,7 @@ func create(dir string) error {
 		return nil
 	}
 	return ReplaceFile(path, func(w io.Writer) error {
-		_, err := fmt.Fprintf(w, "%x\n", Ephemeral().secret)
+		_, err := fmt.Fprintf(w, "%x\n", Ephemeral().key)
 		return err
 	})
 }
@@ -143,8 +144,8 @@ func ReplaceFile(path string, write func(io.Writer) error) error {
 }
 
 // derive hashes the secret with parts. Only half of the hash leaves it, so it cannot be extended.
-func (id *Identity) derive(purpose string, parts ...string) [16]byte {
-	input := append(make([]byte, 0, 128), id.secret[:]...)
+func (s *Secret) derive(purpose string, parts ...string) [16]byte {
+	input := append(make([]byte, 0, 128), s.key[:]...)
 	input = append(append(input, purpose...), 0)
 	for _, part := range parts {
 		input = append(binary.AppendUvarint(input, uint64(len(part))), part...)
@@ -153,8 +154,8 @@ func (id *Identity) derive(purpose string, parts ...string) [16]byte {
 	return [16]byte(sum[:])
 }
 
-// ID returns the UUID that this identity always gives to these parts.
-func (id *Identity) ID(parts ...string) uuid.UUID { return AsUUID(id.derive("id", parts...)) }
+// ID returns the UUID that this secret always gives to these parts.
+func (s *Secret) ID(parts ...string) uuid.UUID { return AsUUID(s.derive("id", parts...)) }
 
 // AsUUID marks hashed bytes as a UUID of version 8, the one for custom schemes.
 func AsUUID(b [16]byte) uuid.UUID {
@@ -163,33 +164,33 @@ func AsUUID(b [16]byte) uuid.UUID {
 }
 
 // Owner returns the token that owns an item at one registrar. It is of no use at another.
-func (id *Identity) Owner(registrar, item uuid.UUID) catalog.Token {
-	return id.derive("owner", string(registrar[:]), string(item[:]))
+func (s *Secret) Owner(registrar, item uuid.UUID) catalog.Token {
+	return s.derive("owner", string(registrar[:]), string(item[:]))
 }
 
-// Admin returns the token that removes any item at a registrar that has this identity.
-func (id *Identity) Admin(registrar uuid.UUID) catalog.Token {
-	return id.derive("admin", string(registrar[:]))
+// Admin returns the token that removes any item at a registrar that has this secret.
+func (s *Secret) Admin(registrar uuid.UUID) catalog.Token {
+	return s.derive("admin", string(registrar[:]))
 }
 
 // Claim marks an item as held by this process until the lock is closed. It fails
 // with ErrLocked if another process that shares the state directory holds it.
-func (id *Identity) Claim(item uuid.UUID) (*Lock, error) {
-	if id.dir == "" {
+func (s *Secret) Claim(item uuid.UUID) (*Lock, error) {
+	if s.dir == "" {
 		return nil, nil
 	}
-	return TryLock(filepath.Join(id.dir, "held", item.String()))
+	return TryLock(filepath.Join(s.dir, "held", item.String()))
 }
 
 type contextKey struct{}
 
-// With returns a context under which clients and registrars use id, whatever their state directory.
-func With(ctx context.Context, id *Identity) context.Context {
-	return context.WithValue(ctx, contextKey{}, id)
+// With returns a context under which clients and registrars use s, whatever their state directory.
+func With(ctx context.Context, s *Secret) context.Context {
+	return context.WithValue(ctx, contextKey{}, s)
 }
 
-// From returns the identity that With put in ctx, or nil.
-func From(ctx context.Context) *Identity {
-	id, _ := ctx.Value(contextKey{}).(*Identity)
-	return id
+// From returns the secret that With put in ctx, or nil.
+func From(ctx context.Context) *Secret {
+	s, _ := ctx.Value(contextKey{}).(*Secret)
+	return s
 }
