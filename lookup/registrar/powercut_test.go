@@ -1,0 +1,113 @@
+//go:build unix
+
+package registrar
+
+import (
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/statedir"
+	"github.com/djinn/djinn/leasing"
+)
+
+// A disk models what a power cut leaves of one directory: the names that it had
+// when it was last synced, each with the bytes that its file had when last synced.
+type disk struct {
+	t   *testing.T
+	dir string
+
+	mu     sync.Mutex
+	inodes []*inode
+	names  map[string]*inode
+}
+
+type inode struct {
+	info   os.FileInfo
+	synced []byte
+}
+
+func newDisk(t *testing.T) *disk {
+	d := &disk{t: t, dir: t.TempDir()}
+	original := statedir.Sync
+	statedir.Sync = d.sync
+	t.Cleanup(func() { statedir.Sync = original })
+	return d
+}
+
+func (d *disk) sync(f *os.File) (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch d.dir {
+	case f.Name():
+		d.names = map[string]*inode{}
+		for _, file := range must(os.ReadDir(d.dir)) {
+			d.names[file.Name()] = d.inode(filepath.Join(d.dir, file.Name()))
+		}
+	case filepath.Dir(f.Name()):
+		d.inode(f.Name()).synced, err = os.ReadFile(f.Name())
+	}
+	return err
+}
+
+func (d *disk) inode(path string) *inode {
+	info := must(os.Stat(path))
+	for _, known := range d.inodes {
+		if os.SameFile(known.info, info) {
+			return known
+		}
+	}
+	pinned := must(os.Open(path)) // so that no later file gets its number
+	d.t.Cleanup(func() { pinned.Close() })
+	added := &inode{info: info}
+	d.inodes = append(d.inodes, added)
+	return added
+}
+
+// cutPower returns a directory that holds what would be left.
+func (d *disk) cutPower() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	left := d.t.TempDir()
+	for name, file := range d.names {
+		if err := os.WriteFile(filepath.Join(left, name), file.synced, 0o600); err != nil {
+			d.t.Fatal(err)
+		}
+	}
+	return left
+}
+
+func TestWhatWasConfirmedSurvivesAPowerCut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDisk(t)
+		r := open(t, d.dir)
+		wantItems(t, open(t, d.cutPower()))
+
+		must(r.detach(t.Context(), request(1, leasing.Forever)))
+		must(r.detach(t.Context(), request(2, leasing.Forever)))
+		wantItems(t, open(t, d.cutPower()), "1", "2")
+
+		must(r.deregister(t.Context(), catalog.Deregistration{ID: uuid.UUID{1}, Owner: catalog.Token{1}}))
+		wantItems(t, open(t, d.cutPower()), "2")
+
+		// Close replaces the journal, and only the new one has the item that was not yet saved.
+		hold(t, r, request(3, leasing.Forever))
+		if err := r.Close(); err != nil {
+			t.Fatal(err)
+		}
+		wantItems(t, open(t, d.cutPower()), "2", "3")
+	})
+}
+
+func TestANewSecretSurvivesAPowerCut(t *testing.T) {
+	d := newDisk(t)
+	made := must(statedir.Open(d.dir))
+	if left, err := statedir.Read(d.cutPower()); err != nil || left.ID("a") != made.ID("a") {
+		t.Errorf("the secret is lost or changed: %v", err)
+	}
+}
