@@ -30,9 +30,9 @@ func (l Limits) withDefaults() Limits {
 // command would not do, since a member that starts from a snapshot has none.
 var noLimits = Limits{Bytes: math.MaxInt, Waiters: math.MaxInt, Leases: math.MaxInt}
 
-// A command is one record of the log. It has Limits and one other field. B is
+// A Command is one record of the log. It has Limits and one other field. B is
 // the batch, which the leader logs without decoding.
-type command[B any] struct {
+type Command[B any] struct {
 	Limits Limits          `djinn:"limits,omitempty"`
 	Batch  B               `djinn:"batch,omitempty"`
 	Renew  []leasing.Lease `djinn:"renew,omitempty"`
@@ -41,29 +41,29 @@ type command[B any] struct {
 	Detach *leasing.ID `djinn:"detach,omitempty"`
 	// The steps of two-phase commit: as a participant, then as the manager.
 	Prepare *wire.Notice `djinn:"prepare,omitempty"`
-	Finish  *outcome     `djinn:"finish,omitempty"`
-	Decide  *outcome     `djinn:"decide,omitempty"`
-	Told    *outcome     `djinn:"told,omitempty"`
+	Finish  *Outcome     `djinn:"finish,omitempty"`
+	Decide  *Outcome     `djinn:"decide,omitempty"`
+	Told    *Outcome     `djinn:"told,omitempty"`
 	// Relay is what the leader has heard for a mailbox.
-	Relay *relayStep `djinn:"relay,omitempty"`
+	Relay *RelayStep `djinn:"relay,omitempty"`
 }
 
 type batch = wire.Batch[wire.Op]
 
 // A Result is what applying a command returns.
 type Result struct {
-	answer wire.Answer
-	terms  []time.Duration // of each renewal, or 0 for an unknown lease
-	ended  []bool          // for each cancellation
-	vote   wire.State
-	err    error
+	Answer wire.Answer
+	Terms  []time.Duration // of each renewal, or 0 for an unknown lease
+	Ended  []bool          // for each cancellation
+	Vote   wire.State
+	Err    error
 }
 
 // Apply runs one command.
 func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
-	c, err := codec.Decode[command[*batch]](codec.Raw(encoded))
+	c, err := codec.Decode[Command[*batch]](codec.Raw(encoded))
 	if err != nil {
-		return Result{err: err}
+		return Result{Err: err}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -71,19 +71,19 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	m.now, m.limits = now, c.Limits.withDefaults()
 	switch {
 	case c.Batch != nil:
-		result.answer, result.err = m.applyBatch(c.Batch)
+		result.Answer, result.Err = m.applyBatch(c.Batch)
 	case c.Renew != nil:
 		for _, l := range c.Renew {
-			result.terms = append(result.terms, m.renew(l))
+			result.Terms = append(result.Terms, m.renew(l))
 		}
 	case c.Cancel != nil:
 		for _, id := range c.Cancel {
-			result.ended = append(result.ended, m.endLease(id, cancelled))
+			result.Ended = append(result.Ended, m.endLease(id, cancelled))
 		}
 	case c.Detach != nil:
 		m.detach(*c.Detach)
 	case c.Prepare != nil:
-		result.vote, result.err = m.prepare(*c.Prepare)
+		result.Vote, result.Err = m.prepare(*c.Prepare)
 	case c.Finish != nil:
 		m.finishForeign(*c.Finish)
 	case c.Decide != nil:
@@ -91,9 +91,9 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	case c.Told != nil:
 		m.told(*c.Told)
 	case c.Relay != nil:
-		result.err = m.relay(c.Relay)
+		result.Err = m.relay(c.Relay)
 	default:
-		result.err = fault.Invalidf("empty command")
+		result.Err = fault.Invalidf("empty command")
 	}
 	return result
 }

@@ -1,9 +1,9 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/backoff"
-	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -29,147 +29,62 @@ const (
 	inquiryInterval = time.Second
 )
 
-// A coordinator does the talking of two-phase commit for the leader. All that it
+// coordinate does the talking of two-phase commit for one transaction. All that it
 // knows is in the machine, so a new leader carries on from any step.
-type coordinator struct {
-	service *Service
-	lookup  *lookup.Client
-	stores  *client.Pool
-	logger  *slog.Logger
-}
-
-// A duty is what one transaction needs from this store next.
-type duty struct {
-	ref          wire.Ref
-	state        wire.State
-	participants []wire.Participant
-
-	foreign bool
-	term    time.Duration
-	// restored says that the work is from an earlier epoch of this store, and may
-	// have been finished since the backup was taken.
-	restored bool
-}
-
-// pendingDuties lists the transactions that need the coordinator.
-func (m *Machine) pendingDuties() (ids []uuid.UUID) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for id, t := range m.txns {
-		if t.state != wire.Active {
-			ids = append(ids, id)
-		}
-	}
-	for id, w := range m.works {
-		if w.foreign {
-			ids = append(ids, id)
-		}
-	}
-	return ids
-}
-
-func (m *Machine) duty(id uuid.UUID) (duty, bool) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if t := m.txns[id]; t != nil {
-		return duty{ref: t.ref, state: t.state, participants: slices.Clone(t.participants)}, t.state != wire.Active
-	}
-	w := m.works[id]
-	if w == nil {
-		return duty{}, false
-	}
-	d := duty{ref: w.ref, state: wire.Active, foreign: true, term: w.term, restored: w.serial <= m.epoch}
-	if w.frozen {
-		d.state = wire.Prepared
-	}
-	return d, true
-}
-
-// lead keeps one goroutine on each duty.
-func (c *coordinator) lead(ctx context.Context) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	var busy sync.Map
-	machine := c.service.machine
-	for {
-		for _, id := range machine.pendingDuties() {
-			if _, begun := busy.LoadOrStore(id, true); begun {
-				continue
-			}
-			running.Go(func() {
-				c.attend(ctx, id)
-				busy.Delete(id)
-				if _, again := machine.duty(id); again {
-					machine.callCoordinator()
-				}
-			})
-		}
-		select {
-		case <-machine.duties:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// attend takes one transaction through its steps.
-func (c *coordinator) attend(ctx context.Context, id uuid.UUID) {
-	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+func (s *Service) coordinate(ctx context.Context, id uuid.UUID) {
 	since := time.Now()
-	for ctx.Err() == nil {
-		d, ok := c.service.machine.duty(id)
-		var next step
+	for round := range backoff.Attempts(ctx, shortestPause, time.Second) {
+		t, ok := s.machine.PendingTxn(id)
+		var next command
 		switch {
 		case !ok:
 			return
-		case d.foreign:
-			next.Finish = c.inquire(ctx, d, &since)
-		case d.state == wire.Voting:
-			next.Decide = c.collectVotes(ctx, d)
+		case t.Foreign:
+			next.Finish = s.inquire(ctx, t, &since)
+			round.Progressed() // The inquiry has its own pause.
+		case t.State == wire.Voting:
+			next.Decide = s.collectVotes(ctx, t)
 		default:
-			next.Told = c.tell(ctx, d, since)
+			next.Told = s.tell(ctx, t, since)
 		}
-		if ctx.Err() == nil && (next.Finish != nil || next.Decide != nil || next.Told != nil) {
-			if _, err := c.service.propose(ctx, next); err == nil {
-				continue
+		if ctx.Err() == nil && cmp.Or(next.Finish, next.Decide, next.Told) != nil {
+			if _, err := s.propose(ctx, next); err == nil {
+				round.Progressed()
 			}
-		}
-		if !d.foreign {
-			_ = pause.Wait(ctx, nil) // The loop checks ctx.
 		}
 	}
 }
 
-func callParticipant[R any](ctx context.Context, c *coordinator, d duty, p wire.Participant, method string) (R, error) {
+func callParticipant[R any](ctx context.Context, s *Service, t PendingTxn, p wire.Participant, method string) (R, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var target remote.Target
 	if p.Store {
-		target = c.stores.Client(p.ID.String())
+		target = s.stores.Client(p.ID.String())
 	} else {
-		target = c.lookup.Service(lookup.ByID(p.ID))
+		target = s.lookup.Service(lookup.ByID(p.ID))
 	}
-	return remote.Call[R](ctx, target, method, wire.Notice{Ref: d.ref, CrashCount: p.CrashCount}, remote.Idempotent)
+	return remote.Call[R](ctx, target, method, wire.Notice{Ref: t.Ref, CrashCount: p.CrashCount}, remote.Idempotent)
 }
 
 // collectVotes asks all participants at once, and stops at the first refusal.
-func (c *coordinator) collectVotes(ctx context.Context, d duty) *outcome {
+func (s *Service) collectVotes(ctx context.Context, t PendingTxn) *Outcome {
 	ctx, cancel := context.WithTimeout(ctx, voteTimeout)
 	defer cancel()
-	votes := make([]wire.State, len(d.participants))
+	votes := make([]wire.State, len(t.Participants))
 	var asking sync.WaitGroup
-	for i, p := range d.participants {
+	for i, p := range t.Participants {
 		asking.Go(func() {
-			if votes[i] = c.askVote(ctx, d, p); votes[i] != wire.Prepared && votes[i] != wire.NotChanged {
+			if votes[i] = s.askVote(ctx, t, p); votes[i] != wire.Prepared && votes[i] != wire.NotChanged {
 				cancel()
 			}
 		})
 	}
 	asking.Wait()
-	decision := &outcome{ID: d.ref.ID, State: wire.Committed}
+	decision := &Outcome{ID: t.Ref.ID, State: wire.Committed}
 	for i, vote := range votes {
 		if vote == wire.NotChanged {
-			decision.Done = append(decision.Done, d.participants[i].ID)
+			decision.Done = append(decision.Done, t.Participants[i].ID)
 		} else if vote != wire.Prepared {
 			decision.State = wire.Aborted
 		}
@@ -177,22 +92,22 @@ func (c *coordinator) collectVotes(ctx context.Context, d duty) *outcome {
 	return decision
 }
 
-func (c *coordinator) askVote(ctx context.Context, d duty, p wire.Participant) wire.State {
-	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
-	for {
-		vote, err := callParticipant[wire.State](ctx, c, d, p, wire.MethodPrepare)
-		if err == nil {
+func (s *Service) askVote(ctx context.Context, t PendingTxn, p wire.Participant) (vote wire.State) {
+	err := ctx.Err()
+	for range backoff.Attempts(ctx, shortestPause, time.Second) {
+		if vote, err = callParticipant[wire.State](ctx, s, t, p, wire.MethodPrepare); err == nil {
 			return vote
 		}
-		if !mayPass(err) || pause.Wait(ctx, nil) != nil {
-			c.logger.Debug("a participant did not vote", "txn", d.ref.ID, "participant", p.ID, "err", err)
-			return wire.Aborted
+		if !isTransient(err) {
+			break
 		}
 	}
+	s.logger.Debug("a participant did not vote", "txn", t.Ref.ID, "participant", p.ID, "err", err)
+	return wire.Aborted
 }
 
-// mayPass tells a participant that could not be asked from one that failed.
-func mayPass(err error) bool {
+// isTransient tells a participant that could not be asked from one that failed.
+func isTransient(err error) bool {
 	return slices.ContainsFunc([]error{
 		remote.ErrUnreachable, remote.ErrOutcomeUnknown, context.DeadlineExceeded, lookup.ErrNoMatch, lookup.ErrNoRegistrar,
 		wire.ErrAgain,
@@ -200,28 +115,28 @@ func mayPass(err error) bool {
 }
 
 // tell passes the decision on, and returns who has heard it, or nil if nobody has.
-func (c *coordinator) tell(ctx context.Context, d duty, since time.Time) *outcome {
+func (s *Service) tell(ctx context.Context, t PendingTxn, since time.Time) *Outcome {
 	method, giveUp := wire.MethodCommit, false
-	if d.state == wire.Aborted {
+	if t.State == wire.Aborted {
 		method, giveUp = wire.MethodAbort, time.Since(since) > abortTimeout
 	}
-	heard := make([]bool, len(d.participants))
+	heard := make([]bool, len(t.Participants))
 	var telling sync.WaitGroup
-	for i, p := range d.participants {
+	for i, p := range t.Participants {
 		telling.Go(func() {
-			_, err := callParticipant[struct{}](ctx, c, d, p, method)
+			_, err := callParticipant[struct{}](ctx, s, t, p, method)
 			heard[i] = giveUp || err == nil || errors.Is(err, wire.ErrUnknownTxn)
 		})
 	}
 	telling.Wait()
-	if !slices.Contains(heard, true) {
-		return nil
-	}
-	told := &outcome{ID: d.ref.ID}
-	for i, p := range d.participants {
+	told := &Outcome{ID: t.Ref.ID}
+	for i, p := range t.Participants {
 		if heard[i] {
 			told.Done = append(told.Done, p.ID)
 		}
+	}
+	if told.Done == nil {
+		return nil
 	}
 	return told
 }
@@ -229,27 +144,26 @@ func (c *coordinator) tell(ctx context.Context, d duty, since time.Time) *outcom
 // inquire waits a while, and asks the manager about work that is still here. It
 // returns the way to finish it, or nil. Work that has not voted is given up once
 // the manager has been silent for the transaction's term; prepared work never is.
-func (c *coordinator) inquire(ctx context.Context, d duty, lastHeard *time.Time) *outcome {
-	select {
-	case <-time.After(inquiryInterval):
-	case <-ctx.Done():
+func (s *Service) inquire(ctx context.Context, t PendingTxn, lastHeard *time.Time) *Outcome {
+	if wake.After(ctx, inquiryInterval) != nil {
+		return nil
 	}
-	if _, still := c.service.machine.duty(d.ref.ID); !still {
+	if _, still := s.machine.PendingTxn(t.Ref.ID); !still {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	reply, err := c.stores.Client(d.ref.Manager.String()).Query(ctx, wire.Op{Kind: wire.Status, Ref: &d.ref})
+	reply, err := s.stores.Client(t.Ref.Manager.String()).Query(ctx, wire.Op{Kind: wire.Status, Ref: &t.Ref})
 	state := reply.More().State
 	switch {
 	case state == wire.Committed, state == wire.Aborted:
-		return &outcome{ID: d.ref.ID, State: state}
-	case errors.Is(err, wire.ErrUnknownTxn) && !d.restored:
-		return &outcome{ID: d.ref.ID, State: wire.Aborted}
+		return &Outcome{ID: t.Ref.ID, State: state}
+	case errors.Is(err, wire.ErrUnknownTxn) && !t.Restored:
+		return &Outcome{ID: t.Ref.ID, State: wire.Aborted}
 	case err == nil:
 		*lastHeard = time.Now()
-	case d.state == wire.Active && (errors.Is(err, wire.ErrInDoubt) || time.Since(*lastHeard) > d.term):
-		return &outcome{ID: d.ref.ID, State: wire.Active}
+	case t.State == wire.Active && (errors.Is(err, wire.ErrInDoubt) || time.Since(*lastHeard) > t.Term):
+		return &Outcome{ID: t.Ref.ID, State: wire.Active}
 	}
 	return nil
 }

@@ -77,10 +77,10 @@ func (g *traffic) op() wire.Op {
 }
 
 // command returns the next command, and the peer that sends it, if one does.
-func (g *traffic) command() (c command[*batch], from *peer) {
+func (g *traffic) command() (c Command[*batch], from *peer) {
 	r := g.random
 	p := recent(r, g.peers)
-	step := &outcome{ID: recent(r, g.refs).ID, State: pick(r, wire.Committed, wire.Aborted), Done: pick(r, nil, []uuid.UUID{{9}})}
+	step := &Outcome{ID: recent(r, g.refs).ID, State: pick(r, wire.Committed, wire.Aborted), Done: pick(r, nil, []uuid.UUID{{9}})}
 	switch r.IntN(30) {
 	case 0:
 		c.Renew = []leasing.Lease{{ID: recent(r, g.leases), Term: 3 * time.Second}}
@@ -100,7 +100,7 @@ func (g *traffic) command() (c command[*batch], from *peer) {
 	case 6:
 		c.Told = step
 	case 8:
-		c.Relay = &relayStep{Messages: []tuple.Tuple{job(1)}, Seen: []sighting{{uuid.UUID{byte(r.IntN(4))}, r.Uint32N(3)}}}
+		c.Relay = &RelayStep{Messages: []tuple.Tuple{job(1)}, Seen: []SeenItem{{uuid.UUID{byte(r.IntN(4))}, r.Uint32N(3)}}}
 		for serial := range g.relays {
 			c.Relay.Serial = max(c.Relay.Serial, serial)
 		}
@@ -123,10 +123,10 @@ func (g *traffic) command() (c command[*batch], from *peer) {
 func describe(t *testing.T, r Result) codec.Raw {
 	t.Helper()
 	failure := ""
-	if r.err != nil {
-		failure = r.err.Error()
+	if r.Err != nil {
+		failure = r.Err.Error()
 	}
-	encoded, err := codec.Marshal([]any{r.answer, r.terms, r.ended, r.vote, failure})
+	encoded, err := codec.Marshal([]any{r.Answer, r.Terms, r.Ended, r.Vote, failure})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -160,8 +160,8 @@ func TestReplicasAgreeAcrossSnapshots(t *testing.T) {
 			if got, want := describe(t, twin.Apply(g.clock, encoded)), describe(t, result); got != want {
 				t.Fatalf("seed %d, step %d: results differ:\n%q\n%q", seed, i, got, want)
 			}
-			if from != nil && result.err == nil {
-				from.next = result.answer.Next
+			if from != nil && result.Err == nil {
+				from.next = result.Answer.Next
 			}
 			checkInvariants(t, g.Machine)
 			if i%20 == 19 {

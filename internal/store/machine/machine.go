@@ -1,5 +1,5 @@
 // Package machine is the one authority behind spaces, locks, transactions and
-// mailboxes: a deterministic state machine, and the remote methods in front of it.
+// mailboxes: a deterministic state machine. Package service offers it to clients.
 //
 // The machine reads no clock and does no I/O. Wherever order matters it is taken
 // from serial numbers, never from a map, so that every member computes the same state.
@@ -16,6 +16,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/raftlog"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
@@ -33,8 +34,8 @@ type Machine struct {
 	emptied []*space
 	terms   []index.Term // scratch
 
-	duties  chan struct{} // signalled when a transaction needs the coordinator
-	relayed chan struct{} // signalled when relays has changed
+	// These tell the leader to look at PendingTxns, and at Relays, again.
+	TxnsChanged, RelaysChanged wake.Signal
 }
 
 var _ raftlog.Machine[Result] = (*Machine)(nil)
@@ -70,7 +71,7 @@ func newState() state {
 
 // NewMachine returns an empty store.
 func NewMachine() *Machine {
-	return &Machine{state: newState(), duties: make(chan struct{}, 1), relayed: make(chan struct{}, 1)}
+	return &Machine{state: newState(), TxnsChanged: wake.NewSignal(), RelaysChanged: wake.NewSignal()}
 }
 
 // Begin starts an epoch. Sessions, claims, locks and undecided transactions of
@@ -153,13 +154,6 @@ func (m *Machine) finishStep() {
 // sortedBy returns the values of a map in order of a key that is unique among them.
 func sortedBy[K comparable, V any, O cmp.Ordered](set map[K]V, key func(V) O) []V {
 	return slices.SortedFunc(maps.Values(set), func(a, b V) int { return cmp.Compare(key(a), key(b)) })
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // without returns list without v, in the same memory.

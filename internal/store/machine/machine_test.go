@@ -28,15 +28,15 @@ func TestRepeatedBatchRunsOnce(t *testing.T) {
 	}
 
 	p.send(p.batchOf())
-	if err := r.apply(command[*batch]{Batch: b}).err; !errors.Is(err, fault.ErrInvalid) {
+	if err := r.apply(Command[*batch]{Batch: b}).Err; !errors.Is(err, fault.ErrInvalid) {
 		t.Errorf("an old batch gave %v", err)
 	}
 	r.pass(wire.SessionTerm)
-	if err := r.apply(command[*batch]{Batch: b}).err; !errors.Is(err, wire.ErrNoSession) {
+	if err := r.apply(Command[*batch]{Batch: b}).Err; !errors.Is(err, wire.ErrNoSession) {
 		t.Errorf("a batch after the session's end gave %v", err)
 	}
-	r.apply(command[*batch]{Batch: &batch{Session: p.id}})
-	if err := r.apply(command[*batch]{Batch: b}).err; err == nil || r.visible("s") != 1 {
+	r.apply(Command[*batch]{Batch: &batch{Session: p.id}})
+	if err := r.apply(Command[*batch]{Batch: b}).Err; err == nil || r.visible("s") != 1 {
 		t.Errorf("a late opening let an old batch run: %v", err)
 	}
 }
@@ -112,17 +112,17 @@ func TestNewEpochVoidsHoldersAndKeepsTuples(t *testing.T) {
 		wire.Op{Kind: wire.Begin, Txn: ref.ID, Lease: r.newID(), Term: time.Hour},
 		inTxn,
 	))
-	page, _ := r.query(&wire.Op{Kind: wire.Scan, Space: "s", Templates: anything})
+	page, _ := r.Query(&wire.Op{Kind: wire.Scan, Space: "s", Templates: anything})
 
 	r.Begin(0, raftlog.Identity{ID: identity.ID, Epoch: 5000})
 	token := r.open().do(wire.Op{Kind: wire.Lock, Name: "l", Lease: r.newID(), Term: time.Hour}).Number
 	if r.visible("s") != 3 || token <= 5000 {
 		t.Errorf("%d tuples and token %d", r.visible("s"), token)
 	}
-	if _, err := r.query(&wire.Op{Kind: wire.Status, Ref: &ref}); !errors.Is(err, wire.ErrInDoubt) {
+	if _, err := r.Query(&wire.Op{Kind: wire.Status, Ref: &ref}); !errors.Is(err, wire.ErrInDoubt) {
 		t.Errorf("a transaction of the old epoch gave %v", err)
 	}
-	_, err := r.query(&wire.Op{Kind: wire.Scan, Space: "s", Templates: anything, After: page.Number, Through: page.Rest.Through})
+	_, err := r.Query(&wire.Op{Kind: wire.Scan, Space: "s", Templates: anything, After: page.Number, Through: page.Rest.Through})
 	if !errors.Is(err, wire.ErrCursor) {
 		t.Errorf("a cursor of the old epoch gave %v", err)
 	}
@@ -202,10 +202,10 @@ func TestSubscriberThatFallsBehindIsToldOnce(t *testing.T) {
 func FuzzApply(f *testing.F) {
 	seeds := &rig{}
 	p := &peer{rig: seeds, id: leasing.ID{0xff, 0, 1}, next: identity.Epoch + 2}
-	f.Add(seeds.encode(command[*batch]{Batch: p.batchOf(writeOp(job(1)), takeOp(wire.Block), takeOp(wire.Block))}))
+	f.Add(seeds.encode(Command[*batch]{Batch: p.batchOf(writeOp(job(1)), takeOp(wire.Block), takeOp(wire.Block))}))
 	for kind := range wire.Disown + 1 {
 		op := wire.Op{Kind: kind, Space: "s", Name: "n", Templates: anything, Lease: leasing.ID{7}, Term: time.Second, Ref: &wire.Ref{ID: uuid.UUID{3}}}
-		f.Add(seeds.encode(command[*batch]{Batch: p.batchOf(op, op)}))
+		f.Add(seeds.encode(Command[*batch]{Batch: p.batchOf(op, op)}))
 	}
 	f.Fuzz(func(t *testing.T, encoded string) {
 		r := newRig(t)
@@ -233,7 +233,7 @@ func TestExpiryNeedsNoEarlierCommandToFindRoom(t *testing.T) {
 		t.Fatal(err)
 	}
 	restarted.Advance(2 * time.Second)
-	reply, err := restarted.query(&wire.Op{Kind: wire.Read, Space: box, Templates: anything})
+	reply, err := restarted.Query(&wire.Op{Kind: wire.Read, Space: box, Templates: anything})
 	if err != nil || !reply.Tuples[0].Is("Job") {
 		t.Errorf("the mailbox holds %v, %v; want the job that failed", reply.Tuples, err)
 	}

@@ -39,29 +39,29 @@ type subscription struct {
 	dropping bool // a gap has been reported, and nothing delivered since
 
 	// For a relay:
-	progress relayProgress
+	progress RelayProgress
 	seen     map[uuid.UUID]uint32
 }
 
-// relayProgress is what a new leader needs to carry on with a relay.
-type relayProgress struct {
+// RelayProgress is what a new leader needs to carry on with a relay.
+type RelayProgress struct {
 	Started bool          `djinn:"started,omitempty"`
 	Problem string        `djinn:"problem,omitempty"`
 	Cursor  events.Cursor `djinn:"cursor,omitempty"`
 }
 
-// A sighting is the checksum of an item as it was last delivered, or 0 once it is gone.
-type sighting struct {
+// A SeenItem is the checksum of an item as it was last delivered, or 0 once it is gone.
+type SeenItem struct {
 	ID  uuid.UUID
 	Sum uint32
 }
 
-// A relayStep delivers messages and moves the cursor at once, so none is lost or repeated.
-type relayStep struct {
+// A RelayStep delivers messages and moves the cursor at once, so none is lost or repeated.
+type RelayStep struct {
 	Serial   uint64
 	Messages []tuple.Tuple `djinn:"messages,omitempty"`
-	Seen     []sighting    `djinn:"seen,omitempty"`
-	Progress relayProgress
+	Seen     []SeenItem    `djinn:"seen,omitempty"`
+	Progress RelayProgress
 }
 
 // mailbox returns the mailbox whose space has that name, or nil.
@@ -134,7 +134,7 @@ func (m *Machine) subscribe(box *mailbox, name string, serial uint64, encoded co
 	m.waiting++
 	if s.source.Items != nil {
 		s.seen, m.relays[serial] = map[uuid.UUID]uint32{}, s
-		signal(m.relayed)
+		m.RelaysChanged.Notify()
 		return s, nil
 	}
 	w := &waiter{op: wire.Op{Templates: s.source.Templates, Level: wire.Written}, serial: serial, forward: s}
@@ -149,7 +149,7 @@ func (m *Machine) dropSubscription(s *subscription) {
 	m.waiting--
 	if s.listener == nil {
 		delete(m.relays, s.serial)
-		signal(m.relayed)
+		m.RelaysChanged.Notify()
 		return
 	}
 	sp := m.space(s.source.Space)
@@ -181,7 +181,8 @@ func (m *Machine) deliver(s *subscription, message tuple.Tuple) {
 	m.changed(e, wire.Written)
 }
 
-func gapMessage(reason error) tuple.Tuple {
+// GapMessage returns the message that marks events as missed.
+func GapMessage(reason error) tuple.Tuple {
 	return tuple.Must(wire.GapType, tuple.Fields{"reason": strings.ToValidUTF8(reason.Error(), "?")})
 }
 
@@ -192,13 +193,13 @@ func (m *Machine) forward(s *subscription, t tuple.Tuple) {
 	if err == nil {
 		m.deliver(s, t)
 	} else if !s.dropping {
-		m.deliver(s, gapMessage(err))
+		m.deliver(s, GapMessage(err))
 	}
 	s.dropping = err != nil
 }
 
 // relay fails if there is no room, and the leader then tries again later.
-func (m *Machine) relay(step *relayStep) error {
+func (m *Machine) relay(step *RelayStep) error {
 	s := m.relays[step.Serial]
 	if s == nil {
 		return wire.ErrNoSubscription
@@ -218,19 +219,19 @@ func (m *Machine) relay(step *relayStep) error {
 	return nil
 }
 
-func (s *subscription) see(sightings []sighting) {
-	for _, seen := range sightings {
+func (s *subscription) see(seenItems []SeenItem) {
+	for _, seen := range seenItems {
 		if delete(s.seen, seen.ID); seen.Sum != 0 && s.seen != nil {
 			s.seen[seen.ID] = seen.Sum
 		}
 	}
 }
 
-func (s *subscription) sightings() (all []sighting) {
+func (s *subscription) seenItems() (all []SeenItem) {
 	for id, sum := range s.seen {
-		all = append(all, sighting{id, sum})
+		all = append(all, SeenItem{id, sum})
 	}
-	slices.SortFunc(all, func(a, b sighting) int { return slices.Compare(a.ID[:], b.ID[:]) })
+	slices.SortFunc(all, func(a, b SeenItem) int { return slices.Compare(a.ID[:], b.ID[:]) })
 	return all
 }
 

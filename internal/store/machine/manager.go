@@ -30,14 +30,12 @@ type transaction struct {
 
 func (t *transaction) rank() uint64 { return t.serial }
 
-// An outcome is a step of two-phase commit, with the participants that need no more word.
-type outcome struct {
+// An Outcome is a step of two-phase commit, with the participants that need no more word.
+type Outcome struct {
 	ID    uuid.UUID
 	State wire.State  `djinn:"state,omitempty"`
 	Done  []uuid.UUID `djinn:"done,omitempty"`
 }
-
-func (m *Machine) callCoordinator() { signal(m.duties) }
 
 func (m *Machine) begin(op *wire.Op) (wire.Reply, error) {
 	_, _, settled := m.settled.Get(op.Txn, m.now)
@@ -113,7 +111,7 @@ func (m *Machine) commit(ref wire.Ref) (reply wire.Reply, err error) {
 	t.state = wire.Voting
 	m.dropLease(t)
 	m.freeze(m.works[ref.ID])
-	m.callCoordinator()
+	m.TxnsChanged.Notify()
 	return pending, nil
 }
 
@@ -159,7 +157,7 @@ func (m *Machine) decide(t *transaction, state wire.State) {
 func (m *Machine) progress(t *transaction) {
 	m.retryAll(t.waiters)
 	if len(t.participants) > 0 {
-		m.callCoordinator()
+		m.TxnsChanged.Notify()
 		return
 	}
 	delete(m.txns, t.ref.ID)
@@ -171,14 +169,14 @@ func (t *transaction) excuse(done []uuid.UUID) {
 }
 
 // countVotes logs the decision, unless an abort came first.
-func (m *Machine) countVotes(o outcome) {
+func (m *Machine) countVotes(o Outcome) {
 	if t := m.txns[o.ID]; t != nil && t.state == wire.Voting {
 		t.excuse(o.Done)
 		m.decide(t, o.State)
 	}
 }
 
-func (m *Machine) told(o outcome) {
+func (m *Machine) told(o Outcome) {
 	if t := m.txns[o.ID]; t != nil && !t.undecided() {
 		t.excuse(o.Done)
 		m.progress(t)

@@ -28,6 +28,14 @@ type work struct {
 
 func (w *work) rank() uint64 { return w.serial }
 
+// foreignState is where the transaction stands as far as a participant knows.
+func (w *work) foreignState() wire.State {
+	if w.frozen {
+		return wire.Prepared
+	}
+	return wire.Active
+}
+
 // activeWork returns nil for the zero ID, which means no transaction.
 func (m *Machine) activeWork(id uuid.UUID) (*work, error) {
 	if id == uuid.Nil {
@@ -48,7 +56,7 @@ func (m *Machine) enlist(op *wire.Op) (reply wire.Reply, err error) {
 		}
 		w = &work{ref: *op.Ref, serial: m.nextSerial(), term: op.Term, foreign: true}
 		m.works[w.ref.ID] = w
-		m.callCoordinator()
+		m.TxnsChanged.Notify()
 	}
 	if w == nil || w.frozen {
 		return reply, wire.ErrNotActive
@@ -78,7 +86,7 @@ func (m *Machine) freeze(w *work) {
 
 // finishForeign follows the manager's decision. Work that never voted is no part
 // of a commit, and the state Active gives up only on such work.
-func (m *Machine) finishForeign(o outcome) {
+func (m *Machine) finishForeign(o Outcome) {
 	if w := m.works[o.ID]; w != nil && w.foreign && (o.State != wire.Active || !w.frozen) {
 		m.finishWork(w, w.frozen && o.State == wire.Committed)
 	}

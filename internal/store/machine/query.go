@@ -9,8 +9,8 @@ import (
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
-// query answers an operation that changes nothing.
-func (m *Machine) query(op *wire.Op) (wire.Reply, error) {
+// Query answers an operation that changes nothing.
+func (m *Machine) Query(op *wire.Op) (wire.Reply, error) {
 	if op.Txn != uuid.Nil || op.Wait != wire.NoWait {
 		return wire.Reply{}, fault.Invalidf("a query cannot wait or be part of a transaction")
 	}
@@ -72,11 +72,7 @@ func (m *Machine) listTransactions() (infos []wire.TxnInfo) {
 	}
 	for _, w := range sortedBy(m.works, (*work).rank) {
 		if w.foreign {
-			info := wire.TxnInfo{Ref: w.ref, State: wire.Active, Tuples: len(w.entries)}
-			if w.frozen {
-				info.State = wire.Prepared
-			}
-			infos = append(infos, info)
+			infos = append(infos, wire.TxnInfo{Ref: w.ref, State: w.foreignState(), Tuples: len(w.entries)})
 		}
 	}
 	return infos

@@ -31,90 +31,32 @@ const (
 	lostDelay = 10 * time.Second
 )
 
-var errUnsubscribed = errors.New("unsubscribed")
-
-// A relayer keeps, for the leader, the subscriptions of mailboxes to lookup and to services.
-type relayer struct {
-	service *Service
-	lookup  *lookup.Client
-}
-
-// A relay is one subscription's copy of its logged state.
+// A relay keeps, for the leader, one subscription of a mailbox to lookup or to a
+// service. It works on its own copy of the logged state.
 type relay struct {
-	*relayer
-	serial   uint64
-	source   wire.Source
-	progress relayProgress
-	seen     map[uuid.UUID]uint32
+	service *Service
+	RelayState
 }
 
-func (m *Machine) relaySerials() map[uint64]bool {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	serials := map[uint64]bool{}
-	for serial := range m.relays {
-		serials[serial] = true
-	}
-	return serials
-}
-
-func (m *Machine) loadRelay(serial uint64) (*relay, bool) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	s := m.relays[serial]
-	if s == nil {
-		return nil, false
-	}
-	return &relay{serial: serial, source: s.source, progress: s.progress, seen: maps.Clone(s.seen)}, true
-}
-
-// lead keeps one goroutine on each relay.
-func (r *relayer) lead(ctx context.Context) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	stops := map[uint64]context.CancelCauseFunc{}
-	for {
-		wanted := r.service.machine.relaySerials()
-		for serial, stop := range stops {
-			if !wanted[serial] {
-				stop(errUnsubscribed)
-				delete(stops, serial)
-			}
-		}
-		for serial := range wanted {
-			if stops[serial] == nil {
-				ctx, stop := context.WithCancelCause(ctx)
-				stops[serial] = stop
-				running.Go(func() { r.keep(ctx, serial) })
-			}
-		}
-		select {
-		case <-r.service.machine.relayed:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// keep runs a relay, and after any failure starts again from what the log holds.
-func (r *relayer) keep(ctx context.Context, serial uint64) {
-	for pause := (backoff.Backoff{Min: 50 * time.Millisecond, Max: 5 * time.Second}); ctx.Err() == nil; _ = pause.Wait(ctx, nil) {
-		if r.service.log.Barrier(ctx) != nil {
+// keepRelay runs a relay, and after any failure starts again from what the log holds.
+func (s *Service) keepRelay(ctx context.Context, serial uint64) {
+	for range backoff.Attempts(ctx, shortestPause, 5*time.Second) {
+		if s.log.Barrier(ctx) != nil {
 			continue
 		}
-		relay, ok := r.service.machine.loadRelay(serial)
+		state, ok := s.machine.Relay(serial)
 		if !ok {
 			return
 		}
-		relay.relayer = r
-		follow := relay.followLookup
-		if relay.source.Events != "" {
-			follow = relay.followService
+		r := &relay{s, state}
+		follow := r.followLookup
+		if r.Source.Events != "" {
+			follow = r.followService
 		}
 		err := follow(ctx)
-		if ctx.Err() == nil && relay.progress.Problem == "" && !errors.Is(err, errNotLogged) {
-			relay.progress.Problem = strings.ToValidUTF8(err.Error(), "?")
-			_ = relay.log(ctx, nil) // The next round reports it if this fails.
+		if ctx.Err() == nil && r.Progress.Problem == "" && !errors.Is(err, errNotLogged) {
+			r.Progress.Problem = strings.ToValidUTF8(err.Error(), "?")
+			_ = r.log(ctx, nil) // The next round reports it if this fails.
 		}
 	}
 }
@@ -122,45 +64,44 @@ func (r *relayer) keep(ctx context.Context, serial uint64) {
 var errNotLogged = errors.New("the step may not be in the log")
 
 // log stores messages with the relay's progress, and waits while the mailbox is full.
-func (r *relay) log(ctx context.Context, messages []tuple.Tuple, seen ...sighting) error {
-	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
-	for {
-		_, err := r.service.propose(ctx, step{Relay: &relayStep{Serial: r.serial, Messages: messages, Seen: seen, Progress: r.progress}})
-		if err == nil {
+func (r *relay) log(ctx context.Context, messages []tuple.Tuple, seen ...SeenItem) error {
+	next := &RelayStep{Serial: r.Serial, Messages: messages, Seen: seen, Progress: r.Progress}
+	for range backoff.Attempts(ctx, shortestPause, time.Second) {
+		if _, err := r.service.propose(ctx, command{Relay: next}); err == nil {
 			return nil
-		}
-		if !errors.Is(err, fault.ErrLimit) || pause.Wait(ctx, nil) != nil {
+		} else if !errors.Is(err, fault.ErrLimit) {
 			return fmt.Errorf("%w: %w", errNotLogged, err)
 		}
 	}
+	return fmt.Errorf("%w: %w", errNotLogged, ctx.Err())
 }
 
 // orGap returns a message, or one that marks its absence if it could not be made.
 func orGap(message tuple.Tuple, err error) []tuple.Tuple {
 	if err != nil {
-		message = gapMessage(err)
+		message = GapMessage(err)
 	}
 	return []tuple.Tuple{message}
 }
 
 func (r *relay) followService(ctx context.Context) error {
-	target := r.lookup.Service(r.source.Template())
-	sub, err := events.Subscribe[codec.Raw](ctx, target, r.source.Events,
-		events.Filter(r.source.Filter), events.Lease(sourceLease), events.Resume(r.progress.Cursor))
+	target := r.service.lookup.Service(r.Source.Template())
+	sub, err := events.Subscribe[codec.Raw](ctx, target, r.Source.Events,
+		events.Filter(r.Source.Filter), events.Lease(sourceLease), events.Resume(r.Progress.Cursor))
 	if err != nil {
 		return err
 	}
 	defer func() {
-		if errors.Is(context.Cause(ctx), errUnsubscribed) {
+		if errors.Is(context.Cause(ctx), errUnwanted) {
 			sub.Close()
 		}
 		sub.Detach()
 	}()
 	var late []tuple.Tuple
-	if !r.progress.Started && r.progress.Problem != "" {
-		late = append(late, gapMessage(fmt.Errorf("the subscription started late: %s", r.progress.Problem)))
+	if !r.Progress.Started && r.Progress.Problem != "" {
+		late = append(late, GapMessage(fmt.Errorf("the subscription started late: %s", r.Progress.Problem)))
 	}
-	r.progress = relayProgress{Started: true, Cursor: sub.Cursor()}
+	r.Progress = RelayProgress{Started: true, Cursor: sub.Cursor()}
 	if err := r.log(ctx, late); err != nil {
 		return err
 	}
@@ -171,7 +112,7 @@ func (r *relay) followService(ctx context.Context) error {
 		} else if !errors.Is(err, events.ErrMissed) {
 			return err
 		}
-		r.progress.Cursor = sub.Cursor()
+		r.Progress.Cursor = sub.Cursor()
 		if err := r.log(ctx, orGap(message, err)); err != nil {
 			return err
 		}
@@ -187,7 +128,7 @@ func (r *relay) followLookup(ctx context.Context) error {
 	defer stop(nil)
 	changes := make(chan lookup.Event)
 	watching.Go(func() {
-		for event, err := range r.lookup.Watch(ctx, r.source.Template()) {
+		for event, err := range r.service.lookup.Watch(ctx, r.Source.Template()) {
 			if err != nil {
 				stop(err)
 				return
@@ -199,7 +140,7 @@ func (r *relay) followLookup(ctx context.Context) error {
 		}
 	})
 
-	missing := maps.Clone(r.seen)
+	missing := maps.Clone(r.Seen)
 	var giveUp <-chan time.Time
 	for err := error(nil); ; {
 		select {
@@ -224,24 +165,24 @@ func (r *relay) followLookup(ctx context.Context) error {
 
 func (r *relay) logChange(ctx context.Context, event lookup.Event) error {
 	event.Item.Endpoints = forOtherHosts(event.Item.Endpoints)
-	now := sighting{ID: event.ID}
+	now := SeenItem{ID: event.ID}
 	switch event.Kind {
 	case lookup.Synced, lookup.Stale:
-		if running := (relayProgress{Started: true}); event.Kind == lookup.Synced && r.progress != running {
-			r.progress = running
+		if running := (RelayProgress{Started: true}); event.Kind == lookup.Synced && r.Progress != running {
+			r.Progress = running
 			return r.log(ctx, nil)
 		}
 		return nil
 	case lookup.Added, lookup.Changed:
-		if now.Sum = checksum(event.Item); r.seen[event.ID] != 0 {
+		if now.Sum = checksum(event.Item); r.Seen[event.ID] != 0 {
 			event.Kind = lookup.Changed
 		}
 	}
-	if r.seen[event.ID] == now.Sum && (event.Previous.ID == uuid.Nil || now.Sum == 0) {
+	if r.Seen[event.ID] == now.Sum && (event.Previous.ID == uuid.Nil || now.Sum == 0) {
 		return nil
 	}
-	if r.seen[event.ID] = now.Sum; now.Sum == 0 {
-		delete(r.seen, event.ID)
+	if r.Seen[event.ID] = now.Sum; now.Sum == 0 {
+		delete(r.Seen, event.ID)
 	}
 	fields, err := json.Marshal(event)
 	var message tuple.Tuple

@@ -26,11 +26,11 @@ func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, s := range m.sessions {
-		s.wakeListeners()
+		s.posted.Notify()
 	}
 	m.state = r.state
-	signal(m.duties)
-	signal(m.relayed)
+	m.TxnsChanged.Notify()
+	m.RelaysChanged.Notify()
 	return nil
 }
 

@@ -31,7 +31,7 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) encode(c command[*batch]) string {
+func (r *rig) encode(c Command[*batch]) string {
 	c.Limits = r.limits
 	encoded, err := codec.Marshal(c)
 	if err != nil {
@@ -40,7 +40,7 @@ func (r *rig) encode(c command[*batch]) string {
 	return string(encoded)
 }
 
-func (r *rig) apply(c command[*batch]) Result { return r.Apply(r.clock, r.encode(c)) }
+func (r *rig) apply(c Command[*batch]) Result { return r.Apply(r.clock, r.encode(c)) }
 
 func (r *rig) pass(d time.Duration) {
 	r.clock += d
@@ -55,7 +55,7 @@ func (r *rig) newID() (id leasing.ID) {
 
 func (r *rig) visible(space string) uint64 {
 	r.t.Helper()
-	reply, err := r.query(&wire.Op{Kind: wire.Count, Space: space, Templates: anything})
+	reply, err := r.Query(&wire.Op{Kind: wire.Count, Space: space, Templates: anything})
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -81,7 +81,7 @@ type peer struct {
 
 func (r *rig) open() *peer {
 	p := &peer{rig: r, id: r.newID()}
-	p.next = r.apply(command[*batch]{Batch: &batch{Session: p.id}}).answer.Next
+	p.next = r.apply(Command[*batch]{Batch: &batch{Session: p.id}}).Answer.Next
 	return p
 }
 
@@ -95,19 +95,19 @@ func (p *peer) batchOf(ops ...wire.Op) *batch {
 
 func (p *peer) send(b *batch) []wire.Reply {
 	p.t.Helper()
-	result := p.apply(command[*batch]{Batch: b})
-	if result.err != nil {
-		p.t.Fatal(result.err)
+	result := p.apply(Command[*batch]{Batch: b})
+	if result.Err != nil {
+		p.t.Fatal(result.Err)
 	}
-	p.next = result.answer.Next
-	return result.answer.Replies
+	p.next = result.Answer.Next
+	return result.Answer.Replies
 }
 
 func (p *peer) do(op wire.Op) wire.Reply { return p.send(p.batchOf(op))[0] }
 
 // listen returns what is new in the outbox.
 func (p *peer) listen() []wire.Reply {
-	replies, _, _ := p.outboxAfter(p.id, p.heard)
+	replies, _, _ := p.OutboxAfter(p.id, p.heard)
 	p.heard += uint64(len(replies))
 	return replies
 }

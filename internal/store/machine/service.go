@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/raftlog"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -19,7 +21,11 @@ import (
 	"github.com/djinn/djinn/remote"
 )
 
-const maxLeasesPerCall = 8192
+const (
+	maxLeasesPerCall = 8192
+	// shortestPause is the first pause of the leader's retries.
+	shortestPause = 50 * time.Millisecond
+)
 
 // Config sets up a [Service].
 type Config struct {
@@ -35,6 +41,8 @@ type Service struct {
 	log     *raftlog.Log[Result]
 	machine *Machine
 	limits  Limits
+	lookup  *lookup.Client
+	logger  *slog.Logger
 	stores  *client.Pool
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -42,32 +50,70 @@ type Service struct {
 
 // NewService returns the service for a machine that log drives. It sees ctx's
 // values; ctx's cancellation is ignored. Close it before the log.
-func NewService(ctx context.Context, log *raftlog.Log[Result], machine *Machine, config Config) *Service {
+func NewService(ctx context.Context, log *raftlog.Log[Result], m *Machine, config Config) *Service {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s := &Service{log: log, machine: machine, limits: config.Limits, stop: stop}
-	s.stores = client.NewPool(ctx, config.Lookup)
-	c := &coordinator{service: s, lookup: config.Lookup, stores: s.stores, logger: cmp.Or(config.Logger, slog.Default())}
-	r := &relayer{service: s, lookup: config.Lookup}
-	s.running.Go(func() { s.whileLeading(ctx, c.lead) })
-	s.running.Go(func() { s.whileLeading(ctx, r.lead) })
+	s := &Service{
+		log: log, machine: m, limits: config.Limits, lookup: config.Lookup,
+		logger: cmp.Or(config.Logger, slog.Default()), stores: client.NewPool(ctx, config.Lookup), stop: stop,
+	}
+	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.TxnsChanged, m.PendingTxns, s.coordinate) })
+	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.RelaysChanged, m.Relays, s.keepRelay) })
 	return s
 }
 
-// whileLeading runs job each time this member leads, with a context that ends when it stops.
+// whileLeading starts job each time this member leads, with a context that ends when it stops.
 func (s *Service) whileLeading(ctx context.Context, job func(context.Context)) {
-	for ctx.Err() == nil {
-		leading, changed := s.log.Leading()
-		term, end := context.WithCancel(ctx)
-		var working sync.WaitGroup
-		if leading {
-			working.Go(func() { job(term) })
+	s.running.Go(func() {
+		for ctx.Err() == nil {
+			leading, changed := s.log.Leading()
+			term, end := context.WithCancel(ctx)
+			var working sync.WaitGroup
+			if leading {
+				working.Go(func() { job(term) })
+			}
+			_ = wake.On(ctx, changed) // The loop checks ctx.
+			end()
+			working.Wait()
+		}
+	})
+}
+
+// errUnwanted is the cause with which runEach stops a job whose key has gone.
+var errUnwanted = errors.New("the store no longer needs this work")
+
+// runEach keeps one job running for each key that is wanted, until ctx ends.
+func runEach[K comparable](ctx context.Context, changed wake.Signal, wanted func() map[K]bool, job func(context.Context, K)) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	stops, ended := map[K]context.CancelCauseFunc{}, make(chan K)
+	for {
+		keys := wanted()
+		for key, stop := range stops {
+			if !keys[key] {
+				stop(errUnwanted)
+			}
+		}
+		for key := range keys {
+			if stops[key] == nil {
+				jobCtx, stop := context.WithCancelCause(ctx)
+				stops[key] = stop
+				running.Go(func() {
+					defer stop(nil)
+					job(jobCtx, key)
+					select {
+					case ended <- key:
+					case <-ctx.Done():
+					}
+				})
+			}
 		}
 		select {
+		case key := <-ended:
+			delete(stops, key)
 		case <-changed:
 		case <-ctx.Done():
+			return
 		}
-		end()
-		working.Wait()
 	}
 }
 
@@ -92,17 +138,17 @@ func (s *Service) Methods() remote.Methods {
 	}
 }
 
-// step is a command whose batch, if it has one, is still encoded.
-type step = command[codec.Raw]
+// command is a command whose batch, if it has one, is still encoded.
+type command = Command[codec.Raw]
 
-func (s *Service) propose(ctx context.Context, c step) (Result, error) {
+func (s *Service) propose(ctx context.Context, c command) (Result, error) {
 	c.Limits = s.limits
 	encoded, err := codec.Marshal(&c)
 	if err != nil {
 		return Result{}, err
 	}
 	result, err := s.log.Propose(ctx, string(encoded))
-	return result, cmp.Or(err, result.err)
+	return result, cmp.Or(err, result.Err)
 }
 
 func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ wire.Answer, err error) {
@@ -111,13 +157,13 @@ func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ wire.Answer,
 			return wire.Answer{}, err
 		}
 	}
-	result, err := s.propose(ctx, step{Batch: encoded})
-	return result.answer, err
+	result, err := s.propose(ctx, command{Batch: encoded})
+	return result.Answer, err
 }
 
 // refuseForbidden replaces the operations that the caller may not run, so that the rest still do.
 func refuseForbidden(ctx context.Context, encoded codec.Raw) (codec.Raw, error) {
-	b, err := codec.Decode[batch](encoded)
+	b, err := codec.Decode[wire.Batch[wire.Op]](encoded)
 	if err != nil {
 		return "", err
 	}
@@ -184,7 +230,7 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	reply, err := s.machine.query(&q.Op)
+	reply, err := s.machine.Query(&q.Op)
 	if err != nil {
 		return wire.Failed(err), nil
 	}
@@ -204,9 +250,9 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 // how the store learns at once that a blocked client has gone.
 func (s *Service) listen(ctx context.Context, from wire.Listen, send func([]wire.Reply) error) error {
 	defer func() {
-		if ctx.Err() != nil && s.machine.awaitsHandover(from.Session) {
-			detach, _ := codec.Marshal(step{Detach: &from.Session}) // An ID always encodes.
-			s.log.Submit(string(detach), func(Result, error) {})    // If it fails, the session's lease does the job.
+		if ctx.Err() != nil && s.machine.AwaitsHandover(from.Session) {
+			detach, _ := codec.Marshal(command{Detach: &from.Session}) // An ID always encodes.
+			s.log.Submit(string(detach), func(Result, error) {})       // If it fails, the session's lease does the job.
 		}
 	}()
 	for {
@@ -214,7 +260,7 @@ func (s *Service) listen(ctx context.Context, from wire.Listen, send func([]wire
 		if !leading {
 			return wire.ErrNotLeader
 		}
-		replies, posted, err := s.machine.outboxAfter(from.Session, from.Heard)
+		replies, posted, err := s.machine.OutboxAfter(from.Session, from.Heard)
 		if err != nil {
 			return err
 		}
@@ -235,36 +281,29 @@ func (s *Service) listen(ctx context.Context, from wire.Listen, send func([]wire
 }
 
 func (s *Service) renew(ctx context.Context, leases []leasing.Lease) ([]time.Duration, error) {
-	if err := checkLeaseCount(len(leases)); err != nil {
-		return nil, err
+	if len(leases) > maxLeasesPerCall {
+		return nil, fault.Limit("leases per call", len(leases), maxLeasesPerCall)
 	}
-	result, err := s.propose(ctx, step{Renew: leases})
-	return result.terms, err
+	result, err := s.propose(ctx, command{Renew: leases})
+	return result.Terms, err
 }
 
 func (s *Service) cancel(ctx context.Context, ids []leasing.ID) ([]bool, error) {
-	if err := checkLeaseCount(len(ids)); err != nil {
-		return nil, err
+	if len(ids) > maxLeasesPerCall {
+		return nil, fault.Limit("leases per call", len(ids), maxLeasesPerCall)
 	}
-	result, err := s.propose(ctx, step{Cancel: ids})
-	return result.ended, err
-}
-
-func checkLeaseCount(n int) error {
-	if n > maxLeasesPerCall {
-		return fault.Limit("leases per call", n, maxLeasesPerCall)
-	}
-	return nil
+	result, err := s.propose(ctx, command{Cancel: ids})
+	return result.Ended, err
 }
 
 func (s *Service) prepare(ctx context.Context, n wire.Notice) (wire.State, error) {
-	result, err := s.propose(ctx, step{Prepare: &n})
-	return result.vote, err
+	result, err := s.propose(ctx, command{Prepare: &n})
+	return result.Vote, err
 }
 
 func (s *Service) finish(state wire.State) func(context.Context, wire.Notice) (struct{}, error) {
 	return func(ctx context.Context, n wire.Notice) (struct{}, error) {
-		_, err := s.propose(ctx, step{Finish: &outcome{ID: n.Ref.ID, State: state}})
+		_, err := s.propose(ctx, command{Finish: &Outcome{ID: n.Ref.ID, State: state}})
 		return struct{}{}, err
 	}
 }

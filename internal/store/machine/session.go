@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 )
@@ -25,8 +26,8 @@ type session struct {
 
 	outbox     []wire.Reply
 	outboxSize int
-	heard      uint64        // replies that have left the outbox
-	posted     chan struct{} // closed when the outbox grows, if anyone listens
+	heard      uint64         // replies that have left the outbox
+	posted     wake.Broadcast // when the outbox grows, or the session ends
 }
 
 // A receipt is owed for something handed to a client, which may not have got it.
@@ -115,14 +116,7 @@ func (s *session) post(reply wire.Reply) {
 	if last := len(s.receipts) - 1; last >= 0 && s.receipts[last].request == reply.ID {
 		s.receipts[last].position = s.heard + uint64(len(s.outbox))
 	}
-	s.wakeListeners()
-}
-
-func (s *session) wakeListeners() {
-	if s.posted != nil {
-		close(s.posted)
-		s.posted = nil
-	}
+	s.posted.Notify()
 }
 
 // confirm makes final the takes of the last answer, and of the outbox up to heard.
@@ -208,7 +202,7 @@ func (s *session) end(m *Machine, _ ending) {
 			m.undo(r)
 		}
 	}
-	s.wakeListeners()
+	s.posted.Notify()
 }
 
 // detach ends the waits of a client that is out of touch, so that nothing is
@@ -225,9 +219,9 @@ func (m *Machine) detach(id leasing.ID) {
 	}
 }
 
-// outboxAfter returns the replies that follow the first heard, or else a channel
+// OutboxAfter returns the replies that follow the first heard, or else a channel
 // that closes when there may be some.
-func (m *Machine) outboxAfter(id leasing.ID, heard uint64) ([]wire.Reply, <-chan struct{}, error) {
+func (m *Machine) OutboxAfter(id leasing.ID, heard uint64) ([]wire.Reply, <-chan struct{}, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.sessions[id]
@@ -241,14 +235,14 @@ func (m *Machine) outboxAfter(id leasing.ID, heard uint64) ([]wire.Reply, <-chan
 	for size := 0; n < len(rest) && size < replyBudget; n++ {
 		size += rest[n].Size()
 	}
-	if n == 0 && s.posted == nil {
-		s.posted = make(chan struct{})
+	if n == 0 {
+		return nil, s.posted.Next(), nil
 	}
-	return slices.Clone(rest[:n]), s.posted, nil
+	return slices.Clone(rest[:n]), nil, nil
 }
 
-// awaitsHandover reports whether detaching the session would end any wait.
-func (m *Machine) awaitsHandover(id leasing.ID) bool {
+// AwaitsHandover reports whether detaching the session would end any wait.
+func (m *Machine) AwaitsHandover(id leasing.ID) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if s := m.sessions[id]; s != nil {

@@ -54,8 +54,8 @@ type savedSubscription struct {
 	Serial   uint64
 	Source   codec.Raw
 	Dropping bool
-	Progress relayProgress
-	Seen     []sighting `djinn:"seen,omitempty"`
+	Progress RelayProgress
+	Seen     []SeenItem `djinn:"seen,omitempty"`
 }
 
 type savedRegister struct {
@@ -236,7 +236,7 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 func saveMailbox(box *mailbox) savedMailbox {
 	saved := savedMailbox{Space: box.space.name, Capacity: box.capacity}
 	for _, s := range box.subscriptions {
-		saved.Subscriptions = append(saved.Subscriptions, savedSubscription{s.name, s.serial, s.encoded, s.dropping, s.progress, s.sightings()})
+		saved.Subscriptions = append(saved.Subscriptions, savedSubscription{s.name, s.serial, s.encoded, s.dropping, s.progress, s.seenItems()})
 	}
 	return saved
 }
