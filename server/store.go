@@ -8,6 +8,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/host"
 	"github.com/djinn/djinn/internal/store/machine"
+	"github.com/djinn/djinn/internal/store/service"
 )
 
 // StoreConfig says what a server does for the store, which keeps spaces, locks,
@@ -38,7 +39,7 @@ func (s *Server) startStore(ctx context.Context) error {
 	config := host.Config{
 		Name: c.Name, Join: c.Join, ServerID: s.ID(), Place: fmt.Sprint(s.config.State, s.config.Groups),
 		Client: s.node.Client, Remote: s.remote, Offer: s.host, Logger: s.logger,
-		Store: machine.Config{
+		Store: service.Config{
 			Lookup: s.node.Client, Logger: s.logger,
 			Limits: machine.Limits{Bytes: c.MaxBytes, Waiters: c.MaxWaiters, Leases: c.MaxLeases},
 		},

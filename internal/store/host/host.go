@@ -23,9 +23,9 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/store/admin"
-	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/internal/store/service"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
@@ -52,7 +52,7 @@ type Config struct {
 	// Place tells this server from others on its host. A store in memory derives
 	// its ID from it, so that clients know the store again after a restart.
 	Place string
-	Store machine.Config
+	Store service.Config
 
 	Client *lookup.Client
 	Remote *remote.Server

@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/internal/store/service"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -32,7 +33,7 @@ type seat struct {
 	upload   upload
 
 	// These are set while the seat is occupied.
-	service      *machine.Service
+	service      *service.Service
 	registration *lookup.Registration
 	stop         context.CancelFunc
 	publishing   sync.WaitGroup
@@ -101,7 +102,7 @@ func (h *Host) create(ctx context.Context) error {
 func (h *Host) occupy(ctx context.Context, s *seat) (err error) {
 	h.withdrawSpare()
 	s.log.GuardFirstWrite(func(ctx context.Context) error { return h.establish(ctx, s) })
-	s.service = machine.NewService(ctx, s.log, s.machine, h.config.Store)
+	s.service = service.New(ctx, s.log, s.machine, h.config.Store)
 	shown := s.describe()
 	h.name = shown.Name
 	h.current.Store(s)

@@ -1,4 +1,4 @@
-package machine
+package service
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -55,7 +56,7 @@ func (s *Service) coordinate(ctx context.Context, id uuid.UUID) {
 	}
 }
 
-func callParticipant[R any](ctx context.Context, s *Service, t PendingTxn, p wire.Participant, method string) (R, error) {
+func callParticipant[R any](ctx context.Context, s *Service, t machine.PendingTxn, p wire.Participant, method string) (R, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var target remote.Target
@@ -68,7 +69,7 @@ func callParticipant[R any](ctx context.Context, s *Service, t PendingTxn, p wir
 }
 
 // collectVotes asks all participants at once, and stops at the first refusal.
-func (s *Service) collectVotes(ctx context.Context, t PendingTxn) *Outcome {
+func (s *Service) collectVotes(ctx context.Context, t machine.PendingTxn) *machine.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, voteTimeout)
 	defer cancel()
 	votes := make([]wire.State, len(t.Participants))
@@ -81,7 +82,7 @@ func (s *Service) collectVotes(ctx context.Context, t PendingTxn) *Outcome {
 		})
 	}
 	asking.Wait()
-	decision := &Outcome{ID: t.Ref.ID, State: wire.Committed}
+	decision := &machine.Outcome{ID: t.Ref.ID, State: wire.Committed}
 	for i, vote := range votes {
 		if vote == wire.NotChanged {
 			decision.Done = append(decision.Done, t.Participants[i].ID)
@@ -92,7 +93,7 @@ func (s *Service) collectVotes(ctx context.Context, t PendingTxn) *Outcome {
 	return decision
 }
 
-func (s *Service) askVote(ctx context.Context, t PendingTxn, p wire.Participant) (vote wire.State) {
+func (s *Service) askVote(ctx context.Context, t machine.PendingTxn, p wire.Participant) (vote wire.State) {
 	err := ctx.Err()
 	for range backoff.Attempts(ctx, shortestPause, time.Second) {
 		if vote, err = callParticipant[wire.State](ctx, s, t, p, wire.MethodPrepare); err == nil {
@@ -115,7 +116,7 @@ func isTransient(err error) bool {
 }
 
 // tell passes the decision on, and returns who has heard it, or nil if nobody has.
-func (s *Service) tell(ctx context.Context, t PendingTxn, since time.Time) *Outcome {
+func (s *Service) tell(ctx context.Context, t machine.PendingTxn, since time.Time) *machine.Outcome {
 	method, giveUp := wire.MethodCommit, false
 	if t.State == wire.Aborted {
 		method, giveUp = wire.MethodAbort, time.Since(since) > abortTimeout
@@ -129,7 +130,7 @@ func (s *Service) tell(ctx context.Context, t PendingTxn, since time.Time) *Outc
 		})
 	}
 	telling.Wait()
-	told := &Outcome{ID: t.Ref.ID}
+	told := &machine.Outcome{ID: t.Ref.ID}
 	for i, p := range t.Participants {
 		if heard[i] {
 			told.Done = append(told.Done, p.ID)
@@ -144,7 +145,7 @@ func (s *Service) tell(ctx context.Context, t PendingTxn, since time.Time) *Outc
 // inquire waits a while, and asks the manager about work that is still here. It
 // returns the way to finish it, or nil. Work that has not voted is given up once
 // the manager has been silent for the transaction's term; prepared work never is.
-func (s *Service) inquire(ctx context.Context, t PendingTxn, lastHeard *time.Time) *Outcome {
+func (s *Service) inquire(ctx context.Context, t machine.PendingTxn, lastHeard *time.Time) *machine.Outcome {
 	if wake.After(ctx, inquiryInterval) != nil {
 		return nil
 	}
@@ -157,13 +158,13 @@ func (s *Service) inquire(ctx context.Context, t PendingTxn, lastHeard *time.Tim
 	state := reply.More().State
 	switch {
 	case state == wire.Committed, state == wire.Aborted:
-		return &Outcome{ID: t.Ref.ID, State: state}
+		return &machine.Outcome{ID: t.Ref.ID, State: state}
 	case errors.Is(err, wire.ErrUnknownTxn) && !t.Restored:
-		return &Outcome{ID: t.Ref.ID, State: wire.Aborted}
+		return &machine.Outcome{ID: t.Ref.ID, State: wire.Aborted}
 	case err == nil:
 		*lastHeard = time.Now()
 	case t.State == wire.Active && (errors.Is(err, wire.ErrInDoubt) || time.Since(*lastHeard) > t.Term):
-		return &Outcome{ID: t.Ref.ID, State: wire.Active}
+		return &machine.Outcome{ID: t.Ref.ID, State: wire.Active}
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package machine
+package service
 
 import (
 	"context"
@@ -19,6 +19,7 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
@@ -35,7 +36,7 @@ const (
 // service. It works on its own copy of the logged state.
 type relay struct {
 	service *Service
-	RelayState
+	machine.RelayState
 }
 
 // keepRelay runs a relay, and after any failure starts again from what the log holds.
@@ -64,8 +65,8 @@ func (s *Service) keepRelay(ctx context.Context, serial uint64) {
 var errNotLogged = errors.New("the step may not be in the log")
 
 // log stores messages with the relay's progress, and waits while the mailbox is full.
-func (r *relay) log(ctx context.Context, messages []tuple.Tuple, seen ...SeenItem) error {
-	next := &RelayStep{Serial: r.Serial, Messages: messages, Seen: seen, Progress: r.Progress}
+func (r *relay) log(ctx context.Context, messages []tuple.Tuple, seen ...machine.SeenItem) error {
+	next := &machine.RelayStep{Serial: r.Serial, Messages: messages, Seen: seen, Progress: r.Progress}
 	for range backoff.Attempts(ctx, shortestPause, time.Second) {
 		if _, err := r.service.propose(ctx, command{Relay: next}); err == nil {
 			return nil
@@ -79,7 +80,7 @@ func (r *relay) log(ctx context.Context, messages []tuple.Tuple, seen ...SeenIte
 // orGap returns a message, or one that marks its absence if it could not be made.
 func orGap(message tuple.Tuple, err error) []tuple.Tuple {
 	if err != nil {
-		message = GapMessage(err)
+		message = machine.GapMessage(err)
 	}
 	return []tuple.Tuple{message}
 }
@@ -99,9 +100,9 @@ func (r *relay) followService(ctx context.Context) error {
 	}()
 	var late []tuple.Tuple
 	if !r.Progress.Started && r.Progress.Problem != "" {
-		late = append(late, GapMessage(fmt.Errorf("the subscription started late: %s", r.Progress.Problem)))
+		late = append(late, machine.GapMessage(fmt.Errorf("the subscription started late: %s", r.Progress.Problem)))
 	}
-	r.Progress = RelayProgress{Started: true, Cursor: sub.Cursor()}
+	r.Progress = machine.RelayProgress{Started: true, Cursor: sub.Cursor()}
 	if err := r.log(ctx, late); err != nil {
 		return err
 	}
@@ -165,10 +166,10 @@ func (r *relay) followLookup(ctx context.Context) error {
 
 func (r *relay) logChange(ctx context.Context, event lookup.Event) error {
 	event.Item.Endpoints = forOtherHosts(event.Item.Endpoints)
-	now := SeenItem{ID: event.ID}
+	now := machine.SeenItem{ID: event.ID}
 	switch event.Kind {
 	case lookup.Synced, lookup.Stale:
-		if running := (RelayProgress{Started: true}); event.Kind == lookup.Synced && r.Progress != running {
+		if running := (machine.RelayProgress{Started: true}); event.Kind == lookup.Synced && r.Progress != running {
 			r.Progress = running
 			return r.log(ctx, nil)
 		}

@@ -1,4 +1,6 @@
-package machine
+// Package service offers one member's state machine to clients, and does the
+// leader's work outside the log: two-phase commit, and the relays of mailboxes.
+package service
 
 import (
 	"cmp"
@@ -14,6 +16,7 @@ import (
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/raftlog"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
@@ -31,16 +34,16 @@ const (
 type Config struct {
 	// Lookup finds the other parties of transactions, and what mailboxes subscribe to.
 	Lookup *lookup.Client
-	Limits Limits
+	Limits machine.Limits
 	Logger *slog.Logger
 }
 
 // A Service offers one member's machine to clients. While the member leads, it
 // also coordinates transactions and keeps the subscriptions of mailboxes.
 type Service struct {
-	log     *raftlog.Log[Result]
-	machine *Machine
-	limits  Limits
+	log     *raftlog.Log[machine.Result]
+	machine *machine.Machine
+	limits  machine.Limits
 	lookup  *lookup.Client
 	logger  *slog.Logger
 	stores  *client.Pool
@@ -48,9 +51,9 @@ type Service struct {
 	running sync.WaitGroup
 }
 
-// NewService returns the service for a machine that log drives. It sees ctx's
+// New returns the service for a machine that log drives. It sees ctx's
 // values; ctx's cancellation is ignored. Close it before the log.
-func NewService(ctx context.Context, log *raftlog.Log[Result], m *Machine, config Config) *Service {
+func New(ctx context.Context, log *raftlog.Log[machine.Result], m *machine.Machine, config Config) *Service {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Service{
 		log: log, machine: m, limits: config.Limits, lookup: config.Lookup,
@@ -139,13 +142,13 @@ func (s *Service) Methods() remote.Methods {
 }
 
 // command is a command whose batch, if it has one, is still encoded.
-type command = Command[codec.Raw]
+type command = machine.Command[codec.Raw]
 
-func (s *Service) propose(ctx context.Context, c command) (Result, error) {
+func (s *Service) propose(ctx context.Context, c command) (machine.Result, error) {
 	c.Limits = s.limits
 	encoded, err := codec.Marshal(&c)
 	if err != nil {
-		return Result{}, err
+		return machine.Result{}, err
 	}
 	result, err := s.log.Propose(ctx, string(encoded))
 	return result, cmp.Or(err, result.Err)
@@ -251,8 +254,8 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 func (s *Service) listen(ctx context.Context, from wire.Listen, send func([]wire.Reply) error) error {
 	defer func() {
 		if ctx.Err() != nil && s.machine.AwaitsHandover(from.Session) {
-			detach, _ := codec.Marshal(command{Detach: &from.Session}) // An ID always encodes.
-			s.log.Submit(string(detach), func(Result, error) {})       // If it fails, the session's lease does the job.
+			detach, _ := codec.Marshal(command{Detach: &from.Session})   // An ID always encodes.
+			s.log.Submit(string(detach), func(machine.Result, error) {}) // If it fails, the session's lease does the job.
 		}
 	}()
 	for {
@@ -303,7 +306,7 @@ func (s *Service) prepare(ctx context.Context, n wire.Notice) (wire.State, error
 
 func (s *Service) finish(state wire.State) func(context.Context, wire.Notice) (struct{}, error) {
 	return func(ctx context.Context, n wire.Notice) (struct{}, error) {
-		_, err := s.propose(ctx, command{Finish: &Outcome{ID: n.Ref.ID, State: state}})
+		_, err := s.propose(ctx, command{Finish: &machine.Outcome{ID: n.Ref.ID, State: state}})
 		return struct{}{}, err
 	}
 }
