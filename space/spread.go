@@ -33,9 +33,8 @@ func acrossRows[R any](ctx context.Context, p place, op wire.Op, try attempt[R])
 	if op.Wait == wire.NoWait {
 		return sweep(ctx, p, now, try)
 	}
-	pauses := backoff.Backoff{Min: time.Millisecond, Max: 250 * time.Millisecond}
-	for {
-		result, err = sweep(ctx, p, now, hasty(p, try))
+	for range backoff.Attempts(ctx, time.Millisecond, 250*time.Millisecond) {
+		result, err = sweep(ctx, p, now, skipSlowRows(p, try))
 		if !keepLooking(ctx, err) {
 			return result, err
 		}
@@ -44,20 +43,19 @@ func acrossRows[R any](ctx context.Context, p place, op wire.Op, try attempt[R])
 			return sweep(ctx, p, op, try)
 		}
 		row, err := p.awaitMatch(ctx, op)
-		if err == nil {
-			result, err = try(ctx, row, now)
-			if keepLooking(ctx, err) {
-				// Another took it first, or holds a read lock on it.
-				_ = pauses.Wait(ctx, nil) // The next step reports the context's end.
-				continue
-			}
+		if err != nil {
+			return result, err
 		}
-		return result, err
+		// Another may take it first, or hold a read lock on it.
+		if result, err = try(ctx, row, now); !keepLooking(ctx, err) {
+			return result, err
+		}
 	}
+	return result, ctx.Err()
 }
 
-// hasty passes over a row that is out of reach or slow, for a caller that will go on to wait at all of them.
-func hasty[R any](p place, try attempt[R]) attempt[R] {
+// skipSlowRows passes over a row that is out of reach or slow, for a caller that will go on to wait at all of them.
+func skipSlowRows[R any](p place, try attempt[R]) attempt[R] {
 	return func(ctx context.Context, row int, op wire.Op) (none R, _ error) {
 		if !p.rows[row].InReach() {
 			return none, ErrNoMatch
@@ -122,7 +120,7 @@ func (p place) awaitMatch(ctx context.Context, op wire.Op) (int, error) {
 	if row := slices.Index(errs, nil); row >= 0 {
 		return row, nil
 	}
-	return 0, slices.MaxFunc(errs, func(a, b error) int { return cmp.Compare(gravity(a), gravity(b)) })
+	return 0, slices.MaxFunc(errs, func(a, b error) int { return cmp.Compare(severity(a), severity(b)) })
 }
 
 // awaitEnd returns why tx can no longer be used, or nil if ctx ends first.
@@ -137,8 +135,8 @@ func awaitEnd(ctx context.Context, tx *client.Enlistment) error {
 	return err
 }
 
-// gravity ranks the errors of rows, so that one out of reach never passes for no match.
-func gravity(err error) int {
+// severity ranks the errors of rows, so that one out of reach never passes for no match.
+func severity(err error) int {
 	switch {
 	case errors.Is(err, ErrNoStore):
 		return 2

@@ -7,6 +7,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -171,8 +172,5 @@ func (t *Txn) Join(ctx context.Context, service uuid.UUID, crashCount uint64) er
 }
 
 func newTxn(manager *client.Client, ref wire.Ref, term time.Duration, hold *client.Hold) *Txn {
-	if term == 0 {
-		term = leasing.DefaultTerm
-	}
-	return &Txn{client.NewTransactional(&client.Enlistment{Ref: ref, Term: term, Manager: manager}), hold}
+	return &Txn{client.NewTransactional(&client.Enlistment{Ref: ref, Term: cmp.Or(term, leasing.DefaultTerm), Manager: manager}), hold}
 }

@@ -7,6 +7,7 @@
 package mailbox
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -86,10 +87,7 @@ func Capacity(messages int) Option { return func(o *options) { o.capacity = mess
 // it gets this call's capacity and a fresh lease: creating it again is how to renew it.
 func (m *Mailbox) Create(ctx context.Context, opts ...Option) error {
 	o := optionsOf(opts)
-	if o.term == 0 {
-		o.term = leasing.Forever
-	}
-	return m.do(ctx, wire.Op{Kind: wire.Create, Lease: wire.NewLeaseID(), Term: o.term, Max: o.capacity})
+	return m.do(ctx, wire.Op{Kind: wire.Create, Lease: wire.NewLeaseID(), Term: cmp.Or(o.term, leasing.Forever), Max: o.capacity})
 }
 
 // Delete removes the mailbox, with its messages and subscriptions.

@@ -92,8 +92,9 @@ func (m *Mailbox) Subscribe(ctx context.Context, name string, source Source) (Su
 	if err := m.do(ctx, wire.Op{Kind: wire.Attach, Name: name, Source: &source.source}); err != nil {
 		return Subscription{}, err
 	}
-	pause, start := backoff.Backoff{Min: time.Millisecond, Max: 100 * time.Millisecond}, time.Now()
-	for {
+	var s Subscription
+	start := time.Now()
+	for range backoff.Attempts(ctx, time.Millisecond, 100*time.Millisecond) {
 		info, err := m.Info(ctx)
 		if err != nil {
 			return Subscription{}, err
@@ -102,10 +103,14 @@ func (m *Mailbox) Subscribe(ctx context.Context, name string, source Source) (Su
 		if i < 0 {
 			return Subscription{}, ErrNoSubscription
 		}
-		if s := info.Subscriptions[i]; s.Active || s.Problem != "" || time.Since(start) > startTimeout || pause.Wait(ctx, nil) != nil {
-			return s, nil
+		if s = info.Subscriptions[i]; s.Active || s.Problem != "" || time.Since(start) > startTimeout {
+			break
 		}
 	}
+	if s.Name == "" {
+		return s, ctx.Err()
+	}
+	return s, nil
 }
 
 // Unsubscribe ends a subscription. What it has delivered stays.

@@ -1,10 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/fault"
@@ -13,71 +11,18 @@ import (
 	"github.com/djinn/djinn/remote"
 )
 
-// A Listing is a member, or a spare, as lookup shows it.
-type Listing struct {
-	memberitem.Member
-	Item lookup.Item
-}
-
-// Listings reads items, and sorts them so that the likeliest leader of the
-// likeliest store is first: established, then lowest ID, then latest claim.
-func Listings(items []lookup.Item) []Listing {
-	var listings []Listing
-	for _, item := range items {
-		if member, ok := memberitem.Parse(item.Attributes); ok {
-			listings = append(listings, Listing{member, item})
-		}
+// Members is [memberitem.Choose] that refuses a name with a rival.
+func Members(listings []memberitem.Listing, store string) ([]memberitem.Listing, error) {
+	members, rival := memberitem.Choose(listings, store)
+	if rival != nil {
+		return nil, fault.Invalidf("%s; name one by its ID with --store", memberitem.Conflict(members[0].Member, rival.Member))
 	}
-	slices.SortFunc(listings, func(a, b Listing) int {
-		return cmp.Or(
-			strings.Compare(a.Name, b.Name), trueFirst(!a.Provisional, !b.Provisional), slices.Compare(a.Store[:], b.Store[:]),
-			cmp.Compare(b.Epoch, a.Epoch), trueFirst(a.Leader, b.Leader), cmp.Compare(b.Term, a.Term), slices.Compare(a.ID[:], b.ID[:]))
-	})
-	return listings
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
-
-// Choose returns those of the sorted listings that belong to the store which a
-// name or an ID means. Between two established stores it does not choose.
-func Choose(listings []Listing, store string) ([]Listing, error) {
-	var chosen []Listing
-	for _, l := range listings {
-		switch {
-		case !l.Is(store):
-		case len(chosen) == 0 || l.Store == chosen[0].Store:
-			chosen = append(chosen, l)
-		case !l.Provisional:
-			return nil, fault.Invalidf("%s; name one by its ID with --store", Conflict(chosen[0].Member, l.Member))
-		}
-	}
-	return chosen, nil
-}
-
-// Conflict describes two stores that share a name.
-func Conflict(a, b memberitem.Member) string {
-	return fmt.Sprintf("two stores are called %q: %s on %s and %s on %s", a.Name, a.Store, a.Host, b.Store, b.Host)
-}
-
-// Addr is the address to show for l.
-func (l Listing) Addr() string {
-	if addrs := l.Item.Addrs(lookup.ProtocolDjinn); len(addrs) > 0 {
-		return addrs[0]
-	}
-	return ""
+	return members, nil
 }
 
 // Call calls a method of one member or spare.
-func Call[R any](ctx context.Context, client *lookup.Client, l Listing, method string, arg any) (R, error) {
-	route, err := client.Route(ctx, l.Item)
+func Call[R any](ctx context.Context, lookups *lookup.Client, l memberitem.Listing, method string, arg any) (R, error) {
+	route, err := lookups.Route(ctx, l.Item)
 	if err != nil {
 		var none R
 		return none, err

@@ -9,13 +9,12 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/memberitem"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
-
-// errNotLeader matches the error that a member gives when it does not lead.
-var errNotLeader = fault.New("store.not-leader", "this member does not lead the store")
 
 // removeAttempts allows for a leader that hands over before it can be removed.
 const removeAttempts = 5
@@ -66,17 +65,17 @@ func (s Store) awaitVote(ctx context.Context, id uuid.UUID) (Member, error) {
 		if isMember && m.Role != Joining {
 			return m, nil
 		}
-		if err := pause(ctx); err != nil {
+		if err := wake.After(ctx, retryPause); err != nil {
 			return m, err
 		}
 	}
 }
 
-func find(listings []Listing, id uuid.UUID) (Listing, bool) {
-	if i := slices.IndexFunc(listings, func(l Listing) bool { return l.ID == id }); i >= 0 {
+func find(listings []memberitem.Listing, id uuid.UUID) (memberitem.Listing, bool) {
+	if i := slices.IndexFunc(listings, func(l memberitem.Listing) bool { return l.ID == id }); i >= 0 {
 		return listings[i], true
 	}
-	return Listing{}, false
+	return memberitem.Listing{}, false
 }
 
 // Remove takes a member, named as for Add, out of the store. It need not be running.
@@ -88,7 +87,7 @@ func (s Store) Remove(ctx context.Context, member string) (Member, error) {
 	m, err := pick(v.Members, member)
 	for attempt := 1; err == nil; attempt++ {
 		_, err = Call[struct{}](ctx, s.Client, v.leader, MethodRemove, Subject{m.ID})
-		if attempt == removeAttempts || !errors.Is(err, errNotLeader) && !errors.Is(err, remote.ErrOutcomeUnknown) {
+		if attempt == removeAttempts || !errors.Is(err, wire.ErrNotLeader) && !errors.Is(err, remote.ErrOutcomeUnknown) {
 			break
 		}
 		v, err = s.lookAvailable(ctx)

@@ -3,6 +3,8 @@
 package admin
 
 import (
+	"slices"
+
 	"github.com/google/uuid"
 )
 
@@ -86,10 +88,8 @@ type Member struct {
 
 // Member finds a member by its ID.
 func (s Status) Member(id uuid.UUID) (Member, bool) {
-	for _, m := range s.Members {
-		if m.ID == id {
-			return m, true
-		}
+	if i := slices.IndexFunc(s.Members, func(m Member) bool { return m.ID == id }); i >= 0 {
+		return s.Members[i], true
 	}
 	return Member{}, false
 }

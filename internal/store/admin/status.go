@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -24,21 +25,21 @@ const (
 
 // All returns the status of every store in lookup, in order of name, and the
 // spares for each. A store whose members do not answer is there too.
-func All(ctx context.Context, client *lookup.Client) ([]Status, error) {
-	listings, err := list(ctx, client, memberitem.Type)
+func All(ctx context.Context, lookups *lookup.Client) ([]Status, error) {
+	listings, err := list(ctx, lookups, memberitem.Type)
 	if err != nil {
 		return nil, err
 	}
-	spares, err := list(ctx, client, memberitem.SpareType)
+	spares, err := list(ctx, lookups, memberitem.SpareType)
 	if err != nil {
 		return nil, err
 	}
 	var all []Status
 	for len(listings) > 0 {
 		id := listings[0].Store
-		members := slices.DeleteFunc(slices.Clone(listings), func(l Listing) bool { return l.Store != id })
-		listings = slices.DeleteFunc(listings, func(l Listing) bool { return l.Store == id })
-		status, _, err := ask(ctx, client, members)
+		members := slices.DeleteFunc(slices.Clone(listings), func(l memberitem.Listing) bool { return l.Store != id })
+		listings = slices.DeleteFunc(listings, func(l memberitem.Listing) bool { return l.Store == id })
+		status, _, err := ask(ctx, lookups, members)
 		if err != nil {
 			return nil, err
 		}
@@ -47,7 +48,7 @@ func All(ctx context.Context, client *lookup.Client) ([]Status, error) {
 	return all, nil
 }
 
-func withSpares(status Status, spares []Listing) Status {
+func withSpares(status Status, spares []memberitem.Listing) Status {
 	for _, l := range spares {
 		if l.Name == status.Name {
 			status.Members = append(status.Members, Member{ID: l.ID, Host: l.Host, Addr: l.Addr(), Role: Spare, Reachable: true})
@@ -56,20 +57,20 @@ func withSpares(status Status, spares []Listing) Status {
 	return status
 }
 
-func list(ctx context.Context, client *lookup.Client, serviceType string) ([]Listing, error) {
-	items, err := client.Lookup(ctx, lookup.Type(serviceType))
-	return Listings(items), err
+func list(ctx context.Context, lookups *lookup.Client, serviceType string) ([]memberitem.Listing, error) {
+	items, err := lookups.Lookup(ctx, lookup.Type(serviceType))
+	return memberitem.Listings(items), err
 }
 
 // ask has every member of a store give its status, and merges the answers. It
 // also returns the leader, if the store is available.
-func ask(ctx context.Context, client *lookup.Client, members []Listing) (status Status, leader Listing, err error) {
+func ask(ctx context.Context, lookups *lookup.Client, members []memberitem.Listing) (status Status, leader memberitem.Listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	answers, errs := make([]Status, len(members)), make([]error, len(members))
 	var calls sync.WaitGroup
 	for i, l := range members {
-		calls.Go(func() { answers[i], errs[i] = Call[Status](ctx, client, l, MethodStatus, nil) })
+		calls.Go(func() { answers[i], errs[i] = Call[Status](ctx, lookups, l, MethodStatus, nil) })
 	}
 	calls.Wait()
 
@@ -113,8 +114,8 @@ type Store struct {
 // A view is a store at one moment.
 type view struct {
 	Status
-	listings []Listing
-	leader   Listing // only if Available
+	listings []memberitem.Listing
+	leader   memberitem.Listing // only if Available
 }
 
 // look finds the store. It waits for it, and for a leader, for the client's
@@ -123,7 +124,7 @@ func (s Store) look(ctx context.Context) (v view, err error) {
 	for deadline := time.Now().Add(s.Client.Timeout()); ; {
 		listings, err := list(ctx, s.Client, memberitem.Type)
 		if err == nil {
-			v.listings, err = Choose(listings, s.Name)
+			v.listings, err = Members(listings, s.Name)
 		}
 		if err == nil && len(v.listings) > 0 {
 			v.Status, v.leader, err = ask(ctx, s.Client, v.listings)
@@ -134,7 +135,7 @@ func (s Store) look(ctx context.Context) (v view, err error) {
 		case late:
 			return v, fault.Errorf(remote.ErrUnreachable, "no store %q is in lookup; start one with 'djinn serve'", s.Name)
 		}
-		if err := pause(ctx); err != nil {
+		if err := wake.After(ctx, retryPause); err != nil {
 			return v, err
 		}
 	}
@@ -156,15 +157,6 @@ func (s Status) Err() error {
 	}
 	return fault.Errorf(remote.ErrUnreachable,
 		"store %q has no leader: a majority of its members is out of reach; if they are lost for good, see 'djinn cluster recover --help'", s.Name)
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(retryPause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // Status describes the store and its spares, even if it has no leader.

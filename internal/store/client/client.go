@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
@@ -32,7 +33,7 @@ type Client struct {
 	synced          atomic.Bool
 	lastID          atomic.Uint64
 
-	wake    chan struct{}
+	work    wake.Signal // for the sender
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -48,7 +49,7 @@ type Client struct {
 
 func newClient(p *Pool, name string, closed bool) *Client {
 	return &Client{
-		pool: p, name: name, closed: closed, wake: make(chan struct{}, 1),
+		pool: p, name: name, closed: closed, work: wake.NewSignal(),
 		sent: map[uint64]*call{}, holds: map[*Hold]struct{}{},
 	}
 }
@@ -172,21 +173,12 @@ func (c *Client) start(ctx context.Context, k *call, op wire.Op) (err error) {
 		c.running.Go(func() { c.send(sending) })
 	}
 	c.queue = append(c.queue, k)
-	c.signal()
+	c.work.Notify()
 	return nil
 }
 
-func (c *Client) signal() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
 func (c *Client) wait(ctx context.Context, k *call) (wire.Reply, error) {
-	select {
-	case <-k.done:
-	case <-ctx.Done():
+	if wake.On(ctx, k.done) != nil {
 		c.mu.Lock()
 		c.abandon(k, c.explain(k, ctx.Err()))
 		c.mu.Unlock()
@@ -226,7 +218,7 @@ func (c *Client) abandon(k *call, err error) {
 	if c.sent[k.id] != nil {
 		delete(c.sent, k.id)
 		c.returns = append(c.returns, k.id)
-		c.signal()
+		c.work.Notify()
 		if !k.repeatable() {
 			err = errOutcomeUnknown(err)
 		}
@@ -259,8 +251,6 @@ func (c *Client) abandonAll(err error, chosen func(*call) bool) {
 	}
 }
 
-func anyCall(*call) bool { return true }
-
 // Settle returns once the store has heard of every receipt and every call that was given up.
 func (c *Client) Settle(ctx context.Context) error {
 	c.mu.Lock()
@@ -276,8 +266,8 @@ func (c *Client) Settle(ctx context.Context) error {
 func (c *Client) close() {
 	c.mu.Lock()
 	c.closed = true
-	c.abandonAll(remote.ErrClosed, anyCall)
-	c.signal()
+	c.abandonAll(remote.ErrClosed, func(*call) bool { return true })
+	c.work.Notify()
 	stop, renewer, open := c.stop, c.renewer, c.session != nil && c.session.next != 0
 	var leases []leasing.ID
 	for h := range c.holds {

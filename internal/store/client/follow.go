@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -23,16 +24,14 @@ const (
 	outagePatience = 10 * time.Second
 	// memberDialTimeout is how long one of several members may take to connect.
 	memberDialTimeout = time.Second
-	probeTimeout      = 250 * time.Millisecond
+	// The pauses between attempts to reach the store.
+	shortestPause, longestPause = 10 * time.Millisecond, 250 * time.Millisecond
+	probeTimeout                = 250 * time.Millisecond
 )
-
-func retryPauses() backoff.Backoff {
-	return backoff.Backoff{Min: 10 * time.Millisecond, Max: 250 * time.Millisecond}
-}
 
 // A contact is a member and the way to it.
 type contact struct {
-	member
+	memberitem.Listing
 	route remote.Route
 }
 
@@ -55,26 +54,22 @@ func (c *Client) patience() time.Duration {
 
 // Try makes c a [remote.Target] for the store's leader. It looks for one until
 // its patience runs out, and then fails with [ErrNoStore].
-func (c *Client) Try(ctx context.Context, attempt func(remote.Route) error) error {
-	pauses, start := retryPauses(), time.Now()
-	for {
-		err := c.tryOnce(ctx, func(at *contact) error { return attempt(at.route) })
-		if !errors.Is(err, ErrNoStore) || time.Since(start) >= c.patience() {
-			return err
-		}
-		if ctx.Err() != nil || c.pause(ctx, &pauses) != nil {
-			return fault.Errorf(ctx.Err(), "%w", err)
-		}
+func (c *Client) Try(ctx context.Context, attempt func(remote.Route) error) (err error) {
+	start := time.Now()
+	over := func() bool {
+		err = c.tryOnce(ctx, func(at *contact) error { return attempt(at.route) })
+		return !errors.Is(err, ErrNoStore) || time.Since(start) >= c.patience()
 	}
-}
-
-// pause waits a little, or until the members change.
-func (c *Client) pause(ctx context.Context, pauses *backoff.Backoff) error {
-	cache, err := c.pool.view()
-	if err != nil {
+	if over() { // Even with ctx over, so that the error says what is missing.
 		return err
 	}
-	return pauses.Wait(ctx, cache.Changed())
+	for round := range backoff.Attempts(ctx, shortestPause, longestPause) {
+		if over() {
+			return err
+		}
+		round.Wake = c.pool.changed()
+	}
+	return fault.Errorf(ctx.Err(), "%w", err)
 }
 
 // tryOnce runs attempt at the last known leader, and then at each member in turn.
@@ -147,7 +142,7 @@ func (c *Client) storeInUse() uuid.UUID {
 }
 
 // members waits for a first full view, so that it cannot miss a second store of the name.
-func (c *Client) members(ctx context.Context) ([]member, error) {
+func (c *Client) members(ctx context.Context) ([]memberitem.Listing, error) {
 	cache, err := c.pool.view()
 	if err != nil {
 		return nil, err
@@ -162,17 +157,17 @@ func (c *Client) members(ctx context.Context) ([]member, error) {
 		}
 		c.synced.Store(true)
 	}
-	return choose(parseMembers(cache), c.name, c.storeInUse())
+	return choose(memberitem.Listings(cache.Lookup(lookup.Template{})), c.name, c.storeInUse())
 }
 
-func (c *Client) connect(ctx context.Context, m member, of int) (*contact, error) {
+func (c *Client) connect(ctx context.Context, m memberitem.Listing, of int) (*contact, error) {
 	timeout := c.patience()
 	if of > 1 {
 		timeout = memberDialTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	route, err := c.pool.lookup.Route(ctx, m.item)
+	route, err := c.pool.lookup.Route(ctx, m.Item)
 	if err != nil && !errors.Is(err, remote.ErrClosed) {
 		err = fault.Errorf(remote.ErrUnreachable, "%w", err)
 	}
@@ -181,13 +176,13 @@ func (c *Client) connect(ctx context.Context, m member, of int) (*contact, error
 
 // reconsider leaves a leader that has been replaced. One that is frozen or cut
 // off answers nothing, so its connection is closed to free the calls in flight.
-func (c *Client) reconsider(all []member) {
+func (c *Client) reconsider(all []memberitem.Listing) {
 	c.nearest.Store(nil)
 	old := c.leader.Load()
 	if old == nil {
 		return
 	}
-	replaced := slices.ContainsFunc(all, func(m member) bool {
+	replaced := slices.ContainsFunc(all, func(m memberitem.Listing) bool {
 		return m.Store == old.Store && m.Leader && m.ID != old.ID && m.Term > old.Term
 	})
 	if !replaced || !c.leader.CompareAndSwap(old, nil) {

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/memberitem"
-	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -26,67 +24,37 @@ func errNoStore(format string, args ...any) error {
 	return fault.Errorf(ErrNoStore, "%w", fault.Errorf(remote.ErrUnreachable, format, args...))
 }
 
-type member struct {
-	memberitem.Member
-	item lookup.Item
-}
-
-func parseMembers(cache *lookup.Cache) (members []member) {
-	for _, item := range cache.Lookup(lookup.Template{}) {
-		if m, ok := memberitem.Parse(item.Attributes); ok {
-			members = append(members, member{m, item})
-		}
-	}
-	return members
-}
-
-func falseFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
-	default:
-		return 1
-	}
-}
-
 // choose returns the members of the store that a name or an ID means, the likeliest
 // leader first. A store in use stays the choice. It never guesses between two.
-func choose(all []member, nameOrID string, inUse uuid.UUID) ([]member, error) {
-	named := slices.DeleteFunc(slices.Clone(all), func(m member) bool { return !m.Is(nameOrID) })
-	slices.SortFunc(named, func(a, b member) int {
-		return cmp.Or(falseFirst(a.Provisional, b.Provisional), slices.Compare(a.Store[:], b.Store[:]))
-	})
-	if len(named) == 0 {
+func choose(all []memberitem.Listing, nameOrID string, inUse uuid.UUID) ([]memberitem.Listing, error) {
+	members, rival := memberitem.Choose(all, nameOrID)
+	if len(members) == 0 {
 		return nil, errNoStore("no store called %q is registered%s", nameOrID, otherNames(all))
 	}
-	chosen := cmp.Or(inUse, named[0].Store)
-	rival := slices.IndexFunc(named, func(m member) bool { return m.Store != chosen && !m.Provisional })
-	if inUse == uuid.Nil && rival >= 0 {
+	likeliest := members[0]
+	if inUse != uuid.Nil {
+		members = slices.DeleteFunc(slices.Clone(all), func(m memberitem.Listing) bool { return m.Store != inUse || !m.Is(nameOrID) })
+	} else if rival != nil {
 		return nil, fault.Errorf(ErrTwoStores, "two stores are called %q: %s and %s; stop one, or choose by its ID with --store or DJINN_STORE",
-			nameOrID, named[0].describe(), named[rival].describe())
+			nameOrID, describe(likeliest), describe(*rival))
 	}
-	other := named[0]
-	named = slices.DeleteFunc(named, func(m member) bool { return m.Store != chosen })
-	if len(named) == 0 {
+	if len(members) == 0 {
 		return nil, errNoStore("store %s, which this program was using as %q, is gone; restart the program to use %s instead",
-			chosen, nameOrID, other.describe())
+			inUse, nameOrID, describe(likeliest))
 	}
-	slices.SortStableFunc(named, func(a, b member) int {
-		return cmp.Or(cmp.Compare(b.Epoch, a.Epoch), falseFirst(b.Leader, a.Leader), cmp.Compare(b.Term, a.Term))
-	})
-	return named, nil
+	// A store in memory that has restarted is provisional, and still later than its old item.
+	slices.SortFunc(members, memberitem.LeaderFirst)
+	return members, nil
 }
 
-func (m member) describe() string {
-	if addrs := m.item.Addrs(lookup.ProtocolDjinn); len(addrs) > 0 {
-		return fmt.Sprintf("%s at %s", m.Store, addrs[0])
+func describe(m memberitem.Listing) string {
+	if m.Addr() == "" {
+		return m.Store.String()
 	}
-	return m.Store.String()
+	return fmt.Sprintf("%s at %s", m.Store, m.Addr())
 }
 
-func otherNames(all []member) string {
+func otherNames(all []memberitem.Listing) string {
 	var names []string
 	for _, m := range all {
 		names = append(names, fmt.Sprintf("%q", m.Name))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -30,9 +31,9 @@ type Pool struct {
 
 // NewPool returns a pool with no clients. Their calls see ctx's values; its
 // cancellation is ignored.
-func NewPool(ctx context.Context, client *lookup.Client) *Pool {
+func NewPool(ctx context.Context, lookups *lookup.Client) *Pool {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &Pool{lookup: client, ctx: ctx, stop: stop, clients: map[string]*Client{}}
+	return &Pool{lookup: lookups, ctx: ctx, stop: stop, clients: map[string]*Client{}}
 }
 
 // Client returns the client of the store with that name or ID, or of the default
@@ -67,6 +68,14 @@ func (p *Pool) view() (*lookup.Cache, error) {
 	return p.cache, nil
 }
 
+// changed returns a channel that closes when the members change, or nil if there is no view.
+func (p *Pool) changed() <-chan struct{} {
+	if cache, err := p.view(); err == nil {
+		return cache.Changed()
+	}
+	return nil
+}
+
 func (p *Pool) all() []*Client {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -76,13 +85,11 @@ func (p *Pool) all() []*Client {
 func (p *Pool) watch(cache *lookup.Cache) {
 	for {
 		changed := cache.Changed()
-		members := parseMembers(cache)
+		members := memberitem.Listings(cache.Lookup(lookup.Template{}))
 		for _, c := range p.all() {
 			c.reconsider(members)
 		}
-		select {
-		case <-changed:
-		case <-p.ctx.Done():
+		if wake.On(p.ctx, changed) != nil {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -35,8 +36,8 @@ type session struct {
 	stopListening context.CancelFunc
 }
 
-// A flight is a batch and the calls in it.
-type flight struct {
+// A pendingBatch is a batch that awaits its answer, and the calls in it.
+type pendingBatch struct {
 	wire.Batch[codec.Raw]
 	session *session
 	calls   []*call
@@ -51,37 +52,35 @@ func (c *Client) send(ctx context.Context) {
 	defer stopListeners()
 	timer := time.NewTimer(idleDelay)
 	defer timer.Stop()
-	pauses, due := retryPauses(), false
-	var f *flight
+	var b *pendingBatch
 	var deadline time.Time
-	for ctx.Err() == nil {
-		if f == nil {
+	due := false
+	for round := range backoff.Attempts(ctx, shortestPause, longestPause) {
+		for b == nil {
 			var delay time.Duration
-			if f, delay = c.nextFlight(ctx, due); f == nil {
-				if delay < 0 {
-					return
-				}
+			if b, delay = c.nextBatch(ctx, due); delay < 0 || ctx.Err() != nil {
+				return
+			} else if b == nil {
 				due = c.idle(ctx, timer, &deadline, delay)
-				continue
 			}
 		}
-		answer, err := c.submit(ctx, f)
-		answered := len(f.calls)
-		repeat, troubled := c.land(ctx, f, answer, err)
-		if due, deadline = troubled, (time.Time{}); !repeat {
-			f = nil
+		answer, err := c.submit(ctx, b)
+		answered := len(b.calls)
+		repeat, failed := c.handleResult(ctx, b, answer, err)
+		if due, deadline = failed, (time.Time{}); !repeat {
+			b = nil
 		}
-		if troubled {
-			_ = c.pause(ctx, &pauses) // The loop checks ctx.
+		if failed {
+			round.Wake = c.pool.changed()
 		} else {
-			pauses.Reset()
+			round.Progressed()
 			c.gather(answered)
 		}
 	}
 }
 
 // gather lets the callers that were just answered queue their next operations,
-// for as long as they keep coming. One that misses a flight waits for two.
+// for as long as they keep coming. One that misses a batch waits for two.
 func (c *Client) gather(answered int) {
 	const patience = 16 // turns of the scheduler with nothing new
 	for queued, idle := 0, 0; queued < answered && idle < min(answered, patience); idle++ {
@@ -108,14 +107,14 @@ func (c *Client) idle(ctx context.Context, timer *time.Timer, deadline *time.Tim
 	case <-expired:
 		*deadline = time.Time{}
 		return true
-	case <-c.wake:
+	case <-c.work:
 	case <-ctx.Done():
 	}
 	return false
 }
 
-// nextFlight returns what to send, or else how long to wait: 0 for good, or -1 once closed.
-func (c *Client) nextFlight(ctx context.Context, due bool) (*flight, time.Duration) {
+// nextBatch returns what to send, or else how long to wait: 0 for good, or -1 once closed.
+func (c *Client) nextBatch(ctx context.Context, due bool) (*pendingBatch, time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.queue = slices.DeleteFunc(c.queue, func(k *call) bool { return k.finished })
@@ -130,7 +129,7 @@ func (c *Client) nextFlight(ctx context.Context, due bool) (*flight, time.Durati
 			s = &session{id: wire.NewLeaseID()}
 			c.session = s
 		}
-		return &flight{Batch: wire.Batch[codec.Raw]{Session: s.id}, session: s}, 0
+		return &pendingBatch{Batch: wire.Batch[codec.Raw]{Session: s.id}, session: s}, 0
 	}
 	if !due && !c.closed && !s.suspect && len(c.queue)+len(c.returns) == 0 {
 		if s.owesReceipt {
@@ -139,16 +138,16 @@ func (c *Client) nextFlight(ctx context.Context, due bool) (*flight, time.Durati
 		return nil, idleDelay
 	}
 
-	f := &flight{Batch: wire.Batch[codec.Raw]{Session: s.id, Number: s.next, Heard: s.heard}, session: s}
-	f.Returns, c.returns = c.returns, nil
-	c.load(ctx, f)
-	f.Close = c.closed || due && !s.owesReceipt && len(c.sent) == 0
+	b := &pendingBatch{Batch: wire.Batch[codec.Raw]{Session: s.id, Number: s.next, Heard: s.heard}, session: s}
+	b.Returns, c.returns = c.returns, nil
+	c.fill(ctx, b)
+	b.Close = c.closed || due && !s.owesReceipt && len(c.sent) == 0
 	s.owesReceipt, s.suspect, s.busy = false, false, true
-	return f, 0
+	return b, 0
 }
 
-// load moves as many calls as fit from the queue to f.
-func (c *Client) load(ctx context.Context, f *flight) {
+// fill moves as many calls as fit from the queue to b.
+func (c *Client) fill(ctx context.Context, b *pendingBatch) {
 	now, size, n := time.Now(), 0, 0
 	for _, k := range c.queue {
 		if size += len(k.op); size > wire.MaxBatchSize {
@@ -156,37 +155,37 @@ func (c *Client) load(ctx context.Context, f *flight) {
 		}
 		n++
 	}
-	f.calls, f.Ops = slices.Clone(c.queue[:n]), make([]codec.Raw, n)
+	b.calls, b.Ops = slices.Clone(c.queue[:n]), make([]codec.Raw, n)
 	c.queue = slices.Delete(c.queue, 0, n)
-	for i, k := range f.calls {
-		f.Ops[i], k.sentAt, c.sent[k.id] = k.op, now, k
+	for i, k := range b.calls {
+		b.Ops[i], k.sentAt, c.sent[k.id] = k.op, now, k
 		if k.patient {
-			c.startListening(ctx, f.session)
+			c.startListening(ctx, b.session)
 		}
 	}
 }
 
-func (c *Client) submit(ctx context.Context, f *flight) (answer wire.Answer, err error) {
+func (c *Client) submit(ctx context.Context, b *pendingBatch) (answer wire.Answer, err error) {
 	err = c.tryOnce(ctx, func(at *contact) (err error) {
-		answer, err = remote.Call[wire.Answer](ctx, at.route, wire.MethodSubmit, &f.Batch, remote.Idempotent)
+		answer, err = remote.Call[wire.Answer](ctx, at.route, wire.MethodSubmit, &b.Batch, remote.Idempotent)
 		if err == nil {
 			c.adopt(at) // A store that has been written to is established, whatever its item says.
 		}
-		f.mayHaveRun = f.mayHaveRun || errors.Is(err, remote.ErrOutcomeUnknown) || ctx.Err() != nil
+		b.mayHaveRun = b.mayHaveRun || errors.Is(err, remote.ErrOutcomeUnknown) || ctx.Err() != nil
 		return err
 	})
-	if err == nil && len(answer.Replies) != len(f.Ops) {
-		return answer, fault.Invalidf("the store gave %d replies for %d operations", len(answer.Replies), len(f.Ops))
+	if err == nil && len(answer.Replies) != len(b.Ops) {
+		return answer, fault.Invalidf("the store gave %d replies for %d operations", len(answer.Replies), len(b.Ops))
 	}
 	return answer, err
 }
 
-// land acts on the result of sending f. It reports whether f must be sent again
+// handleResult acts on the result of sending b. It reports whether b must be sent again
 // as it is, and whether to pause first.
-func (c *Client) land(ctx context.Context, f *flight, answer wire.Answer, err error) (repeat, troubled bool) {
+func (c *Client) handleResult(ctx context.Context, b *pendingBatch, answer wire.Answer, err error) (repeat, failed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := f.session
+	s := b.session
 	if err == nil {
 		s.next, s.busy = answer.Next, false
 		for _, reply := range answer.Replies {
@@ -194,15 +193,15 @@ func (c *Client) land(ctx context.Context, f *flight, answer wire.Answer, err er
 				c.startListening(ctx, s)
 			}
 		}
-		if f.Close {
+		if b.Close {
 			c.endSession()
 		}
 		return false, false
 	}
 
 	lost := errors.Is(err, wire.ErrNoSession)
-	if repeat = f.mayHaveRun && f.Number != 0 && !lost; !f.mayHaveRun {
-		c.unload(f)
+	if repeat = b.mayHaveRun && b.Number != 0 && !lost; !b.mayHaveRun {
+		c.requeue(b)
 	}
 	switch {
 	case lost:
@@ -216,13 +215,13 @@ func (c *Client) land(ctx context.Context, f *flight, answer wire.Answer, err er
 	return repeat, !lost
 }
 
-// unload puts back what a batch that did not run was carrying.
-func (c *Client) unload(f *flight) {
-	for _, k := range f.calls {
+// requeue puts back what a batch that did not run was carrying.
+func (c *Client) requeue(b *pendingBatch) {
+	for _, k := range b.calls {
 		delete(c.sent, k.id)
 	}
-	c.queue, c.returns = append(f.calls, c.queue...), append(f.Returns, c.returns...)
-	f.session.owesReceipt, f.session.busy = f.Number != 0, false
+	c.queue, c.returns = append(b.calls, c.queue...), append(b.Returns, c.returns...)
+	b.session.owesReceipt, b.session.busy = b.Number != 0, false
 }
 
 // deliver hands a reply to its call, unless that was given up.
@@ -270,8 +269,8 @@ func (c *Client) startListening(ctx context.Context, s *session) {
 
 // listen follows the session's outbox from leader to leader.
 func (c *Client) listen(ctx context.Context, s *session) {
-	from, pauses := wire.Listen{Session: s.id}, retryPauses()
-	for {
+	from := wire.Listen{Session: s.id}
+	for round := range backoff.Attempts(ctx, shortestPause, longestPause) {
 		err := c.tryOnce(ctx, func(at *contact) error {
 			for replies, err := range remote.Stream[[]wire.Reply](ctx, at.route, wire.MethodListen, from, remote.Idempotent) {
 				if errors.Is(err, remote.ErrOutcomeUnknown) {
@@ -279,7 +278,7 @@ func (c *Client) listen(ctx context.Context, s *session) {
 				} else if err != nil {
 					return err
 				}
-				pauses.Reset()
+				round.Progressed()
 				from.Heard = c.hear(s, replies)
 			}
 			return nil
@@ -288,11 +287,9 @@ func (c *Client) listen(ctx context.Context, s *session) {
 			c.mu.Lock()
 			s.suspect = true
 			c.mu.Unlock()
-			c.signal()
+			c.work.Notify()
 		}
-		if c.pause(ctx, &pauses) != nil {
-			return
-		}
+		round.Wake = c.pool.changed()
 	}
 }
 
@@ -306,6 +303,6 @@ func (c *Client) hear(s *session, replies []wire.Reply) (heard uint64) {
 	}
 	s.heard += uint64(len(replies))
 	s.owesReceipt = true
-	c.signal()
+	c.work.Notify()
 	return s.heard
 }

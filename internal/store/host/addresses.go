@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
 	"github.com/djinn/djinn/lookup"
 )
@@ -21,17 +21,17 @@ import (
 type addressBook struct {
 	path string
 
-	mu      sync.Mutex
-	entries map[uuid.UUID]whereabouts
+	mu    sync.Mutex
+	known map[uuid.UUID]location
 }
 
-type whereabouts struct {
+type location struct {
 	Host  string   `json:"host"`
 	Addrs []string `json:"addrs"`
 }
 
-func whereaboutsOf(l admin.Listing) whereabouts {
-	return whereabouts{l.Host, l.Item.Addrs(lookup.ProtocolDjinn)}
+func locationOf(l memberitem.Listing) location {
+	return location{l.Host, l.Item.Addrs(lookup.ProtocolDjinn)}
 }
 
 func newAddressBook(dir string) *addressBook {
@@ -41,39 +41,39 @@ func newAddressBook(dir string) *addressBook {
 func (b *addressBook) load() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.entries = map[uuid.UUID]whereabouts{}
+	b.known = map[uuid.UUID]location{}
 	if data, err := os.ReadFile(b.path); err == nil {
-		_ = json.Unmarshal(data, &b.entries)
+		_ = json.Unmarshal(data, &b.known)
 	}
 }
 
-func (b *addressBook) get(member uuid.UUID) whereabouts {
+func (b *addressBook) get(member uuid.UUID) location {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.entries[member]
+	return b.known[member]
 }
 
 // update saves what listings say of the peers, if that is news.
-func (b *addressBook) update(peers []raftlog.Peer, self uuid.UUID, listings []admin.Listing) error {
-	entries := map[uuid.UUID]whereabouts{}
+func (b *addressBook) update(peers []raftlog.Peer, self uuid.UUID, listings []memberitem.Listing) error {
+	known := map[uuid.UUID]location{}
 	for _, peer := range peers {
 		if peer.ID != self {
-			entries[peer.ID] = b.get(peer.ID)
+			known[peer.ID] = b.get(peer.ID)
 		}
 	}
 	for _, l := range listings {
-		if _, wanted := entries[l.ID]; wanted {
-			entries[l.ID] = whereaboutsOf(l)
+		if _, wanted := known[l.ID]; wanted {
+			known[l.ID] = locationOf(l)
 		}
 	}
 	b.mu.Lock()
-	same := reflect.DeepEqual(entries, b.entries)
-	b.entries = entries
+	same := reflect.DeepEqual(known, b.known)
+	b.known = known
 	b.mu.Unlock()
 	if same {
 		return nil
 	}
-	data, err := json.Marshal(entries)
+	data, err := json.Marshal(known)
 	if err == nil {
 		err = os.WriteFile(b.path, data, 0o600)
 	}
@@ -83,12 +83,12 @@ func (b *addressBook) update(peers []raftlog.Peer, self uuid.UUID, listings []ad
 	return nil
 }
 
-// whereabouts says where a member is, by lookup or else from memory.
-func (h *Host) whereabouts(member uuid.UUID) whereabouts {
-	if found := admin.Listings(h.stores.Lookup(lookup.ByID(member))); len(found) > 0 {
-		return whereaboutsOf(found[0])
+// location says where a member is, by lookup or else from memory.
+func (h *Host) location(member uuid.UUID) location {
+	if found := memberitem.Listings(h.stores.Lookup(lookup.ByID(member))); len(found) > 0 {
+		return locationOf(found[0])
 	}
 	return h.book.get(member)
 }
 
-func (h *Host) addrs(member uuid.UUID) []string { return h.whereabouts(member).Addrs }
+func (h *Host) addrs(member uuid.UUID) []string { return h.location(member).Addrs }

@@ -12,20 +12,21 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/raftlog"
 )
 
 // uploadPatience is how long the parts of an unfinished restore are kept.
 const uploadPatience = time.Minute
 
-func (s *seat) backup(ctx context.Context, _ struct{}, send func([]byte) error) error {
+func (m *localMember) backup(ctx context.Context, _ struct{}, send func([]byte) error) error {
 	if err := secure.Allow(ctx, secure.Admin, "backup"); err != nil {
 		return err
 	}
-	if err := s.log.Barrier(ctx); err != nil {
+	if err := m.log.Barrier(ctx); err != nil {
 		return err
 	}
-	return s.log.Snapshot()(partWriter(send))
+	return m.log.Snapshot()(partWriter(send))
 }
 
 type partWriter func([]byte) error
@@ -79,22 +80,22 @@ func (u *upload) dropIfIdle() {
 	}
 }
 
-func (s *seat) checkRestorable(force bool) error {
-	name := s.log.Identity().Name
+func (m *localMember) checkRestorable(force bool) error {
+	name := m.log.Identity().Name
 	switch {
-	case !s.alone():
+	case !m.alone():
 		return fault.Invalidf("store %q has several members; remove all but one, restore, and add them again", name)
-	case s.log.Written() && !force:
+	case m.log.Written() && !force:
 		return fault.Invalidf("store %q is in use, and a restore replaces all that it holds; --force allows that", name)
 	}
 	return nil
 }
 
-func (h *Host) restorePart(ctx context.Context, s *seat, part admin.Part) (none admin.Status, err error) {
-	if err := s.checkRestorable(part.Force); err != nil {
+func (h *Host) restorePart(ctx context.Context, m *localMember, part admin.Part) (none admin.Status, err error) {
+	if err := m.checkRestorable(part.Force); err != nil {
 		return none, err
 	}
-	backup, err := s.upload.add(part)
+	backup, err := m.upload.add(part)
 	if err == nil && part.Offset == 0 {
 		err = raftlog.CheckStart(part.Data)
 	}
@@ -102,35 +103,35 @@ func (h *Host) restorePart(ctx context.Context, s *seat, part admin.Part) (none 
 		return none, err
 	}
 	// A trial, so that a bad backup disturbs nothing.
-	if _, err := h.reseed(ctx, s, backup); err != nil {
+	if _, err := h.reseed(ctx, m, backup); err != nil {
 		return none, err
 	}
-	if err := h.establish(ctx, s); err != nil {
+	if err := h.establish(ctx, m); err != nil {
 		return none, err
 	}
-	return h.replaceSeat(ctx, s, func(ctx context.Context) error {
-		if err := s.checkRestorable(part.Force); err != nil {
+	return h.replaceMember(ctx, m, func(ctx context.Context) error {
+		if err := m.checkRestorable(part.Force); err != nil {
 			return err
 		}
-		return h.replace(ctx, s, func() ([]byte, error) { return backup, nil })
+		return h.replace(ctx, m, func() ([]byte, error) { return backup, nil })
 	})
 }
 
-// recover makes s the only member of its store, with all that its log holds.
-func (h *Host) recover(ctx context.Context, s *seat) error {
+// recover makes m the only member of its store, with all that its log holds.
+func (h *Host) recover(ctx context.Context, m *localMember) error {
 	switch {
-	case s.member == nil || s.member.HasLeader():
+	case m.raft == nil || m.raft.HasLeader():
 		return fault.Invalidf("%s hears the store's leader, so the store needs no recovery", h.hostname)
-	case !s.votes():
+	case !m.votes():
 		return fault.Invalidf("%s has not finished joining, and may lack data; name another member", h.hostname)
 	}
-	return h.replace(ctx, s, func() ([]byte, error) { return raftlog.Salvage(h.newMachine(), h.config.Dir) })
+	return h.replace(ctx, m, func() ([]byte, error) { return raftlog.Salvage(machine.NewMachine(), h.config.Dir) })
 }
 
-// replaceSeat runs work, which puts another seat in place of s, and describes that one.
-func (h *Host) replaceSeat(ctx context.Context, s *seat, work func(context.Context) error) (status admin.Status, err error) {
+// replaceMember runs work, which puts another member in place of m, and describes that one.
+func (h *Host) replaceMember(ctx context.Context, m *localMember, work func(context.Context) error) (status admin.Status, err error) {
 	err = h.do(ctx, func(ctx context.Context) error {
-		if h.current.Load() != s {
+		if h.current.Load() != m {
 			return raftlog.ErrNotLeader
 		}
 		if err := work(ctx); err != nil {
@@ -142,7 +143,7 @@ func (h *Host) replaceSeat(ctx context.Context, s *seat, work func(context.Conte
 	return status, err
 }
 
-// reseed returns contents as the start of the epoch after that of s.
-func (h *Host) reseed(ctx context.Context, s *seat, contents []byte) ([]byte, error) {
-	return raftlog.Reseed(h.newMachine(), contents, s.log.Successor(network.From(ctx).WallClock()))
+// reseed returns contents as the start of the epoch after that of m.
+func (h *Host) reseed(ctx context.Context, m *localMember, contents []byte) ([]byte, error) {
+	return raftlog.Reseed(machine.NewMachine(), contents, m.log.Successor(network.From(ctx).WallClock()))
 }

@@ -22,7 +22,6 @@ import (
 	"github.com/djinn/djinn/internal/base/handover"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
-	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
 	"github.com/djinn/djinn/internal/store/service"
@@ -86,8 +85,8 @@ type Host struct {
 	hostname string
 	stores   *lookup.Cache
 	book     *addressBook
-	current  atomic.Pointer[seat] // nil on a spare
-	errands  chan func(context.Context)
+	current  atomic.Pointer[localMember] // nil on a spare
+	tasks    chan func(context.Context)
 
 	stop    context.CancelFunc
 	stopped <-chan struct{}
@@ -99,10 +98,10 @@ type Host struct {
 	spare *lookup.Registration
 	// joining is the name or ID of the store that is to be joined, if any.
 	joining string
-	// deferring says that an established store was met, so none is ever created.
-	deferring bool
-	// told holds the last text that was logged on each topic.
-	told map[string]string
+	// neverCreate says that an established store was met, so none is ever created.
+	neverCreate bool
+	// logged holds the last text that was logged on each topic.
+	logged map[string]string
 }
 
 // Start opens the store in config.Dir, or else creates a provisional one or
@@ -118,8 +117,8 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 	ctx, stop := context.WithCancel(config.Client.Context(context.WithoutCancel(ctx)))
 	h := &Host{
 		config: config, hostname: network.From(ctx).Hostname(), stores: stores, book: newAddressBook(config.Dir),
-		errands: make(chan func(context.Context)), stop: stop, stopped: ctx.Done(),
-		name: cmp.Or(config.Name, memberitem.DefaultName), told: map[string]string{},
+		tasks: make(chan func(context.Context)), stop: stop, stopped: ctx.Done(),
+		name: cmp.Or(config.Name, memberitem.DefaultName), logged: map[string]string{},
 	}
 	h.close = sync.OnceValue(h.shutDown)
 	config.Remote.HandleProtocol(handover.Raft, h.serveRaft)
@@ -136,22 +135,22 @@ func (h *Host) begin(ctx context.Context) error {
 		return err
 	}
 	if h.config.Dir != "" && raftlog.Exists(h.config.Dir) {
-		s, err := h.openOnDisk(ctx)
+		m, err := h.openOnDisk(ctx)
 		if err != nil {
 			return err
 		}
-		identity := s.log.Identity()
-		wanted := h.config.Name == "" || s.describe().Is(h.config.Name)
+		identity := m.log.Identity()
+		wanted := h.config.Name == "" || m.describe().Is(h.config.Name)
 		switch {
-		case s.provisional() && (h.config.Join || !wanted):
-			if err := errors.Join(s.close(), h.discard()); err != nil {
+		case m.provisional() && (h.config.Join || !wanted):
+			if err := errors.Join(m.close(), h.discard()); err != nil {
 				return err
 			}
 		case !wanted:
-			return errors.Join(s.close(), fault.Invalidf("%s holds the store %q, not %q; give each store its own --state",
+			return errors.Join(m.close(), fault.Invalidf("%s holds the store %q, not %q; give each store its own --state",
 				h.config.Dir, identity.Name, h.config.Name))
 		default:
-			return h.occupy(ctx, s)
+			return h.startMember(ctx, m)
 		}
 	}
 	if h.config.Join {
@@ -166,29 +165,29 @@ func (h *Host) run(ctx context.Context) {
 		changed := h.stores.Changed()
 		wait := reviewEvery
 		h.dropLeftOvers(ctx)
-		if s := h.current.Load(); s == nil {
+		if m := h.current.Load(); m == nil {
 			h.reviewSpare(ctx)
 		} else {
-			h.reviewSeat(ctx, s)
+			h.reviewMember(ctx, m)
 		}
-		if s := h.current.Load(); s != nil && !s.votes() {
+		if m := h.current.Load(); m != nil && !m.votes() {
 			wait = reviewWhileJoining
 		}
 		select {
 		case <-changed:
 		case <-time.After(wait):
-		case errand := <-h.errands:
-			errand(ctx)
+		case task := <-h.tasks:
+			task(ctx)
 		case <-ctx.Done():
 		}
 	}
 }
 
-// do runs work on the goroutine that may change the seat, and waits for it.
+// do runs work on the goroutine that may start and stop the member, and waits for it.
 func (h *Host) do(ctx context.Context, work func(context.Context) error) error {
 	done := make(chan error, 1)
 	select {
-	case h.errands <- func(ctx context.Context) { done <- work(ctx) }:
+	case h.tasks <- func(ctx context.Context) { done <- work(ctx) }:
 		return <-done
 	case <-h.stopped:
 		return remote.ErrClosed
@@ -198,20 +197,20 @@ func (h *Host) do(ctx context.Context, work func(context.Context) error) error {
 }
 
 // listings returns every member of every store, as lookup last showed them.
-func (h *Host) listings() []admin.Listing {
-	return slices.DeleteFunc(admin.Listings(h.stores.Lookup(lookup.Template{})), h.isLeftOver)
+func (h *Host) listings() []memberitem.Listing {
+	return slices.DeleteFunc(memberitem.Listings(h.stores.Lookup(lookup.Template{})), h.isLeftOver)
 }
 
 // isLeftOver reports whether l is a member that this server had before it was killed.
-func (h *Host) isLeftOver(l admin.Listing) bool {
+func (h *Host) isLeftOver(l memberitem.Listing) bool {
 	hosted, _ := lookup.Attribute[lookup.HostedBy](l.Item)
-	s := h.current.Load()
-	return hosted.Registrar == h.config.ServerID.String() && (s == nil || s.id != l.ID)
+	m := h.current.Load()
+	return hosted.Registrar == h.config.ServerID.String() && (m == nil || m.id != l.ID)
 }
 
 // dropLeftOvers spares clients the wait for such an item's lease to end.
 func (h *Host) dropLeftOvers(ctx context.Context) {
-	for _, l := range admin.Listings(h.stores.Lookup(lookup.Template{})) {
+	for _, l := range memberitem.Listings(h.stores.Lookup(lookup.Template{})) {
 		if h.isLeftOver(l) {
 			ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 			// Part of a server cannot be deregistered, but its owner can take it over and let it go.
@@ -223,17 +222,17 @@ func (h *Host) dropLeftOvers(ctx context.Context) {
 	}
 }
 
-// tell logs text, unless it was the last thing said on that topic. Empty text only forgets.
-func (h *Host) tell(ctx context.Context, level slog.Level, topic, text string) {
-	if text != "" && text != h.told[topic] && ctx.Err() == nil {
+// logOnce logs text, unless it was the last thing said on that topic. Empty text only forgets.
+func (h *Host) logOnce(ctx context.Context, level slog.Level, topic, text string) {
+	if text != "" && text != h.logged[topic] && ctx.Err() == nil {
 		h.config.Logger.Log(ctx, level, text)
 	}
-	h.told[topic] = text
+	h.logged[topic] = text
 }
 
 func (h *Host) serveRaft(ctx context.Context, conn net.Conn) {
-	if s := h.current.Load(); s != nil && s.member != nil && secure.Allow(ctx, secure.Admin, "raft") == nil {
-		s.member.Serve(ctx, conn)
+	if m := h.current.Load(); m != nil && m.raft != nil && secure.Allow(ctx, secure.Admin, "raft") == nil {
+		m.raft.Serve(ctx, conn)
 	}
 }
 
@@ -243,7 +242,7 @@ func (h *Host) Close() error { return h.close() }
 func (h *Host) shutDown() error {
 	h.stop()
 	h.running.Wait()
-	err := h.vacate()
+	err := h.stopMember()
 	h.withdrawSpare()
 	h.config.Remote.HandleProtocol(handover.Raft, nil)
 	h.stores.Close()

@@ -22,61 +22,58 @@ import (
 // publishTimeout is how long a change to the item waits for slow registrars.
 const publishTimeout = 200 * time.Millisecond
 
-// A seat is one running member.
-type seat struct {
+// A localMember is the member of a store that this server runs.
+type localMember struct {
 	id       uuid.UUID
 	hostname string
 	machine  *machine.Machine
 	log      *raftlog.Log[machine.Result]
-	member   *raftlog.Member[machine.Result] // nil in memory
+	raft     *raftlog.Member[machine.Result] // nil in memory
 	opened   time.Time
 	upload   upload
 
-	// These are set while the seat is occupied.
+	// These are set while it serves clients.
 	service      *service.Service
 	registration *lookup.Registration
 	stop         context.CancelFunc
 	publishing   sync.WaitGroup
 
-	mu      sync.Mutex // guards fate
-	fate    fate
-	settled chan struct{} // closed once fate is kept
+	decided sync.Once     // whether a provisional store is kept or gives way
+	settled chan struct{} // closed if it is kept
 }
 
-func (h *Host) newMachine() *machine.Machine { return machine.NewMachine() }
-
-func (h *Host) newSeat(id uuid.UUID, machine *machine.Machine, log *raftlog.Log[machine.Result]) *seat {
-	return &seat{id: id, hostname: h.hostname, machine: machine, log: log, opened: time.Now(), settled: make(chan struct{})}
+func (h *Host) newMember(id uuid.UUID, state *machine.Machine, log *raftlog.Log[machine.Result]) *localMember {
+	return &localMember{id: id, hostname: h.hostname, machine: state, log: log, opened: time.Now(), settled: make(chan struct{})}
 }
 
-func (h *Host) openOnDisk(ctx context.Context) (*seat, error) {
-	machine := h.newMachine()
-	member, err := raftlog.Open(ctx, machine, raftlog.Config{Dir: h.config.Dir, Addrs: h.addrs, Logger: h.config.Logger})
+func (h *Host) openOnDisk(ctx context.Context) (*localMember, error) {
+	state := machine.NewMachine()
+	member, err := raftlog.Open(ctx, state, raftlog.Config{Dir: h.config.Dir, Addrs: h.addrs, Logger: h.config.Logger})
 	if err != nil {
 		return nil, err
 	}
 	h.book.load()
-	s := h.newSeat(member.ID(), machine, member.Log)
-	s.member = member
-	return s, nil
+	m := h.newMember(member.ID(), state, member.Log)
+	m.raft = member
+	return m, nil
 }
 
-// occupyDir runs the member that is on disk.
-func (h *Host) occupyDir(ctx context.Context) error {
-	s, err := h.openOnDisk(ctx)
+// startOnDisk runs the member that is on disk.
+func (h *Host) startOnDisk(ctx context.Context) error {
+	m, err := h.openOnDisk(ctx)
 	if err != nil {
 		return err
 	}
-	return h.occupy(ctx, s)
+	return h.startMember(ctx, m)
 }
 
-func (h *Host) occupyMemory(ctx context.Context, seed []byte) error {
-	machine := h.newMachine()
-	log, err := raftlog.RestoreMemory(machine, seed)
+func (h *Host) startInMemory(ctx context.Context, seed []byte) error {
+	state := machine.NewMachine()
+	log, err := raftlog.OpenMemory(state, seed)
 	if err != nil {
 		return err
 	}
-	return h.occupy(ctx, h.newSeat(uuid.New(), machine, log))
+	return h.startMember(ctx, h.newMember(uuid.New(), state, log))
 }
 
 // create starts a provisional store.
@@ -85,82 +82,82 @@ func (h *Host) create(ctx context.Context) error {
 	if h.config.Dir == "" {
 		id = uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%q %q %q", h.hostname, h.config.Place, h.name))
 	}
-	seed, err := raftlog.Seed(h.newMachine(), raftlog.NewIdentity(h.name, id, network.From(ctx).WallClock()))
+	seed, err := raftlog.Seed(machine.NewMachine(), raftlog.NewIdentity(h.name, id, network.From(ctx).WallClock()))
 	if err != nil {
 		return err
 	}
 	if h.config.Dir == "" {
-		return h.occupyMemory(ctx, seed)
+		return h.startInMemory(ctx, seed)
 	}
 	if err := raftlog.Create(h.config.Dir, seed); err != nil {
 		return err
 	}
-	return h.occupyDir(ctx)
+	return h.startOnDisk(ctx)
 }
 
-// occupy offers s to clients, or closes it.
-func (h *Host) occupy(ctx context.Context, s *seat) (err error) {
+// startMember offers m to clients, or closes it.
+func (h *Host) startMember(ctx context.Context, m *localMember) (err error) {
 	h.withdrawSpare()
-	s.log.GuardFirstWrite(func(ctx context.Context) error { return h.establish(ctx, s) })
-	s.service = service.New(ctx, s.log, s.machine, h.config.Store)
-	shown := s.describe()
+	m.log.GuardFirstWrite(func(ctx context.Context) error { return h.establish(ctx, m) })
+	m.service = service.New(ctx, m.log, m.machine, h.config.Store)
+	shown := m.describe()
 	h.name = shown.Name
-	h.current.Store(s)
-	item := lookup.Item{ID: s.id, Types: []string{memberitem.Type}, Name: shown.Name, Attributes: []tuple.Tuple{shown.Attribute()}}
-	if s.registration, err = h.config.Offer(ctx, item, s.service.Methods(), h.methods(s)); err != nil {
-		return errors.Join(err, h.vacate())
+	h.current.Store(m)
+	item := lookup.Item{ID: m.id, Types: []string{memberitem.Type}, Name: shown.Name, Attributes: []tuple.Tuple{shown.Attribute()}}
+	if m.registration, err = h.config.Offer(ctx, item, m.service.Methods(), h.methods(m)); err != nil {
+		return errors.Join(err, h.stopMember())
 	}
-	h.config.Logger.Info("store started", "name", shown.Name, "id", shown.Store, "epoch", shown.Epoch, "member", s.id)
-	ctx, s.stop = context.WithCancel(ctx)
-	s.publishing.Go(func() { h.publish(ctx, s, shown) })
+	h.config.Logger.Info("store started", "name", shown.Name, "id", shown.Store, "epoch", shown.Epoch, "member", m.id)
+	ctx, m.stop = context.WithCancel(ctx)
+	m.publishing.Go(func() { h.publish(ctx, m, shown) })
 	return nil
 }
 
-// vacate stops the member, if there is one.
-func (h *Host) vacate() error {
-	s := h.current.Load()
-	if s == nil {
+// stopMember stops the member, if there is one.
+func (h *Host) stopMember() error {
+	m := h.current.Load()
+	if m == nil {
 		return nil
 	}
-	err := s.close()
+	err := m.close()
 	h.current.Store(nil) // only now, since handing over the lead takes Raft's connections
-	h.config.Remote.Remove(s.id.String())
+	h.config.Remote.Remove(m.id.String())
 	return err
 }
 
-func (s *seat) close() error {
-	if s.stop != nil {
-		s.stop()
-		s.publishing.Wait()
+func (m *localMember) close() error {
+	if m.stop != nil {
+		m.stop()
+		m.publishing.Wait()
 	}
 	var err error
-	if s.member != nil {
-		err = s.member.Close()
+	if m.raft != nil {
+		err = m.raft.Close()
 	} else {
-		err = s.log.Close()
+		err = m.log.Close()
 	}
-	if s.service != nil {
-		s.service.Close()
+	if m.service != nil {
+		m.service.Close()
 	}
-	if s.registration != nil {
-		_ = s.registration.Close() // what is not cancelled expires
+	if m.registration != nil {
+		_ = m.registration.Close() // what is not cancelled expires
 	}
 	return err
 }
 
 // publish keeps the member's item true.
-func (h *Host) publish(ctx context.Context, s *seat, shown memberitem.Member) {
-	settled := s.settled
+func (h *Host) publish(ctx context.Context, m *localMember, shown memberitem.Member) {
+	settled := m.settled
 	for {
-		_, changed := s.log.Leading()
-		if now := s.describe(); now != shown {
+		_, changed := m.log.Leading()
+		if now := m.describe(); now != shown {
 			if now.Leader != shown.Leader {
 				h.config.Logger.Info("store leadership changed", "name", now.Name, "leading", now.Leader, "term", now.Term)
 			}
 			shown = now
 			patience, cancel := context.WithTimeout(ctx, publishTimeout)
 			// The registration keeps the change for any registrar that has yet to take it.
-			_ = s.registration.Update(patience, func(item *lookup.Item) { item.Attributes = now.Replace(item.Attributes) })
+			_ = m.registration.Update(patience, func(item *lookup.Item) { item.Attributes = now.Replace(item.Attributes) })
 			cancel()
 		}
 		select {
@@ -173,38 +170,31 @@ func (h *Host) publish(ctx context.Context, s *seat, shown memberitem.Member) {
 	}
 }
 
-func (s *seat) describe() memberitem.Member {
-	identity := s.log.Identity()
-	m := memberitem.Member{
+func (m *localMember) describe() memberitem.Member {
+	identity := m.log.Identity()
+	item := memberitem.Member{
 		Name: identity.Name, Store: identity.ID, Epoch: identity.Epoch,
-		ID: s.id, Host: s.hostname, Provisional: s.provisional(),
+		ID: m.id, Host: m.hostname, Provisional: m.provisional(),
 	}
-	if m.Leader, _ = s.log.Leading(); m.Leader && s.member != nil {
-		m.Term = s.member.Term()
+	if item.Leader, _ = m.log.Leading(); item.Leader && m.raft != nil {
+		item.Term = m.raft.Term()
 	}
-	return m
+	return item
 }
 
-func (s *seat) peers() []raftlog.Peer {
-	if s.member == nil {
-		return []raftlog.Peer{{ID: s.id, Voter: true, Reachable: true}}
+func (m *localMember) peers() []raftlog.Peer {
+	if m.raft == nil {
+		return []raftlog.Peer{{ID: m.id, Voter: true, Reachable: true}}
 	}
-	return s.member.Peers()
+	return m.raft.Peers()
 }
 
-// self returns this member as its own copy of the log has it.
-func (s *seat) self() (peer raftlog.Peer, listed bool) {
-	peers := s.peers()
-	if i := slices.IndexFunc(peers, func(p raftlog.Peer) bool { return p.ID == s.id }); i >= 0 {
-		return peers[i], true
-	}
-	return peer, false
-}
+func (m *localMember) is(p raftlog.Peer) bool { return p.ID == m.id }
 
-func (s *seat) votes() bool {
-	self, _ := s.self()
-	return self.Voter
+// votes reports whether the member's own copy of the log gives it a vote.
+func (m *localMember) votes() bool {
+	return slices.ContainsFunc(m.peers(), func(p raftlog.Peer) bool { return m.is(p) && p.Voter })
 }
 
 // alone reports whether the store has no other member.
-func (s *seat) alone() bool { return len(s.peers()) == 1 && s.votes() }
+func (m *localMember) alone() bool { return len(m.peers()) == 1 && m.votes() }

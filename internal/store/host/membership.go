@@ -5,27 +5,29 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/memberitem"
 )
 
-// reviewSeat does whatever the member's place in its group calls for.
-func (h *Host) reviewSeat(ctx context.Context, s *seat) {
+// reviewMember does whatever the member's place in its group calls for.
+func (h *Host) reviewMember(ctx context.Context, m *localMember) {
 	listings := h.listings()
-	if s.provisional() {
-		h.yield(ctx, s, listings)
+	if m.provisional() {
+		h.yield(ctx, m, listings)
 		return
 	}
 	h.reportRivals(ctx, listings)
-	s.upload.dropIfIdle()
-	if s.member == nil {
+	m.upload.dropIfIdle()
+	if m.raft == nil {
 		return
 	}
-	h.warn(ctx, "disk", s.member.DiskError())
-	h.warn(ctx, "addresses", h.book.update(s.peers(), s.id, listings))
+	h.warn(ctx, "disk", m.raft.DiskError())
+	h.warn(ctx, "addresses", h.book.update(m.peers(), m.id, listings))
 	var err error
-	if !s.votes() || !s.member.HasLeader() {
-		err = h.consultLeader(ctx, s, listings)
+	if !m.votes() || !m.raft.HasLeader() {
+		err = h.consultLeader(ctx, m, listings)
 	}
 	h.warn(ctx, "membership", err)
 }
@@ -35,15 +37,15 @@ func (h *Host) warn(ctx context.Context, topic string, err error) {
 	if err != nil {
 		text = err.Error()
 	}
-	h.tell(ctx, slog.LevelWarn, topic, text)
+	h.logOnce(ctx, slog.LevelWarn, topic, text)
 }
 
 // consultLeader takes the next step for a member that has no vote or hears no
 // leader: to be added, to be given its vote, or to learn that it was removed.
-func (h *Host) consultLeader(ctx context.Context, s *seat, listings []admin.Listing) error {
-	own := s.log.Identity()
-	members, _ := admin.Choose(listings, own.ID.String())
-	if len(members) == 0 || !members[0].Leader || members[0].ID == s.id || members[0].Epoch < own.Epoch {
+func (h *Host) consultLeader(ctx context.Context, m *localMember, listings []memberitem.Listing) error {
+	own := m.log.Identity()
+	members, _ := admin.Members(listings, own.ID.String())
+	if len(members) == 0 || !members[0].Leader || members[0].ID == m.id || members[0].Epoch < own.Epoch {
 		return nil
 	}
 	leader := members[0]
@@ -51,19 +53,19 @@ func (h *Host) consultLeader(ctx context.Context, s *seat, listings []admin.List
 	if err != nil || !status.Available {
 		return nil //nolint:nilerr // a leader that has just gone is no news
 	}
-	entry, belongs := status.Member(s.id)
-	_, caughtUp := s.self()
-	switch empty := len(s.peers()) == 0; {
-	case !belongs && empty && status.Epoch == own.Epoch:
-		_, err = call[struct{}](ctx, h, leader, admin.MethodAdd, admin.Subject{ID: s.id})
-	case !belongs && empty:
+	self, listed := status.Member(m.id)
+	caughtUp := slices.ContainsFunc(m.peers(), m.is)
+	switch empty := len(m.peers()) == 0; {
+	case !listed && empty && status.Epoch == own.Epoch:
+		_, err = call[struct{}](ctx, h, leader, admin.MethodAdd, admin.Subject{ID: m.id})
+	case !listed && empty:
 		h.joining = own.ID.String()
-		err = errors.Join(h.vacate(), h.discard())
-	case !belongs:
+		err = errors.Join(h.stopMember(), h.discard())
+	case !listed:
 		return h.retire()
-	case caughtUp && entry.Role == admin.Joining:
-		if _, err = call[struct{}](ctx, h, leader, admin.MethodPromote, admin.Subject{ID: s.id}); err == nil {
-			h.config.Logger.Info("joined the store", "name", own.Name, "member", s.id)
+	case caughtUp && self.Role == admin.Joining:
+		if _, err = call[struct{}](ctx, h, leader, admin.MethodPromote, admin.Subject{ID: m.id}); err == nil {
+			h.config.Logger.Info("joined the store", "name", own.Name, "member", m.id)
 		}
 	}
 	if err != nil {
@@ -74,8 +76,8 @@ func (h *Host) consultLeader(ctx context.Context, s *seat, listings []admin.List
 
 // retire makes a spare of a member that its store no longer counts.
 func (h *Host) retire() error {
-	h.deferring = true
-	if err := errors.Join(h.vacate(), h.setAside()); err != nil {
+	h.neverCreate = true
+	if err := errors.Join(h.stopMember(), h.setAside()); err != nil {
 		return fmt.Errorf("leaving store %q: %w", h.name, err)
 	}
 	h.config.Logger.Info("removed from the store, so this server is a spare", "name", h.name, "old_data", h.config.Dir+previousSuffix)

@@ -15,35 +15,35 @@ import (
 
 var errInMemory = fault.Invalidf("a store that is kept in memory has one member only")
 
-// methods returns what s offers to package admin and to other members.
-func (h *Host) methods(s *seat) remote.Methods {
+// methods returns what m offers to package admin and to other members.
+func (h *Host) methods(m *localMember) remote.Methods {
 	return remote.Methods{
 		admin.MethodStatus: remote.Func(func(ctx context.Context, _ struct{}) (admin.Status, error) {
-			return h.status(ctx, s), nil
+			return h.status(ctx, m), nil
 		}),
 		admin.MethodClaim: adminMethod("cluster", func(ctx context.Context, _ struct{}) (admin.Status, error) {
-			if err := h.readyToGrow(ctx, s); err != nil {
+			if err := h.readyToGrow(ctx, m); err != nil {
 				return admin.Status{}, err
 			}
-			if n := len(s.peers()); n >= raftlog.MaxMembers {
+			if n := len(m.peers()); n >= raftlog.MaxMembers {
 				return admin.Status{}, fault.Limit("members of a store", n+1, raftlog.MaxMembers)
 			}
-			return h.status(ctx, s), nil
+			return h.status(ctx, m), nil
 		}),
-		admin.MethodAdd:     h.changeMethod(s, func(ctx context.Context, id uuid.UUID) error { return s.member.Add(ctx, id) }),
-		admin.MethodPromote: h.changeMethod(s, func(ctx context.Context, id uuid.UUID) error { return s.member.Promote(ctx, id) }),
+		admin.MethodAdd:     h.changeMethod(m, func(ctx context.Context, id uuid.UUID) error { return m.raft.Add(ctx, id) }),
+		admin.MethodPromote: h.changeMethod(m, func(ctx context.Context, id uuid.UUID) error { return m.raft.Promote(ctx, id) }),
 		admin.MethodRemove: adminMethod("cluster", func(ctx context.Context, member admin.Subject) (struct{}, error) {
-			if s.member == nil {
+			if m.raft == nil {
 				return struct{}{}, errInMemory
 			}
-			return struct{}{}, s.member.Remove(ctx, member.ID)
+			return struct{}{}, m.raft.Remove(ctx, member.ID)
 		}),
 		admin.MethodRecover: adminMethod("cluster", func(ctx context.Context, _ struct{}) (admin.Status, error) {
-			return h.replaceSeat(ctx, s, func(ctx context.Context) error { return h.recover(ctx, s) })
+			return h.replaceMember(ctx, m, func(ctx context.Context) error { return h.recover(ctx, m) })
 		}),
-		admin.MethodBackup: remote.StreamFunc(s.backup),
+		admin.MethodBackup: remote.StreamFunc(m.backup),
 		admin.MethodRestore: adminMethod("backup", func(ctx context.Context, part admin.Part) (admin.Status, error) {
-			return h.restorePart(ctx, s, part)
+			return h.restorePart(ctx, m, part)
 		}),
 	}
 }
@@ -58,60 +58,60 @@ func adminMethod[A, R any](job string, f func(context.Context, A) (R, error)) re
 	})
 }
 
-func (h *Host) changeMethod(s *seat, change func(context.Context, uuid.UUID) error) remote.Method {
+func (h *Host) changeMethod(m *localMember, change func(context.Context, uuid.UUID) error) remote.Method {
 	return adminMethod("cluster", func(ctx context.Context, member admin.Subject) (struct{}, error) {
-		if err := h.readyToGrow(ctx, s); err != nil {
+		if err := h.readyToGrow(ctx, m); err != nil {
 			return struct{}{}, err
 		}
 		return struct{}{}, change(ctx, member.ID)
 	})
 }
 
-func (h *Host) readyToGrow(ctx context.Context, s *seat) error {
-	if s.member == nil {
+func (h *Host) readyToGrow(ctx context.Context, m *localMember) error {
+	if m.raft == nil {
 		return errInMemory
 	}
-	return h.establish(ctx, s)
+	return h.establish(ctx, m)
 }
 
 // status is this member's view. A leader first proves that it is one.
-func (h *Host) status(ctx context.Context, s *seat) admin.Status {
-	available := s.log.Barrier(ctx) == nil
-	own := s.describe()
+func (h *Host) status(ctx context.Context, m *localMember) admin.Status {
+	available := m.log.Barrier(ctx) == nil
+	own := m.describe()
 	status := admin.Status{
 		Name: own.Name, ID: own.Store, Epoch: own.Epoch, Provisional: own.Provisional,
-		Memory: s.member == nil, Available: available,
+		Memory: m.raft == nil, Available: available,
 	}
-	peers := s.peers()
-	if !slices.ContainsFunc(peers, func(p raftlog.Peer) bool { return p.ID == s.id }) {
-		peers = append(peers, raftlog.Peer{ID: s.id, Reachable: true})
+	peers := m.peers()
+	if !slices.ContainsFunc(peers, m.is) {
+		peers = append(peers, raftlog.Peer{ID: m.id, Reachable: true})
 	}
 	for _, peer := range peers {
-		where := h.whereabouts(peer.ID)
-		m := admin.Member{ID: peer.ID, Host: where.Host, Role: admin.Follower, Reachable: peer.Reachable}
+		where := h.location(peer.ID)
+		row := admin.Member{ID: peer.ID, Host: where.Host, Role: admin.Follower, Reachable: peer.Reachable}
 		if len(where.Addrs) > 0 {
-			m.Addr = where.Addrs[0]
+			row.Addr = where.Addrs[0]
 		}
 		if available && peer.Behind > 0 {
-			m.Behind = peer.Behind - 1 // The proof was an entry, which only a majority need have yet.
+			row.Behind = peer.Behind - 1 // The proof was an entry, which only a majority need have yet.
 		}
 		if !peer.Voter {
-			m.Role = admin.Joining
+			row.Role = admin.Joining
 		}
-		if peer.ID == s.id {
-			m.Host, m.Problem = h.hostname, s.problem()
+		if peer.ID == m.id {
+			row.Host, row.Problem = h.hostname, m.problem()
 			if available {
-				m.Role = admin.Leader
+				row.Role = admin.Leader
 			}
 		}
-		status.Members = append(status.Members, m)
+		status.Members = append(status.Members, row)
 	}
 	return status
 }
 
-func (s *seat) problem() string {
-	if s.member != nil {
-		if err := s.member.DiskError(); err != nil {
+func (m *localMember) problem() string {
+	if m.raft != nil {
+		if err := m.raft.DiskError(); err != nil {
 			return err.Error()
 		}
 	}

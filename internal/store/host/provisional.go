@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
 )
@@ -18,39 +18,31 @@ import (
 // probeTime is how long a new store listens for another of its name before it takes a write.
 const probeTime = time.Second
 
-// A fate is what became of a provisional store. It is decided once.
-type fate int
+func (m *localMember) provisional() bool { return !m.kept() && !m.log.Written() && m.alone() }
 
-const (
-	undecided fate = iota
-	kept
-	yielded
-)
-
-func (s *seat) provisional() bool {
+func (m *localMember) kept() bool {
 	select {
-	case <-s.settled:
-		return false
+	case <-m.settled:
+		return true
 	default:
-		return !s.log.Written() && s.alone()
+		return false
 	}
 }
 
-// decide sets the seat's fate unless it has one, and returns the one that it has.
-func (s *seat) decide(f fate) fate {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.fate == undecided {
-		if s.fate = f; f == kept {
-			close(s.settled)
+// decide keeps a provisional store or gives it up, and reports false if the
+// opposite was decided before.
+func (m *localMember) decide(keep bool) bool {
+	m.decided.Do(func() {
+		if keep {
+			close(m.settled)
 		}
-	}
-	return s.fate
+	})
+	return m.kept() == keep
 }
 
 // better returns a store that the provisional own must give way to: one of its
 // name that is established, or has a lower ID.
-func (h *Host) better(ctx context.Context, own memberitem.Member, listings []admin.Listing) (admin.Listing, bool) {
+func (h *Host) better(ctx context.Context, own memberitem.Member, listings []memberitem.Listing) (memberitem.Listing, bool) {
 	for _, l := range listings {
 		order := cmp.Or(slices.Compare(l.Store[:], own.Store[:]), cmp.Compare(l.Epoch, own.Epoch), slices.Compare(l.ID[:], own.ID[:]))
 		if l.Name != own.Name || l.ID == own.ID || l.Provisional && order > 0 {
@@ -61,41 +53,39 @@ func (h *Host) better(ctx context.Context, own memberitem.Member, listings []adm
 			return l, true
 		}
 	}
-	return admin.Listing{}, false
+	return memberitem.Listing{}, false
 }
 
 // establish waits out the probe, and then makes a provisional store the lasting one.
-func (h *Host) establish(ctx context.Context, s *seat) error {
-	if !s.provisional() {
+func (h *Host) establish(ctx context.Context, m *localMember) error {
+	if !m.provisional() {
 		return nil
 	}
-	select {
-	case <-time.After(time.Until(s.opened.Add(probeTime))):
-	case <-ctx.Done():
+	if wake.After(ctx, time.Until(m.opened.Add(probeTime))) != nil {
 		return raftlog.ErrNotLeader
 	}
-	if _, outranked := h.better(ctx, s.describe(), h.listings()); outranked || s.decide(kept) != kept {
+	if _, outranked := h.better(ctx, m.describe(), h.listings()); outranked || !m.decide(true) {
 		return fault.Errorf(raftlog.ErrNotLeader, "this store gives way to another of its name")
 	}
 	return nil
 }
 
 // yield gives up a provisional store if there is a better one.
-func (h *Host) yield(ctx context.Context, s *seat, listings []admin.Listing) {
-	other, outranked := h.better(ctx, s.describe(), listings)
-	if !outranked || s.decide(yielded) != yielded {
+func (h *Host) yield(ctx context.Context, m *localMember, listings []memberitem.Listing) {
+	other, outranked := h.better(ctx, m.describe(), listings)
+	if !outranked || !m.decide(false) {
 		return
 	}
 	h.config.Logger.Info("another server keeps the store, so this one is a spare", "name", other.Name, "id", other.Store, "host", other.Host)
-	if err := errors.Join(h.vacate(), h.discard()); err != nil {
+	if err := errors.Join(h.stopMember(), h.discard()); err != nil {
 		h.config.Logger.Warn("dropping the unused store failed", "error", err)
 	}
 	h.reviewSpare(ctx)
 }
 
 // reportRivals tells of another established store with own's name, or with own's ID and another epoch.
-func (h *Host) reportRivals(ctx context.Context, listings []admin.Listing) {
-	var first *admin.Listing
+func (h *Host) reportRivals(ctx context.Context, listings []memberitem.Listing) {
+	var first *memberitem.Listing
 	text := ""
 	for _, l := range listings {
 		switch {
@@ -103,12 +93,12 @@ func (h *Host) reportRivals(ctx context.Context, listings []admin.Listing) {
 		case first == nil:
 			first = &l
 		case l.Store != first.Store:
-			text = admin.Conflict(first.Member, l.Member) +
+			text = memberitem.Conflict(first.Member, l.Member) +
 				"; clients must name one by its ID with --store, until the other's server is restarted with --no-store or a new --state"
 		case l.Epoch != first.Epoch && l.Leader && h.answers(ctx, l) && h.answers(ctx, *first):
 			text = fmt.Sprintf("store %q runs in a later epoch on %s, and also in an earlier one on %s; stop the servers of one",
 				l.Name, first.Host, l.Host)
 		}
 	}
-	h.tell(ctx, slog.LevelError, "rival", text)
+	h.logOnce(ctx, slog.LevelError, "rival", text)
 }

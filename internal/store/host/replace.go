@@ -18,24 +18,24 @@ const (
 	unusedSuffix = ".unused"
 )
 
-// replace stops s, and starts a lone member in a new epoch with the given
+// replace stops m, and starts a lone member in a new epoch with the given
 // contents. Its ID is new, so that no former member can reach it. If the
 // new directory cannot be made, the old member starts again.
-func (h *Host) replace(ctx context.Context, s *seat, contents func() ([]byte, error)) error {
-	h.deferring = true
+func (h *Host) replace(ctx context.Context, m *localMember, contents func() ([]byte, error)) error {
+	h.neverCreate = true
 	// The log stops first, so that it grants no token past the new epoch's start.
-	if err := h.vacate(); err != nil {
+	if err := h.stopMember(); err != nil {
 		return err
 	}
 	seed, err := contents()
 	if err == nil {
-		seed, err = h.reseed(ctx, s, seed)
+		seed, err = h.reseed(ctx, m, seed)
 	}
 	if h.config.Dir == "" {
 		if err != nil {
 			return err
 		}
-		return h.occupyMemory(ctx, seed)
+		return h.startInMemory(ctx, seed)
 	}
 	if err == nil {
 		err = raftlog.Create(h.config.Dir+nextSuffix, seed)
@@ -46,7 +46,7 @@ func (h *Host) replace(ctx context.Context, s *seat, contents func() ([]byte, er
 	if err = errors.Join(err, h.finishReplacement()); !raftlog.Exists(h.config.Dir) {
 		return err
 	}
-	return errors.Join(err, h.occupyDir(ctx))
+	return errors.Join(err, h.startOnDisk(ctx))
 }
 
 // finishReplacement completes a replacement that got as far as setting the old

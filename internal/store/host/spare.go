@@ -10,7 +10,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
@@ -26,31 +25,31 @@ func (h *Host) reviewSpare(ctx context.Context) {
 	listings := h.listings()
 	h.reportRivals(ctx, listings)
 	var err error
-	switch i := slices.IndexFunc(listings, func(l admin.Listing) bool { return l.Name == h.name }); {
+	switch i := slices.IndexFunc(listings, func(l memberitem.Listing) bool { return l.Name == h.name }); {
 	case h.joining != "":
 		if err = h.join(ctx, h.joining); errors.Is(err, errNoLeader) {
-			h.tell(ctx, slog.LevelInfo, "spare", fmt.Sprintf("waiting for store %s to appear with a leader", h.joining))
+			h.logOnce(ctx, slog.LevelInfo, "spare", fmt.Sprintf("waiting for store %s to appear with a leader", h.joining))
 			return
 		} else if err != nil {
 			err = fmt.Errorf("cannot join store %s yet: %w", h.joining, err)
 		}
-	case i < 0 && !h.deferring:
+	case i < 0 && !h.neverCreate:
 		// What this server gave way to has gone without ever being used.
 		err = h.create(ctx)
 	default:
 		// An item alone may be what a registrar remembers of a store that is gone.
-		h.deferring = h.deferring || !listings[i].Provisional && h.answers(ctx, listings[i])
+		h.neverCreate = h.neverCreate || !listings[i].Provisional && h.answers(ctx, listings[i])
 		err = h.offerSpare(ctx)
 	}
 	h.warn(ctx, "spare", err)
 }
 
-func (h *Host) answers(ctx context.Context, l admin.Listing) bool {
+func (h *Host) answers(ctx context.Context, l memberitem.Listing) bool {
 	_, err := call[admin.Status](ctx, h, l, admin.MethodStatus, nil)
 	return err == nil
 }
 
-func call[R any](ctx context.Context, h *Host, l admin.Listing, method string, arg any) (R, error) {
+func call[R any](ctx context.Context, h *Host, l memberitem.Listing, method string, arg any) (R, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return admin.Call[R](ctx, h.config.Client, l, method, arg)
@@ -63,7 +62,7 @@ func (h *Host) offerSpare(ctx context.Context) (err error) {
 	}
 	self := memberitem.Member{Name: h.name, ID: uuid.NewSHA1(h.config.ServerID, []byte("spare")), Host: h.hostname}
 	item := lookup.Item{ID: self.ID, Types: []string{memberitem.SpareType}, Name: h.name, Attributes: []tuple.Tuple{self.Attribute()}}
-	h.spare, err = h.config.Offer(ctx, item, remote.Methods{admin.MethodJoin: remote.Func(h.serveJoin)})
+	h.spare, err = h.config.Offer(ctx, item, remote.Methods{admin.MethodJoin: adminMethod("cluster", h.serveJoin)})
 	return err
 }
 
@@ -76,9 +75,6 @@ func (h *Host) withdrawSpare() {
 }
 
 func (h *Host) serveJoin(ctx context.Context, store admin.Subject) (member admin.Subject, err error) {
-	if err := secure.Allow(ctx, secure.Admin, "cluster"); err != nil {
-		return member, err
-	}
 	err = h.do(ctx, func(ctx context.Context) error {
 		if h.current.Load() != nil {
 			return fault.Invalidf("%s already keeps a store", h.hostname)
@@ -92,9 +88,9 @@ func (h *Host) serveJoin(ctx context.Context, store admin.Subject) (member admin
 	return member, err
 }
 
-// join becomes an empty member of a store. reviewSeat has the leader fill it.
+// join becomes an empty member of a store. reviewMember has the leader fill it.
 func (h *Host) join(ctx context.Context, store string) error {
-	members, err := admin.Choose(h.listings(), store)
+	members, err := admin.Members(h.listings(), store)
 	if err != nil {
 		return err
 	}
@@ -108,6 +104,6 @@ func (h *Host) join(ctx context.Context, store string) error {
 	if err := raftlog.CreateJoiner(h.config.Dir, raftlog.Identity{Name: status.Name, ID: status.ID, Epoch: status.Epoch}); err != nil {
 		return err
 	}
-	h.joining, h.deferring = "", true
-	return h.occupyDir(ctx)
+	h.joining, h.neverCreate = "", true
+	return h.startOnDisk(ctx)
 }

@@ -53,10 +53,7 @@ func checkForm(op *wire.Op) error {
 	case wire.Unsubscribe, wire.Disown:
 		return checkMailbox(op.Space)
 	case wire.Lock:
-		if len(op.Label) > maxLabel {
-			return fault.Limit("holder name length", len(op.Label), maxLabel)
-		}
-		return cmp.Or(checkName("lock", op.Name), checkLease(op))
+		return cmp.Or(atMost("holder name length", len(op.Label), maxLabel), checkName("lock", op.Name), checkLease(op))
 	case wire.Observe:
 		return checkName("lock", op.Name)
 	case wire.Get:
@@ -100,6 +97,14 @@ func checkSource(s *wire.Source) error {
 	default:
 		return checkSearch(&wire.Op{Space: s.Space, Templates: s.Templates})
 	}
+}
+
+// atMost refuses a number that is past the limit called name.
+func atMost(name string, got, most int) error {
+	if got > most {
+		return fault.Limit(name, got, most)
+	}
+	return nil
 }
 
 func checkName(of, name string) error {

@@ -5,19 +5,19 @@ import (
 	"github.com/djinn/djinn/leasing"
 )
 
-// A claim hides an entry until it is acknowledged or its lease ends.
+// A claim hides a tuple until it is acknowledged or its lease ends.
 type claim struct {
-	entry *entry
-	// attempts is how many failures move the entry aside, or 0 for no limit.
+	stored *storedTuple
+	// attempts is how many failures move the tuple aside, or 0 for no limit.
 	attempts int
 }
 
 // claim returns the number of this attempt.
-func (m *Machine) claim(s *session, op *wire.Op, e *entry) uint64 {
-	e.setHold(claimed)
-	m.held.Grant(op.Lease, &claim{entry: e, attempts: op.Max}, op.Term, m.now)
+func (m *Machine) claim(s *session, op *wire.Op, st *storedTuple) uint64 {
+	st.setHold(claimed)
+	m.held.Grant(op.Lease, &claim{stored: st, attempts: op.Max}, op.Term, m.now)
 	s.receipts = append(s.receipts, receipt{request: op.ID, lease: op.Lease})
-	return uint64(e.failures) + 1
+	return uint64(st.failures) + 1
 }
 
 // claimToAcknowledge returns nil for the zero ID.
@@ -34,17 +34,17 @@ func (m *Machine) claimToAcknowledge(id leasing.ID) (*claim, error) {
 }
 
 func (c *claim) end(m *Machine, why ending) {
-	e := c.entry
-	if e.gone {
+	st := c.stored
+	if st.gone {
 		return
 	}
 	if why == expired {
-		e.failures++
+		st.failures++
 	}
-	if why == cancelled || c.attempts == 0 || e.space.box != nil || int(e.failures) < c.attempts {
-		m.restore(e)
+	if why == cancelled || c.attempts == 0 || st.space.box != nil || int(st.failures) < c.attempts {
+		m.restore(st)
 		return
 	}
-	m.remove(e)
-	m.changed(m.newEntry(m.space(e.space.name+wire.FailedSuffix), e.tuple), wire.Written)
+	m.remove(st)
+	m.changed(m.addTuple(m.space(st.space.name+wire.FailedSuffix), st.tuple), wire.Written)
 }

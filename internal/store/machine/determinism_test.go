@@ -176,7 +176,7 @@ func TestReplicasAgreeAcrossSnapshots(t *testing.T) {
 			}
 		}
 		g.pass(time.Hour)
-		if n := len(g.sessions) + len(g.locks) + g.waiting + g.held.Len() + g.perishable.Len(); n != 0 {
+		if n := len(g.sessions) + len(g.locks) + g.waiting + g.held.Len() + g.tupleLeases.Len(); n != 0 {
 			t.Fatalf("seed %d: %d leased things outlived their leases", seed, n)
 		}
 	}
@@ -192,9 +192,9 @@ func checkInvariants(t *testing.T, m *Machine) {
 			waiting += len(sp.box.subscriptions)
 		}
 		var holds [3]int
-		for e := range sp.entries.Candidates(nil) {
-			holds[e.hold]++
-			size += e.size()
+		for st := range sp.stored.Candidates(nil) {
+			holds[st.hold]++
+			size += st.size()
 		}
 		for name, r := range sp.registers {
 			size += registerSize(name, r.Value)
@@ -213,11 +213,11 @@ func checkInvariants(t *testing.T, m *Machine) {
 				continue
 			}
 			sp := m.spaces[w.op.Space]
-			usable := func(e *entry) bool { return e.canTake(w.work) || w.op.Kind == wire.Read && e.canRead(w.work) }
+			usable := func(st *storedTuple) bool { return st.canTake(w.work) || w.op.Kind == wire.Read && st.canRead(w.work) }
 			if sp.find(0, w.op.Templates, 1, usable) != nil {
 				t.Fatalf("%+v waits beside a match", w.op)
 			}
-			mayReturn := func(e *entry) bool { return e.mayReturn(w.work) }
+			mayReturn := func(st *storedTuple) bool { return st.mayReturn(w.work) }
 			if w.op.Wait == wire.IfExists && sp.find(0, w.op.Templates, 1, mayReturn) == nil {
 				t.Fatalf("%+v waits though no match is locked", w.op)
 			}

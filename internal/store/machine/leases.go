@@ -29,10 +29,7 @@ func (m *Machine) admitLease(id leasing.ID) error {
 	if _, _, taken := m.held.Get(id, m.now); taken || id == (leasing.ID{}) {
 		return fault.Invalidf("the lease ID is in use")
 	}
-	if m.held.Len() >= m.limits.Leases {
-		return fault.Limit("store leases", m.held.Len()+1, m.limits.Leases)
-	}
-	return nil
+	return atMost("store leases", m.held.Len()+1, m.limits.Leases)
 }
 
 // renew answers as a [leasing.Grantor] does: the term, 0 for an unknown lease, or -1 for a bad term.
@@ -41,7 +38,7 @@ func (m *Machine) renew(l leasing.Lease) time.Duration {
 		return -1
 	}
 	term := cmp.Or(max(l.Term, 0), leasing.DefaultTerm)
-	if m.held.Renew(l.ID, term, m.now) || m.perishable.Renew(l.ID, term, m.now) {
+	if m.held.Renew(l.ID, term, m.now) || m.tupleLeases.Renew(l.ID, term, m.now) {
 		return term
 	}
 	return 0
@@ -53,9 +50,9 @@ func (m *Machine) endLease(id leasing.ID, why ending) bool {
 		h.end(m, why)
 		return true
 	}
-	e, ok := m.perishable.Remove(id)
+	st, ok := m.tupleLeases.Remove(id)
 	if ok {
-		m.remove(e)
+		m.remove(st)
 	}
 	return ok
 }
@@ -69,10 +66,5 @@ func (m *Machine) release(id leasing.ID, why ending) error {
 
 // needsLease reports whether op starts a lease.
 func needsLease(op *wire.Op) bool {
-	switch op.Kind {
-	case wire.Claim, wire.Lock, wire.Begin, wire.Create:
-		return true
-	default:
-		return false
-	}
+	return op.Kind == wire.Claim || op.Kind == wire.Lock || op.Kind == wire.Begin || op.Kind == wire.Create
 }

@@ -29,7 +29,7 @@ type Machine struct {
 
 	limits Limits // those of the command being applied
 	// What the operation in progress has changed, for settle to follow up.
-	touched []*entry
+	touched []*storedTuple
 	freed   []*lock
 	emptied []*space
 	terms   []index.Term // scratch
@@ -55,9 +55,9 @@ type state struct {
 	txns     map[uuid.UUID]*transaction // the unsettled ones
 	relays   map[uint64]*subscription   // those that the leader keeps, by serial number
 
-	held       lease.Table[leasing.ID, holding] // leases that holders renew, which get grace
-	perishable lease.Table[leasing.ID, *entry]
-	settled    lease.Table[uuid.UUID, wire.State] // outcomes kept for repeated calls
+	held        lease.Table[leasing.ID, holding] // leases that holders renew, which get grace
+	tupleLeases lease.Table[leasing.ID, *storedTuple]
+	settled     lease.Table[uuid.UUID, wire.State] // outcomes kept for repeated calls
 
 	bytes, waiting int
 }
@@ -104,8 +104,8 @@ func (m *Machine) Advance(now time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.now, m.limits = now, noLimits
-	for _, e := range m.perishable.Expire(now) {
-		m.remove(e)
+	for _, st := range m.tupleLeases.Expire(now) {
+		m.remove(st)
 	}
 	for _, h := range m.held.Expire(now) {
 		h.end(m, expired)
@@ -119,7 +119,7 @@ func (m *Machine) Advance(now time.Duration) {
 func (m *Machine) Deadline() time.Duration {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return min(m.held.Next(), m.perishable.Next(), m.settled.Next())
+	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next())
 }
 
 func (m *Machine) nextSerial() uint64 {

@@ -166,9 +166,9 @@ func (m *Machine) unsubscribe(op *wire.Op) error {
 		return fault.Errorf(wire.ErrNoSubscription, "mailbox %q has no subscription %.64q", box.name(), op.Name)
 	}
 	if op.Kind == wire.Disown {
-		for e := range box.space.entries.Candidates(nil) {
-			if e.origin() == op.Name {
-				m.remove(e)
+		for st := range box.space.stored.Candidates(nil) {
+			if st.origin() == op.Name {
+				m.remove(st)
 			}
 		}
 	}
@@ -176,9 +176,9 @@ func (m *Machine) unsubscribe(op *wire.Op) error {
 }
 
 func (m *Machine) deliver(s *subscription, message tuple.Tuple) {
-	e := m.newEntry(s.box.space, message)
-	e.tie().origin = s.name
-	m.changed(e, wire.Written)
+	st := m.addTuple(s.box.space, message)
+	st.tie().origin = s.name
+	m.changed(st, wire.Written)
 }
 
 // GapMessage returns the message that marks events as missed.

@@ -164,21 +164,21 @@ func (m *Machine) progress(t *transaction) {
 	m.settled.Grant(t.ref.ID, t.state, outcomeMemory, m.now)
 }
 
-func (t *transaction) excuse(done []uuid.UUID) {
+func (t *transaction) dropParticipants(done []uuid.UUID) {
 	t.participants = slices.DeleteFunc(t.participants, func(p wire.Participant) bool { return slices.Contains(done, p.ID) })
 }
 
 // countVotes logs the decision, unless an abort came first.
 func (m *Machine) countVotes(o Outcome) {
 	if t := m.txns[o.ID]; t != nil && t.state == wire.Voting {
-		t.excuse(o.Done)
+		t.dropParticipants(o.Done)
 		m.decide(t, o.State)
 	}
 }
 
 func (m *Machine) told(o Outcome) {
 	if t := m.txns[o.ID]; t != nil && !t.undecided() {
-		t.excuse(o.Done)
+		t.dropParticipants(o.Done)
 		m.progress(t)
 	}
 }

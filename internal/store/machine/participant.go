@@ -22,7 +22,7 @@ type work struct {
 	// unconfirmed counts its takes whose receipts are still owed. It cannot commit
 	// with one, since that could remove a tuple that nobody got.
 	unconfirmed int
-	entries     []*entry
+	stored      []*storedTuple
 	waiters     []*waiter
 }
 
@@ -107,25 +107,25 @@ func (m *Machine) abandonWork(w *work) {
 func (m *Machine) finishWork(w *work, commit bool) {
 	m.freeze(w)
 	delete(m.works, w.ref.ID)
-	for _, e := range w.entries {
-		t := e.ties
+	for _, st := range w.stored {
+		t := st.ties
 		wrote, took, read := t.writer == w, t.taker == w, slices.Contains(t.readers, w)
 		t.readers = without(t.readers, w)
 		switch {
-		case e.gone:
+		case st.gone:
 		case took && commit, wrote && (took || !commit):
-			m.remove(e)
+			m.remove(st)
 		case wrote:
 			t.writer = nil
-			m.changed(e, wire.Written)
+			m.changed(st, wire.Written)
 		case took:
 			t.taker = nil
-			m.changed(e, wire.Visible)
+			m.changed(st, wire.Visible)
 		case read && len(t.readers) == 0:
-			m.changed(e, wire.Available)
+			m.changed(st, wire.Available)
 		case read:
-			m.changed(e, 0) // The one reader left may be waiting to take it.
+			m.changed(st, 0) // The one reader left may be waiting to take it.
 		}
 	}
-	w.entries = nil
+	w.stored = nil
 }

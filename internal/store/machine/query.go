@@ -66,13 +66,13 @@ func (m *Machine) listTransactions() (infos []wire.TxnInfo) {
 	for _, t := range sortedBy(m.txns, (*transaction).rank) {
 		info := wire.TxnInfo{Ref: t.ref, State: t.state, Managed: true, Participants: slices.Clone(t.participants)}
 		if w := m.works[t.ref.ID]; w != nil {
-			info.Tuples = len(w.entries)
+			info.Tuples = len(w.stored)
 		}
 		infos = append(infos, info)
 	}
 	for _, w := range sortedBy(m.works, (*work).rank) {
 		if w.foreign {
-			infos = append(infos, wire.TxnInfo{Ref: w.ref, State: w.foreignState(), Tuples: len(w.entries)})
+			infos = append(infos, wire.TxnInfo{Ref: w.ref, State: w.foreignState(), Tuples: len(w.stored)})
 		}
 	}
 	return infos

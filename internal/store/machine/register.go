@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/tuple"
 )
@@ -31,10 +30,7 @@ func (sp *space) testRegisters(steps []wire.RegisterStep) (before []wire.Registe
 			growth += registerSize(step.Name, step.Value) - old
 		}
 	}
-	if most := tuple.MaxSize + replyBudget; size > most {
-		return nil, 0, fault.Limit("size of the registers of one step", size, most)
-	}
-	return before, growth, nil
+	return before, growth, atMost("size of the registers of one step", size, tuple.MaxSize+replyBudget)
 }
 
 func (m *Machine) setRegisters(sp *space, steps []wire.RegisterStep) {

@@ -17,7 +17,7 @@ import (
 func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 	r := restorer{
 		Machine: NewMachine(), in: bufio.NewReader(snapshot),
-		entries: map[uint64]*entry{}, worksBySerial: map[uint64]*work{}, holdings: map[uint64]holding{},
+		stored: map[uint64]*storedTuple{}, worksBySerial: map[uint64]*work{}, holdings: map[uint64]holding{},
 	}
 	r.now = now
 	if err := r.run(); err != nil {
@@ -38,7 +38,7 @@ func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 type restorer struct {
 	*Machine
 	in            *bufio.Reader
-	entries       map[uint64]*entry
+	stored        map[uint64]*storedTuple
 	worksBySerial map[uint64]*work
 	holdings      map[uint64]holding // waiters and transactions
 }
@@ -96,19 +96,19 @@ func (r *restorer) restoreSpace(saved savedSpace) error {
 		r.putRegister(sp, s.Name, s.Register)
 	}
 	for range saved.Entries {
-		s, err := readRecord[savedEntry](r.in)
+		s, err := readRecord[savedTuple](r.in)
 		if err != nil {
 			return err
 		}
 		if s.Hold > claimed {
 			return fault.Invalidf("tuple %d has an unknown state", s.Serial)
 		}
-		e := &entry{tuple: s.Tuple.Clone(), space: sp, serial: s.Serial, failures: s.Failures, hold: s.Hold}
+		st := &storedTuple{tuple: s.Tuple.Clone(), space: sp, serial: s.Serial, failures: s.Failures, hold: s.Hold}
 		if s.Origin != "" {
-			e.tie().origin = strings.Clone(s.Origin)
+			st.tie().origin = strings.Clone(s.Origin)
 		}
-		r.insert(e)
-		r.entries[e.serial] = e
+		r.insert(st)
+		r.stored[st.serial] = st
 	}
 	return nil
 }
@@ -129,12 +129,12 @@ func (r *restorer) restoreMailboxes(saved *savedState) error {
 	return nil
 }
 
-// entry stands in for one that had gone when the snapshot was taken.
-func (r *restorer) entry(serial uint64) *entry {
-	if e := r.entries[serial]; e != nil {
-		return e
+// tupleAt returns a stand-in for a tuple that had gone when the snapshot was taken.
+func (r *restorer) tupleAt(serial uint64) *storedTuple {
+	if st := r.stored[serial]; st != nil {
+		return st
 	}
-	return &entry{serial: serial, gone: true}
+	return &storedTuple{serial: serial, gone: true}
 }
 
 func (r *restorer) restoreTransactions(saved *savedState) {
@@ -142,9 +142,9 @@ func (r *restorer) restoreTransactions(saved *savedState) {
 		w := &work{ref: s.Ref, serial: s.Serial, term: s.Term, foreign: s.Foreign, frozen: s.Frozen}
 		r.works[w.ref.ID], r.worksBySerial[w.serial] = w, w
 		for _, l := range s.Locks {
-			e := r.entry(l.Entry)
-			t := e.tie()
-			w.entries = append(w.entries, e)
+			st := r.tupleAt(l.Entry)
+			t := st.tie()
+			w.stored = append(w.stored, st)
 			if l.Wrote {
 				t.writer = w
 			}
@@ -180,7 +180,7 @@ func (r *restorer) restoreSession(saved savedSession) {
 			receipt.work.unconfirmed++
 		}
 		for _, serial := range owed.Entries {
-			receipt.entries = append(receipt.entries, r.entry(serial))
+			receipt.stored = append(receipt.stored, r.tupleAt(serial))
 		}
 		s.receipts = append(s.receipts, receipt)
 	}
@@ -195,9 +195,9 @@ func (r *restorer) restoreLeases(saved *savedState) error {
 		r.held.Restore(s.ID, h, s.State, r.now)
 	}
 	for _, s := range saved.Perishable {
-		e := r.entry(s.Serial)
-		e.tie().lease = s.ID
-		r.perishable.Restore(s.ID, e, s.State, r.now)
+		st := r.tupleAt(s.Serial)
+		st.tie().lease = s.ID
+		r.tupleLeases.Restore(s.ID, st, s.State, r.now)
 	}
 	return nil
 }
@@ -214,7 +214,7 @@ func (r *restorer) holding(s savedLease) holding {
 		}
 		return r.holdings[s.Serial]
 	case ofClaim:
-		return &claim{entry: r.entry(s.Serial), attempts: s.Attempts}
+		return &claim{stored: r.tupleAt(s.Serial), attempts: s.Attempts}
 	case ofLock:
 		l := r.lock(s.Name)
 		l.token, l.label = s.Serial, s.Label

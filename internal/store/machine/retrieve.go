@@ -10,26 +10,26 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
-// candidates yields, oldest first, the entries after a ref that may match t. Sp may be nil.
-func (sp *space) candidates(after index.Ref, t tuple.Template) iter.Seq2[index.Ref, *entry] {
-	return func(yield func(index.Ref, *entry) bool) {
+// candidates yields, oldest first, the tuples after a ref that may match t. Sp may be nil.
+func (sp *space) candidates(after index.Ref, t tuple.Template) iter.Seq2[index.Ref, *storedTuple] {
+	return func(yield func(index.Ref, *storedTuple) bool) {
 		if sp != nil {
-			sp.entries.After(after, index.AppendTemplateTerms(make([]index.Term, 0, 8), t))(yield)
+			sp.stored.After(after, index.AppendTemplateTerms(make([]index.Term, 0, 8), t))(yield)
 		}
 	}
 }
 
-// find returns the oldest entries after a ref that are usable and match a
+// find returns the oldest tuples after a ref that are usable and match a
 // template: at most limit, and no more than one reply can carry.
-func (sp *space) find(after index.Ref, templates []tuple.Template, limit int, usable func(*entry) bool) (found []*entry) {
+func (sp *space) find(after index.Ref, templates []tuple.Template, limit int, usable func(*storedTuple) bool) (found []*storedTuple) {
 	for _, t := range templates {
 		count, size := 0, 0
-		for _, e := range sp.candidates(after, t) {
-			if !usable(e) || !t.Matches(e.tuple) {
+		for _, st := range sp.candidates(after, t) {
+			if !usable(st) || !t.Matches(st.tuple) {
 				continue
 			}
-			found = append(found, e)
-			if count, size = count+1, size+e.size(); count == limit || size > replyBudget {
+			found = append(found, st)
+			if count, size = count+1, size+st.size(); count == limit || size > replyBudget {
 				break
 			}
 		}
@@ -37,21 +37,21 @@ func (sp *space) find(after index.Ref, templates []tuple.Template, limit int, us
 	if len(templates) == 1 {
 		return found
 	}
-	slices.SortFunc(found, func(a, b *entry) int { return cmp.Compare(a.serial, b.serial) })
+	slices.SortFunc(found, func(a, b *storedTuple) int { return cmp.Compare(a.serial, b.serial) })
 	found = slices.Compact(found)
 	size := 0
-	for i, e := range found {
-		if size += e.size(); i+1 == limit || size > replyBudget {
+	for i, st := range found {
+		if size += st.size(); i+1 == limit || size > replyBudget {
 			return found[:i+1]
 		}
 	}
 	return found
 }
 
-func tuplesOf(entries []*entry) []tuple.Tuple {
-	tuples := make([]tuple.Tuple, len(entries))
-	for i, e := range entries {
-		tuples[i] = e.tuple
+func tuplesOf(stored []*storedTuple) []tuple.Tuple {
+	tuples := make([]tuple.Tuple, len(stored))
+	for i, st := range stored {
+		tuples[i] = st.tuple
 	}
 	return tuples
 }
@@ -67,11 +67,11 @@ func (m *Machine) retrieve(s *session, op *wire.Op) (wire.Reply, error) {
 	if op.Kind == wire.Take {
 		limit = max(op.Max, 1)
 	}
-	found := sp.find(0, op.Templates, limit, func(e *entry) bool {
-		return e.canTake(w) || op.Kind == wire.Read && e.canRead(w)
+	found := sp.find(0, op.Templates, limit, func(st *storedTuple) bool {
+		return st.canTake(w) || op.Kind == wire.Read && st.canRead(w)
 	})
 	if len(found) == 0 {
-		mayReturn := func(e *entry) bool { return e.mayReturn(w) }
+		mayReturn := func(st *storedTuple) bool { return st.mayReturn(w) }
 		if op.Wait == wire.Block || op.Wait == wire.IfExists && sp.find(0, op.Templates, 1, mayReturn) != nil {
 			return pending, nil
 		}
@@ -89,10 +89,10 @@ func (m *Machine) retrieve(s *session, op *wire.Op) (wire.Reply, error) {
 		}
 	default:
 		m.take(w, found)
-		s.receipts = append(s.receipts, receipt{request: op.ID, entries: found, work: w})
+		s.receipts = append(s.receipts, receipt{request: op.ID, stored: found, work: w})
 		if w != nil {
 			w.unconfirmed++
-			if _, left, ok := m.perishable.Get(found[0].ties.lease, m.now); ok {
+			if _, left, ok := m.tupleLeases.Get(found[0].ties.lease, m.now); ok {
 				reply.Rest = &wire.Rest{Remaining: left.Remaining}
 			}
 		}
@@ -100,14 +100,14 @@ func (m *Machine) retrieve(s *session, op *wire.Op) (wire.Reply, error) {
 	return reply, nil
 }
 
-func (m *Machine) take(w *work, entries []*entry) {
-	for _, e := range entries {
+func (m *Machine) take(w *work, stored []*storedTuple) {
+	for _, st := range stored {
 		if w == nil {
-			e.setHold(taken)
+			st.setHold(taken)
 		} else {
-			e.enter(w).taker = w
+			st.enter(w).taker = w
 		}
-		m.hidden(e)
+		m.hidden(st)
 	}
 }
 
@@ -123,13 +123,13 @@ func (m *Machine) scan(op *wire.Op) (reply wire.Reply, err error) {
 		return reply, wire.ErrCursor
 	}
 	sp, limit := m.spaces[op.Space], max(op.Max, 1)
-	found := sp.find(sp.refAt(op.After), op.Templates, limit, func(e *entry) bool {
-		return e.serial <= through && e.canRead(w)
+	found := sp.find(sp.refAt(op.After), op.Templates, limit, func(st *storedTuple) bool {
+		return st.serial <= through && st.canRead(w)
 	})
 	size := 0
-	for _, e := range found {
-		e.readLock(w)
-		size += e.size()
+	for _, st := range found {
+		st.readLock(w)
+		size += st.size()
 	}
 	if len(found) == limit || size > replyBudget {
 		reply.Number = found[len(found)-1].serial
@@ -138,7 +138,7 @@ func (m *Machine) scan(op *wire.Op) (reply wire.Reply, err error) {
 	return reply, nil
 }
 
-// refAt returns a ref that the entries with higher serial numbers come after.
+// refAt returns a ref that the tuples with higher serial numbers come after.
 // Refs differ between members, but rise with serial numbers on all.
 func (sp *space) refAt(serial uint64) index.Ref {
 	if sp == nil || serial == 0 {
@@ -147,8 +147,8 @@ func (sp *space) refAt(serial uint64) index.Ref {
 	low, high := index.Ref(0), sp.lastRef
 	for low < high {
 		middle, beyond := low+(high-low)/2, true
-		for _, e := range sp.entries.After(middle, nil) {
-			beyond = e.serial > serial
+		for _, st := range sp.stored.After(middle, nil) {
+			beyond = st.serial > serial
 			break
 		}
 		if beyond {
@@ -166,8 +166,8 @@ func (m *Machine) count(op *wire.Op) (n uint64) {
 		return uint64(sp.holds[free])
 	}
 	for i, t := range op.Templates {
-		for _, e := range sp.candidates(0, t) {
-			if e.canRead(nil) && t.Matches(e.tuple) && !matchesAny(op.Templates[:i], e.tuple) {
+		for _, st := range sp.candidates(0, t) {
+			if st.canRead(nil) && t.Matches(st.tuple) && !matchesAny(op.Templates[:i], st.tuple) {
 				n++
 			}
 		}

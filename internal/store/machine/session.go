@@ -35,9 +35,9 @@ type receipt struct {
 	request uint64
 	// position is the reply's number in the outbox, or 0 if it was in an answer.
 	position uint64
-	entries  []*entry   // what a take took
-	work     *work      // the transaction that took them
-	lease    leasing.ID // a claim or a lock
+	stored   []*storedTuple // what a take took
+	work     *work          // the transaction that took them
+	lease    leasing.ID     // a claim or a lock
 }
 
 func (m *Machine) applyBatch(b *batch) (wire.Answer, error) {
@@ -127,8 +127,8 @@ func (m *Machine) confirm(s *session, heard uint64) {
 	}
 	m.dropReceipts(s, func(r receipt) bool {
 		if r.position <= s.heard && r.work == nil {
-			for _, e := range r.entries {
-				m.remove(e)
+			for _, st := range r.stored {
+				m.remove(st)
 			}
 		}
 		return r.position <= s.heard
@@ -173,15 +173,15 @@ func (m *Machine) takeBack(s *session, requests []uint64) {
 }
 
 func (m *Machine) undo(r receipt) {
-	if r.entries == nil {
+	if r.stored == nil {
 		m.endLease(r.lease, cancelled)
 	}
-	for _, e := range r.entries {
+	for _, st := range r.stored {
 		if r.work == nil {
-			m.restore(e)
-		} else if !e.gone && !r.work.frozen && e.taker() == r.work {
-			e.ties.taker = nil
-			m.changed(e, wire.Visible)
+			m.restore(st)
+		} else if !st.gone && !r.work.frozen && st.taker() == r.work {
+			st.ties.taker = nil
+			m.changed(st, wire.Visible)
 		}
 	}
 }
@@ -198,7 +198,7 @@ func (s *session) end(m *Machine, _ ending) {
 		switch {
 		case r.work != nil:
 			m.abandonWork(r.work)
-		case r.entries != nil:
+		case r.stored != nil:
 			m.undo(r)
 		}
 	}

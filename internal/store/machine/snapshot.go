@@ -18,7 +18,7 @@ import (
 )
 
 // A snapshot is a run of records, each a 4-byte length and a msgpack value: one
-// savedState, and then a savedEntry for each tuple of each of its spaces. Entries,
+// savedState, and then a savedTuple for each tuple of each of its spaces. Tuples,
 // waiters and works are referred to by their serial numbers.
 const snapshotVersion = 1
 
@@ -63,7 +63,7 @@ type savedRegister struct {
 	Register wire.Register
 }
 
-type savedEntry struct {
+type savedTuple struct {
 	Serial   uint64
 	Tuple    tuple.Tuple
 	Failures uint32 `djinn:"failures,omitempty"`
@@ -139,58 +139,54 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	saved := savedState{Version: snapshotVersion, ID: m.id, Epoch: m.epoch, Serial: m.serial, Fence: m.fence, Settled: m.settled.All(now)}
-	entries := m.saveSpaces(&saved)
+	stored := m.saveSpaces(&saved)
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)
 
 	return func(w io.Writer) error {
-		out := recordWriter{out: bufio.NewWriter(w)}
-		err := out.write(&saved)
-		for i := 0; i < len(entries) && err == nil; i++ {
-			err = out.write(&entries[i])
+		out := bufio.NewWriterSize(w, 64<<10)
+		err := writeRecord(out, &saved)
+		for i := 0; i < len(stored) && err == nil; i++ {
+			err = writeRecord(out, &stored[i])
 		}
 		if err != nil {
 			return err
 		}
-		return out.out.Flush()
+		return out.Flush()
 	}
 }
 
-type recordWriter struct {
-	out    *bufio.Writer
-	buffer []byte
-}
-
-func (w *recordWriter) write(record any) (err error) {
-	if w.buffer, err = codec.Append(append(w.buffer[:0], 0, 0, 0, 0), record); err != nil {
-		return err
+// writeRecord encodes straight into the free part of w's buffer, if the record fits there.
+func writeRecord(w *bufio.Writer, record any) error {
+	b, err := codec.Append(append(w.AvailableBuffer(), 0, 0, 0, 0), record)
+	if err == nil {
+		binary.BigEndian.PutUint32(b, uint32(len(b)-4))
+		_, err = w.Write(b)
 	}
-	binary.BigEndian.PutUint32(w.buffer, uint32(len(w.buffer)-4))
-	_, err = w.out.Write(w.buffer)
 	return err
 }
 
-func (m *Machine) saveSpaces(saved *savedState) (entries []savedEntry) {
+func (m *Machine) saveSpaces(saved *savedState) (stored []savedTuple) {
 	for _, sp := range sortedBy(m.spaces, func(sp *space) string { return sp.name }) {
-		s := savedSpace{Name: sp.name, Entries: sp.entries.Len()}
+		s := savedSpace{Name: sp.name, Entries: sp.stored.Len()}
 		for _, name := range slices.Sorted(maps.Keys(sp.registers)) {
 			s.Registers = append(s.Registers, savedRegister{name, sp.registers[name]})
 		}
 		saved.Spaces = append(saved.Spaces, s)
-		entries = slices.Grow(entries, s.Entries)
-		for e := range sp.entries.Candidates(nil) {
-			entries = append(entries, savedEntry{e.serial, e.tuple, e.failures, e.hold, e.origin()})
+		stored = slices.Grow(stored, s.Entries)
+		for st := range sp.stored.Candidates(nil) {
+			stored = append(stored, savedTuple{st.serial, st.tuple, st.failures, st.hold, st.origin()})
 		}
 	}
-	return entries
+	return stored
 }
 
 func (m *Machine) saveTransactions(saved *savedState) {
 	for _, w := range sortedBy(m.works, (*work).rank) {
 		s := savedWork{Ref: w.ref, Serial: w.serial, Term: w.term, Foreign: w.foreign, Frozen: w.frozen}
-		for _, e := range w.entries {
-			if t := e.ties; !e.gone {
-				s.Locks = append(s.Locks, savedLock{e.serial, t.writer == w, t.taker == w, slices.Contains(t.readers, w)})
+		for _, st := range w.stored {
+			if t := st.ties; !st.gone {
+				s.Locks = append(s.Locks, savedLock{st.serial, t.writer == w, t.taker == w, slices.Contains(t.readers, w)})
 			}
 		}
 		saved.Works = append(saved.Works, s)
@@ -214,7 +210,7 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 		case *waiter:
 			s.Kind, s.Serial = ofWaiter, h.serial
 		case *claim:
-			s.Kind, s.Serial, s.Attempts = ofClaim, h.entry.serial, h.attempts
+			s.Kind, s.Serial, s.Attempts = ofClaim, h.stored.serial, h.attempts
 		case *lock:
 			s.Kind, s.Serial, s.Name, s.Label = ofLock, h.token, h.name, h.label
 		case *transaction:
@@ -228,7 +224,7 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 	for _, w := range sortedBy(waiters, (*waiter).rank) {
 		saved.Waiters = append(saved.Waiters, savedWaiter{w.op, w.session.id, w.serial, w.events, w.dropping})
 	}
-	for _, l := range m.perishable.All(now) {
+	for _, l := range m.tupleLeases.All(now) {
 		saved.Perishable = append(saved.Perishable, savedLease{ID: l.Key, State: l.State, Serial: l.Value.serial})
 	}
 }
@@ -245,8 +241,8 @@ func (m *Machine) saveSession(s *session) savedSession {
 	saved := savedSession{ID: s.id, Answer: s.answer, Outbox: slices.Clone(s.outbox), Heard: s.heard}
 	for _, r := range s.receipts {
 		receipt := savedReceipt{Request: r.request, Position: r.position, Lease: r.lease}
-		for _, e := range r.entries {
-			receipt.Entries = append(receipt.Entries, e.serial)
+		for _, st := range r.stored {
+			receipt.Entries = append(receipt.Entries, st.serial)
 		}
 		if r.work != nil {
 			receipt.Work = r.work.serial

@@ -12,9 +12,9 @@ import (
 // A space is a named set of tuples and registers. It exists while it holds anything.
 type space struct {
 	name      string
-	entries   index.Index[*entry]
+	stored    index.Index[*storedTuple]
 	lastRef   index.Ref
-	holds     [3]int // entries by their hold
+	holds     [3]int // tuples by their hold
 	bytes     int
 	registers map[string]wire.Register
 	box       *mailbox // nil unless the space holds a mailbox's messages
@@ -41,7 +41,7 @@ func (m *Machine) mayBeEmpty(sp *space) {
 }
 
 func (sp *space) isEmpty() bool {
-	return sp.entries.Len()+len(sp.registers)+sp.readers.Len()+sp.takers.Len()+sp.subscribers.Len() == 0 &&
+	return sp.stored.Len()+len(sp.registers)+sp.readers.Len()+sp.takers.Len()+sp.subscribers.Len() == 0 &&
 		sp.box == nil
 }
 
@@ -59,13 +59,13 @@ func (sp *space) interestsOf(w *waiter) []*interest {
 	return []*interest{in}
 }
 
-// insert adds e as the newest entry of its space.
-func (m *Machine) insert(e *entry) {
-	m.terms = index.AppendTerms(m.terms[:0], e.tuple)
-	e.ref = e.space.entries.Add(e, m.terms)
-	e.space.lastRef = e.ref
-	e.space.holds[e.hold]++
-	m.account(e.space, e.size())
+// insert adds st as the newest tuple of its space.
+func (m *Machine) insert(st *storedTuple) {
+	m.terms = index.AppendTerms(m.terms[:0], st.tuple)
+	st.ref = st.space.stored.Add(st, m.terms)
+	st.space.lastRef = st.ref
+	st.space.holds[st.hold]++
+	m.account(st.space, st.size())
 }
 
 func (m *Machine) account(sp *space, bytes int) {
@@ -73,35 +73,35 @@ func (m *Machine) account(sp *space, bytes int) {
 	m.bytes += bytes
 }
 
-// remove ends e for good. Receipts, claims and transactions may still point to it.
-func (m *Machine) remove(e *entry) {
-	if e.gone {
+// remove ends st for good. Receipts, claims and transactions may still point to it.
+func (m *Machine) remove(st *storedTuple) {
+	if st.gone {
 		return
 	}
-	e.gone = true
-	m.terms = index.AppendTerms(m.terms[:0], e.tuple)
-	e.space.entries.Remove(e.ref, m.terms)
-	e.space.holds[e.hold]--
-	m.account(e.space, -e.size())
-	if e.ties != nil {
-		m.perishable.Remove(e.ties.lease)
+	st.gone = true
+	m.terms = index.AppendTerms(m.terms[:0], st.tuple)
+	st.space.stored.Remove(st.ref, m.terms)
+	st.space.holds[st.hold]--
+	m.account(st.space, -st.size())
+	if st.ties != nil {
+		m.tupleLeases.Remove(st.ties.lease)
 	}
-	m.hidden(e)
-	m.mayBeEmpty(e.space)
+	m.hidden(st)
+	m.mayBeEmpty(st.space)
 }
 
-// hidden follows up an entry that has left view, perhaps for good.
-func (m *Machine) hidden(e *entry) {
-	if e.space.undecided.Len() > 0 {
-		m.touched = append(m.touched, e)
+// hidden follows up a tuple that has left view, perhaps for good.
+func (m *Machine) hidden(st *storedTuple) {
+	if st.space.undecided.Len() > 0 {
+		m.touched = append(m.touched, st)
 	}
 }
 
-// restore brings back an entry that was taken or claimed.
-func (m *Machine) restore(e *entry) {
-	if !e.gone {
-		e.setHold(free)
-		m.changed(e, wire.Visible)
+// restore brings back a tuple that was taken or claimed.
+func (m *Machine) restore(st *storedTuple) {
+	if !st.gone {
+		st.setHold(free)
+		m.changed(st, wire.Visible)
 	}
 }
 
@@ -123,13 +123,13 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 	for i, t := range op.Tuples {
 		growth += t.Size() + overhead
 		if op.Term > 0 {
-			if _, _, used := m.perishable.Get(wire.TupleLease(op.Lease, i), m.now); used {
+			if _, _, used := m.tupleLeases.Get(wire.TupleLease(op.Lease, i), m.now); used {
 				return reply, fault.Invalidf("the lease ID is in use")
 			}
 		}
 	}
-	if acknowledged != nil && !acknowledged.entry.gone {
-		growth -= acknowledged.entry.size()
+	if acknowledged != nil && !acknowledged.stored.gone {
+		growth -= acknowledged.stored.size()
 	}
 	if err := m.checkRoom(sp, len(op.Tuples), growth); err != nil {
 		return reply, err
@@ -137,49 +137,49 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 
 	if acknowledged != nil {
 		m.held.Remove(op.Claim)
-		m.remove(acknowledged.entry)
+		m.remove(acknowledged.stored)
 	}
 	if before != nil {
 		m.setRegisters(sp, op.Registers)
 		reply.Rest = &wire.Rest{Registers: before}
 	}
 	for i, t := range op.Tuples {
-		e := m.newEntry(sp, t.Clone())
+		st := m.addTuple(sp, t.Clone())
 		if op.Term > 0 {
-			e.tie().lease = wire.TupleLease(op.Lease, i)
-			m.perishable.Grant(e.ties.lease, e, op.Term, m.now)
+			st.tie().lease = wire.TupleLease(op.Lease, i)
+			m.tupleLeases.Grant(st.ties.lease, st, op.Term, m.now)
 		}
 		if w != nil {
-			e.enter(w).writer = w
+			st.enter(w).writer = w
 		}
-		m.changed(e, wire.Written)
+		m.changed(st, wire.Written)
 	}
 	return reply, nil
 }
 
 // checkRoom refuses to add tuples or bytes past a limit.
 func (m *Machine) checkRoom(sp *space, tuples, bytes int) error {
-	if sp.box != nil && tuples > 0 && sp.entries.Len()+tuples > sp.box.capacity {
-		return fault.Limit("mailbox messages", sp.entries.Len()+tuples, sp.box.capacity)
+	if sp.box != nil && tuples > 0 && sp.stored.Len()+tuples > sp.box.capacity {
+		return fault.Limit("mailbox messages", sp.stored.Len()+tuples, sp.box.capacity)
 	}
-	if bytes > 0 && m.bytes+bytes > m.limits.Bytes {
-		return fault.Limit("stored bytes", m.bytes+bytes, m.limits.Bytes)
+	if bytes > 0 {
+		return atMost("stored bytes", m.bytes+bytes, m.limits.Bytes)
 	}
 	return nil
 }
 
-func (m *Machine) newEntry(sp *space, t tuple.Tuple) *entry {
-	e := &entry{tuple: t, space: sp, serial: m.nextSerial()}
-	m.insert(e)
-	return e
+func (m *Machine) addTuple(sp *space, t tuple.Tuple) *storedTuple {
+	st := &storedTuple{tuple: t, space: sp, serial: m.nextSerial()}
+	m.insert(st)
+	return st
 }
 
 func (m *Machine) deleteSpace(sp *space) {
 	if sp.box != nil {
 		m.closeMailbox(sp.box)
 	}
-	for e := range sp.entries.Candidates(nil) {
-		m.remove(e)
+	for st := range sp.stored.Candidates(nil) {
+		m.remove(st)
 	}
 	sp.registers = nil
 	m.account(sp, -sp.bytes)

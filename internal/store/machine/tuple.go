@@ -11,9 +11,9 @@ import (
 // overhead is what a tuple or a register counts for beyond its own bytes.
 const overhead = 128
 
-// An entry is one stored tuple. It stays in its space's index while it is taken
-// or claimed, so that it has its old place if it comes back.
-type entry struct {
+// A storedTuple stays in its space's index while it is taken or claimed,
+// so that it has its old place if it comes back.
+type storedTuple struct {
 	tuple    tuple.Tuple
 	space    *space
 	serial   uint64
@@ -32,7 +32,7 @@ const (
 	claimed      // until the claim ends
 )
 
-// ties are an entry's lease, its origin, and the transactions that have touched it.
+// ties are a tuple's lease, its origin, and the transactions that have touched it.
 type ties struct {
 	lease         leasing.ID
 	writer, taker *work
@@ -40,72 +40,72 @@ type ties struct {
 	origin        string // the subscription that delivered it to a mailbox
 }
 
-func (e *entry) tie() *ties {
-	if e.ties == nil {
-		e.ties = new(ties)
+func (st *storedTuple) tie() *ties {
+	if st.ties == nil {
+		st.ties = new(ties)
 	}
-	return e.ties
+	return st.ties
 }
 
-func (e *entry) size() int { return e.tuple.Size() + overhead }
+func (st *storedTuple) size() int { return st.tuple.Size() + overhead }
 
-func (e *entry) taker() *work {
-	if e.ties == nil {
+func (st *storedTuple) taker() *work {
+	if st.ties == nil {
 		return nil
 	}
-	return e.ties.taker
+	return st.ties.taker
 }
 
-func (e *entry) origin() string {
-	if e.ties == nil {
+func (st *storedTuple) origin() string {
+	if st.ties == nil {
 		return ""
 	}
-	return e.ties.origin
+	return st.ties.origin
 }
 
-// exposed reports whether anyone at all may read e.
-func (e *entry) exposed() bool { return !e.gone && e.hold == free && e.taker() == nil }
+// exposed reports whether anyone at all may read st.
+func (st *storedTuple) exposed() bool { return !st.gone && st.hold == free && st.taker() == nil }
 
-// canRead reports whether e is visible under w, which is nil outside a transaction.
-func (e *entry) canRead(w *work) bool {
-	return e.exposed() && (e.ties == nil || e.ties.writer == nil || e.ties.writer == w)
+// canRead reports whether st is visible under w, which is nil outside a transaction.
+func (st *storedTuple) canRead(w *work) bool {
+	return st.exposed() && (st.ties == nil || st.ties.writer == nil || st.ties.writer == w)
 }
 
-func (e *entry) canTake(w *work) bool {
-	if !e.canRead(w) {
+func (st *storedTuple) canTake(w *work) bool {
+	if !st.canRead(w) {
 		return false
 	}
-	return e.ties == nil || len(e.ties.readers) == 0 || len(e.ties.readers) == 1 && e.ties.readers[0] == w
+	return st.ties == nil || len(st.ties.readers) == 0 || len(st.ties.readers) == 1 && st.ties.readers[0] == w
 }
 
-// mayReturn reports whether an entry that w cannot have now is worth waiting for.
-func (e *entry) mayReturn(w *work) bool {
-	if taker := e.taker(); taker != nil {
-		return taker != w && taker != e.ties.writer
+// mayReturn reports whether a tuple that w cannot have now is worth waiting for.
+func (st *storedTuple) mayReturn(w *work) bool {
+	if taker := st.taker(); taker != nil {
+		return taker != w && taker != st.ties.writer
 	}
-	return e.hold != taken
+	return st.hold != taken
 }
 
-// enter records that w is about to lock e.
-func (e *entry) enter(w *work) *ties {
-	t := e.tie()
+// enter records that w is about to lock st.
+func (st *storedTuple) enter(w *work) *ties {
+	t := st.tie()
 	if t.writer != w && !slices.Contains(t.readers, w) {
-		w.entries = append(w.entries, e)
+		w.stored = append(w.stored, st)
 	}
 	return t
 }
 
-func (e *entry) readLock(w *work) {
+func (st *storedTuple) readLock(w *work) {
 	if w == nil {
 		return
 	}
-	if t := e.enter(w); t.writer != w && !slices.Contains(t.readers, w) {
+	if t := st.enter(w); t.writer != w && !slices.Contains(t.readers, w) {
 		t.readers = append(t.readers, w)
 	}
 }
 
-func (e *entry) setHold(h hold) {
-	e.space.holds[e.hold]--
-	e.hold = h
-	e.space.holds[h]++
+func (st *storedTuple) setHold(h hold) {
+	st.space.holds[st.hold]--
+	st.hold = h
+	st.space.holds[h]++
 }

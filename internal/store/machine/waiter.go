@@ -191,10 +191,10 @@ func (in *interest) matching(t tuple.Tuple) (found []*waiter) {
 	return slices.Compact(found)
 }
 
-// firstTaker returns the oldest waiter that matches e and may take it.
-func (in *interest) firstTaker(e *entry) (first *waiter) {
-	in.each(e.tuple, func(w *waiter) bool {
-		if !e.canTake(w.work) {
+// firstTaker returns the oldest waiter that matches st and may take it.
+func (in *interest) firstTaker(st *storedTuple) (first *waiter) {
+	in.each(st.tuple, func(w *waiter) bool {
+		if !st.canTake(w.work) {
 			return true
 		}
 		if first == nil || w.serial < first.serial {
@@ -214,43 +214,43 @@ func matchesAny(templates []tuple.Template, t tuple.Tuple) bool {
 	return false
 }
 
-// offer wakes the waiters that the entries concern: all readers, then takers in
-// the order they came, then those who waited only to learn an entry's fate.
-func (m *Machine) offer(entries []*entry) {
-	for _, e := range entries {
-		if e.exposed() {
-			m.retryAll(e.space.readers.matching(e.tuple))
+// offer wakes the waiters that the tuples concern: all readers, then takers in
+// the order they came, then those who waited only to learn whether a tuple would return.
+func (m *Machine) offer(stored []*storedTuple) {
+	for _, st := range stored {
+		if st.exposed() {
+			m.retryAll(st.space.readers.matching(st.tuple))
 		}
 	}
-	for _, e := range entries {
-		for e.exposed() {
-			if w := e.space.takers.firstTaker(e); w == nil || !m.retry(w) {
+	for _, st := range stored {
+		for st.exposed() {
+			if w := st.space.takers.firstTaker(st); w == nil || !m.retry(w) {
 				break
 			}
 		}
 	}
-	for _, e := range entries {
-		if !e.exposed() {
-			m.retryAll(e.space.undecided.matching(e.tuple))
+	for _, st := range stored {
+		if !st.exposed() {
+			m.retryAll(st.space.undecided.matching(st.tuple))
 		}
 	}
 }
 
-// changed follows up a transition of e. Level 0 is one that makes no event.
-func (m *Machine) changed(e *entry, level wire.Level) {
-	if e.space.readers.Len()+e.space.takers.Len() > 0 {
-		m.touched = append(m.touched, e)
+// changed follows up a transition of st. Level 0 is one that makes no event.
+func (m *Machine) changed(st *storedTuple, level wire.Level) {
+	if st.space.readers.Len()+st.space.takers.Len() > 0 {
+		m.touched = append(m.touched, st)
 	}
 	if level == 0 {
 		return
 	}
-	for _, w := range e.space.subscribers.matching(e.tuple) {
+	for _, w := range st.space.subscribers.matching(st.tuple) {
 		switch {
-		case level < w.op.Level || !e.canRead(w.work):
+		case level < w.op.Level || !st.canRead(w.work):
 		case w.forward != nil:
-			m.forward(w.forward, e.tuple)
+			m.forward(w.forward, st.tuple)
 		default:
-			w.emit(e.tuple)
+			w.emit(st.tuple)
 		}
 	}
 }

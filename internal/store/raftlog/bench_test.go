@@ -27,7 +27,7 @@ func BenchmarkPropose(b *testing.B) {
 		callers.Wait()
 	}
 	b.Run("memory", func(b *testing.B) {
-		l := NewMemory(new(notebook), testIdentity)
+		l := newMemory(b, new(notebook), testIdentity)
 		defer l.Close()
 		run(b, l)
 	})

@@ -212,14 +212,32 @@ func TestSalvageKeepsWhatAFollowerHadNotYetApplied(t *testing.T) {
 	})
 }
 
-func TestAnEntryFromAnEndedReignIsVoid(t *testing.T) {
+func TestAnEntryFromAnEarlierTermIsVoid(t *testing.T) {
 	inCluster(t, 1, func(t *testing.T, c *cluster) {
 		m := c.members[0]
-		stale := &entry{time: time.Hour, commands: []string{"stale"}}
+		stale := &logEntry{time: time.Hour, commands: []string{"stale"}}
 		must(t, m.raft.Apply(stale.encode(m.Term()-1), 0).Error())
 		wantLines(t, m.book)
-		if now := m.state.current().now; now != 0 {
+		if now := m.state.current().Now; now != 0 {
 			t.Errorf("the clock jumped to %v", now)
+		}
+	})
+}
+
+func TestABarrierPassesOnlyAtALeaderThatAMajorityHears(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		old := c.leader(nil)
+		for _, m := range c.members {
+			if err := m.Barrier(t.Context()); (m == old) != (err == nil) {
+				t.Errorf("the barrier at %s gave %v, while %s leads", m.host.Name(), err, old.host.Name())
+			}
+		}
+		c.net.Partition(old.host)
+		if leading, _ := old.Leading(); !leading {
+			t.Fatal("the leader knows already that it is cut off, so the test would prove nothing")
+		}
+		if err := old.Barrier(t.Context()); !errors.Is(err, ErrNotLeader) {
+			t.Errorf("the barrier at a leader that is cut off gave %v, so it would serve stale reads", err)
 		}
 	})
 }

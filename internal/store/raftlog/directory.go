@@ -77,7 +77,7 @@ func Create(dir string, seed []byte) error {
 	if err != nil {
 		return err
 	}
-	return create(dir, h.identity, seed)
+	return create(dir, h.Identity, seed)
 }
 
 // CreateJoiner makes dir for a member that waits to be added to a store.

@@ -150,7 +150,7 @@ func TestReseedStartsALaterEpoch(t *testing.T) {
 		seed, err := Reseed(new(notebook), backup.Bytes(), unsetClock)
 		must(t, err)
 		book := new(notebook)
-		restored, err := RestoreMemory(book, seed)
+		restored, err := OpenMemory(book, seed)
 		must(t, err)
 		defer restored.Close()
 		wantLines(t, book, "kept")

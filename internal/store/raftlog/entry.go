@@ -8,8 +8,8 @@ import (
 	"github.com/djinn/djinn/internal/base/codec"
 )
 
-// An entry is one record of the log. One without commands only moves the clock.
-type entry struct {
+// A logEntry is one record of the log. One without commands only moves the clock.
+type logEntry struct {
 	time     time.Duration
 	resume   bool
 	commands []string
@@ -19,7 +19,7 @@ const entryFields = 4
 
 // encode returns the array [term, time, resume, [command...]]. The term is
 // that of the leadership whose clock gave the time.
-func (e *entry) encode(term uint64) []byte {
+func (e *logEntry) encode(term uint64) []byte {
 	size := 64
 	for _, command := range e.commands {
 		size += len(command) + 5
@@ -35,13 +35,13 @@ func (e *entry) encode(term uint64) []byte {
 	return b
 }
 
-func decodeEntry(data []byte) (e *entry, term uint64, err error) {
+func decodeEntry(data []byte) (e *logEntry, term uint64, err error) {
 	r := codec.NewReader(string(data))
 	if n := r.Array(); n != entryFields {
 		return nil, 0, fmt.Errorf("log entry has %d fields, not %d", n, entryFields)
 	}
 	term = r.Uint()
-	e = &entry{time: time.Duration(r.Int()), resume: r.Bool()}
+	e = &logEntry{time: time.Duration(r.Int()), resume: r.Bool()}
 	e.commands = make([]string, r.Array())
 	for i := range e.commands {
 		// A copy, or one long-lived tuple would hold its whole batch in memory.

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // An fsm is the state as Raft sees it. It also says when a snapshot is due.
 type fsm[R any] struct {
 	state *state[R]
-	due   chan struct{}
+	due   wake.Signal
 
 	// logSize and logEntries count what was applied since the last snapshot.
 	logSize, logEntries atomic.Int64
@@ -27,7 +29,7 @@ type fsm[R any] struct {
 }
 
 func newFSM[R any](s *state[R]) *fsm[R] {
-	return &fsm[R]{state: s, due: make(chan struct{}, 1)}
+	return &fsm[R]{state: s, due: wake.NewSignal()}
 }
 
 // Apply returns the commands' results, or ErrNotLeader.
@@ -39,7 +41,7 @@ func (f *fsm[R]) Apply(l *raft.Log) any {
 	}
 	f.logEntries.Add(1)
 	if f.logSize.Add(int64(len(l.Data))+entryOverhead) > max(minLogSize, f.snapshotSize.Load()) {
-		f.requestSnapshot()
+		f.due.Notify()
 	}
 	if term != l.Term {
 		// Its author lost the lead and won it back meanwhile. The old clock ran
@@ -47,13 +49,6 @@ func (f *fsm[R]) Apply(l *raft.Log) any {
 		return ErrNotLeader
 	}
 	return f.state.apply(e)
-}
-
-func (f *fsm[R]) requestSnapshot() {
-	select {
-	case f.due <- struct{}{}:
-	default:
-	}
 }
 
 // StoreConfiguration has nothing to do. Without it, Raft refuses snapshots from

@@ -18,7 +18,7 @@ func inspect[R any](dir string, f *fsm[R], visit func(*raft.Log)) (m manifest, e
 	if m, err = readManifest(dir); err != nil {
 		return m, err
 	}
-	f.state.header.identity = m.identity()
+	f.state.header.Identity = m.identity()
 	switch err := readContents(dir, f, visit); {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return m, fmt.Errorf("the store's directory %s %w", dir, ErrInUse)

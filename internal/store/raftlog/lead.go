@@ -18,31 +18,31 @@ const (
 	maxUnlogged = time.Minute
 )
 
-// A reign is one leadership and its clock, which goes on from the last logged
-// time. The time between reigns is not counted, so no lease ends early.
-type reign struct {
+// A leaderClock runs for as long as this member leads, and goes on from the last
+// logged time. The time between leaders is not counted, so no lease ends early.
+type leaderClock struct {
 	base  time.Duration
 	start time.Time
 }
 
-func newReign(base time.Duration) *reign {
-	return &reign{base: base, start: time.Now()}
+func newLeaderClock(base time.Duration) *leaderClock {
+	return &leaderClock{base: base, start: time.Now()}
 }
 
-func (r *reign) now() time.Duration { return r.base + time.Since(r.start) }
+func (clock *leaderClock) now() time.Duration { return clock.base + time.Since(clock.start) }
 
-// nextTick is when to log the time although no command has come. A young reign
+// nextTick is when to log the time although no command has come. A new leader
 // logs it often, so that leases run out however briefly leaders last.
-func (r *reign) nextTick(logged, deadline time.Duration) time.Duration {
+func (clock *leaderClock) nextTick(logged, deadline time.Duration) time.Duration {
 	if deadline == lease.Forever {
 		return lease.Forever
 	}
-	return min(deadline, logged+min(max(logged-r.base, pulse), maxUnlogged))
+	return min(deadline, logged+min(max(logged-clock.base, pulse), maxUnlogged))
 }
 
-// lead commits batches and ticks until ctx ends, and then ends the reign.
-func (l *Log[R]) lead(ctx context.Context, r *reign) {
-	defer l.setReign(nil)
+// lead commits batches and ticks until ctx ends, and then stops leading.
+func (l *Log[R]) lead(ctx context.Context, clock *leaderClock) {
+	defer l.setClock(nil)
 	timer := time.NewTimer(pulse)
 	defer timer.Stop()
 	var (
@@ -50,8 +50,8 @@ func (l *Log[R]) lead(ctx context.Context, r *reign) {
 		commands []string
 		resume   bool
 		written  = l.Written()
-		looked   = r.base
-		tick     = r.nextTick(r.base, l.state.deadline())
+		looked   = clock.base
+		tick     = clock.nextTick(clock.base, l.state.deadline())
 	)
 	for ctx.Err() == nil {
 		batch, commands = l.takeBatch(batch, commands)
@@ -61,19 +61,19 @@ func (l *Log[R]) lead(ctx context.Context, r *reign) {
 				continue
 			}
 		}
-		now := r.now()
+		now := clock.now()
 		resume = resume || tick != lease.Forever && now-looked > stall
 		looked = now
 		if len(batch) == 0 && now < tick {
 			l.idle(ctx, timer, now, tick)
 			continue
 		}
-		results, err := l.commit(&entry{time: now, resume: resume, commands: commands})
+		results, err := l.commit(&logEntry{time: now, resume: resume, commands: commands})
 		if err != nil {
 			// Renewals are failing too.
-			resume, tick = true, r.now()+pulse
+			resume, tick = true, clock.now()+pulse
 		} else {
-			resume, tick = false, r.nextTick(now, l.state.deadline())
+			resume, tick = false, clock.nextTick(now, l.state.deadline())
 			if !written && len(commands) > 0 {
 				written = true
 				l.notify()
@@ -90,7 +90,7 @@ func (l *Log[R]) idle(ctx context.Context, timer *time.Timer, now, tick time.Dur
 		due = timer.C
 	}
 	select {
-	case <-l.wake:
+	case <-l.work:
 	case <-due:
 	case <-ctx.Done():
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -26,19 +27,19 @@ const (
 type Log[R any] struct {
 	state *state[R]
 	// commit makes an entry durable and applies it.
-	commit func(*entry) ([]R, error)
+	commit func(*logEntry) ([]R, error)
 	// alone reports that no other member could have taken over.
 	alone func() bool
 
-	wake    chan struct{}
+	work    wake.Signal // for the leader's loop
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
 	mu      sync.Mutex // guards the rest
 	queue   []proposal[R]
 	queued  int
-	reign   *reign // nil unless this member leads
-	changed chan struct{}
+	clock   *leaderClock // nil unless this member leads
+	changed wake.Broadcast
 	admit   func(context.Context) error
 }
 
@@ -48,37 +49,25 @@ type proposal[R any] struct {
 	done    func(R, error)
 }
 
-// NewMemory returns a log that keeps nothing and always leads. It begins the
-// given epoch on machine.
-func NewMemory[R any](machine Machine[R], identity Identity) *Log[R] {
-	s := &state[R]{machine: machine}
-	s.begin(identity)
-	return runInMemory(s)
-}
-
-// RestoreMemory is NewMemory for a machine that starts from a snapshot.
-func RestoreMemory[R any](machine Machine[R], snapshot []byte) (*Log[R], error) {
+// OpenMemory returns a log that keeps nothing and always leads, with machine restored from a snapshot.
+func OpenMemory[R any](machine Machine[R], snapshot []byte) (*Log[R], error) {
 	s := &state[R]{machine: machine}
 	if err := s.restore(snapshot); err != nil {
 		return nil, err
 	}
-	return runInMemory(s), nil
-}
-
-func runInMemory[R any](s *state[R]) *Log[R] {
 	l, ctx := newLog(context.Background(), s)
-	l.commit = func(e *entry) ([]R, error) { return s.apply(e), nil }
+	l.commit = func(e *logEntry) ([]R, error) { return s.apply(e), nil }
 	l.alone = func() bool { return true }
-	r := newReign(s.header.now)
-	l.setReign(r)
-	l.workers.Go(func() { l.lead(ctx, r) })
-	return l
+	clock := newLeaderClock(s.header.Now)
+	l.setClock(clock)
+	l.workers.Go(func() { l.lead(ctx, clock) })
+	return l, nil
 }
 
 // newLog returns a log that does not lead, and a context that ends at its Close.
 func newLog[R any](ctx context.Context, s *state[R]) (*Log[R], context.Context) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &Log[R]{state: s, wake: make(chan struct{}, 1), changed: make(chan struct{}), stop: stop}, ctx
+	return &Log[R]{state: s, work: wake.NewSignal(), stop: stop}, ctx
 }
 
 // Submit queues a command, which must not be empty, and returns at once.
@@ -101,7 +90,7 @@ func (l *Log[R]) enqueue(p proposal[R]) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.reign == nil {
+	if l.clock == nil {
 		return ErrNotLeader
 	}
 	queued := l.queued + len(p.command) + queueOverhead
@@ -110,10 +99,7 @@ func (l *Log[R]) enqueue(p proposal[R]) error {
 	}
 	l.queue, l.queued = append(l.queue, p), queued
 	if len(l.queue) == 1 {
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		l.work.Notify()
 	}
 	return nil
 }
@@ -160,29 +146,29 @@ func (l *Log[R]) Barrier(ctx context.Context) error {
 func (l *Log[R]) Leading() (leading bool, changed <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.reign != nil, l.changed
+	return l.clock != nil, l.changed.Next()
 }
 
 // Now is the logged time: running on the leader, and that of the last entry
 // elsewhere. A machine must not call it.
 func (l *Log[R]) Now() time.Duration {
 	l.mu.Lock()
-	r := l.reign
+	clock := l.clock
 	l.mu.Unlock()
-	if r != nil {
-		return r.now()
+	if clock != nil {
+		return clock.now()
 	}
-	return l.state.current().now
+	return l.state.current().Now
 }
 
 // Identity names the store. A machine must not call it.
-func (l *Log[R]) Identity() Identity { return l.state.current().identity }
+func (l *Log[R]) Identity() Identity { return l.state.current().Identity }
 
 // Snapshot captures the state, and returns a function that writes it out.
 func (l *Log[R]) Snapshot() func(io.Writer) error { return l.state.snapshot() }
 
 // Written reports whether any command has ever run.
-func (l *Log[R]) Written() bool { return l.state.current().written }
+func (l *Log[R]) Written() bool { return l.state.current().Written }
 
 // GuardFirstWrite holds back the commands of a log that was never written
 // until admit returns. If that fails, they fail with its error.
@@ -192,21 +178,20 @@ func (l *Log[R]) GuardFirstWrite(admit func(context.Context) error) {
 	l.admit = admit
 }
 
-// setReign starts a leadership or, given nil, ends it and refuses what waits.
-func (l *Log[R]) setReign(r *reign) {
+// setClock starts to lead or, given nil, stops and refuses what waits.
+func (l *Log[R]) setClock(clock *leaderClock) {
 	l.mu.Lock()
 	refused := l.queue
-	l.reign, l.queue, l.queued = r, nil, 0
+	l.clock, l.queue, l.queued = clock, nil, 0
+	l.changed.Notify()
 	l.mu.Unlock()
-	l.notify()
 	finish(refused, nil, ErrNotLeader)
 }
 
 func (l *Log[R]) notify() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	close(l.changed)
-	l.changed = make(chan struct{})
+	l.changed.Notify()
 }
 
 // Close fails the commands that wait, and stops.

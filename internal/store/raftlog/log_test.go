@@ -15,7 +15,7 @@ import (
 func inMemory(t *testing.T, test func(*testing.T, *Log[int], *notebook)) {
 	synctest.Test(t, func(t *testing.T) {
 		book := new(notebook)
-		l := NewMemory(book, testIdentity)
+		l := newMemory(t, book, testIdentity)
 		defer l.Close()
 		test(t, l, book)
 	})

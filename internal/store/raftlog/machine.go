@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 // A Machine is the state that a [Log] replicates, and R is what a command
@@ -51,7 +52,7 @@ type Identity struct {
 // fails with remote.ErrOutcomeUnknown instead.
 var (
 	// ErrNotLeader says that another member, or nobody, leads.
-	ErrNotLeader = fault.New("store.not-leader", "this member does not lead the store")
+	ErrNotLeader = wire.ErrNotLeader
 	// ErrStorage says that the disk refused the write, as a full one does.
 	ErrStorage = fault.New("store.storage", "the store cannot write to its disk")
 )

@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -47,7 +48,7 @@ type Member[R any] struct {
 	disk      *disk
 	fsm       *fsm[R]
 	transport *transport
-	// term is that of the current or the last reign.
+	// term is the latest in which this member took the lead.
 	term atomic.Uint64
 
 	// changing has room for the one change of membership in progress.
@@ -94,8 +95,8 @@ func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 
 	settings := raftSettings(ctx, m.id, m.logger)
 	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
-	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.requestSnapshot
-	m.transport.ballots.standing = m.standsFor
+	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.due.Notify
+	m.transport.standing = m.standsFor
 	if m.raft, err = raft.NewRaft(settings, m.fsm, m.disk, m.disk, snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
 	}
@@ -146,9 +147,9 @@ func (m *Member[R]) leadAtOnce(ctx context.Context) error {
 	}
 }
 
-// followLeadership starts and ends reigns as Raft's elections go.
+// followLeadership starts and stops leading as Raft's elections go.
 func (m *Member[R]) followLeadership(ctx context.Context) {
-	var endReign func()
+	var stepDown func()
 	for {
 		var elected bool
 		select {
@@ -156,36 +157,36 @@ func (m *Member[R]) followLeadership(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if endReign != nil {
+		if stepDown != nil {
 			if m.alone() {
-				// Raft steps down when the disk fails. With nobody to take over, the
-				// reign goes on, so that reads work and writes are told the cause.
+				// Raft steps down when the disk fails. With nobody to take over, this
+				// member leads on, so that reads work and writes are told the cause.
 				m.term.Store(m.raft.CurrentTerm())
 				continue
 			}
-			endReign()
-			endReign = nil
+			stepDown()
+			stepDown = nil
 		}
 		if elected {
-			endReign = m.beginReign(ctx)
+			stepDown = m.startLeading(ctx)
 		}
 	}
 }
 
-// beginReign returns the function that ends the reign, or nil if none began.
-func (m *Member[R]) beginReign(ctx context.Context) (end func()) {
+// startLeading returns the function that steps down, or nil if the lead was lost already.
+func (m *Member[R]) startLeading(ctx context.Context) (end func()) {
 	m.term.Store(m.raft.CurrentTerm())
 	// Time zero leaves the clock where the last leader's entries put it.
-	if _, err := m.commitToRaft(&entry{resume: true}); err != nil {
+	if _, err := m.commitToRaft(&logEntry{resume: true}); err != nil {
 		return nil
 	}
-	r := newReign(m.state.current().now)
+	clock := newLeaderClock(m.state.current().Now)
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan struct{})
-	m.setReign(r)
+	m.setClock(clock)
 	m.workers.Go(func() {
 		defer close(ended)
-		m.lead(ctx, r)
+		m.lead(ctx, clock)
 	})
 	return func() {
 		cancel()
@@ -193,14 +194,14 @@ func (m *Member[R]) beginReign(ctx context.Context) (end func()) {
 	}
 }
 
-func (m *Member[R]) commitToRaft(e *entry) ([]R, error) {
+func (m *Member[R]) commitToRaft(e *logEntry) ([]R, error) {
 	if m.raft.State() != raft.Leader {
 		// Raft takes no calls at all while it waits for the disk.
 		return nil, m.refusal(raft.ErrNotLeader)
 	}
 	future := m.raft.Apply(e.encode(m.term.Load()), 0)
-	if err := future.Error(); err != nil {
-		return nil, m.refusal(err)
+	if err := m.await(future); err != nil {
+		return nil, err
 	}
 	if results, ok := future.Response().([]R); ok {
 		return results, nil
@@ -226,12 +227,7 @@ func (m *Member[R]) refusal(err error) error {
 
 // takeSnapshots bounds the log.
 func (m *Member[R]) takeSnapshots(ctx context.Context) {
-	for failures := 0; ; {
-		select {
-		case <-m.fsm.due:
-		case <-ctx.Done():
-			return
-		}
+	for failures := 0; wake.On(ctx, m.fsm.due) == nil; {
 		err := m.compact()
 		if err == nil || errors.Is(err, raft.ErrNothingNewToSnapshot) {
 			failures = 0
@@ -241,10 +237,8 @@ func (m *Member[R]) takeSnapshots(ctx context.Context) {
 		if failures++; failures == 2 {
 			m.logger.Warn("the store's snapshots fail, so its log grows", "error", err)
 		}
-		select {
-		case <-time.After(snapshotRetry):
-			m.fsm.requestSnapshot()
-		case <-ctx.Done():
+		if wake.After(ctx, snapshotRetry) == nil {
+			m.fsm.due.Notify()
 		}
 	}
 }

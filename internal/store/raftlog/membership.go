@@ -186,15 +186,15 @@ func (m *Member[R]) await(future raft.Future) error {
 
 // handOver passes the lead to the voter in reach that is least behind.
 func (m *Member[R]) handOver() error {
-	var heir *Peer
+	var successor *Peer
 	for _, peer := range m.Peers() {
-		if peer.ID != m.id && peer.Voter && peer.Reachable && (heir == nil || peer.Behind < heir.Behind) {
-			heir = &peer
+		if peer.ID != m.id && peer.Voter && peer.Reachable && (successor == nil || peer.Behind < successor.Behind) {
+			successor = &peer
 		}
 	}
-	if heir == nil {
+	if successor == nil {
 		return ErrNotLeader
 	}
-	id := serverID(heir.ID)
+	id := serverID(successor.ID)
 	return m.raft.LeadershipTransferToServer(id, raft.ServerAddress(id)).Error()
 }

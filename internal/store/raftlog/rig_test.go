@@ -110,6 +110,15 @@ func createIn(t testing.TB, parent string) string {
 	return dir
 }
 
+func newMemory(t testing.TB, book *notebook, identity Identity) *Log[int] {
+	t.Helper()
+	seed, err := Seed(new(notebook), identity)
+	must(t, err)
+	l, err := OpenMemory(book, seed)
+	must(t, err)
+	return l
+}
+
 func open(ctx context.Context, dir string) (*Member[int], *notebook, error) {
 	book := new(notebook)
 	m, err := Open(ctx, book, Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)})

@@ -28,19 +28,13 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-type savedHeader struct {
-	Identity   Identity
-	Began, Now int64
-	Written    bool
-}
-
 func (s *state[R]) snapshot() func(io.Writer) error {
 	s.mu.Lock()
 	h := s.header
-	writeMachine := s.machine.Snapshot(h.now)
+	writeMachine := s.machine.Snapshot(h.Now)
 	s.mu.Unlock()
 	return func(w io.Writer) error {
-		saved, err := codec.Marshal(savedHeader{h.identity, int64(h.began), int64(h.now), h.written})
+		saved, err := codec.Marshal(h)
 		if err != nil {
 			return err
 		}
@@ -69,7 +63,7 @@ func (s *state[R]) restore(snapshot []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.machine.Restore(h.now, bytes.NewReader(body)); err != nil {
+	if err := s.machine.Restore(h.Now, bytes.NewReader(body)); err != nil {
 		return fault.Invalidf("its contents cannot be read: %w", err)
 	}
 	s.header = h
@@ -100,8 +94,7 @@ func parseSnapshot(snapshot []byte) (h header, body []byte, err error) {
 	if crc32.Checksum(snapshot[:end], castagnoli) != binary.BigEndian.Uint32(snapshot[end:]) || int64(size) > int64(len(body)) {
 		return h, nil, fault.Invalidf("it is damaged or cut short: its checksum is wrong")
 	}
-	saved, err := codec.Decode[savedHeader](codec.Raw(body[:size]))
-	h = header{saved.Identity, time.Duration(saved.Began), time.Duration(saved.Now), saved.Written}
+	h, err = codec.Decode[header](codec.Raw(body[:size]))
 	return h, body[size:], err
 }
 
@@ -117,14 +110,14 @@ func NewIdentity(name string, id uuid.UUID, now time.Time) Identity {
 // nextEpoch is the least epoch that passes the tokens of this one, even if the
 // wall clock is wrong. No store grants a token every microsecond.
 func (h header) nextEpoch() uint64 {
-	return h.identity.Epoch + uint64((h.now - h.began).Microseconds()) + 1
+	return h.Identity.Epoch + uint64((h.Now - h.Began).Microseconds()) + 1
 }
 
 // Successor returns the identity that follows l's at the given time.
 func (l *Log[R]) Successor(now time.Time) Identity {
 	h := l.state.current()
-	h.now = l.Now()
-	next := NewIdentity(h.identity.Name, h.identity.ID, now)
+	h.Now = l.Now()
+	next := NewIdentity(h.Identity.Name, h.Identity.ID, now)
 	next.Epoch = max(next.Epoch, h.nextEpoch())
 	return next
 }
@@ -144,12 +137,12 @@ func Reseed[R any](scratch Machine[R], backup []byte, identity Identity) ([]byte
 	if err := s.restore(backup); err != nil {
 		return nil, err
 	}
-	if s.header.identity.Name == identity.Name {
-		identity.ID = s.header.identity.ID
+	if s.header.Identity.Name == identity.Name {
+		identity.ID = s.header.Identity.ID
 	}
 	identity.Epoch = max(identity.Epoch, s.header.nextEpoch())
 	s.begin(identity)
-	s.header.written = true
+	s.header.Written = true
 	return s.snapshotBytes()
 }
 

@@ -5,14 +5,13 @@ import (
 	"time"
 )
 
-// A header is the replicated state that the machine does not keep.
+// A header is the replicated state that the machine does not keep. Snapshots store it.
 type header struct {
-	identity Identity
-	// began is the logged time at which the epoch did.
-	began time.Duration
-	now   time.Duration
-	// written says that some command has run.
-	written bool
+	Identity Identity
+	// Began is the logged time at which the epoch did.
+	Began, Now time.Duration
+	// Written says that some command has run.
+	Written bool
 }
 
 // state applies entries to the machine.
@@ -22,18 +21,18 @@ type state[R any] struct {
 	header  header
 }
 
-func (s *state[R]) apply(e *entry) []R {
+func (s *state[R]) apply(e *logEntry) []R {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := max(s.header.now, e.time)
-	s.header.now = now
+	now := max(s.header.Now, e.time)
+	s.header.Now = now
 	if e.resume {
 		s.machine.Resume(now)
 	}
 	s.machine.Advance(now)
 	results := make([]R, len(e.commands))
 	for i, command := range e.commands {
-		s.header.written = true
+		s.header.Written = true
 		results[i] = s.machine.Apply(now, command)
 	}
 	return results
@@ -41,8 +40,8 @@ func (s *state[R]) apply(e *entry) []R {
 
 // begin starts an epoch. Nothing else may be using s.
 func (s *state[R]) begin(identity Identity) {
-	s.header.identity, s.header.began = identity, s.header.now
-	s.machine.Begin(s.header.now, identity)
+	s.header.Identity, s.header.Began = identity, s.header.Now
+	s.machine.Begin(s.header.Now, identity)
 }
 
 func (s *state[R]) current() header {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -21,7 +23,12 @@ const (
 type transport struct {
 	*raft.NetworkTransport
 	streams *streams
-	ballots *ballots
+	// elections carries votes, each request on a connection of its own. Raft asks
+	// once in a round, so every pooled connection to a member that has restarted or
+	// moved since the last election would cost a whole round.
+	elections *raft.NetworkTransport
+	// standing reports whether this member still seeks pre-votes for that term.
+	standing func(term uint64) bool
 	// wanted reports whether this member still leads peer in that term.
 	wanted func(peer raft.ServerID, term uint64) bool
 	// requestSnapshot asks for a newer snapshot.
@@ -38,19 +45,16 @@ type progress struct {
 }
 
 func newTransport(s *streams, logger hclog.Logger) *transport {
-	return &transport{
-		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: s, Logger: logger, Timeout: rpcTimeout, MaxPool: 3,
-			MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
-		}),
-		streams: s,
-		ballots: newBallots(s, logger),
-		peers:   map[raft.ServerID]progress{},
+	over := func(stream raft.StreamLayer, pooled int) *raft.NetworkTransport {
+		return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+			Stream: stream, Logger: logger, Timeout: rpcTimeout, MaxPool: pooled, MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
+		})
 	}
+	return &transport{NetworkTransport: over(s, 3), elections: over(outgoing{s}, 0), streams: s, peers: map[raft.ServerID]progress{}}
 }
 
 func (t *transport) Close() error {
-	return errors.Join(t.ballots.Close(), t.NetworkTransport.Close())
+	return errors.Join(t.elections.Close(), t.NetworkTransport.Close())
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
@@ -93,12 +97,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 func (t *transport) persist(peer raft.ServerID, term uint64, attempt func() error) error {
 	for {
 		err := attempt()
-		if err == nil || !t.wanted(peer, term) {
-			return err
-		}
-		select {
-		case <-time.After(rpcRetry):
-		case <-t.streams.ctx.Done():
+		if err == nil || !t.wanted(peer, term) || wake.After(t.streams.ctx, rpcRetry) != nil {
 			return err
 		}
 	}
