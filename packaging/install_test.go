@@ -89,23 +89,19 @@ func TestLabInstallFromGit(t *testing.T) {
 	run(t, dir, env, "go", "install", module+"/cmd/djinn@latest")
 	host := mainJob(t, filepath.Join(dir, "djinn"))
 
-	readme, err := os.ReadFile("../README.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	program, project := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindSubmatch(readme), t.TempDir()
+	program, project := regexp.MustCompile("(?s)```go[^\n]*\n(package main.*?)```").FindStringSubmatch(readFile(t, "docs/tutorial.md")), t.TempDir()
 	if program == nil {
-		t.Fatal("the README has no program")
+		t.Fatal("the tutorial has no program")
 	}
-	if err := os.WriteFile(filepath.Join(project, "main.go"), program[1], 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(project, "main.go"), []byte(program[1]), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	run(t, project, env, "go", "mod", "init", "example.com/lamp")
 	run(t, project, env, "go", "get", module)
 	run(t, project, env, "go", "build", ".")
-	host.Start(filepath.Join(project, "lamp"))
+	host.Start(filepath.Join(project, "lamp"), "desk")
 	host.Run(filepath.Join(dir, "djinn"), "find", "lamp", "--wait", "20s")
 	if got := host.Run(filepath.Join(dir, "djinn"), "call", "lamp", "Dim", `{"percent":80}`); !strings.Contains(got, "80%") {
-		t.Errorf("the README's lamp answered %q", got)
+		t.Errorf("the tutorial's lamp answered %q", got)
 	}
 }
