@@ -13,6 +13,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -22,6 +23,7 @@ import (
 	"github.com/djinn/djinn/channel/internal/listing"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
@@ -80,40 +82,48 @@ type end struct {
 	receivers *lookup.Cache
 	listed    *lookup.Registration
 	// ctx carries the client's network and keys. Its cause is why the end stopped.
-	ctx  context.Context
-	stop context.CancelCauseFunc
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	running sync.WaitGroup
 }
 
-func newEnd(client *lookup.Client, name string, options []Option) (end, error) {
+func (e *end) init(client *lookup.Client, name string, options []Option) (err error) {
 	switch {
 	case len(name) > maxNameSize:
-		return end{}, fault.Limit("channel name size", len(name), maxNameSize)
+		return fault.Limit("channel name size", len(name), maxNameSize)
 	case name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		return end{}, fault.Invalidf("the channel name %q must be text, not empty and with no control characters", name)
+		return fault.Invalidf("the channel name %q must be text, not empty and with no control characters", name)
 	}
-	e := end{client: client, name: name, template: listing.Receivers("Channel", name)}
+	e.client, e.name, e.template = client, name, listing.Receivers("Channel", name)
 	for _, option := range options {
 		option(&e.options)
 	}
 	if e.options.Only != uuid.Nil {
 		e.template = e.template.WithID(e.options.Only)
 	}
-	var err error
 	if e.receivers, err = client.NewCache(e.template); err != nil {
-		return end{}, err
+		return err
 	}
 	e.ctx, e.stop = context.WithCancelCause(client.Context(context.Background()))
-	return e, nil
+	return nil
 }
 
+// register puts the end in lookup. It stops if that registration ends.
 func (e *end) register(ctx context.Context, serviceType string, channel listing.Channel, how ...lookup.RegisterOption) (err error) {
 	channel.Name, channel.Device = e.name, cmp.Or(e.options.Device, network.From(e.ctx).Hostname())
 	if e.options.Lease != 0 {
 		how = append(how, lookup.Lease(e.options.Lease))
 	}
 	item := lookup.Item{Types: []string{serviceType}, Name: e.name, Attributes: append(tuple.Of(channel), e.options.Attributes...)}
-	e.listed, err = e.client.Register(ctx, item, append(how, lookup.RandomID())...)
-	return err
+	if e.listed, err = e.client.Register(ctx, item, append(how, lookup.RandomID())...); err != nil {
+		return err
+	}
+	e.running.Go(func() {
+		if wake.On(e.ctx, e.listed.Done()) == nil {
+			e.stop(cmp.Or(e.listed.Err(), ErrClosed))
+		}
+	})
+	return nil
 }
 
 // newest returns the receiver that counts, if lookup has any.
@@ -126,8 +136,18 @@ func (e *end) newest() (lookup.Item, bool) {
 	return slices.MaxFunc(items, listing.Compare), true
 }
 
-// unlisted returns the cause of a registration's end.
-func (e *end) unlisted() error { return cmp.Or(e.listed.Err(), ErrClosed) }
+// awaitNewest waits until the receiver that counts is one that matches, and returns it.
+func (e *end) awaitNewest(ctx context.Context, match func(lookup.Item) bool) (lookup.Item, error) {
+	for {
+		changed := e.receivers.Changed()
+		if newest, ok := e.newest(); ok && match(newest) {
+			return newest, nil
+		}
+		if err := wake.On(ctx, changed); err != nil {
+			return lookup.Item{}, err
+		}
+	}
+}
 
 // release takes the end out of lookup.
 func (e *end) release() {

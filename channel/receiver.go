@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -28,7 +27,6 @@ type Receiver struct {
 	messages chan []byte
 	intake   *intake  // Of a reliable channel.
 	port     *udpPort // Of a datagram channel.
-	running  sync.WaitGroup
 }
 
 // Listen opens the receiving end of the channel called name, taking over from
@@ -37,17 +35,19 @@ func Listen(ctx context.Context, client *lookup.Client, name string, kind Kind, 
 	if kind != Reliable && kind != Datagram {
 		return nil, fault.Invalidf("a channel is %s or %s, not %q", Reliable, Datagram, kind)
 	}
-	e, err := newEnd(client, name, options)
-	if err != nil {
+	r := new(Receiver)
+	if err := r.init(client, name, options); err != nil {
 		return nil, err
 	}
-	r := &Receiver{end: e}
 	if err := r.start(ctx, kind); err != nil {
 		r.finish()
 		return nil, fmt.Errorf("listen on channel %q: %w", name, err)
 	}
 	r.running.Go(func() {
-		r.stop(r.awaitEnd())
+		newer := func(item lookup.Item) bool { return listing.Compare(item, r.listed.Item()) > 0 }
+		if successor, err := r.awaitNewest(r.ctx, newer); err == nil {
+			r.stop(fmt.Errorf("%w %q, on %q", ErrReplaced, r.name, listing.Of(successor).Device))
+		}
 		r.finish()
 	})
 	return r, nil
@@ -83,23 +83,6 @@ func (r *Receiver) put(ctx context.Context, request putRequest) (putReply, error
 		return putReply{}, err
 	}
 	return r.intake.put(ctx, request)
-}
-
-// awaitEnd returns the reason to stop receiving.
-func (r *Receiver) awaitEnd() error {
-	for {
-		changed := r.receivers.Changed()
-		if newest, ok := r.newest(); ok && listing.Compare(newest, r.listed.Item()) > 0 {
-			return fmt.Errorf("%w %q, on %q", ErrReplaced, r.name, listing.Of(newest).Device)
-		}
-		select {
-		case <-changed:
-		case <-r.listed.Done():
-			return r.unlisted()
-		case <-r.ctx.Done():
-			return ErrClosed
-		}
-	}
 }
 
 func (r *Receiver) finish() {

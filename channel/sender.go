@@ -27,17 +27,15 @@ type Sender struct {
 	path      atomic.Pointer[udpPath] // Of a datagram channel. It outlasts the connection that opened it.
 	connected chan struct{}           // Closed on first reaching a receiver.
 	lastError atomic.Pointer[error]
-	running   sync.WaitGroup
 }
 
 // Dial opens a sending end of the channel called name. It waits until it has
 // reached the receiver, which may start later; ctx bounds only that.
 func Dial(ctx context.Context, client *lookup.Client, name string, options ...Option) (*Sender, error) {
-	e, err := newEnd(client, name, options)
-	if err != nil {
+	s := &Sender{outbox: newOutbox(), connected: make(chan struct{})}
+	if err := s.init(client, name, options); err != nil {
 		return nil, err
 	}
-	s := &Sender{end: e, outbox: newOutbox(), connected: make(chan struct{})}
 	if err := s.start(ctx); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("dial channel %q: %w", name, err)
@@ -53,15 +51,7 @@ func (s *Sender) start(ctx context.Context) error {
 	if err := s.wait(ctx, s.connected); err != nil {
 		return err
 	}
-	if err := s.register(ctx, listing.Sender, listing.Channel{Kind: string(s.kind)}); err != nil {
-		return err
-	}
-	s.running.Go(func() {
-		if wake.On(s.ctx, s.listed.Done()) == nil {
-			s.stop(s.unlisted())
-		}
-	})
-	return nil
+	return s.register(ctx, listing.Sender, listing.Channel{Kind: string(s.kind)})
 }
 
 // follow serves the newest receiver, and the next, until the sender stops.
@@ -92,7 +82,7 @@ func (s *Sender) serve(receiver lookup.Item) error {
 	calls, abandon := context.WithCancel(context.WithoutCancel(s.ctx))
 	defer abandon()
 	watching.Go(func() {
-		s.awaitSuccessor(wanted, receiver)
+		_, _ = s.awaitNewest(wanted, func(item lookup.Item) bool { return item.ID != receiver.ID })
 		leave()
 		if wake.After(calls, handoverTime) == nil {
 			abandon()
@@ -146,17 +136,6 @@ func (s *Sender) connect(ctx context.Context, receiver lookup.Item) (route remot
 		opened, err = remote.Call[openReply](ctx, route, "Open", openRequest{Host: host.String()})
 	}
 	return route, opened, err
-}
-
-// awaitSuccessor returns when another receiver counts, or ctx ends.
-func (s *Sender) awaitSuccessor(ctx context.Context, receiver lookup.Item) {
-	for ctx.Err() == nil {
-		changed := s.receivers.Changed()
-		if newest, ok := s.newest(); ok && newest.ID != receiver.ID {
-			return
-		}
-		_ = wake.On(ctx, changed)
-	}
 }
 
 // Kind returns the kind that the receiver chose.

@@ -2,6 +2,7 @@ package abp
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/djinn/djinn/internal/base/fault"
 )
@@ -37,11 +38,9 @@ func (v Variant) MarshalText() ([]byte, error) { return []byte(v.String()), nil 
 
 // UnmarshalText reads what String returns, for flags and configuration files.
 func (v *Variant) UnmarshalText(text []byte) error {
-	for i, name := range variantNames {
-		if name == string(text) {
-			*v = Variant(i)
-			return nil
-		}
+	if i := slices.Index(variantNames[:], string(text)); i >= 0 {
+		*v = Variant(i)
+		return nil
 	}
 	return fault.Invalidf("no variant is called %q: use sequenced, one-bit or bare-ack", text)
 }

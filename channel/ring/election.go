@@ -2,6 +2,7 @@ package ring
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/djinn/djinn/internal/base/fault"
 )
@@ -32,11 +33,9 @@ func (a Algorithm) MarshalText() ([]byte, error) { return []byte(a.String()), ni
 
 // UnmarshalText reads what String returns, for flags and configuration files.
 func (a *Algorithm) UnmarshalText(text []byte) error {
-	for i, name := range algorithmNames {
-		if name == string(text) {
-			*a = Algorithm(i)
-			return nil
-		}
+	if i := slices.Index(algorithmNames[:], string(text)); i >= 0 {
+		*a = Algorithm(i)
+		return nil
 	}
 	return fault.Invalidf("no algorithm is called %q: use phased or flooding", text)
 }

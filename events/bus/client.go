@@ -58,8 +58,8 @@ type Client struct {
 	requests    requests
 	mainQueue   func() *Queue
 
-	ctx     context.Context
-	stop    context.CancelFunc
+	ctx     context.Context // ends with the cause remote.ErrClosed
+	stop    context.CancelCauseFunc
 	closing sync.Once
 
 	mu      sync.Mutex
@@ -74,7 +74,8 @@ func New(ctx context.Context, finder *discovery.Finder, logger *slog.Logger) *Cl
 	c := &Client{key: uuid.New(), link: client.NewLink(finder), logger: cmp.Or(logger, slog.Default())}
 	c.source = wire.SourceOf(c.key)
 	c.inbox = wire.InboxOf(c.source)
-	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.requests.waiting = map[string]chan<- reply{}
+	c.ctx, c.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	c.outbox = client.NewOutbox(c.link, c.key, c.ctx.Done(), c.refused)
 	c.mainQueue = sync.OnceValue(func() *Queue {
 		queue := NewQueue(0)
@@ -184,7 +185,7 @@ func (c *Client) Close() (err error) {
 			err = fmt.Errorf("buffered messages may not have reached the bus: %w", err)
 		}
 		c.mu.Lock()
-		c.stop()
+		c.stop(remote.ErrClosed)
 		c.mu.Unlock()
 		c.running.Wait()
 	})

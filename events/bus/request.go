@@ -54,9 +54,6 @@ func (c *Client) Request(ctx context.Context, subject string, fields any) (Messa
 func (r *requests) expect(c *Client, inbox string, replies chan<- reply) *feed {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.waiting == nil {
-		r.waiting = map[string]chan<- reply{}
-	}
 	r.waiting[inbox] = replies
 	if r.inbox == nil || r.inbox.ctx.Err() != nil {
 		r.inbox = c.startFeed(c.inbox+wire.RequestLabel+"*", "", func(_ *feed, delivery wire.Delivery) {

@@ -33,14 +33,12 @@ type feed struct {
 func (c *Client) startFeed(pattern, group string, handle func(*feed, wire.Delivery)) *feed {
 	request := wire.Subscribe{Key: c.key, Wants: []wire.Want{{Pattern: pattern}}, Group: group}
 	f := &feed{Feed: client.NewFeed(c.link, request), link: c.link, done: make(chan struct{})}
-	f.ctx, f.stop = context.WithCancelCause(context.WithoutCancel(c.ctx))
+	f.ctx, f.stop = context.WithCancelCause(c.ctx)
 	started := c.spawn(func() {
 		defer close(f.done)
-		defer context.AfterFunc(c.ctx, func() { f.stop(remote.ErrClosed) })()
 		f.stop(f.Run(f.ctx, func(delivery wire.Delivery) { handle(f, delivery) }))
 	})
 	if !started {
-		f.stop(remote.ErrClosed)
 		close(f.done)
 	}
 	return f

@@ -80,22 +80,20 @@ func (o *Outbox) TryAdd(record wire.Record) error {
 
 // Add is TryAdd, but waits for room.
 func (o *Outbox) Add(ctx context.Context, record wire.Record) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	err := o.await(ctx, o.hasRoom)
-	if err == nil {
-		o.add(record)
-	}
-	return err
+	return o.whenRoom(ctx, func() { o.add(record) })
 }
 
 // Forward queues a parcel from another LAN, once there is room.
 func (o *Outbox) Forward(ctx context.Context, parcel wire.Parcel) error {
+	return o.whenRoom(ctx, func() { o.push(item{parcel: parcel}) })
+}
+
+func (o *Outbox) whenRoom(ctx context.Context, queue func()) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	err := o.await(ctx, o.hasRoom)
 	if err == nil {
-		o.push(item{parcel: parcel})
+		queue()
 	}
 	return err
 }

@@ -193,8 +193,8 @@ func (d *Daemon) sweepEverySecond() {
 
 // sweep forgets whatever has been unused since before horizon.
 func (d *Daemon) sweep(horizon time.Time) {
-	d.journal.expire(horizon)
-	d.transmitter.expire(horizon)
+	trimWhile(d.journal.Log, func(k *kept) bool { return k.at.Before(horizon) })
+	trimWhile(d.transmitter.log, func(p *sentPacket) bool { return p.at.Before(horizon) })
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.journal.lastDropped() // frees the stamps of what is gone

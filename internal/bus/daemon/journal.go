@@ -72,10 +72,6 @@ func (j *journal) get(number uint64) *kept {
 	return one[0]
 }
 
-func (j *journal) expire(horizon time.Time) {
-	trimWhile(j.Log, func(k *kept) bool { return k.at.Before(horizon) })
-}
-
 // trimWhile drops a log's oldest values for as long as they are old.
 func trimWhile[T any](log *sequence.Log[T], old func(T) bool) {
 	var one [1]T

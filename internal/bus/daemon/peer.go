@@ -204,13 +204,6 @@ func (p *peer) catchUp(ctx context.Context, s *session) error {
 	return nil
 }
 
-func (p *peer) noteChange(s *subscription) {
-	if p.unsent != nil {
-		p.unsent[s] = true
-		p.changes.Notify()
-	}
-}
-
 func (p *peer) keepInformed(ctx context.Context, s *session) error {
 	for wake.On(ctx, p.changes) == nil {
 		if _, err := p.inform(ctx, s); err != nil {

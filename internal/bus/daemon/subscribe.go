@@ -124,7 +124,10 @@ func (d *Daemon) upsert(ctx context.Context, call *wire.Subscribe, streams int) 
 func (d *Daemon) noteChange(s *subscription) {
 	d.version++
 	for _, p := range d.peers {
-		p.noteChange(s)
+		if p.unsent != nil {
+			p.unsent[s] = true
+			p.changes.Notify()
+		}
 	}
 	d.changed.Notify()
 }

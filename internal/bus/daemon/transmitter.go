@@ -96,10 +96,6 @@ func (t *transmitter) transmit(parcels []wire.Parcel, now time.Time) time.Durati
 	return 0
 }
 
-func (t *transmitter) expire(horizon time.Time) {
-	trimWhile(t.log, func(p *sentPacket) bool { return p.at.Before(horizon) })
-}
-
 // read puts the packets above after in out, and advances after. If there are none
 // it returns a channel that closes when there are.
 func (t *transmitter) read(after *uint64, out *news) <-chan struct{} {

@@ -13,13 +13,12 @@ type Lab struct {
 	t      testing.TB
 	fabric *namespace // holds the bridges
 	hosts  []*Host
-	lans   []*LAN
+	lans   map[string]*LAN
 	cables int
 }
 
 // A LAN is one broadcast domain.
 type LAN struct {
-	name   string
 	number int
 	leased int // how many addresses it has handed out
 }
@@ -29,7 +28,7 @@ const defaultLAN = "lan"
 // New returns a lab with no hosts.
 func New(t testing.TB) *Lab {
 	t.Helper()
-	l := &Lab{t: t, fabric: newNamespace(t, "fabric")}
+	l := &Lab{t: t, lans: map[string]*LAN{}, fabric: newNamespace(t, "fabric")}
 	// The bridges have no addresses, and so send nothing of their own.
 	l.fabric.sysctl("net/ipv6/conf/default/disable_ipv6", "1")
 	l.LAN(defaultLAN)
@@ -40,15 +39,12 @@ func New(t testing.TB) *Lab {
 // "lan", at 10.77.1.0/24; the next is at 10.77.2.0/24, and so on.
 func (l *Lab) LAN(name string) *LAN {
 	l.t.Helper()
-	for _, lan := range l.lans {
-		if lan.name == name {
-			return lan
-		}
+	if l.lans[name] == nil {
+		lan := &LAN{number: len(l.lans) + 1}
+		l.fabric.ip("link add %s up type bridge mcast_snooping 0", lan.bridge())
+		l.lans[name] = lan
 	}
-	lan := &LAN{name: name, number: len(l.lans) + 1}
-	l.fabric.ip("link add %s up type bridge mcast_snooping 0", lan.bridge())
-	l.lans = append(l.lans, lan)
-	return lan
+	return l.lans[name]
 }
 
 func (lan *LAN) bridge() string { return fmt.Sprintf("br%d", lan.number) }
