@@ -16,8 +16,8 @@ const (
 	maxSenderIDSize = 64
 )
 
-// An intake hands reliable senders' messages to Receive, each once.
-type intake struct {
+// A deduplicator hands reliable senders' messages to Receive, each once.
+type deduplicator struct {
 	messages chan<- []byte
 	closing  <-chan struct{}
 	answered wake.Signal // Whenever a Put ends.
@@ -39,11 +39,11 @@ type position struct {
 	lastCall  int64
 }
 
-func newIntake(messages chan<- []byte, closing <-chan struct{}) *intake {
-	return &intake{messages: messages, closing: closing, answered: wake.NewSignal(), senders: map[string]*position{}}
+func newDeduplicator(messages chan<- []byte, closing <-chan struct{}) *deduplicator {
+	return &deduplicator{messages: messages, closing: closing, answered: wake.NewSignal(), senders: map[string]*position{}}
 }
 
-func (in *intake) put(ctx context.Context, request putRequest) (reply putReply, err error) {
+func (d *deduplicator) put(ctx context.Context, request putRequest) (reply putReply, err error) {
 	if len(request.Sender) > maxSenderIDSize {
 		return reply, fault.Limit("sender ID size", len(request.Sender), maxSenderIDSize)
 	}
@@ -52,84 +52,84 @@ func (in *intake) put(ctx context.Context, request putRequest) (reply putReply, 
 			return reply, fault.Limit("message size", len(message), MaxMessageSize)
 		}
 	}
-	p, err := in.enter(request.Sender)
+	p, err := d.enter(request.Sender)
 	if err != nil {
 		return reply, err
 	}
 	p.turn <- struct{}{}
 	// A sender that is ahead delivered the messages in between to another receiver.
 	p.next = max(p.next, request.First)
-	for i := p.next - request.First; i >= 0 && i < int64(len(request.Messages)) && in.deliver(ctx, request.Messages[i]); i++ {
+	for i := p.next - request.First; i >= 0 && i < int64(len(request.Messages)) && d.deliver(ctx, request.Messages[i]); i++ {
 		p.next++
 	}
-	reply = putReply{Next: p.next, Closing: wake.IsClosed(in.closing)}
-	in.leave(p, p.next == request.First)
+	reply = putReply{Next: p.next, Closing: wake.IsClosed(d.closing)}
+	d.leave(p, p.next == request.First)
 	<-p.turn
 	return reply, nil
 }
 
-func (in *intake) deliver(ctx context.Context, message []byte) bool {
-	if wake.IsClosed(in.closing) {
+func (d *deduplicator) deliver(ctx context.Context, message []byte) bool {
+	if wake.IsClosed(d.closing) {
 		return false
 	}
 	select {
-	case in.messages <- bytes.Clone(message):
+	case d.messages <- bytes.Clone(message):
 		return true
-	case <-in.closing:
+	case <-d.closing:
 	case <-ctx.Done():
 	}
 	return false
 }
 
-func (in *intake) enter(sender string) (*position, error) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	p := in.senders[sender]
+func (d *deduplicator) enter(sender string) (*position, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	p := d.senders[sender]
 	if p == nil {
-		if len(in.senders) == maxSenders && !in.forgetQuietest() {
+		if len(d.senders) == maxSenders && !d.forgetQuietest() {
 			return nil, fault.Limit("senders on one channel", maxSenders+1, maxSenders)
 		}
 		p = &position{turn: make(chan struct{}, 1)}
-		in.senders[strings.Clone(sender)] = p
+		d.senders[strings.Clone(sender)] = p
 	}
-	in.calls++
-	p.calls, p.lastCall = p.calls+1, in.calls
+	d.calls++
+	p.calls, p.lastCall = p.calls+1, d.calls
 	return p, nil
 }
 
-func (in *intake) forgetQuietest() bool {
+func (d *deduplicator) forgetQuietest() bool {
 	var quietest *position
 	var name string
-	for sender, p := range in.senders {
+	for sender, p := range d.senders {
 		if p.calls == 0 && (quietest == nil || p.lastCall < quietest.lastCall) {
 			quietest, name = p, sender
 		}
 	}
 	if quietest != nil {
-		delete(in.senders, name)
+		delete(d.senders, name)
 	}
 	return quietest != nil
 }
 
-func (in *intake) leave(p *position, confirmed bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
+func (d *deduplicator) leave(p *position, confirmed bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	p.calls, p.confirmed = p.calls-1, confirmed
-	in.answered.Notify()
+	d.answered.Notify()
 }
 
 // settle waits, once closing, until every sender knows what was taken.
-func (in *intake) settle() {
+func (d *deduplicator) settle() {
 	ctx, cancel := context.WithTimeout(context.Background(), handoverTime)
 	defer cancel()
-	for !in.settled() && wake.On(ctx, in.answered) == nil {
+	for !d.settled() && wake.On(ctx, d.answered) == nil {
 	}
 }
 
-func (in *intake) settled() bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, p := range in.senders {
+func (d *deduplicator) settled() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, p := range d.senders {
 		if p.calls > 0 || !p.confirmed {
 			return false
 		}

@@ -9,12 +9,12 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
-func TestIntakeForgetsOnlyTheQuietestSender(t *testing.T) {
+func TestDeduplicatorForgetsOnlyTheQuietestSender(t *testing.T) {
 	taken := make(chan []byte, 1)
-	in := newIntake(taken, nil)
+	d := newDeduplicator(taken, nil)
 	isNew := func(sender int) bool {
 		t.Helper()
-		if reply, err := in.put(t.Context(), putRequest{Sender: strconv.Itoa(sender), Messages: [][]byte{nil}}); err != nil || reply.Next != 1 {
+		if reply, err := d.put(t.Context(), putRequest{Sender: strconv.Itoa(sender), Messages: [][]byte{nil}}); err != nil || reply.Next != 1 {
 			t.Fatalf("sender %d: %+v, %v", sender, reply, err)
 		}
 		select {
@@ -27,17 +27,17 @@ func TestIntakeForgetsOnlyTheQuietestSender(t *testing.T) {
 	for sender := range maxSenders {
 		isNew(sender)
 	}
-	if isNew(0) || !isNew(maxSenders) || isNew(0) || isNew(2) || !isNew(1) || len(in.senders) != maxSenders {
-		t.Errorf("the wrong senders are among the %d remembered", len(in.senders))
+	if isNew(0) || !isNew(maxSenders) || isNew(0) || isNew(2) || !isNew(1) || len(d.senders) != maxSenders {
+		t.Errorf("the wrong senders are among the %d remembered", len(d.senders))
 	}
 }
 
-func TestIntakeRefusesWhatIsTooLarge(t *testing.T) {
+func TestDeduplicatorRefusesWhatIsTooLarge(t *testing.T) {
 	for _, request := range []putRequest{
 		{Sender: strings.Repeat("s", maxSenderIDSize+1)},
 		{Messages: [][]byte{nil, make([]byte, MaxMessageSize+1)}},
 	} {
-		if _, err := newIntake(nil, nil).put(t.Context(), request); !errors.Is(err, fault.ErrLimit) {
+		if _, err := newDeduplicator(nil, nil).put(t.Context(), request); !errors.Is(err, fault.ErrLimit) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -27,7 +27,7 @@ type Link interface {
 
 // Faults says how a [Faulty] link misbehaves. The zero value does no harm.
 type Faults struct {
-	// Seed fixes the fate of each message in turn.
+	// Seed fixes what happens to each message in turn.
 	Seed uint64
 	// Loss, Duplication and Reordering are chances from 0 to 1. A message that
 	// is not lost may be doubled, and each copy may be overtaken by up to four
@@ -50,18 +50,18 @@ func (f Faults) Validate() error {
 	return nil
 }
 
-// A fate is what happens to one copy of a message.
-type fate struct {
+// An impairment is what happens to one copy of a message.
+type impairment struct {
 	delay      time.Duration
 	overtakers int
 }
 
-// draw returns the fates of a message's copies: none if it is lost.
-func (f Faults) draw(random *rand.Rand) []fate {
+// draw returns the impairments of a message's copies: none if it is lost.
+func (f Faults) draw(random *rand.Rand) []impairment {
 	if random.Float64() < f.Loss {
 		return nil
 	}
-	copies := make([]fate, 1, 2)
+	copies := make([]impairment, 1, 2)
 	if random.Float64() < f.Duplication {
 		copies = copies[:2]
 	}
@@ -131,11 +131,11 @@ func (f *Faulty) run() {
 		case <-quiet:
 			held = f.release(held, maxOvertakers)
 		case p := <-f.inTransit:
-			for _, fate := range f.faults.draw(random) {
-				if wait := time.Until(p.sent.Add(fate.delay)); wait > 0 {
+			for _, impairment := range f.faults.draw(random) {
+				if wait := time.Until(p.sent.Add(impairment.delay)); wait > 0 {
 					_ = wake.After(f.ctx, wait)
 				}
-				if p.overtakers = fate.overtakers; p.overtakers == 0 {
+				if p.overtakers = impairment.overtakers; p.overtakers == 0 {
 					f.pass(p)
 					held = f.release(held, 1)
 				} else if held = append(held, p); len(held) == maxInTransit {

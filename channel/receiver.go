@@ -25,8 +25,8 @@ const handoverTime = time.Second
 type Receiver struct {
 	end
 	messages chan []byte
-	intake   *intake  // Of a reliable channel.
-	port     *udpPort // Of a datagram channel.
+	dedup    *deduplicator // Of a reliable channel.
+	port     *udpPort      // Of a datagram channel.
 }
 
 // Listen opens the receiving end of the channel called name, taking over from
@@ -60,7 +60,7 @@ func (r *Receiver) start(ctx context.Context, kind Kind) error {
 	methods := remote.Methods{"Open": remote.Func(r.open).Doc("Says where datagrams go.")}
 	if kind == Reliable {
 		r.messages = make(chan []byte)
-		r.intake = newIntake(r.messages, r.ctx.Done())
+		r.dedup = newDeduplicator(r.messages, r.ctx.Done())
 		methods["Put"] = remote.Func(r.put).Doc("Delivers numbered messages.")
 	} else {
 		r.messages = make(chan []byte, datagramBacklog)
@@ -82,12 +82,12 @@ func (r *Receiver) put(ctx context.Context, request putRequest) (putReply, error
 	if err := secure.Allow(ctx, secure.Write, r.name); err != nil {
 		return putReply{}, err
 	}
-	return r.intake.put(ctx, request)
+	return r.dedup.put(ctx, request)
 }
 
 func (r *Receiver) finish() {
-	if r.intake != nil {
-		r.intake.settle()
+	if r.dedup != nil {
+		r.dedup.settle()
 	}
 	if r.port != nil {
 		r.port.close()

@@ -16,11 +16,11 @@ func BenchmarkFanOut(b *testing.B) {
 			ctx := b.Context()
 			s := onLoopback(ctx)
 			defer s.Close()
-			client := s.Node().Bus()
+			c := s.Node().Bus()
 			const round = 5000 // in flight at once
 			finished := make(chan error, subscribers)
 			for range subscribers {
-				messages := bustest.Subscribe(b, client, "bench.>")
+				messages := bustest.Subscribe(b, c, "bench.>")
 				go func() {
 					for n := 1; ctx.Err() == nil; n++ {
 						if _, err := messages.Next(ctx); err != nil || n%round == 0 {
@@ -34,7 +34,7 @@ func BenchmarkFanOut(b *testing.B) {
 			}
 			for b.Loop() {
 				for range round {
-					if err := client.Publish(ctx, "bench.a", &payload); err != nil {
+					if err := c.Publish(ctx, "bench.a", &payload); err != nil {
 						b.Fatal(err)
 					}
 				}
@@ -50,10 +50,10 @@ func BenchmarkFanOut(b *testing.B) {
 func BenchmarkRequest(b *testing.B) {
 	s := onLoopback(b.Context())
 	defer s.Close()
-	client := s.Node().Bus()
-	bustest.Echo(b, client, "echo")
+	c := s.Node().Bus()
+	bustest.Echo(b, c, "echo")
 	for b.Loop() {
-		if _, err := client.Request(b.Context(), "echo", &payload); err != nil {
+		if _, err := c.Request(b.Context(), "echo", &payload); err != nil {
 			b.Fatal(err)
 		}
 	}

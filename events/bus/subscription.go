@@ -31,7 +31,7 @@ type feed struct {
 }
 
 func (c *Client) startFeed(pattern, group string, handle func(*feed, wire.Delivery)) *feed {
-	request := wire.Subscribe{Key: c.key, Wants: []wire.Want{{Pattern: pattern}}, Group: group}
+	request := wire.Subscribe{Key: c.key, Interests: []wire.Interest{{Pattern: pattern}}, Group: group}
 	f := &feed{Feed: client.NewFeed(c.link, request), link: c.link, done: make(chan struct{})}
 	f.ctx, f.stop = context.WithCancelCause(c.ctx)
 	started := c.spawn(func() {

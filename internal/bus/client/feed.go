@@ -93,11 +93,11 @@ func (f *Feed) stream(ctx context.Context, route remote.Route, handle func(wire.
 	return progressed, remote.ErrUnreachable
 }
 
-// Update replaces the feed's wants, and returns once the LAN's daemons know.
-func (f *Feed) Update(ctx context.Context, wants []wire.Want) error {
+// Update replaces the feed's interests, and returns once the LAN's daemons know.
+func (f *Feed) Update(ctx context.Context, interests []wire.Interest) error {
 	f.mu.Lock()
 	f.request.Version++
-	f.request.Wants = wants
+	f.request.Interests = interests
 	request := f.request
 	f.mu.Unlock()
 	_, err := Call[struct{}](ctx, f.link, wire.MethodUpdate, &request)

@@ -22,19 +22,19 @@ import (
 	"github.com/djinn/djinn/remote"
 )
 
-// loyalty is how long a link waits for its daemon while another is in reach. Only
+// failoverDelay is how long a link waits for its daemon while another is in reach. Only
 // its own can resume subscriptions exactly.
-const loyalty = 3 * time.Second
+const failoverDelay = 3 * time.Second
 
 // A Link keeps to the daemon of one server, for as long as that is in reach.
 type Link struct {
 	finder *discovery.Finder
 
-	mu       sync.Mutex
-	route    remote.Route
-	server   uuid.UUID // zero while there is none to be loyal to
-	shunned  uuid.UUID // the last server that answered, but whose daemon did not
-	movingAt time.Time // when to give up on server; zero unless only others are in reach
+	mu         sync.Mutex
+	route      remote.Route
+	server     uuid.UUID // the one in use; zero while there is none
+	faulty     uuid.UUID // the last server that answered, but whose daemon did not
+	failoverAt time.Time // when to give up on server; zero unless only others are in reach
 }
 
 // NewLink returns a link to a server that finder finds.
@@ -129,7 +129,7 @@ func (l *Link) choose(registrars []discovery.Registrar, host string) (remote.Rou
 		switch {
 		case r.ID == l.server:
 			return 0
-		case r.ID == l.shunned:
+		case r.ID == l.faulty:
 			return 3
 		case r.Host == host:
 			return 1
@@ -138,20 +138,20 @@ func (l *Link) choose(registrars []discovery.Registrar, host string) (remote.Rou
 	}
 	registrars = slices.DeleteFunc(slices.Clone(registrars), func(r discovery.Registrar) bool { return !isOpen(r.Conn) })
 	if len(registrars) == 0 {
-		l.movingAt = time.Time{}
-		return remote.Route{}, loyalty
+		l.failoverAt = time.Time{}
+		return remote.Route{}, failoverDelay
 	}
 	best := slices.MinFunc(registrars, func(a, b discovery.Registrar) int { return rank(a) - rank(b) })
 	if l.server != uuid.Nil && best.ID != l.server {
-		if l.movingAt.IsZero() {
-			l.movingAt = time.Now().Add(loyalty)
+		if l.failoverAt.IsZero() {
+			l.failoverAt = time.Now().Add(failoverDelay)
 			l.finder.Recheck()
 		}
-		if wait := time.Until(l.movingAt); wait > 0 {
+		if wait := time.Until(l.failoverAt); wait > 0 {
 			return remote.Route{}, wait
 		}
 	}
-	l.server, l.movingAt = best.ID, time.Time{}
+	l.server, l.failoverAt = best.ID, time.Time{}
 	l.route = best.Conn.Service(wire.ItemID(best.ID).String())
 	return l.route, 0
 }
@@ -161,7 +161,7 @@ func (l *Link) failed(route remote.Route) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if route == l.route && isOpen(route.Conn) {
-		l.shunned, l.server, l.route = l.server, uuid.Nil, remote.Route{}
+		l.faulty, l.server, l.route = l.server, uuid.Nil, remote.Route{}
 	}
 }
 

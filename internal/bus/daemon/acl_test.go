@@ -98,7 +98,7 @@ func TestAWithdrawnPatternCannotBeResumedUnderAnother(t *testing.T) {
 		desk, ctx := s.Node("desk", djinn.KeyFile(files.issue(secure.Identity{Name: "desk"}))), bustest.Context(t)
 		id := uuid.New()
 		attach := func(version uint64, pattern string) error {
-			call := wire.Subscribe{ID: id, Version: version, Wants: []wire.Want{{Pattern: pattern}}}
+			call := wire.Subscribe{ID: id, Version: version, Interests: []wire.Interest{{Pattern: pattern}}}
 			return client.NewLink(desk.Finder()).Do(ctx, func(route remote.Route) error {
 				for _, err := range remote.Stream[wire.Delivery](ctx, route, wire.MethodSubscribe, call) {
 					return err

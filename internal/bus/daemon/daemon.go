@@ -133,7 +133,7 @@ func (d *Daemon) Methods() remote.Methods {
 		wire.MethodUpdate:      remote.Func(d.update),
 		wire.MethodAck:         remote.Func(d.ack).Inline(),
 		wire.MethodUnsubscribe: remote.Func(d.unsubscribe),
-		wire.MethodWants:       remote.StreamFunc(d.wants),
+		wire.MethodInterests:   remote.StreamFunc(d.streamInterests),
 		wire.MethodStats:       remote.Func(d.stats).Doc("counters, subjects, subscriptions and peers"),
 
 		methodJoin:     remote.Func(d.join),
@@ -193,7 +193,7 @@ func (d *Daemon) sweepEverySecond() {
 
 // sweep forgets whatever has been unused since before horizon.
 func (d *Daemon) sweep(horizon time.Time) {
-	trimWhile(d.journal.Log, func(k *kept) bool { return k.at.Before(horizon) })
+	trimWhile(d.journal.Log, func(k *keptParcel) bool { return k.at.Before(horizon) })
 	trimWhile(d.transmitter.log, func(p *sentPacket) bool { return p.at.Before(horizon) })
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -205,7 +205,7 @@ func (d *Daemon) sweep(horizon time.Time) {
 	}
 	for _, f := range d.followers {
 		if f.streams == 0 && f.left.Before(horizon) {
-			d.dismiss(f)
+			d.removeFollower(f)
 		}
 	}
 	for id, t := range d.transactions {

@@ -20,9 +20,9 @@ func (d *Daemon) MeetPeers(ctx context.Context, client *lookup.Client, self uuid
 			}
 		case event.ID == self:
 		case event.Kind == lookup.Added || event.Kind == lookup.Changed:
-			d.meet(event.ID, event.Item.Name, func(ctx context.Context) (remote.Route, error) { return client.Route(ctx, event.Item) })
+			d.addPeer(event.ID, event.Item.Name, func(ctx context.Context) (remote.Route, error) { return client.Route(ctx, event.Item) })
 		case event.Kind == lookup.Removed:
-			d.part(event.ID)
+			d.unlistPeer(event.ID)
 		}
 	}
 }

@@ -37,19 +37,19 @@ type follower struct {
 
 func (f *follower) isPresent() bool { return !wake.IsClosed(f.connection) }
 
-func (d *Daemon) join(ctx context.Context, call joinCall) (welcome, error) {
+func (d *Daemon) join(ctx context.Context, call joinCall) (joinReply, error) {
 	if err := secure.Allow(ctx, secure.Admin, peerJob); err != nil {
-		return welcome{}, err
+		return joinReply{}, err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	f := d.followers[call.Daemon]
 	if f == nil {
 		if d.isDraining() {
-			return welcome{}, errClosing
+			return joinReply{}, errClosing
 		}
 		if len(d.followers) >= maxFollowers {
-			return welcome{}, fault.Limit("bus peers", len(d.followers)+1, maxFollowers)
+			return joinReply{}, fault.Limit("bus peers", len(d.followers)+1, maxFollowers)
 		}
 		f = &follower{
 			run: call.Daemon, token: randomName(), start: d.transmitter.position(),
@@ -65,23 +65,23 @@ func (d *Daemon) join(ctx context.Context, call joinCall) (welcome, error) {
 		}
 	}
 	d.changed.Notify()
-	return welcome{Daemon: d.run, Token: f.token, Start: f.start}, nil
+	return joinReply{Daemon: d.run, Token: f.token, Start: f.start}, nil
 }
 
-func (d *Daemon) follower(ctx context.Context, pass pass) (*follower, error) {
+func (d *Daemon) follower(ctx context.Context, id followerID) (*follower, error) {
 	if err := secure.Allow(ctx, secure.Admin, peerJob); err != nil {
 		return nil, err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if f := d.followers[pass.Daemon]; f != nil && f.token == pass.Token {
+	if f := d.followers[id.Daemon]; f != nil && f.token == id.Token {
 		return f, nil
 	}
 	return nil, errNotJoined
 }
 
 func (d *Daemon) interest(ctx context.Context, call interestCall) (anyNew bool, _ error) {
-	f, err := d.follower(ctx, call.pass)
+	f, err := d.follower(ctx, call.followerID)
 	if err != nil {
 		return false, err
 	}
@@ -96,10 +96,10 @@ func (d *Daemon) interest(ctx context.Context, call interestCall) (anyNew bool, 
 		total += len(other.subscriptions)
 	}
 	for _, c := range call.Changes {
-		if err := checkWants(c.Wants, c.Group); err != nil {
+		if err := checkInterests(c.Interests, c.Group); err != nil {
 			return false, err
 		}
-		if f.subscriptions[c.Member] == nil && len(c.Wants) > 0 {
+		if f.subscriptions[c.Member] == nil && len(c.Interests) > 0 {
 			if anyNew, total = true, total+1; total > maxPeerSubscriptions {
 				return false, fault.Limit("subscriptions of bus peers", total, maxPeerSubscriptions)
 			}
@@ -116,40 +116,40 @@ func (d *Daemon) apply(f *follower, c change) {
 		f.subscriptions[c.Member] = s
 	}
 	s.since = time.Now().Add(-c.Age)
-	if d.table.setWants(s, c.Wants); len(c.Wants) == 0 {
+	if d.table.setInterests(s, c.Interests); len(c.Interests) == 0 {
 		delete(f.subscriptions, c.Member)
 	}
 }
 
-func (d *Daemon) dismiss(f *follower) {
+func (d *Daemon) removeFollower(f *follower) {
 	for _, s := range f.subscriptions {
-		d.table.setWants(s, nil)
+		d.table.setInterests(s, nil)
 	}
 	delete(d.followers, f.run)
 	d.changed.Notify()
 }
 
-func (d *Daemon) leave(ctx context.Context, pass pass) (struct{}, error) {
-	f, err := d.follower(ctx, pass)
+func (d *Daemon) leave(ctx context.Context, id followerID) (struct{}, error) {
+	f, err := d.follower(ctx, id)
 	if err == nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.dismiss(f)
+		d.removeFollower(f)
 	}
 	return struct{}{}, err
 }
 
 // probe multicasts a few heartbeats on every link, so that a follower can tell whether it hears any.
-func (d *Daemon) probe(ctx context.Context, pass pass) (struct{}, error) {
-	_, err := d.follower(ctx, pass)
+func (d *Daemon) probe(ctx context.Context, id followerID) (struct{}, error) {
+	_, err := d.follower(ctx, id)
 	if err == nil {
 		d.transmitter.probes.Notify()
 	}
 	return struct{}{}, err
 }
 
-func (d *Daemon) follow(ctx context.Context, call followCall, send func(news) error) error {
-	f, err := d.follower(ctx, call.pass)
+func (d *Daemon) follow(ctx context.Context, call followCall, send func(streamUpdate) error) error {
+	f, err := d.follower(ctx, call.followerID)
 	if err != nil {
 		return err
 	}
@@ -158,16 +158,16 @@ func (d *Daemon) follow(ctx context.Context, call followCall, send func(news) er
 	if call.Link != 0 {
 		defer d.transmitter.listen(f.token, call.Link)()
 	}
-	feed := newsFeed{daemon: d, follower: f, multicast: call.Link != 0, after: call.After}
+	feed := streamPosition{daemon: d, follower: f, multicast: call.Link != 0, after: call.After}
 	if feed.replies.Cursor = f.replies.start(); call.Replies.Queue == feed.replies.Cursor.Queue {
 		feed.replies.Cursor = call.Replies
 	}
 	for {
-		news, err := feed.next(ctx)
+		update, err := feed.next(ctx)
 		if err == nil {
-			err = send(news)
+			err = send(update)
 		}
-		if err != nil || news.Goodbye {
+		if err != nil || update.Goodbye {
 			return err
 		}
 	}
@@ -181,8 +181,8 @@ func (d *Daemon) countStreams(f *follower, by int) {
 	d.changed.Notify()
 }
 
-// A newsFeed is the place of one follower's stream.
-type newsFeed struct {
+// A streamPosition is the place of one follower's stream.
+type streamPosition struct {
 	daemon    *Daemon
 	follower  *follower
 	multicast bool
@@ -192,10 +192,10 @@ type newsFeed struct {
 }
 
 // next waits for something to send.
-func (n *newsFeed) next(ctx context.Context) (news, error) {
+func (n *streamPosition) next(ctx context.Context) (streamUpdate, error) {
 	d := n.daemon
 	for {
-		var out news
+		var out streamUpdate
 		draining := d.isDraining()
 		moreReplies := n.follower.replies.read(d.journal, &n.replies)
 		if moreReplies == nil {
@@ -215,12 +215,12 @@ func (n *newsFeed) next(ctx context.Context) (news, error) {
 			return out, nil
 		}
 		if draining {
-			return news{Goodbye: true, Last: d.transmitter.position().Packets}, nil
+			return streamUpdate{Goodbye: true, Last: d.transmitter.position().Packets}, nil
 		}
 		select {
 		case <-n.tell:
 			n.tell, n.after = nil, max(n.after, d.transmitter.sent.Load())
-			return news{Last: n.after}, nil
+			return streamUpdate{Last: n.after}, nil
 		case <-moreReplies:
 		case <-morePackets:
 		case <-d.draining:

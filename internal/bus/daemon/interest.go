@@ -12,33 +12,33 @@ import (
 )
 
 const (
-	// wantsPause lets a burst of changes reach a router as one.
-	wantsPause = 10 * time.Millisecond
-	// wantsSize is roughly the most bytes in one element of the stream.
-	wantsSize = 1 << 20
+	// interestsPause lets a burst of changes reach a router as one.
+	interestsPause = 10 * time.Millisecond
+	// interestSetSize is roughly the most bytes in one element of the stream.
+	interestSetSize = 1 << 20
 )
 
-// wants streams to a router what the LAN subscribes to, whenever that changes.
-func (d *Daemon) wants(ctx context.Context, router uint64, send func(wire.Wants) error) error {
+// streamInterests streams to a router what the LAN subscribes to, whenever that changes.
+func (d *Daemon) streamInterests(ctx context.Context, router uint64, send func(wire.InterestSet) error) error {
 	if err := secure.Allow(ctx, secure.Admin, routeJob); err != nil {
 		return err
 	}
-	var sent []wire.Want
+	var sent []wire.Interest
 	for first := true; ; first = false {
 		d.mu.Lock()
-		wants, changed := d.allWants(router), d.changed.Next()
+		interests, changed := d.allInterests(router), d.changed.Next()
 		d.mu.Unlock()
-		slices.SortFunc(wants, compareWants)
-		wants = slices.CompactFunc(wants, func(a, b wire.Want) bool { return compareWants(a, b) == 0 })
-		if first || slices.CompareFunc(wants, sent, compareWants) != 0 {
-			if err := sendWants(wants, send); err != nil {
+		slices.SortFunc(interests, compareInterests)
+		interests = slices.CompactFunc(interests, func(a, b wire.Interest) bool { return compareInterests(a, b) == 0 })
+		if first || slices.CompareFunc(interests, sent, compareInterests) != 0 {
+			if err := sendInterests(interests, send); err != nil {
 				return err
 			}
-			sent = wants
+			sent = interests
 		}
 		select {
 		case <-changed:
-			time.Sleep(wantsPause)
+			time.Sleep(interestsPause)
 		case <-d.draining:
 			return errClosing
 		case <-ctx.Done():
@@ -47,31 +47,31 @@ func (d *Daemon) wants(ctx context.Context, router uint64, send func(wire.Wants)
 	}
 }
 
-func sendWants(wants []wire.Want, send func(wire.Wants) error) error {
+func sendInterests(interests []wire.Interest, send func(wire.InterestSet) error) error {
 	for {
 		n, size := 0, 0
-		for ; n < len(wants) && size < wantsSize; n++ {
-			size += sizeOfWant(wants[n])
+		for ; n < len(interests) && size < interestSetSize; n++ {
+			size += sizeOfInterest(interests[n])
 		}
-		part := wire.Wants{Wants: wants[:n], More: n < len(wants)}
+		part := wire.InterestSet{Interests: interests[:n], More: n < len(interests)}
 		if err := send(part); err != nil || !part.More {
 			return err
 		}
-		wants = wants[n:]
+		interests = interests[n:]
 	}
 }
 
-func sizeOfWant(w wire.Want) int { return len(w.Pattern) + 9*len(w.Via) + 32 }
+func sizeOfInterest(w wire.Interest) int { return len(w.Pattern) + 9*len(w.Via) + 32 }
 
-// allWants lists the LAN's wants with this daemon and the router added to their
+// allInterests lists the LAN's interests with this daemon and the router added to their
 // paths. It leaves out inboxes, and what came by that router.
-func (d *Daemon) allWants(router uint64) []wire.Want {
-	var wants []wire.Want
+func (d *Daemon) allInterests(router uint64) []wire.Interest {
+	var interests []wire.Interest
 	add := func(s *subscription) {
-		for _, w := range s.exportedWants() {
+		for _, w := range s.exportedInterests() {
 			if !subject.IsInbox(w.Pattern) && !slices.Contains(w.Via, router) && len(w.Via)+2 <= wire.MaxVia {
 				w.Via = append(slices.Clip(w.Via), d.run, router)
-				wants = append(wants, w)
+				interests = append(interests, w)
 			}
 		}
 	}
@@ -83,22 +83,22 @@ func (d *Daemon) allWants(router uint64) []wire.Want {
 			add(s)
 		}
 	}
-	return wants
+	return interests
 }
 
-// exportedWants returns the subscription's wants, all marked as away if its holder is.
-func (s *subscription) exportedWants() []wire.Want {
+// exportedInterests returns the subscription's interests, all marked as away if its holder is.
+func (s *subscription) exportedInterests() []wire.Interest {
 	if s.isPresent() {
-		return s.wants
+		return s.interests
 	}
-	wants := slices.Clone(s.wants)
-	for i := range wants {
-		wants[i].Away = true
+	interests := slices.Clone(s.interests)
+	for i := range interests {
+		interests[i].Away = true
 	}
-	return wants
+	return interests
 }
 
-func compareWants(a, b wire.Want) int {
+func compareInterests(a, b wire.Interest) int {
 	if order := cmp.Or(cmp.Compare(a.Pattern, b.Pattern), slices.Compare(a.Via, b.Via)); order != 0 || a.Away == b.Away {
 		return order
 	}

@@ -22,7 +22,7 @@ const (
 
 // A journal keeps the parcels that a daemon has accepted, within its window and its budget.
 type journal struct {
-	*sequence.Log[*kept]
+	*sequence.Log[*keptParcel]
 
 	// The daemon's lock guards these.
 	own     []stamp   // of the parcels published here, but for those that lastDropped has passed
@@ -34,17 +34,17 @@ type stamp struct {
 	at     time.Time
 }
 
-type kept struct {
+type keptParcel struct {
 	wire.Parcel
 	at  time.Time
 	own bool // published here, not received from a peer
 }
 
 func newJournal(budget int) *journal {
-	return &journal{Log: sequence.New[*kept](sequence.Limits{Count: math.MaxInt, Bytes: budget}, 0)}
+	return &journal{Log: sequence.New[*keptParcel](sequence.Limits{Count: math.MaxInt, Bytes: budget}, 0)}
 }
 
-func (j *journal) add(k *kept) uint64 {
+func (j *journal) add(k *keptParcel) uint64 {
 	number := j.Append(k, len(k.Records)+parcelOverhead)
 	if k.own {
 		j.own = append(j.own, stamp{number, k.at})
@@ -61,11 +61,11 @@ func (j *journal) lastDropped() time.Time {
 }
 
 // get returns nil if the parcel is no longer kept, or if number is 0.
-func (j *journal) get(number uint64) *kept {
+func (j *journal) get(number uint64) *keptParcel {
 	if number == 0 {
 		return nil
 	}
-	var one [1]*kept
+	var one [1]*keptParcel
 	if batch := j.Read(number-1, one[:]); batch.Missed > 0 {
 		return nil
 	}
@@ -87,18 +87,18 @@ func trimWhile[T any](log *sequence.Log[T], old func(T) bool) {
 // A queue lists what one receiver is to get from the journal. Its entries carry
 // running totals, so a reader can count what it missed from any entry that is left.
 type queue struct {
-	log  *sequence.Log[entry]
+	log  *sequence.Log[parcelRef]
 	tail wire.Cursor // guarded by the daemon's lock
 }
 
-type entry struct {
+type parcelRef struct {
 	parcel, mask  uint64 // both 0 in an entry that only records a loss
 	count, breaks uint64 // as in a cursor, up to and with this entry
 }
 
 func newQueue() *queue {
 	limits := sequence.Limits{Count: maxEntries, Bytes: math.MaxInt}
-	return &queue{log: sequence.New[entry](limits, 0), tail: wire.Cursor{Queue: randomName()}}
+	return &queue{log: sequence.New[parcelRef](limits, 0), tail: wire.Cursor{Queue: randomName()}}
 }
 
 func (q *queue) start() wire.Cursor { return wire.Cursor{Queue: q.tail.Queue} }
@@ -110,7 +110,7 @@ func (q *queue) push(parcel, mask uint64, limit int) {
 	if limit < maxEntries && q.tail.Entry > uint64(limit) {
 		q.log.Trim(q.tail.Entry - uint64(limit))
 	}
-	q.log.Append(entry{parcel, mask, q.tail.Count, q.tail.Breaks}, 0)
+	q.log.Append(parcelRef{parcel, mask, q.tail.Count, q.tail.Breaks}, 0)
 }
 
 func (q *queue) pushLoss(loss wire.Loss, limit int) {
@@ -127,7 +127,7 @@ func (q *queue) read(j *journal, delivery *wire.Delivery) (more <-chan struct{})
 	clear(delivery.Parcels)
 	delivery.Parcels, delivery.Loss = delivery.Parcels[:0], wire.Loss{}
 	cursor := &delivery.Cursor
-	var buffer [32]entry
+	var buffer [32]parcelRef
 	for size := 0; ; {
 		batch := q.log.Read(cursor.Entry, buffer[:])
 		if batch.More != nil {

@@ -38,21 +38,21 @@ type peer struct {
 	session  *session               // nil while it is out of reach
 
 	// Only run uses these.
-	intake   *intake // nil if nothing is known of its stream
-	behind   bool    // it has yet to replay what it did not know was wanted
-	caughtUp uint64  // the daemon's version up to which its subscriptions are owed no replay
+	receiver *receiver // nil if nothing is known of its stream
+	behind   bool      // it has yet to replay what it did not know was wanted
+	caughtUp uint64    // the daemon's version up to which its subscriptions are owed no replay
 	lastSeen time.Time
 }
 
 // A session is one connection to a peer.
 type session struct {
-	route  remote.Route
-	pass   pass
-	intake *intake
+	route      remote.Route
+	followerID followerID
+	receiver   *receiver
 }
 
-// meet starts following another daemon, or updates the way to it.
-func (d *Daemon) meet(id uuid.UUID, name string, connect connector) {
+// addPeer starts following another daemon, or updates the way to it.
+func (d *Daemon) addPeer(id uuid.UUID, name string, connect connector) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.peers[id]
@@ -68,9 +68,9 @@ func (d *Daemon) meet(id uuid.UUID, name string, connect connector) {
 	p.retry.Notify()
 }
 
-// part says that a daemon has left lookup. It is still followed for as long as it
+// unlistPeer says that a daemon has left lookup. It is still followed for as long as it
 // answers, or might return with messages that were missed.
-func (d *Daemon) part(id uuid.UUID) {
+func (d *Daemon) unlistPeer(id uuid.UUID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if p := d.peers[id]; p != nil {
@@ -82,14 +82,14 @@ func (p *peer) run(ctx context.Context) {
 	d := p.daemon
 	for attempt := range backoff.Attempts(ctx, 20*time.Millisecond, time.Second) {
 		attempt.Wake = p.retry
-		err := p.attend(ctx)
+		err := p.followOnce(ctx)
 		d.config.Logger.Debug("lost touch with a bus peer", "id", p.id, "err", err)
 		if errors.Is(err, errGoodbye) {
-			p.intake = nil
-		} else if p.intake != nil && time.Since(p.lastSeen) > wire.Window {
+			p.receiver = nil
+		} else if p.receiver != nil && time.Since(p.lastSeen) > wire.Window {
 			p.abandon()
 		}
-		if p.intake == nil && p.retire() {
+		if p.receiver == nil && p.retire() {
 			return
 		}
 	}
@@ -99,7 +99,7 @@ func (p *peer) run(ctx context.Context) {
 func (p *peer) abandon() {
 	p.daemon.config.Logger.Warn("a bus peer went without a goodbye, so its last messages may be lost", "id", p.id)
 	p.daemon.lose(wire.Loss{Unknown: true})
-	p.intake = nil
+	p.receiver = nil
 }
 
 func (p *peer) retire() bool {
@@ -111,8 +111,8 @@ func (p *peer) retire() bool {
 	return !p.listed
 }
 
-// attend follows the peer over one connection, until that fails.
-func (p *peer) attend(ctx context.Context) error {
+// followOnce follows the peer over one connection, until that fails.
+func (p *peer) followOnce(ctx context.Context) error {
 	s, err := p.join(ctx)
 	if err != nil {
 		p.setSession(nil)
@@ -122,8 +122,8 @@ func (p *peer) attend(ctx context.Context) error {
 		p.setSession(s)
 		tasks, ctx := errgroup.WithContext(ctx)
 		tasks.Go(func() error { return p.keepInformed(ctx, s) })
-		tasks.Go(func() error { return s.intake.follow(ctx, s) })
-		tasks.Go(func() error { return s.intake.watch(ctx, s) })
+		tasks.Go(func() error { return s.receiver.follow(ctx, s) })
+		tasks.Go(func() error { return s.receiver.watch(ctx, s) })
 		err = tasks.Wait()
 	}
 	p.setSession(nil)
@@ -131,7 +131,7 @@ func (p *peer) attend(ctx context.Context) error {
 	if errors.Is(err, errGoodbye) || ctx.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), peerWait/4)
 		defer cancel()
-		_, _ = remote.Call[struct{}](ctx, s.route, methodLeave, s.pass) // otherwise it forgets us by itself
+		_, _ = remote.Call[struct{}](ctx, s.route, methodLeave, s.followerID) // otherwise it forgets us by itself
 	}
 	return err
 }
@@ -168,18 +168,18 @@ func (p *peer) join(ctx context.Context) (*session, error) {
 		call.Members = append(call.Members, s.member)
 	}
 	d.mu.Unlock()
-	w, err := remote.Call[welcome](ctx, route, methodJoin, call)
+	w, err := remote.Call[joinReply](ctx, route, methodJoin, call)
 	if err != nil {
 		return nil, err
 	}
-	if p.intake != nil && p.intake.token != w.Token {
+	if p.receiver != nil && p.receiver.token != w.Token {
 		p.abandon()
 	}
-	if p.intake == nil {
-		p.intake, p.caughtUp = newIntake(d, w), 0
+	if p.receiver == nil {
+		p.receiver, p.caughtUp = newReceiver(d, w), 0
 	}
-	p.intake.restart()
-	return &session{route: route, pass: pass{Daemon: d.run, Token: w.Token}, intake: p.intake}, nil
+	p.receiver.restart()
+	return &session{route: route, followerID: followerID{Daemon: d.run, Token: w.Token}, receiver: p.receiver}, nil
 }
 
 // catchUp tells the peer of every subscription. If any are news to it, it has
@@ -192,7 +192,7 @@ func (p *peer) catchUp(ctx context.Context, s *session) error {
 		return err
 	}
 	if anyNew || wasBehind {
-		for part, err := range remote.Stream[replayed](ctx, s.route, methodReplay, replayCall{pass: s.pass}) {
+		for part, err := range remote.Stream[replayed](ctx, s.route, methodReplay, replayCall{followerID: s.followerID}) {
 			if err != nil {
 				return err
 			}
@@ -218,12 +218,12 @@ func (p *peer) inform(ctx context.Context, s *session) (anyNew bool, _ error) {
 	for {
 		changes, version, complete := p.takeChanges()
 		if len(changes) > 0 {
-			isNew, err := remote.Call[bool](ctx, s.route, methodInterest, interestCall{pass: s.pass, Changes: changes})
+			isNew, err := remote.Call[bool](ctx, s.route, methodInterest, interestCall{followerID: s.followerID, Changes: changes})
 			if err != nil {
 				return false, err
 			}
 			anyNew = anyNew || isNew
-			s.intake.expectTraffic()
+			s.receiver.expectTraffic()
 		}
 		if complete {
 			p.daemon.mu.Lock()
@@ -245,11 +245,11 @@ func (p *peer) takeChanges() (changes []change, version uint64, complete bool) {
 		}
 		delete(p.unsent, s)
 		changes = append(changes, change{
-			Member: s.member, Wants: s.exportedWants(), Group: s.group, Router: s.router, Age: time.Since(s.since),
+			Member: s.member, Interests: s.exportedInterests(), Group: s.group, Router: s.router, Age: time.Since(s.since),
 		})
 		size += len(s.group) + 64
-		for _, w := range s.wants {
-			size += sizeOfWant(w)
+		for _, w := range s.interests {
+			size += sizeOfInterest(w)
 		}
 	}
 	return changes, p.daemon.version, len(p.unsent) == 0

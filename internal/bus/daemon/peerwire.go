@@ -10,12 +10,12 @@ import (
 // The methods by which one daemon, the follower, gets another's messages. Each
 // pair of daemons does this in both directions.
 const (
-	methodJoin     = "peer/join"     // joinCall → welcome
+	methodJoin     = "peer/join"     // joinCall → joinReply
 	methodInterest = "peer/interest" // interestCall → whether any subscription was new
-	methodFollow   = "peer/follow"   // followCall → a stream of news
+	methodFollow   = "peer/follow"   // followCall → a stream of updates
 	methodReplay   = "peer/replay"   // replayCall → a stream of replayed
-	methodProbe    = "peer/probe"    // pass
-	methodLeave    = "peer/leave"    // pass
+	methodProbe    = "peer/probe"    // followerID
+	methodLeave    = "peer/leave"    // followerID
 )
 
 type joinCall struct {
@@ -24,33 +24,33 @@ type joinCall struct {
 	Members []uint64
 }
 
-// A pass identifies a follower. Its token changes if the daemon forgets the follower.
-type pass struct {
+// A followerID identifies a follower. Its token changes if the daemon forgets the follower.
+type followerID struct {
 	Daemon, Token uint64
 }
 
-type welcome struct {
+type joinReply struct {
 	Daemon, Token uint64
 	// Start is where the stream stood when the token was made.
 	Start repair.Cutter
 }
 
 type interestCall struct {
-	pass
+	followerID
 	Changes []change
 }
 
-// A change replaces a subscription, or ends it if there are no wants.
+// A change replaces a subscription, or ends it if there are no interests.
 type change struct {
-	Member uint64
-	Wants  []wire.Want
-	Group  string `djinn:"group,omitempty"`
-	Router uint64 `djinn:"router,omitempty"`
-	Age    time.Duration
+	Member    uint64
+	Interests []wire.Interest `djinn:"wants"`
+	Group     string          `djinn:"group,omitempty"`
+	Router    uint64          `djinn:"router,omitempty"`
+	Age       time.Duration
 }
 
 type followCall struct {
-	pass
+	followerID
 	// Link is the one on which the follower hears multicast. If it is 0, the
 	// stream carries the packets numbered above After.
 	Link    uint64
@@ -58,8 +58,8 @@ type followCall struct {
 	Replies wire.Cursor
 }
 
-// news is one element of a follower's stream.
-type news struct {
+// A streamUpdate is one element of a follower's stream.
+type streamUpdate struct {
 	// Gone is the last packet that can no longer be had, if the follower lacks any such.
 	Gone    uint64          `djinn:"gone,omitempty"`
 	Packets []repair.Packet `djinn:"packets,omitempty"`
@@ -71,7 +71,7 @@ type news struct {
 }
 
 type replayCall struct {
-	pass
+	followerID
 	// Member limits the replay to one subscription, unless it is 0.
 	Member uint64
 }

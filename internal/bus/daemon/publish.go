@@ -123,7 +123,7 @@ func (d *Daemon) accept(p *wire.Parcel, now time.Time, pub *publication) error {
 		}
 		audience := d.table.match(r.subject)
 		if pub != nil {
-			if err := pub.vet(p, r, &audience); err != nil {
+			if err := pub.check(p, r, &audience); err != nil {
 				pub.refuse(r.request, err)
 				fresh &^= r.mask
 				continue
@@ -139,7 +139,7 @@ func (d *Daemon) accept(p *wire.Parcel, now time.Time, pub *publication) error {
 	if fresh == 0 {
 		return nil
 	}
-	k := &kept{Parcel: p.Select(fresh), at: now, own: pub != nil}
+	k := &keptParcel{Parcel: p.Select(fresh), at: now, own: pub != nil}
 	shared := d.enqueue(d.journal.add(k), private)
 	if pub == nil {
 		d.counts.Received += uint64(k.Count())
@@ -153,8 +153,8 @@ func (d *Daemon) accept(p *wire.Parcel, now time.Time, pub *publication) error {
 	return nil
 }
 
-// vet says why a run may not be published. Anyone may answer to an inbox that they know of.
-func (pub *publication) vet(p *wire.Parcel, r run, audience *audience) error {
+// check says why a run may not be published. Anyone may answer to an inbox that they know of.
+func (pub *publication) check(p *wire.Parcel, r run, audience *audience) error {
 	if err := allowSubject(pub.ctx, secure.Publish, r.subject); err != nil {
 		return err
 	}
@@ -238,7 +238,7 @@ func (d *Daemon) queueLimit() int { return allEntries / max(len(d.subscriptions)
 
 // acceptNotice tells the subscribers behind a router of what it lost.
 func (d *Daemon) acceptNotice(p *wire.Parcel, now time.Time, pub *publication) {
-	number := d.journal.add(&kept{Parcel: *p, at: now})
+	number := d.journal.add(&keptParcel{Parcel: *p, at: now})
 	for _, s := range d.subscriptions {
 		if s.overlaps(p.Notice.Patterns) && !s.hasPassed(p) {
 			s.queue.push(number, 0, d.queueLimit())

@@ -20,20 +20,20 @@ const (
 	probeEvery = 30 * time.Second
 )
 
-// An intake receives one peer's stream. It starts on TCP, turns to multicast on
+// A receiver takes one peer's stream. It starts on TCP, turns to multicast on
 // hearing the heartbeats that it has asked for, and turns back if that stalls.
-type intake struct {
+type receiver struct {
 	daemon        *Daemon
 	stream, token uint64
 	due           wake.Signal // watch has something to do
 
-	mu       sync.Mutex // taken before the daemon's
-	receiver *repair.Receiver
-	replies  wire.Cursor
-	path     path               // zero while on TCP
-	reopen   context.CancelFunc // ends the stream from the peer, so that follow opens one for the new path
-	probed   time.Time
-	busy     bool // traffic has come or is expected, which makes a probe worthwhile
+	mu      sync.Mutex // taken before the daemon's
+	window  *repair.Receiver
+	replies wire.Cursor
+	path    path               // zero while on TCP
+	reopen  context.CancelFunc // ends the stream from the peer, so that follow opens one for the new path
+	probed  time.Time
+	busy    bool // traffic has come or is expected, which makes a probe worthwhile
 }
 
 // A path is how a peer's multicast arrives, and how NACKs get back.
@@ -43,46 +43,46 @@ type path struct {
 	addr   netip.AddrPort
 }
 
-func newIntake(d *Daemon, w welcome) *intake {
-	return &intake{
-		daemon: d, stream: w.Daemon, token: w.Token, receiver: repair.NewReceiver(w.Start),
+func newReceiver(d *Daemon, w joinReply) *receiver {
+	return &receiver{
+		daemon: d, stream: w.Daemon, token: w.Token, window: repair.NewReceiver(w.Start),
 		due: wake.NewSignal(), reopen: func() {},
 	}
 }
 
 // restart prepares for a new connection, over which the network may be another.
-func (in *intake) restart() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.path, in.probed = path{}, time.Time{}
+func (rx *receiver) restart() {
+	rx.mu.Lock()
+	defer rx.mu.Unlock()
+	rx.path, rx.probed = path{}, time.Time{}
 }
 
-func (in *intake) expectTraffic() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.busy = true
-	in.due.Notify()
+func (rx *receiver) expectTraffic() {
+	rx.mu.Lock()
+	defer rx.mu.Unlock()
+	rx.busy = true
+	rx.due.Notify()
 }
 
 // transport names the way that the peer's messages arrive.
-func (in *intake) transport() string {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.path.link == 0 {
+func (rx *receiver) transport() string {
+	rx.mu.Lock()
+	defer rx.mu.Unlock()
+	if rx.path.link == 0 {
 		return "tcp"
 	}
 	return "multicast"
 }
 
-// follow reads the peer's stream of news until it fails, or says goodbye.
-func (in *intake) follow(ctx context.Context, s *session) error {
+// follow reads the peer's stream of updates until it fails, or says goodbye.
+func (rx *receiver) follow(ctx context.Context, s *session) error {
 	for {
 		streamCtx, cancel := context.WithCancel(ctx)
-		in.mu.Lock()
-		call := followCall{pass: s.pass, Link: in.path.link, After: in.receiver.Done(), Replies: in.replies}
-		in.reopen = cancel
-		in.mu.Unlock()
-		err := in.read(streamCtx, s, call)
+		rx.mu.Lock()
+		call := followCall{followerID: s.followerID, Link: rx.path.link, After: rx.window.Done(), Replies: rx.replies}
+		rx.reopen = cancel
+		rx.mu.Unlock()
+		err := rx.read(streamCtx, s, call)
 		reopened := streamCtx.Err() != nil && ctx.Err() == nil
 		cancel()
 		if err != nil && !reopened {
@@ -91,10 +91,10 @@ func (in *intake) follow(ctx context.Context, s *session) error {
 	}
 }
 
-func (in *intake) read(ctx context.Context, s *session, call followCall) error {
-	for news, err := range remote.Stream[news](ctx, s.route, methodFollow, call) {
+func (rx *receiver) read(ctx context.Context, s *session, call followCall) error {
+	for update, err := range remote.Stream[streamUpdate](ctx, s.route, methodFollow, call) {
 		if err == nil {
-			err = in.take(&news)
+			err = rx.take(&update)
 		}
 		if err != nil {
 			return err
@@ -103,49 +103,49 @@ func (in *intake) read(ctx context.Context, s *session, call followCall) error {
 	return nil
 }
 
-func (in *intake) take(n *news) error {
+func (rx *receiver) take(n *streamUpdate) error {
 	now := time.Now()
-	in.mu.Lock()
-	defer in.mu.Unlock()
+	rx.mu.Lock()
+	defer rx.mu.Unlock()
 	if n.Gone > 0 {
-		in.deliver(in.receiver.Skip(nil, n.Gone, now))
+		rx.deliver(rx.window.Skip(nil, n.Gone, now))
 	}
 	for _, p := range n.Packets {
-		in.deliver(in.receiver.Accept(nil, p, now))
+		rx.deliver(rx.window.Accept(nil, p, now))
 	}
 	if n.Replies != nil {
-		in.replies = n.Replies.Cursor
-		in.daemon.lose(n.Replies.Loss)
-		in.daemon.receive(n.Replies.Parcels)
+		rx.replies = n.Replies.Cursor
+		rx.daemon.lose(n.Replies.Loss)
+		rx.daemon.receive(n.Replies.Parcels)
 	}
 	switch {
-	case n.Goodbye && in.receiver.Done() >= n.Last:
+	case n.Goodbye && rx.window.Done() >= n.Last:
 		return errGoodbye
 	case n.Goodbye:
-		in.path, in.probed = path{}, now.Add(-repair.Patience) // Fetch the rest by TCP.
+		rx.path, rx.probed = path{}, now.Add(-repair.StallTimeout) // Fetch the rest by TCP.
 	case n.Last > 0:
-		in.receiver.Told(n.Last, now)
-		in.due.Notify()
-	case len(n.Packets) > 0 && now.Sub(in.probed) >= probeEvery:
-		in.busy = true
-		in.due.Notify()
+		rx.window.Told(n.Last, now)
+		rx.due.Notify()
+	case len(n.Packets) > 0 && now.Sub(rx.probed) >= probeEvery:
+		rx.busy = true
+		rx.due.Notify()
 	}
 	return nil
 }
 
-func (in *intake) deliver(bundles []repair.Bundle) {
+func (rx *receiver) deliver(bundles []repair.Bundle) {
 	for _, bundle := range bundles {
-		in.daemon.lose(wire.Loss{Count: bundle.Lost})
+		rx.daemon.lose(wire.Loss{Count: bundle.Lost})
 		var parcels []wire.Parcel
 		for r := codec.NewReader(string(bundle.Data)); r.Len() > 0; {
 			var p wire.Parcel
 			if wire.ReadParcel(&r, &p); r.Err() != nil {
-				in.daemon.lose(wire.Loss{Unknown: true})
+				rx.daemon.lose(wire.Loss{Unknown: true})
 				break
 			}
 			parcels = append(parcels, p)
 		}
-		in.daemon.receive(parcels)
+		rx.daemon.receive(parcels)
 	}
 }
 
@@ -155,53 +155,53 @@ func (d *Daemon) heard(datagram *repair.Datagram, by *socket, from netip.AddrPor
 		if datagram.Kind == repair.Nack {
 			d.transmitter.repair(datagram, by, from)
 		}
-	} else if in := d.intakeOf(datagram.Stream); in != nil {
-		in.hear(datagram, by, from)
+	} else if rx := d.receiverOf(datagram.Stream); rx != nil {
+		rx.hear(datagram, by, from)
 	}
 }
 
-func (d *Daemon) intakeOf(stream uint64) *intake {
+func (d *Daemon) receiverOf(stream uint64) *receiver {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, p := range d.peers {
-		if p.session != nil && p.session.intake.stream == stream {
-			return p.session.intake
+		if p.session != nil && p.session.receiver.stream == stream {
+			return p.session.receiver
 		}
 	}
 	return nil
 }
 
-func (in *intake) hear(d *repair.Datagram, by *socket, from netip.AddrPort) {
+func (rx *receiver) hear(d *repair.Datagram, by *socket, from netip.AddrPort) {
 	now := time.Now()
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.path.link == 0 {
-		if d.Kind != repair.Heartbeat || d.Link == 0 || now.Sub(in.probed) >= repair.Patience {
+	rx.mu.Lock()
+	defer rx.mu.Unlock()
+	if rx.path.link == 0 {
+		if d.Kind != repair.Heartbeat || d.Link == 0 || now.Sub(rx.probed) >= repair.StallTimeout {
 			return
 		}
-		in.path = path{d.Link, by, from}
-		in.receiver.Forgive(now)
-		in.reopen()
+		rx.path = path{d.Link, by, from}
+		rx.window.ResetTimeouts(now)
+		rx.reopen()
 	}
 	if d.Kind == repair.Data || d.Kind == repair.Heartbeat {
-		in.receiver.Heard(d.Packet.Number, now)
+		rx.window.Heard(d.Packet.Number, now)
 	}
 	if d.Kind == repair.Data || d.Kind == repair.Repair {
-		in.deliver(in.receiver.Accept(nil, d.Packet, now))
+		rx.deliver(rx.window.Accept(nil, d.Packet, now))
 	}
-	if in.receiver.Behind() {
-		in.due.Notify()
+	if rx.window.Behind() {
+		rx.due.Notify()
 	}
 }
 
 // watch sends probes and NACKs, and gives up on multicast that has stalled.
-func (in *intake) watch(ctx context.Context, s *session) error {
+func (rx *receiver) watch(ctx context.Context, s *session) error {
 	timer := time.NewTimer(nackEvery)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		probe, soon := in.review(time.Now())
+		probe, soon := rx.review(time.Now())
 		if probe {
-			if _, err := remote.Call[struct{}](ctx, s.route, methodProbe, s.pass); err != nil {
+			if _, err := remote.Call[struct{}](ctx, s.route, methodProbe, s.followerID); err != nil {
 				return err
 			}
 		}
@@ -209,32 +209,32 @@ func (in *intake) watch(ctx context.Context, s *session) error {
 			timer.Reset(nackEvery)
 			_ = wake.On(ctx, timer.C)
 		} else {
-			_ = wake.On(ctx, in.due)
+			_ = wake.On(ctx, rx.due)
 		}
 	}
 	return ctx.Err()
 }
 
 // review does what is due. It reports whether to ask for a probe, and whether to look again soon.
-func (in *intake) review(now time.Time) (probe, soon bool) {
-	d := in.daemon
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.path.link == 0 {
-		if probe = in.busy && d.multicast.links != nil && now.Sub(in.probed) >= probeEvery; probe {
-			in.probed, in.busy = now, false
+func (rx *receiver) review(now time.Time) (probe, soon bool) {
+	d := rx.daemon
+	rx.mu.Lock()
+	defer rx.mu.Unlock()
+	if rx.path.link == 0 {
+		if probe = rx.busy && d.multicast.links != nil && now.Sub(rx.probed) >= probeEvery; probe {
+			rx.probed, rx.busy = now, false
 		}
 		return probe, false
 	}
-	if in.receiver.Stalled(now) {
-		d.config.Logger.Info("multicast from a bus peer has stopped arriving, so TCP takes over", "peer", in.path.addr.Addr())
-		in.path, in.probed, in.busy = path{}, now.Add(-repair.Patience), false
-		in.reopen()
+	if rx.window.Stalled(now) {
+		d.config.Logger.Info("multicast from a bus peer has stopped arriving, so TCP takes over", "peer", rx.path.addr.Addr())
+		rx.path, rx.probed, rx.busy = path{}, now.Add(-repair.StallTimeout), false
+		rx.reopen()
 		return false, false
 	}
-	if missing := in.receiver.Missing(now); len(missing) > 0 {
+	if missing := rx.window.Missing(now); len(missing) > 0 {
 		d.nacks.Add(1)
-		d.multicast.sendTo(in.path.socket, in.path.addr, &repair.Datagram{Kind: repair.Nack, Stream: in.stream, Token: in.token, Missing: missing})
+		d.multicast.sendTo(rx.path.socket, rx.path.addr, &repair.Datagram{Kind: repair.Nack, Stream: rx.stream, Token: rx.token, Missing: missing})
 	}
-	return false, in.receiver.Watchful()
+	return false, rx.window.TimerPending()
 }

@@ -26,7 +26,7 @@ func (d *Daemon) adopt(ctx context.Context, s *subscription, send func(wire.Deli
 	}
 	d.mu.Unlock()
 	for _, session := range sessions {
-		call := replayCall{pass: session.pass, Member: s.member}
+		call := replayCall{followerID: session.followerID, Member: s.member}
 		for part, err := range remote.Stream[replayed](ctx, session.route, methodReplay, call) {
 			if err != nil {
 				break // The subscriber has been told that messages may be missing.
@@ -36,17 +36,17 @@ func (d *Daemon) adopt(ctx context.Context, s *subscription, send func(wire.Deli
 			}
 		}
 	}
-	r := replay{daemon: d, send: deliver, chosen: func(candidate *subscription, _ *kept) bool { return candidate == s }}
+	r := replay{daemon: d, send: deliver, chosen: func(candidate *subscription, _ *keptParcel) bool { return candidate == s }}
 	return r.run()
 }
 
 // replayToPeer sends a follower the messages published here that its subscriptions are old enough for.
 func (d *Daemon) replayToPeer(ctx context.Context, call replayCall, send func(replayed) error) error {
-	f, err := d.follower(ctx, call.pass)
+	f, err := d.follower(ctx, call.followerID)
 	if err != nil {
 		return err
 	}
-	r := replay{daemon: d, follower: f, send: send, chosen: func(s *subscription, k *kept) bool {
+	r := replay{daemon: d, follower: f, send: send, chosen: func(s *subscription, k *keptParcel) bool {
 		return k.own && s.follower == f && (call.Member == 0 || s.member == call.Member)
 	}}
 	return r.run()
@@ -56,7 +56,7 @@ func (d *Daemon) replayToPeer(ctx context.Context, call replayCall, send func(re
 type replay struct {
 	daemon   *Daemon
 	follower *follower // is told of shortfalls, unless nil
-	chosen   func(*subscription, *kept) bool
+	chosen   func(*subscription, *keptParcel) bool
 	send     func(replayed) error
 
 	parcels []wire.Parcel
@@ -65,7 +65,7 @@ type replay struct {
 }
 
 func (r *replay) run() error {
-	var buffer [64]*kept
+	var buffer [64]*keptParcel
 	r.losses = map[uint64]wire.Loss{}
 	for after, last := uint64(0), r.daemon.journal.Last(); after < last; {
 		batch := r.daemon.journal.Read(after, buffer[:])
@@ -118,18 +118,18 @@ func (r *replay) noteDropped() {
 
 // wanted returns the messages to send of the parcel with this number. Those for a group
 // of which no member was known are counted as lost: a member that has left may have had them.
-func (r *replay) wanted(k *kept, number uint64) (mask uint64) {
-	wants := func(s *subscription) bool { return r.chosen(s, k) && !k.at.Before(s.since) && !s.hasPassed(&k.Parcel) }
+func (r *replay) wanted(k *keptParcel, number uint64) (mask uint64) {
+	selects := func(s *subscription) bool { return r.chosen(s, k) && !k.at.Before(s.since) && !s.hasPassed(&k.Parcel) }
 	wasKnown := func(s *subscription) bool { return s.from < number }
 	r.daemon.mu.Lock()
 	defer r.daemon.mu.Unlock()
 	for place, record := range k.Messages() {
 		audience := r.daemon.table.match(record.Subject)
-		if slices.ContainsFunc(audience.plain, wants) {
+		if slices.ContainsFunc(audience.plain, selects) {
 			mask |= 1 << place
 		}
 		for _, members := range audience.groups {
-			i := slices.IndexFunc(members, wants)
+			i := slices.IndexFunc(members, selects)
 			if i < 0 {
 				continue
 			}

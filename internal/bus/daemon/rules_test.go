@@ -82,7 +82,7 @@ func TestAQueueAccountsForEveryMessage(t *testing.T) {
 				broken = true
 			default:
 				mask := uint64(step)
-				q.push(j.add(&kept{Parcel: wire.Parcel{First: pushed + 1, Mask: mask}}), mask, limit)
+				q.push(j.add(&keptParcel{Parcel: wire.Parcel{First: pushed + 1, Mask: mask}}), mask, limit)
 				pushed += uint64(bits.OnesCount64(mask))
 			}
 		}
@@ -95,10 +95,10 @@ func TestAQueueAccountsForEveryMessage(t *testing.T) {
 }
 
 func TestPicksAreEvenAndSkipThoseAway(t *testing.T) {
-	wants := []wire.Want{{Pattern: "job"}}
+	interests := []wire.Interest{{Pattern: "job"}}
 	members := []*subscription{
-		{member: 1, wants: wants, streams: 1}, {member: 3, wants: wants, streams: 1},
-		{member: 5, wants: wants, streams: 1}, {member: 7, wants: wants},
+		{member: 1, interests: interests, streams: 1}, {member: 3, interests: interests, streams: 1},
+		{member: 5, interests: interests, streams: 1}, {member: 7, interests: interests},
 	}
 	counts := map[uint64]int{}
 	for seq := range uint64(3000) {

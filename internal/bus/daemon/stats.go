@@ -50,12 +50,12 @@ func (d *Daemon) countDelivery(s *subscription, delivery *wire.Delivery) {
 }
 
 func (d *Daemon) stats(ctx context.Context, _ struct{}) (bus.Stats, error) {
-	stats, intakes := d.snapshot(secure.CallerFrom(ctx))
+	stats, receivers := d.snapshot(secure.CallerFrom(ctx))
 	stats.Delivered, stats.Lost, stats.Nacks = d.delivered.Load(), d.lost.Load(), d.nacks.Load()
 	stats.Multicast, stats.Repairs = d.transmitter.multicasts.Load(), d.transmitter.repairs.Load()
-	for i, in := range intakes {
-		if in != nil {
-			stats.Peers[i].Transport = in.transport()
+	for i, rx := range receivers {
+		if rx != nil {
+			stats.Peers[i].Transport = rx.transport()
 		}
 	}
 	slices.SortFunc(stats.Subjects, func(a, b bus.SubjectStats) int { return cmp.Compare(a.Subject, b.Subject) })
@@ -69,8 +69,8 @@ func (d *Daemon) stats(ctx context.Context, _ struct{}) (bus.Stats, error) {
 	return stats, nil
 }
 
-// snapshot returns what the daemon's lock guards, and the intake of each peer that is in reach.
-func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*intake) {
+// snapshot returns what the daemon's lock guards, and the receiver of each peer that is in reach.
+func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*receiver) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	stats := d.counts
@@ -81,7 +81,7 @@ func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*intake) {
 		}
 	}
 	for _, s := range d.subscriptions {
-		for _, w := range s.exportedWants() {
+		for _, w := range s.exportedInterests() {
 			if !subject.IsInbox(w.Pattern) && caller.May(secure.Subscribe, w.Pattern) {
 				stats.Subscriptions = append(stats.Subscriptions, bus.SubscriptionStats{
 					Pattern: w.Pattern, Group: s.group, Client: s.client, Router: s.router != 0, Away: w.Away,
@@ -90,12 +90,12 @@ func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*intake) {
 			}
 		}
 	}
-	intakes := make([]*intake, len(d.peers))
+	receivers := make([]*receiver, len(d.peers))
 	for _, p := range d.peers {
 		if p.session != nil {
-			intakes[len(stats.Peers)] = p.session.intake
+			receivers[len(stats.Peers)] = p.session.receiver
 		}
 		stats.Peers = append(stats.Peers, bus.PeerStats{ID: p.id.String(), Name: p.name, Transport: "none"})
 	}
-	return stats, intakes
+	return stats, receivers
 }

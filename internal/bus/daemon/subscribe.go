@@ -21,14 +21,14 @@ const (
 	peerJob  = "bus"
 )
 
-func checkWants(wants []wire.Want, group string) error {
-	if len(wants) > wire.MaxWants {
-		return fault.Limit("patterns in a subscription", len(wants), wire.MaxWants)
+func checkInterests(interests []wire.Interest, group string) error {
+	if len(interests) > wire.MaxInterests {
+		return fault.Limit("patterns in a subscription", len(interests), wire.MaxInterests)
 	}
 	if len(group) > subject.MaxLength {
 		return fault.Limit("group name length", len(group), subject.MaxLength)
 	}
-	for _, w := range wants {
+	for _, w := range interests {
 		if err := subject.CheckPattern(w.Pattern); err != nil {
 			return err
 		}
@@ -53,10 +53,10 @@ func allow(ctx context.Context, call *wire.Subscribe) error {
 		if err := secure.Allow(ctx, secure.Admin, routeJob); err != nil {
 			return err
 		}
-	} else if len(call.Wants) != 1 {
+	} else if len(call.Interests) != 1 {
 		return fault.Invalidf("only a router's subscription has other than one pattern")
 	}
-	for _, w := range call.Wants {
+	for _, w := range call.Interests {
 		if err := allowSubject(ctx, secure.Subscribe, w.Pattern); err != nil {
 			return err
 		}
@@ -72,7 +72,7 @@ func allowHeld(ctx context.Context, s *subscription) error {
 	if !secure.CallerFrom(ctx).Limited() {
 		return nil
 	}
-	for _, w := range s.wants {
+	for _, w := range s.interests {
 		if err := allowSubject(ctx, secure.Subscribe, w.Pattern); err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func allowHeld(ctx context.Context, s *subscription) error {
 
 // upsert makes the subscription or brings it up to date, and changes its number of streams.
 func (d *Daemon) upsert(ctx context.Context, call *wire.Subscribe, streams int) (*subscription, error) {
-	if err := checkWants(call.Wants, call.Group); err != nil {
+	if err := checkInterests(call.Interests, call.Group); err != nil {
 		return nil, err
 	}
 	if err := allow(ctx, call); err != nil {
@@ -112,7 +112,7 @@ func (d *Daemon) upsert(ctx context.Context, call *wire.Subscribe, streams int) 
 	}
 	if call.Version >= s.version {
 		s.version = call.Version
-		d.table.setWants(s, slices.DeleteFunc(slices.Clone(call.Wants), func(w wire.Want) bool { return d.isLooping(w.Via) }))
+		d.table.setInterests(s, slices.DeleteFunc(slices.Clone(call.Interests), func(w wire.Interest) bool { return d.isLooping(w.Via) }))
 	}
 	s.client = remote.PeerFrom(ctx).Addr.String()
 	s.streams += streams
@@ -134,7 +134,7 @@ func (d *Daemon) noteChange(s *subscription) {
 
 func (d *Daemon) remove(s *subscription) {
 	delete(d.subscriptions, s.id)
-	d.table.setWants(s, nil)
+	d.table.setInterests(s, nil)
 	d.noteChange(s)
 }
 

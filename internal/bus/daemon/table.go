@@ -19,13 +19,13 @@ const maxCached = 1 << 16
 
 // A subscription belongs to a client of this daemon, or of a follower. The daemon's lock guards it.
 type subscription struct {
-	member uint64 // its name among daemons
-	wants  []wire.Want
-	group  string
-	router uint64
-	since  time.Time
-	from   uint64 // the journal's last number when this daemon learned of it
-	mask   uint64 // scratch for accept
+	member    uint64 // its name among daemons
+	interests []wire.Interest
+	group     string
+	router    uint64
+	since     time.Time
+	from      uint64 // the journal's last number when this daemon learned of it
+	mask      uint64 // scratch for accept
 
 	follower *follower // nil if it is a client's, which has the rest
 
@@ -49,14 +49,14 @@ func (s *subscription) isPresent() bool {
 
 // awaits reports whether the subscription would get a message on name now, rather than once its holder is back.
 func (s *subscription) awaits(name string) bool {
-	return s.isPresent() && slices.ContainsFunc(s.wants, func(w wire.Want) bool {
-		return !w.Away && (len(s.wants) == 1 || subject.Match(w.Pattern, name))
+	return s.isPresent() && slices.ContainsFunc(s.interests, func(w wire.Interest) bool {
+		return !w.Away && (len(s.interests) == 1 || subject.Match(w.Pattern, name))
 	})
 }
 
 // overlaps reports whether the subscription wants any subject that the patterns select.
 func (s *subscription) overlaps(patterns []string) bool {
-	for _, w := range s.wants {
+	for _, w := range s.interests {
 		for _, pattern := range patterns {
 			if _, ok := subject.Intersect(w.Pattern, pattern); ok {
 				return true
@@ -117,13 +117,13 @@ type table struct {
 	found  []*subscription
 }
 
-// setWants refiles s.
-func (t *table) setWants(s *subscription, wants []wire.Want) {
-	for _, w := range s.wants {
+// setInterests refiles s.
+func (t *table) setInterests(s *subscription, interests []wire.Interest) {
+	for _, w := range s.interests {
 		t.trie.Remove(w.Pattern, s)
 	}
-	s.wants = wants
-	for _, w := range wants {
+	s.interests = interests
+	for _, w := range interests {
 		t.trie.Add(w.Pattern, s)
 	}
 	t.cache = nil

@@ -98,7 +98,7 @@ func (t *transmitter) transmit(parcels []wire.Parcel, now time.Time) time.Durati
 
 // read puts the packets above after in out, and advances after. If there are none
 // it returns a channel that closes when there are.
-func (t *transmitter) read(after *uint64, out *news) <-chan struct{} {
+func (t *transmitter) read(after *uint64, out *streamUpdate) <-chan struct{} {
 	var buffer [32]*sentPacket
 	t.mu.Lock()
 	batch, position := t.log.Read(*after, buffer[:]), t.cutter

@@ -10,9 +10,9 @@ const (
 	Window = 8192
 	// MaxAsk is the most packets that one NACK asks for.
 	MaxAsk = 256
-	// Patience is how long a receiver waits for a packet, or for any sign of
+	// StallTimeout is how long a receiver waits for a packet, or for any sign of
 	// multicast, before it turns to TCP.
-	Patience = time.Second
+	StallTimeout = time.Second
 
 	// reorderDelay lets a packet that was merely overtaken arrive before it is asked for.
 	reorderDelay = 2 * time.Millisecond
@@ -74,15 +74,15 @@ func (r *Receiver) Told(last uint64, now time.Time) {
 
 // Stalled reports whether multicast or its repair has stopped working.
 func (r *Receiver) Stalled(now time.Time) bool {
-	return r.Behind() && now.Sub(r.waitingSince) >= Patience ||
-		!r.deafSince.IsZero() && now.Sub(r.deafSince) >= Patience
+	return r.Behind() && now.Sub(r.waitingSince) >= StallTimeout ||
+		!r.deafSince.IsZero() && now.Sub(r.deafSince) >= StallTimeout
 }
 
-// Watchful reports whether Missing or Stalled may change by time alone.
-func (r *Receiver) Watchful() bool { return r.Behind() || !r.deafSince.IsZero() }
+// TimerPending reports whether Missing or Stalled may change by time alone.
+func (r *Receiver) TimerPending() bool { return r.Behind() || !r.deafSince.IsZero() }
 
-// Forgive restarts the clocks behind Stalled, for a new trial of multicast.
-func (r *Receiver) Forgive(now time.Time) { r.waitingSince, r.deafSince = now, time.Time{} }
+// ResetTimeouts restarts the clocks behind Stalled, for a new trial of multicast.
+func (r *Receiver) ResetTimeouts(now time.Time) { r.waitingSince, r.deafSince = now, time.Time{} }
 
 func (r *Receiver) learn(last uint64, now time.Time) {
 	if !r.Behind() {

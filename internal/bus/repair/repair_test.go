@@ -108,7 +108,7 @@ func TestAHeartbeatExposesALostTailWhichIsAskedForOncePerPause(t *testing.T) {
 	if want := []time.Duration{2, 22, 62, 142, 222}; !slices.Equal(asked, want) {
 		t.Errorf("asked at %d ms, want %d", asked, want)
 	}
-	if r.Stalled(epoch.Add(Patience-1)) || !r.Stalled(epoch.Add(Patience)) {
+	if r.Stalled(epoch.Add(StallTimeout-1)) || !r.Stalled(epoch.Add(StallTimeout)) {
 		t.Error("it should stall exactly when its patience ends")
 	}
 }
@@ -117,10 +117,10 @@ func TestRepairsAloneDoNotPassForWorkingMulticast(t *testing.T) {
 	r := NewReceiver(Cutter{})
 	r.Told(1, epoch)
 	r.Accept(nil, Packet{Number: 1}, epoch)
-	if !r.Stalled(epoch.Add(Patience)) {
+	if !r.Stalled(epoch.Add(StallTimeout)) {
 		t.Error("no multicast was heard, yet it has not stalled")
 	}
-	if r.Heard(1, epoch); r.Stalled(epoch.Add(Patience)) {
+	if r.Heard(1, epoch); r.Stalled(epoch.Add(StallTimeout)) {
 		t.Error("it has stalled although multicast was heard")
 	}
 }

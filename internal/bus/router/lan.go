@@ -25,7 +25,7 @@ type lan struct {
 	feed *client.Feed
 
 	mu       sync.Mutex // held across an update, so that a later one cannot be overtaken
-	interest []wire.Want
+	interest []wire.Interest
 	inboxes  inboxes
 }
 
@@ -53,7 +53,7 @@ func (l *lan) run(ctx context.Context, forward func(wire.Parcel) error) error {
 		for _, p := range parcels {
 			p.Via, p.Picks = append(p.Via, delivery.Daemon, l.router), nil
 			if p.Notice != nil {
-				p.Notice.Patterns = patternsOf(narrow(wantAll(p.Notice.Patterns), l.filters, l.router))
+				p.Notice.Patterns = patternsOf(narrow(interestsIn(p.Notice.Patterns), l.filters, l.router))
 			}
 			if err := forward(p); err != nil {
 				stop(err)
@@ -64,32 +64,32 @@ func (l *lan) run(ctx context.Context, forward func(wire.Parcel) error) error {
 	return context.Cause(ctx)
 }
 
-// patternsOf returns the distinct patterns of wants, sorted.
-func patternsOf(wants []wire.Want) []string {
-	patterns := make([]string, len(wants))
-	for i, w := range wants {
+// patternsOf returns the distinct patterns of interests, sorted.
+func patternsOf(interests []wire.Interest) []string {
+	patterns := make([]string, len(interests))
+	for i, w := range interests {
 		patterns[i] = w.Pattern
 	}
 	slices.Sort(patterns)
 	return slices.Compact(patterns)
 }
 
-// watchWants calls changed with all that the LAN subscribes to, whenever that changes.
-func (l *lan) watchWants(ctx context.Context, changed func([]wire.Want) error) error {
+// watchInterests calls changed with all that the LAN subscribes to, whenever that changes.
+func (l *lan) watchInterests(ctx context.Context, changed func([]wire.Interest) error) error {
 	return l.link.Do(ctx, func(route remote.Route) error {
-		var wants []wire.Want
+		var interests []wire.Interest
 		attached := false
-		for part, err := range remote.Stream[wire.Wants](ctx, route, wire.MethodWants, l.router) {
+		for part, err := range remote.Stream[wire.InterestSet](ctx, route, wire.MethodInterests, l.router) {
 			if err != nil {
 				return err
 			}
-			if wants = append(wants, part.Wants...); part.More {
+			if interests = append(interests, part.Interests...); part.More {
 				continue
 			}
-			if err := changed(wants); err != nil {
+			if err := changed(interests); err != nil {
 				return err
 			}
-			if wants = nil; !attached {
+			if interests = nil; !attached {
 				attached = true
 				l.logger.Info("routing", "daemon", route.Conn.RemoteAddr())
 			}
@@ -98,8 +98,8 @@ func (l *lan) watchWants(ctx context.Context, changed func([]wire.Want) error) e
 	})
 }
 
-// want replaces the patterns that the router takes from the LAN.
-func (l *lan) want(ctx context.Context, interest []wire.Want) error {
+// setInterests replaces the patterns that the router takes from the LAN.
+func (l *lan) setInterests(ctx context.Context, interest []wire.Interest) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.interest = interest
@@ -112,9 +112,9 @@ func (l *lan) expectReplies(ctx context.Context, reply string) error {
 }
 
 func (l *lan) update(ctx context.Context) error {
-	wants := slices.Clone(l.interest)
+	interests := slices.Clone(l.interest)
 	for pattern := range l.inboxes.used {
-		wants = append(wants, wire.Want{Pattern: pattern})
+		interests = append(interests, wire.Interest{Pattern: pattern})
 	}
-	return l.feed.Update(ctx, wants)
+	return l.feed.Update(ctx, interests)
 }

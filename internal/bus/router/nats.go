@@ -81,10 +81,10 @@ func ToNATS(ctx context.Context, config Config, address string) error {
 	tasks.Go(func() error { return n.importAll(tasksCtx) })
 	tasks.Go(func() error {
 		// NATS does not tell a client who subscribes, so all that may leave does.
-		if err := n.local.want(tasksCtx, wantAll(exports, natsHop, n.router)); err != nil {
+		if err := n.local.setInterests(tasksCtx, interestsIn(exports, natsHop, n.router)); err != nil {
 			return err
 		}
-		return n.local.watchWants(tasksCtx, n.want)
+		return n.local.watchInterests(tasksCtx, n.setInterests)
 	})
 	err := tasks.Wait()
 	if ctx.Err() != nil {
@@ -204,11 +204,11 @@ func (n *natsSide) export(ctx context.Context, p *wire.Parcel) error {
 	return nil
 }
 
-func (n *natsSide) want(wants []wire.Want) error {
-	wants = slices.DeleteFunc(wants, func(w wire.Want) bool { return slices.Contains(w.Via, natsHop) })
+func (n *natsSide) setInterests(interests []wire.Interest) error {
+	interests = slices.DeleteFunc(interests, func(w wire.Interest) bool { return slices.Contains(w.Via, natsHop) })
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.interest = patternsOf(narrow(wants, n.imports, n.router))
+	n.interest = patternsOf(narrow(interests, n.imports, n.router))
 	if len(n.interest) > 0 {
 		n.interest = append(n.interest, lossSubject)
 	}

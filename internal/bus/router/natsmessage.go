@@ -88,7 +88,7 @@ func noticeFromNATS(m *nats.Msg, imports []string) (p wire.Parcel, err error) {
 	}
 	p.Notice = &wire.Notice{
 		Loss:     wire.Loss{Count: report.Count, Unknown: report.Unknown},
-		Patterns: patternsOf(narrow(wantAll(report.Patterns), imports, natsHop)),
+		Patterns: patternsOf(narrow(interestsIn(report.Patterns), imports, natsHop)),
 	}
 	p.Via, err = parseVia(m)
 	return p, err

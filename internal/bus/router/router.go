@@ -2,7 +2,7 @@
 //
 // A router is a client at each end. It subscribes at one end to what the other
 // end wants, and republishes what it gets under the original source and number.
-// Messages and wants both carry their path, by which daemons stop loops.
+// Messages and interests both carry their path, by which daemons stop loops.
 package router
 
 import (
@@ -69,7 +69,9 @@ func ToDjinn(ctx context.Context, config Config, far *discovery.Finder) error {
 	tasks.Go(func() error { return awaitAdmission(ctx, far, config.Logger) })
 	for from, to := range map[*lan]*lan{here: there, there: here} {
 		tasks.Go(func() error {
-			return to.watchWants(ctx, func(wants []wire.Want) error { return from.want(ctx, narrow(wants, from.filters, id)) })
+			return to.watchInterests(ctx, func(interests []wire.Interest) error {
+				return from.setInterests(ctx, narrow(interests, from.filters, id))
+			})
 		})
 		tasks.Go(func() error {
 			return from.run(ctx, func(p wire.Parcel) error {
@@ -106,32 +108,32 @@ func awaitAdmission(ctx context.Context, far *discovery.Finder, logger *slog.Log
 	}
 }
 
-// maxInterest is how many of a subscription's wants may be patterns. The rest are inboxes.
-const maxInterest = wire.MaxWants - maxInboxes
+// maxPatterns is how many of a subscription's interests may be patterns. The rest are inboxes.
+const maxPatterns = wire.MaxInterests - maxInboxes
 
-// narrow returns the part of wants that filters let through. If that takes too many
+// narrow returns the part of interests that filters let through. If that takes too many
 // patterns, it returns the filters themselves.
-func narrow(wants []wire.Want, filters []string, router uint64) []wire.Want {
-	var narrowed []wire.Want
-	for _, w := range wants {
+func narrow(interests []wire.Interest, filters []string, router uint64) []wire.Interest {
+	var narrowed []wire.Interest
+	for _, w := range interests {
 		for _, filter := range filters {
 			if both, ok := subject.Intersect(w.Pattern, filter); ok && len(both) <= subject.MaxLength {
-				narrowed = append(narrowed, wire.Want{Pattern: both, Via: w.Via, Away: w.Away})
+				narrowed = append(narrowed, wire.Interest{Pattern: both, Via: w.Via, Away: w.Away})
 			}
 		}
 	}
-	if len(narrowed) > maxInterest {
-		return wantAll(filters, router)
+	if len(narrowed) > maxPatterns {
+		return interestsIn(filters, router)
 	}
 	return narrowed
 }
 
-func wantAll(filters []string, via ...uint64) []wire.Want {
-	wants := make([]wire.Want, len(filters))
+func interestsIn(filters []string, via ...uint64) []wire.Interest {
+	interests := make([]wire.Interest, len(filters))
 	for i, filter := range filters {
-		wants[i] = wire.Want{Pattern: filter, Via: via}
+		interests[i] = wire.Interest{Pattern: filter, Via: via}
 	}
-	return wants
+	return interests
 }
 
 const maxInboxes = 2048

@@ -152,10 +152,10 @@ func TestLossBehindARouterIsRepairedThere(t *testing.T) {
 
 func TestARouterResumesAfterAnOutageOrPassesOnItsLoss(t *testing.T) {
 	onWAN(t, func(t *testing.T, w *wan) {
-		router := w.route("b1", "a1", Config{Import: []string{"n"}})
+		host := w.route("b1", "a1", Config{Import: []string{"n"}})
 		s, unrelated := w.subscribe("b2", "n"), w.subscribe("b2", "other")
 		outage := func(first, last int) {
-			w.Partition(router)
+			w.Partition(host)
 			time.Sleep(10 * time.Second)
 			bustest.PublishPadded(t, w.clients["a1"], "n", first, last, strings.Repeat("x", 1000))
 			w.Heal()

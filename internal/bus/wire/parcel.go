@@ -25,7 +25,7 @@ const (
 	ParcelBytes = 16 << 10
 	// MaxBody bounds the encoded fields of one message.
 	MaxBody = 1 << 20
-	// MaxVia bounds the path of a message or a want. Each router adds two entries.
+	// MaxVia bounds the path of a message or an interest. Each router adds two entries.
 	MaxVia = 32
 
 	maxRecords = ParcelBytes + MaxBody + 1<<10

@@ -16,8 +16,8 @@ const ServiceType = "djinn.bus"
 // ItemID returns the ID of the daemon in the server that has the given ID.
 func ItemID(server uuid.UUID) uuid.UUID { return uuid.NewSHA1(server, []byte(ServiceType)) }
 
-// MaxWants bounds the patterns of one subscription, which only a router has many of.
-const MaxWants = 4096
+// MaxInterests bounds the patterns of one subscription, which only a router has many of.
+const MaxInterests = 4096
 
 // The methods that a daemon offers its clients.
 const (
@@ -28,7 +28,7 @@ const (
 	MethodUpdate      = "bus/update"      // Subscribe
 	MethodAck         = "bus/ack"         // Ack
 	MethodUnsubscribe = "bus/unsubscribe" // the subscription's ID
-	MethodWants       = "bus/wants"       // the router's ID → a stream of Wants
+	MethodInterests   = "bus/wants"       // the router's ID → a stream of InterestSet
 	MethodStats       = "stats"           // → Stats
 )
 
@@ -82,29 +82,29 @@ type Hold struct {
 	Record Record
 }
 
-// A Want is one pattern of a subscription.
-type Want struct {
+// An Interest is one pattern of a subscription.
+type Interest struct {
 	Pattern string
-	// Via is the path by which a router learnt of the want.
+	// Via is the path by which a router learnt of the interest.
 	Via []uint64 `djinn:"via,omitempty"`
 	// Away says that the subscriber has lost its connection, and may return.
 	Away bool `djinn:"away,omitempty"`
 }
 
-// Wants is all that a LAN subscribes to, or a part of that if More is set.
-type Wants struct {
-	Wants []Want
-	More  bool `djinn:"more,omitempty"`
+// An InterestSet is all that a LAN subscribes to, or a part of that if More is set.
+type InterestSet struct {
+	Interests []Interest `djinn:"wants"`
+	More      bool       `djinn:"more,omitempty"`
 }
 
 // Subscribe opens a subscription, or resumes it.
 type Subscribe struct {
 	ID  uuid.UUID // a secret of the subscriber
 	Key uuid.UUID // proves the ownership of inboxes
-	// Version rises with each change to Wants.
-	Version uint64
-	Wants   []Want
-	Group   string `djinn:"group,omitempty"`
+	// Version rises with each change to Interests.
+	Version   uint64
+	Interests []Interest `djinn:"wants"`
+	Group     string     `djinn:"group,omitempty"`
 	// Router is the ID of the subscriber, if it is a router.
 	Router uint64 `djinn:"router,omitempty"`
 	// Resume is set once any daemon has confirmed the subscription.
