@@ -34,7 +34,7 @@ func (s *Server) startBus(ctx context.Context) error {
 	}
 	s.closeLater(bus)
 	item := lookup.Item{ID: wire.ItemID(s.id), Types: []string{wire.ServiceType}, Name: network.From(ctx).Hostname()}
-	if _, err := s.host(ctx, item, bus.Methods()); err != nil {
+	if _, err := s.offer(ctx, item, bus.Methods()); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))

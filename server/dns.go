@@ -18,8 +18,6 @@ type DNSConfig struct {
 	Listen string
 }
 
-type dnsState struct{ dnsAddr string }
-
 // DNSAddr returns a "host:port" at which the server answers DNS, or "" if it does not.
 func (s *Server) DNSAddr() string { return s.dnsAddr }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/gateway/httpapi"
+	"github.com/djinn/djinn/internal/gateway/shape"
 )
 
 const defaultHTTPAddr = "127.0.0.1:7161"
@@ -29,10 +30,6 @@ type HTTPConfig struct {
 	Hosts []string
 	// TLS turns on HTTPS.
 	TLS *tls.Config
-}
-
-type httpState struct {
-	httpAddr string
 }
 
 // HTTPAddr returns the "host:port" at which HTTP listens, or "" if it is off.
@@ -62,7 +59,7 @@ func (s *Server) startHTTP(ctx context.Context) error {
 	keyed := secure.From(ctx) != nil
 	s.closeLater(httpapi.Start(ctx, listener, httpapi.Config{
 		Node: s.node, Registrar: s.registrar, Logger: s.logger,
-		Server: httpapi.ServerInfo{ID: s.id, Host: host, Groups: s.config.Groups, Addr: s.Addr()},
+		Server: shape.Server{ID: s.id, Host: host, Groups: s.config.Groups, Addr: s.Addr()},
 		Hosts:  hosts, Tokens: tokens, NeedToken: keyed, TLS: config.TLS,
 	}))
 

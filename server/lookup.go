@@ -51,7 +51,7 @@ func (s *Server) startLookup(ctx context.Context) (err error) {
 		return err
 	}
 	s.registrar.Share(s.node.Finder())
-	_, err = s.host(ctx, lookup.Item{
+	_, err = s.offer(ctx, lookup.Item{
 		ID: s.id, Types: []string{catalog.RegistrarType},
 		Attributes: []tuple.Tuple{tuple.Must("Registrar", tuple.Fields{"groups": s.config.Groups})},
 	}, remote.Methods{
@@ -79,10 +79,10 @@ func (s *Server) join(ctx context.Context) (err error) {
 	return err
 }
 
-// host offers methods on the server's port, and registers their item at every
+// offer offers methods on the server's port, and registers their item at every
 // registrar until the server closes. An item with no ID gets one that is the
 // same at each start of this server, for the same first type and name.
-func (s *Server) host(ctx context.Context, item lookup.Item, methods ...remote.Methods) (*lookup.Registration, error) {
+func (s *Server) offer(ctx context.Context, item lookup.Item, methods ...remote.Methods) (*lookup.Registration, error) {
 	if item.ID == uuid.Nil {
 		item.ID = s.identity.ID("hosted", s.id.String(), item.Types[0], item.Name)
 	}

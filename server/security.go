@@ -15,12 +15,8 @@ type SecurityConfig struct {
 	ACLFile string
 }
 
-type securityState struct {
-	credentials *secure.Credentials // nil in an open group
-}
-
-// secure returns ctx with the server's keys. It runs before anything else.
-func (s *Server) secure(ctx context.Context) (_ context.Context, err error) {
+// loadKeys returns ctx with the server's keys. It runs before anything else.
+func (s *Server) loadKeys(ctx context.Context) (_ context.Context, err error) {
 	files := secure.Files{Key: s.config.Security.KeyFile, ACL: s.config.Security.ACLFile}
 	if s.credentials, err = secure.Load(files, s.logger); err != nil {
 		return nil, err

@@ -20,6 +20,7 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/remote"
@@ -37,13 +38,12 @@ type Server struct {
 	node      *djinn.Node
 	listening
 
+	credentials       *secure.Credentials // nil in an open group
+	dnsAddr, httpAddr string
+
 	closers  []func() error
 	closing  sync.Once
 	closeErr error
-
-	securityState
-	dnsState
-	httpState
 }
 
 // Start returns a server that is ready for clients. The context bounds the start only: call Close.
@@ -52,7 +52,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		config.Groups = []string{discovery.DefaultGroup}
 	}
 	s := &Server{config: config, logger: cmp.Or(config.Logger, slog.Default())}
-	ctx, err := s.secure(ctx)
+	ctx, err := s.loadKeys(ctx)
 	if err == nil {
 		err = s.openState()
 	}
@@ -68,7 +68,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 
 func (s *Server) start(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
-		s.startLookup, s.startStore, s.startBus, s.startBridge, s.startDNS, s.startHTTP,
+		s.startLookup, s.startStore, s.startBus, s.startBonjour, s.startDNS, s.startHTTP,
 	} {
 		if err := step(ctx); err != nil {
 			return err

@@ -38,7 +38,7 @@ func (s *Server) startStore(ctx context.Context) error {
 	}
 	config := host.Config{
 		Name: c.Name, Join: c.Join, ServerID: s.ID(), Place: fmt.Sprint(s.config.State, s.config.Groups),
-		Client: s.node.Client, Remote: s.remote, Offer: s.host, Logger: s.logger,
+		Client: s.node.Client, Remote: s.remote, Offer: s.offer, Logger: s.logger,
 		Store: service.Config{
 			Lookup: s.node.Client, Logger: s.logger,
 			Limits: machine.Limits{Bytes: c.MaxBytes, Waiters: c.MaxWaiters, Leases: c.MaxLeases},

@@ -32,10 +32,7 @@ func (t byID) Try(ctx context.Context, attempt func(remote.Route) error) error {
 
 func (g *Gateway) listMethods(x *exchange) error {
 	target := byID{g, x.serviceID(x.r.PathValue("id"))}
-	return answer(x, 0, func(ctx context.Context) ([]remote.MethodInfo, error) {
-		methods, err := remote.ListMethods(ctx, target)
-		return array(methods), err
-	})
+	return answer(x, 0, func(ctx context.Context) ([]remote.MethodInfo, error) { return remote.ListMethods(ctx, target) })
 }
 
 func (g *Gateway) callByID(x *exchange) error {
@@ -54,7 +51,7 @@ func (g *Gateway) callByTemplate(x *exchange) error {
 
 func (g *Gateway) call(x *exchange, target remote.Target) error {
 	method, arg := x.r.PathValue("method"), x.value()
-	streams, timeout := x.flag("stream"), x.span("timeout")
+	streams, timeout := x.flag("stream"), x.waitTime("timeout")
 	if strings.Contains(method, "/") {
 		x.fail(fault.Errorf(remote.ErrNoMethod, "%q is machinery, which cannot be called over HTTP", method))
 	}

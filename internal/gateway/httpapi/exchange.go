@@ -15,8 +15,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )
@@ -91,11 +91,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	return bytes.TrimSpace(body), nil
 }
 
-func (x *exchange) fail(err error) {
-	if x.err == nil {
-		x.err = err
-	}
-}
+func (x *exchange) fail(err error) { x.err = cmp.Or(x.err, err) }
 
 // required returns the values of a parameter that must be given.
 func (x *exchange) required(name string) []string {
@@ -157,8 +153,8 @@ func (x *exchange) term(otherwise time.Duration) time.Duration {
 	return x.duration("lease", otherwise)
 }
 
-// span reads how long the caller will wait. It is zero if the parameter is absent.
-func (x *exchange) span(name string) time.Duration {
+// waitTime reads how long the caller will wait. It is zero if the parameter is absent.
+func (x *exchange) waitTime(name string) time.Duration {
 	if d, err := time.ParseDuration(x.query.Get(name)); err == nil && d == 0 {
 		return 0
 	}
@@ -194,11 +190,17 @@ func (x *exchange) flag(name string) bool {
 	return on
 }
 
+// tryOrWait chooses between the form of an operation that answers at once and the one that blocks.
+func tryOrWait[F any](wait time.Duration, try, block F) F {
+	if wait > 0 {
+		return block
+	}
+	return try
+}
+
 // within returns the request's context, ending after d, or after workTimeout if d is zero.
 func (x *exchange) within(d time.Duration) (context.Context, context.CancelFunc) {
-	if d == 0 {
-		d = workTimeout
-	}
+	d = cmp.Or(d, workTimeout)
 	x.allow(d)
 	return context.WithTimeout(x.r.Context(), d)
 }
@@ -240,7 +242,7 @@ func (x *exchange) perform(work func(context.Context) error) error {
 
 // reply answers with v as JSON, unless the request was at fault.
 func (x *exchange) reply(v any) error {
-	body, err := marshal(v)
+	body, err := shape.Line(v)
 	if err = cmp.Or(x.err, err); err != nil {
 		return err
 	}
@@ -248,21 +250,4 @@ func (x *exchange) reply(v any) error {
 	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	_, _ = x.w.Write(body) // The caller has gone if this fails.
 	return nil
-}
-
-// marshal returns v as one line of JSON, with its newline. It is safe to print on a terminal.
-func marshal(v any) ([]byte, error) {
-	var line strings.Builder
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return append([]byte(display.JSON(strings.TrimSuffix(line.String(), "\n"))), '\n'), err
-}
-
-// array makes JSON show no elements as [] and not null.
-func array[T any](elements []T) []T {
-	if elements == nil {
-		return []T{}
-	}
-	return elements
 }

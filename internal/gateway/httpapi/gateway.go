@@ -12,11 +12,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
 	"golang.org/x/net/netutil"
 	"golang.org/x/time/rate"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/space"
 )
@@ -34,7 +34,7 @@ const (
 type Config struct {
 	Node *djinn.Node
 	// Server describes the process that the gateway is in.
-	Server ServerInfo
+	Server shape.Server
 	// Registrar is that server's, which knows what is left of each lease.
 	Registrar *registrar.Registrar
 
@@ -47,14 +47,6 @@ type Config struct {
 	// TLS turns on HTTPS.
 	TLS    *tls.Config
 	Logger *slog.Logger
-}
-
-// ServerInfo is the answer to GET /v1/server.
-type ServerInfo struct {
-	ID     uuid.UUID `json:"id"`
-	Host   string    `json:"host"`
-	Groups []string  `json:"groups"`
-	Addr   string    `json:"addr"`
 }
 
 // A Gateway serves the API, the dashboard and the metrics on one listener.

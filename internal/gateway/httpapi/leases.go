@@ -7,49 +7,26 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 )
 
-// A grant is a lease of the store's. The gateway keeps nothing of it, so it
-// outlasts the gateway, and any server of the group can renew it.
-type grant struct {
-	ID uuid.UUID `json:"id"`
-	// Term is absent if the lease has no end.
-	Term *float64 `json:"term,omitempty"`
-}
-
-func grantOf(lease leasing.Lease) grant { return grant{uuid.UUID(lease.ID), seconds(lease.Term)} }
-
-// A countdown shows a service's lease without its ID, which is the holder's secret.
-type countdown struct {
-	Service   uuid.UUID `json:"service"`
-	Term      *float64  `json:"term,omitempty"`
-	Remaining *float64  `json:"remaining,omitempty"`
-}
-
-// seconds is how answers give a duration. It is nil for one with no end.
-func seconds(d time.Duration) *float64 {
-	if d == leasing.Forever {
-		return nil
-	}
-	return new(float64(d.Milliseconds()) / 1000)
-}
-
 func (g *Gateway) listLeases(x *exchange) error {
-	countdowns := []countdown{}
+	var leases []shape.ServiceLease
 	for _, text := range x.required("service") {
 		id := x.serviceID(text)
 		if term, remaining, ok := g.config.Registrar.Lease(id); ok {
-			countdowns = append(countdowns, countdown{id, seconds(term), seconds(remaining)})
+			leases = append(leases, shape.ServiceLease{Service: id, Term: shape.Seconds(term), Remaining: shape.Seconds(remaining)})
 		}
 	}
-	return x.reply(countdowns)
+	return x.reply(leases)
 }
 
-// handOver gives a lease to the caller. One that ran during a wait starts its term afresh.
-func (g *Gateway) handOver(x *exchange, lease leasing.Lease, wait time.Duration) (grant, error) {
+// handOver gives a lease to the caller. One that ran during a wait starts its term
+// afresh. The gateway keeps nothing of it, so it outlasts the gateway.
+func (g *Gateway) handOver(x *exchange, lease leasing.Lease, wait time.Duration) (shape.Lease, error) {
 	if wait == 0 {
-		return grantOf(lease), nil
+		return shape.LeaseOf(lease), nil
 	}
 	ctx, cancel := x.within(0)
 	defer cancel()
@@ -57,21 +34,21 @@ func (g *Gateway) handOver(x *exchange, lease leasing.Lease, wait time.Duration)
 }
 
 // handOverToken is handOver for a claim, whose token is its lease's ID.
-func (g *Gateway) handOverToken(x *exchange, token string, term, wait time.Duration) (grant, error) {
+func (g *Gateway) handOverToken(x *exchange, token string, term, wait time.Duration) (shape.Lease, error) {
 	id, err := uuid.Parse(token)
 	if err != nil {
-		return grant{}, err
+		return shape.Lease{}, err
 	}
 	return g.handOver(x, leasing.Lease{ID: leasing.ID(id), Term: term}, wait)
 }
 
-func (g *Gateway) renew(ctx context.Context, lease leasing.Lease) (grant, error) {
+func (g *Gateway) renew(ctx context.Context, lease leasing.Lease) (shape.Lease, error) {
 	renewals, err := g.store.Leases().Renew(ctx, lease)
 	if err != nil {
-		return grant{}, err
+		return shape.Lease{}, err
 	}
 	lease.Term = renewals[0].Term
-	return grantOf(lease), renewals[0].Err
+	return shape.LeaseOf(lease), renewals[0].Err
 }
 
 func (x *exchange) leaseID() leasing.ID {
@@ -85,7 +62,7 @@ func (x *exchange) leaseID() leasing.ID {
 func (g *Gateway) renewLease(x *exchange) error {
 	x.required("lease")
 	lease := leasing.Lease{ID: x.leaseID(), Term: x.term(0)}
-	return answer(x, 0, func(ctx context.Context) (grant, error) { return g.renew(ctx, lease) })
+	return answer(x, 0, func(ctx context.Context) (shape.Lease, error) { return g.renew(ctx, lease) })
 }
 
 func (g *Gateway) cancelLease(x *exchange) error {

@@ -13,7 +13,7 @@ func TestMailboxes(t *testing.T) {
 		r.do("PUT "+box+"?capacity=2&lease=100s", "").is(204)
 		r.do("POST "+box+"/messages", jobs(1, 2)).is(204)
 		r.do("POST "+box+"/messages", job(3)).is(422)
-		r.do("GET /v1/mailboxes", "").is(200, `"name":"door","messages":2`, `"remaining":`)
+		r.do("GET /v1/mailboxes", "").is(200, `"name":"door","messages":2`, `"remaining":100,`, `"remaining_seconds":100`)
 
 		abandoned := r.do("POST "+box+"/claims?lease=5s", "").is(200, job(1)).member("lease", "id")
 		time.Sleep(6 * time.Second)

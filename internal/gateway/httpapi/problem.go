@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/shape"
 )
 
 // The failures that only HTTP has.
@@ -80,6 +81,6 @@ func writeProblem(w http.ResponseWriter, err error) {
 	}
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(p.Status)
-	body, _ := marshal(p) // A problem is plain JSON.
-	_, _ = w.Write(body)  // The caller has gone if this fails.
+	body, _ := shape.Line(p) // A problem is plain JSON.
+	_, _ = w.Write(body)     // The caller has gone if this fails.
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 )
@@ -38,24 +39,16 @@ func (x *exchange) serviceID(text string) uuid.UUID {
 	return id
 }
 
-// present keeps loopback addresses from a caller on another machine, where they would lead astray.
-func (x *exchange) present(item lookup.Item) lookup.Item {
+// forCaller keeps loopback addresses from a caller on another machine, where they would lead astray.
+func (x *exchange) forCaller(item lookup.Item) lookup.Item {
 	if !x.local {
 		item.Endpoints = slices.DeleteFunc(slices.Clone(item.Endpoints), lookup.Endpoint.IsLoopback)
 	}
 	return item
 }
 
-func (x *exchange) presentAll(items []lookup.Item) []lookup.Item {
-	presented := make([]lookup.Item, len(items))
-	for i, item := range items {
-		presented[i] = x.present(item)
-	}
-	return presented
-}
-
 func (g *Gateway) listServices(x *exchange) error {
-	template, limit, wait := x.serviceTemplate(), x.count("limit", math.MaxInt32, 1, math.MaxInt32), x.span("wait")
+	template, limit, wait := x.serviceTemplate(), x.count("limit", math.MaxInt32, 1, math.MaxInt32), x.waitTime("wait")
 	if wait > 0 && x.err == nil {
 		ctx, cancel := x.within(wait)
 		defer cancel()
@@ -65,7 +58,7 @@ func (g *Gateway) listServices(x *exchange) error {
 	return answer(x, 0, func(ctx context.Context) ([]lookup.Item, error) {
 		items, total, err := g.node.LookupN(ctx, template, limit)
 		x.w.Header().Set("Djinn-Total", strconv.Itoa(total))
-		return x.presentAll(items), err
+		return shape.Each(items, x.forCaller), err
 	})
 }
 
@@ -84,7 +77,7 @@ func (g *Gateway) getService(x *exchange) error {
 	id := x.serviceID(x.r.PathValue("id"))
 	return answer(x, 0, func(ctx context.Context) (lookup.Item, error) {
 		item, err := g.item(ctx, id)
-		return x.present(item), err
+		return x.forCaller(item), err
 	})
 }
 
@@ -130,7 +123,7 @@ func (g *Gateway) register(x *exchange, item lookup.Item) error {
 			return lookup.Item{}, err
 		}
 		registered, err := g.node.RegisterDetached(ctx, item, term, ports...)
-		return x.present(registered), err
+		return x.forCaller(registered), err
 	})
 }
 
@@ -185,10 +178,14 @@ func (g *Gateway) checkNotServers(ctx context.Context, id uuid.UUID) error {
 func (g *Gateway) watchServices(x *exchange) error {
 	template := x.serviceTemplate()
 	return g.serveEvents(x, func(ctx context.Context) (iter.Seq2[event, error], error) {
-		return eventsOf(g.node.Watch(ctx, template), func(change lookup.Event) event {
-			change.Item = x.present(change.Item)
-			return event{string(change.Kind), change}
-		}), nil
+		return func(yield func(event, error) bool) {
+			for change, err := range g.node.Watch(ctx, template) {
+				change.Item = x.forCaller(change.Item)
+				if !yield(event{string(change.Kind), change}, err) {
+					return
+				}
+			}
+		}, nil
 	})
 }
 
@@ -209,8 +206,5 @@ func (g *Gateway) browseValues(x *exchange) error {
 
 func browse(x *exchange, tally func(context.Context, lookup.Template) ([]lookup.Tally, error)) error {
 	template := x.serviceTemplate()
-	return answer(x, 0, func(ctx context.Context) ([]lookup.Tally, error) {
-		tallies, err := tally(ctx, template)
-		return array(tallies), err
-	})
+	return answer(x, 0, func(ctx context.Context) ([]lookup.Tally, error) { return tally(ctx, template) })
 }

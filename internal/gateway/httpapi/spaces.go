@@ -3,13 +3,12 @@ package httpapi
 import (
 	"bytes"
 	"context"
-	"errors"
 	"iter"
 	"math"
 	"strconv"
 
-	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
@@ -25,7 +24,7 @@ const (
 func (g *Gateway) space(x *exchange) *space.Space { return g.store.Space(x.r.PathValue("space")) }
 
 func (x *exchange) tupleTemplate() tuple.Template {
-	template := tuple.Type(x.query.Get("type")).Where(x.query["where"]...)
+	template := shape.Query{Type: x.query.Get("type"), Where: x.query["where"]}.Tuples()
 	x.fail(template.Err())
 	return template
 }
@@ -41,21 +40,7 @@ func (x *exchange) tuples() []tuple.Tuple {
 	return tuples
 }
 
-// asValues suits tuples to the functions that also take structs.
-func asValues(tuples []tuple.Tuple) []any {
-	values := make([]any, len(tuples))
-	for i, t := range tuples {
-		values[i] = t
-	}
-	return values
-}
-
-func (g *Gateway) listSpaces(x *exchange) error {
-	return answer(x, 0, func(ctx context.Context) ([]space.Info, error) {
-		infos, err := g.store.Spaces(ctx)
-		return array(infos), err
-	})
-}
+func (g *Gateway) listSpaces(x *exchange) error { return answer(x, 0, g.store.Spaces) }
 
 func (g *Gateway) deleteSpace(x *exchange) error { return x.perform(g.space(x).Delete) }
 
@@ -77,9 +62,9 @@ func (g *Gateway) listTuples(x *exchange) error {
 
 func (g *Gateway) countTuples(x *exchange) error {
 	template := x.tupleTemplate()
-	return answer(x, 0, func(ctx context.Context) (map[string]int, error) {
+	return answer(x, 0, func(ctx context.Context) (shape.Count, error) {
 		n, err := g.space(x).Count(ctx, template)
-		return map[string]int{"count": n}, err
+		return shape.Count{Count: n}, err
 	})
 }
 
@@ -88,13 +73,9 @@ func (g *Gateway) writeTuples(x *exchange) error {
 	if !x.query.Has("lease") {
 		return x.perform(func(ctx context.Context) error { return g.space(x).Write(ctx, tuples...) })
 	}
-	return answer(x, 0, func(ctx context.Context) ([]grant, error) {
+	return answer(x, 0, func(ctx context.Context) ([]shape.Lease, error) {
 		leases, err := g.space(x).WriteLeased(ctx, term, tuples...)
-		grants := make([]grant, len(leases))
-		for i, lease := range leases {
-			grants[i] = grantOf(lease)
-		}
-		return grants, err
+		return shape.Each(leases, shape.LeaseOf), err
 	})
 }
 
@@ -106,39 +87,25 @@ func (g *Gateway) takeTuple(x *exchange) error {
 	return retrieve(x, g.space(x).TryTake, g.space(x).Take)
 }
 
-func retrieve(x *exchange, now, patiently func(context.Context, tuple.Template) (tuple.Tuple, error)) error {
-	template, wait := x.tupleTemplate(), x.span("wait")
+func retrieve(x *exchange, try, block func(context.Context, tuple.Template) (tuple.Tuple, error)) error {
+	template, wait := x.tupleTemplate(), x.waitTime("wait")
 	return answer(x, wait, func(ctx context.Context) (tuple.Tuple, error) {
-		if wait > 0 {
-			return patiently(ctx, template)
-		}
-		return now(ctx, template)
+		return tryOrWait(wait, try, block)(ctx, template)
 	})
 }
 
-// A claimed is a tuple or a message that is hidden from others for as long as its lease lasts.
-type claimed struct {
-	Tuple        tuple.Tuple `json:"tuple"`
-	Subscription string      `json:"subscription,omitempty"`
-	Attempt      int         `json:"attempt"`
-	Lease        grant       `json:"lease"`
-}
-
 func (g *Gateway) claimTuple(x *exchange) error {
-	template, wait, term := x.tupleTemplate(), x.span("wait"), x.duration("lease", leasing.DefaultTerm)
+	template, wait, term := x.tupleTemplate(), x.waitTime("wait"), x.duration("lease", leasing.DefaultTerm)
 	attempts := x.count("attempts", space.DefaultAttempts, 0, math.MaxInt32)
-	claim := g.space(x).TryClaim
-	if wait > 0 {
-		claim = g.space(x).Claim
-	}
-	return answer(x, wait, func(ctx context.Context) (claimed, error) {
+	claim := tryOrWait(wait, g.space(x).TryClaim, g.space(x).Claim)
+	return answer(x, wait, func(ctx context.Context) (shape.Claim, error) {
 		c, err := claim(ctx, template, space.Lease(term), space.Attempts(attempts))
 		if err != nil {
-			return claimed{}, err
+			return shape.Claim{}, err
 		}
 		c.Detach()
 		lease, err := g.handOverToken(x, c.Token(), term, wait)
-		return claimed{Tuple: c.Value, Attempt: c.Attempt, Lease: lease}, err
+		return shape.Claim{Tuple: c.Value, Attempt: c.Attempt, Lease: lease}, err
 	})
 }
 
@@ -151,7 +118,7 @@ func (g *Gateway) resumeClaim(x *exchange) *space.Claim[tuple.Tuple] {
 func (g *Gateway) ackClaim(x *exchange) error {
 	var results []any
 	if len(x.body) > 0 {
-		results = asValues(x.tuples())
+		results = shape.Values(x.tuples())
 	}
 	claim := g.resumeClaim(x)
 	return x.perform(func(ctx context.Context) error { return claim.Ack(ctx, results...) })
@@ -171,25 +138,8 @@ func (g *Gateway) watchSpace(x *exchange) error {
 		if err != nil {
 			return nil, err
 		}
-		return func(yield func(event, error) bool) {
-			defer subscription.Close()
-			for written, err := range subscription.Events(ctx) {
-				next := event{"written", written.Value}
-				if errors.Is(err, events.ErrMissed) {
-					next, err = gapEvent(err), nil
-				}
-				if !yield(next, err) {
-					return
-				}
-			}
-		}, nil
+		return eventsOf(subscription.Events(ctx), subscription, func(e space.Event[tuple.Tuple]) event { return event{"written", e.Value} }), nil
 	})
-}
-
-// A versioned is the state of a register.
-type versioned struct {
-	Value   tuple.Value `json:"value"`
-	Version uint64      `json:"version"`
 }
 
 func (g *Gateway) registerOf(x *exchange) *space.Register[tuple.Value] {
@@ -197,9 +147,9 @@ func (g *Gateway) registerOf(x *exchange) *space.Register[tuple.Value] {
 }
 
 func (g *Gateway) getRegister(x *exchange) error {
-	return answer(x, 0, func(ctx context.Context) (versioned, error) {
+	return answer(x, 0, func(ctx context.Context) (shape.Register, error) {
 		value, version, err := g.registerOf(x).Get(ctx)
-		return versioned{value, version}, err
+		return shape.Register{Value: value, Version: version}, err
 	})
 }
 

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/djinn/djinn/internal/gateway/shape"
 )
 
 // heartbeat is how often a quiet stream shows that it is alive.
@@ -15,16 +17,12 @@ const heartbeat = 15 * time.Second
 
 // frame returns the event as it is sent, less its ID.
 func (e event) frame() ([]byte, error) {
-	data, err := marshal(e.data)
+	data, err := shape.Line(e.data)
 	return fmt.Appendf(nil, "event: %s\ndata: %s\n", e.name, data), err
 }
 
 // bare is an event that has nothing to say but its name.
-func bare(name string) event {
-	return event{name, struct {
-		Event string `json:"event"`
-	}{name}}
-}
+func bare(name string) event { return event{name, map[string]string{"event": name}} }
 
 // gapEvent tells a reader that events may be missing here.
 func gapEvent(cause error) event {
@@ -70,7 +68,7 @@ func (g *Gateway) serveEvents(x *exchange, open source) error {
 	for i, frame := range replay {
 		send(after+uint64(i)+1, frame)
 	}
-	if out.follow(s.fresh, func(frame []byte) { send(s.sent.Append(frame, len(frame)), frame) }) {
+	if out.follow(s.unsent, func(frame []byte) { send(s.sent.Append(frame, len(frame)), frame) }) {
 		g.streams.drop(s)
 	}
 	return nil
@@ -113,7 +111,7 @@ func (g *Gateway) serveResults(x *exchange, open source) error {
 	out := startEvents(ctx, x)
 	defer out.finish()
 	out.write([]byte("\n"))
-	out.follow(s.fresh, out.write)
+	out.follow(s.unsent, out.write)
 	return nil
 }
 
@@ -129,14 +127,14 @@ type eventWriter struct {
 func startEvents(ctx context.Context, x *exchange) *eventWriter {
 	x.w.Header().Set("Content-Type", "text/event-stream")
 	x.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold events back.
-	hurried := make(chan struct{})
-	spare := context.AfterFunc(ctx, func() {
-		defer close(hurried)
+	deadlineSet := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(deadlineSet)
 		x.allow(closeGrace - ioTimeout)
 	})
 	out := &eventWriter{ctx: ctx, x: x, finish: func() {
-		if !spare() {
-			<-hurried
+		if !stop() {
+			<-deadlineSet
 		}
 	}}
 	out.write([]byte("retry: 1000\n"))

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/lookup"
 )
@@ -21,16 +22,9 @@ func (g *Gateway) serverInfo(x *exchange) error {
 
 func (g *Gateway) listRegistrars(x *exchange) error {
 	registrars, _ := g.node.Finder().Current()
-	infos := make([]ServerInfo, len(registrars))
-	for i, r := range registrars {
-		infos[i] = ServerInfo{ID: r.ID, Host: r.Host, Groups: r.Groups, Addr: r.Addr}
-	}
-	return x.reply(infos)
+	return x.reply(shape.Each(registrars, shape.ServerOf))
 }
 
 func (g *Gateway) clusterStatus(x *exchange) error {
-	return answer(x, 0, func(ctx context.Context) ([]admin.Status, error) {
-		stores, err := admin.All(ctx, g.node.Client)
-		return array(stores), err
-	})
+	return answer(x, 0, func(ctx context.Context) ([]admin.Status, error) { return admin.All(ctx, g.node.Client) })
 }

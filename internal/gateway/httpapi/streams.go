@@ -3,10 +3,13 @@ package httpapi
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"io"
 	"iter"
 	"sync"
 	"time"
 
+	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/remote"
@@ -37,10 +40,10 @@ type source func(ctx context.Context) (iter.Seq2[event, error], error)
 // its reader takes them, so each source keeps its own rule for slow readers.
 type stream struct {
 	id, request string
-	fresh       chan []byte // Closed when the source ends.
+	unsent      chan []byte // Closed when the source ends.
 	sent        *sequence.Log[[]byte]
 	stop        context.CancelFunc
-	turn        sync.Mutex // Held by the reader.
+	reading     sync.Mutex // Held by the reader.
 
 	// The table's mutex guards these.
 	readers   int
@@ -63,13 +66,13 @@ func (t *streamTable) open(request string, open source, dismiss context.CancelFu
 	ctx, stop := context.WithCancel(t.ctx)
 	s := &stream{
 		id: rand.Text(), request: request, stop: stop, readers: 1, dismiss: dismiss,
-		fresh: make(chan []byte, readAhead), sent: sequence.New[[]byte](replayLimits, 0),
+		unsent: make(chan []byte, readAhead), sent: sequence.New[[]byte](replayLimits, 0),
 	}
 	if err := t.add(s); err != nil {
 		stop()
 		return nil, err
 	}
-	events, err := open(ctx)
+	opened, err := open(ctx)
 	if err != nil {
 		t.drop(s)
 		t.pumps.Done()
@@ -77,9 +80,9 @@ func (t *streamTable) open(request string, open source, dismiss context.CancelFu
 	}
 	go func() {
 		defer t.pumps.Done()
-		s.pump(ctx, events)
+		s.pump(ctx, opened)
 	}()
-	s.turn.Lock()
+	s.reading.Lock()
 	return s, nil
 }
 
@@ -123,12 +126,12 @@ func (t *streamTable) resume(id, request string, dismiss context.CancelFunc) *st
 		s.expiry.Stop()
 	}
 	t.mu.Unlock()
-	s.turn.Lock()
+	s.reading.Lock()
 	return s
 }
 
 func (t *streamTable) leave(s *stream) {
-	s.turn.Unlock()
+	s.reading.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s.readers--; s.readers > 0 || t.byID[s.id] == nil {
@@ -174,9 +177,9 @@ func (t *streamTable) close() {
 	t.pumps.Wait()
 }
 
-func (s *stream) pump(ctx context.Context, events iter.Seq2[event, error]) {
-	defer close(s.fresh)
-	for ev, err := range events {
+func (s *stream) pump(ctx context.Context, opened iter.Seq2[event, error]) {
+	defer close(s.unsent)
+	for ev, err := range opened {
 		if ctx.Err() != nil {
 			return
 		}
@@ -188,7 +191,7 @@ func (s *stream) pump(ctx context.Context, events iter.Seq2[event, error]) {
 			frame, _ = event{"problem", problemOf(err)}.frame() // A problem is plain JSON.
 		}
 		select {
-		case s.fresh <- frame:
+		case s.unsent <- frame:
 		case <-ctx.Done():
 			return
 		}
@@ -198,15 +201,16 @@ func (s *stream) pump(ctx context.Context, events iter.Seq2[event, error]) {
 	}
 }
 
-// eventsOf makes an event of each element.
-func eventsOf[T any](elements iter.Seq2[T, error], describe func(T) event) iter.Seq2[event, error] {
+// eventsOf makes an event of each element of a subscription, and a gap where some were missed. It closes the subscription at the end.
+func eventsOf[T any](elements iter.Seq2[T, error], subscription io.Closer, describe func(T) event) iter.Seq2[event, error] {
 	return func(yield func(event, error) bool) {
+		defer subscription.Close()
 		for element, err := range elements {
-			if err != nil {
-				yield(event{}, err)
-				return
+			next := describe(element)
+			if errors.Is(err, events.ErrMissed) {
+				next, err = gapEvent(err), nil
 			}
-			if !yield(describe(element), nil) {
+			if !yield(next, err) {
 				return
 			}
 		}

@@ -3,18 +3,11 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 
 	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/internal/gateway/shape"
 )
-
-// An outgoing is a message that a caller publishes.
-type outgoing struct {
-	Subject string          `json:"subject"`
-	Reply   string          `json:"reply"`
-	Fields  json.RawMessage `json:"fields"`
-}
 
 // messageFields lets a message have no fields.
 func messageFields(text []byte) json.RawMessage {
@@ -27,24 +20,24 @@ func messageFields(text []byte) json.RawMessage {
 func (g *Gateway) busStats(x *exchange) error {
 	return answer(x, 0, func(ctx context.Context) (bus.Stats, error) {
 		stats, err := g.node.Bus().Stats(ctx)
-		stats.Subjects, stats.Subscriptions, stats.Peers = array(stats.Subjects), array(stats.Subscriptions), array(stats.Peers)
+		stats.Subjects, stats.Subscriptions, stats.Peers = shape.Array(stats.Subjects), shape.Array(stats.Subscriptions), shape.Array(stats.Peers)
 		return stats, err
 	})
 }
 
 func (g *Gateway) publishOne(x *exchange) error {
-	return g.publish(x, outgoing{Subject: x.r.PathValue("subject"), Reply: x.query.Get("reply"), Fields: x.body})
+	return g.publish(x, shape.Publication{Subject: x.r.PathValue("subject"), Reply: x.query.Get("reply"), Fields: x.body})
 }
 
 func (g *Gateway) publishAll(x *exchange) error {
-	var messages []outgoing
+	var messages []shape.Publication
 	x.decode(&messages)
 	return g.publish(x, messages...)
 }
 
 // publish uses a transaction even for one message. All requests share one bus client, and this
 // way a refusal reaches the request that caused it, and a failed one leaves nothing in the buffer.
-func (g *Gateway) publish(x *exchange, messages ...outgoing) error {
+func (g *Gateway) publish(x *exchange, messages ...shape.Publication) error {
 	return x.perform(func(ctx context.Context) error {
 		transaction := g.node.Bus().Begin()
 		defer transaction.Abort(ctx)
@@ -58,7 +51,7 @@ func (g *Gateway) publish(x *exchange, messages ...outgoing) error {
 }
 
 func (g *Gateway) request(x *exchange) error {
-	return answer(x, x.span("timeout"), func(ctx context.Context) (bus.Message, error) {
+	return answer(x, x.waitTime("timeout"), func(ctx context.Context) (bus.Message, error) {
 		return g.node.Bus().Request(ctx, x.r.PathValue("subject"), messageFields(x.body))
 	})
 }
@@ -71,17 +64,6 @@ func (g *Gateway) subscribe(x *exchange) error {
 		if err != nil {
 			return nil, err
 		}
-		return func(yield func(event, error) bool) {
-			defer subscription.Close()
-			for message, err := range subscription.Messages(ctx) {
-				next := event{"message", message}
-				if _, ok := errors.AsType[*bus.LossError](err); ok {
-					next, err = gapEvent(err), nil
-				}
-				if !yield(next, err) {
-					return
-				}
-			}
-		}, nil
+		return eventsOf(subscription.Messages(ctx), subscription, func(message bus.Message) event { return event{"message", message} }), nil
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -32,7 +33,7 @@ func (g *Gateway) prometheusTargets(x *exchange) error {
 		items, err := g.node.Lookup(ctx, template)
 		groups := []targetGroup{}
 		for _, item := range items {
-			if group, ok := targetOf(x.present(item), protocols); ok {
+			if group, ok := targetOf(x.forCaller(item), protocols); ok {
 				groups = append(groups, group)
 			}
 		}
@@ -65,7 +66,7 @@ func labelsOf(item lookup.Item) map[string]string {
 	}
 	for _, attribute := range item.Attributes {
 		prefix := labelPrefix + "attr_"
-		if attribute.Type() != "Attr" {
+		if attribute.Type() != shape.PlainAttributes {
 			prefix += attribute.Type() + "_"
 		}
 		for field, value := range attribute.Fields() {

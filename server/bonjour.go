@@ -16,7 +16,7 @@ type BridgeConfig struct {
 	Export []string
 }
 
-func (s *Server) startBridge(ctx context.Context) error {
+func (s *Server) startBonjour(ctx context.Context) error {
 	config := s.config.Bridge
 	if len(config.Import) == 0 && len(config.Export) == 0 {
 		return nil
@@ -27,6 +27,6 @@ func (s *Server) startBridge(ctx context.Context) error {
 	}
 	s.closeLater(started)
 	s.logger.Info("bridging DNS-SD", "import", config.Import, "export", config.Export)
-	_, err = s.host(ctx, started.Item())
+	_, err = s.offer(ctx, started.Item())
 	return err
 }
