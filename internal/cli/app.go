@@ -1,11 +1,15 @@
-// Package cli is the djinn command.
+// Package cli holds what every command of djinn shares: the global settings, the node,
+// the kinds of flag, printing and exit statuses. The commands are in the packages named *cmd.
+//
+// A command works in RunE, whose context ends on SIGINT or SIGTERM, and returns an error
+// for [StatusOf] to classify. Every command is built at each start, so building one only declares it.
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -14,71 +18,38 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/base/display"
-	"github.com/djinn/djinn/lookup"
-	"github.com/djinn/djinn/server"
 )
 
-// Each feature adds itself from an init function in its own file. Everything
-// here runs at every start, so it should only declare commands and flags.
-//
-// A flag added through globalFlags or serveFlags is also a variable and a key
-// of the config file. A usage text that names the value `FILE` or `DIR` makes
-// it a path relative to that file.
-var (
-	// commands are the top-level commands. They work in RunE, whose context ends
-	// on SIGINT or SIGTERM, and return errors for statusOf to classify.
-	commands []func(a *app) *cobra.Command
+// An App is one run of the program: what all commands share.
+type App struct {
+	Settings
+	Version string
+	Out     *Output
+	// Logger writes to stderr.
+	Logger *slog.Logger
 
-	// globalFlags declare flags of every command. The function that each returns,
-	// which may be nil, later gives the options for the node.
-	globalFlags []func(a *app, flags *pflag.FlagSet) func() ([]djinn.Option, error)
-
-	// serveFlags declare flags of serve, most simply straight into config. The
-	// function that each returns, which may be nil, runs once all flags have their
-	// values, also under "config check": it should check and fill, and start nothing.
-	serveFlags []func(a *app, flags *pflag.FlagSet, config *server.Config) func() error
-
-	// serveStarted run once the server is up, and serveHangups at each SIGHUP.
-	// An error from the first stops the server; one from the second is logged.
-	serveStarted, serveHangups []func(ctx context.Context, a *app, s *server.Server) error
-
-	// browseDirectly may give find and watch a source to use in place of the
-	// registrars, for a DNS-SD type that none of them imports. Otherwise it returns nil.
-	browseDirectly func(ctx context.Context, a *app, node *djinn.Node, template lookup.Template) (itemSource, error)
-)
-
-// An itemSource is where find and watch look. Its methods are those of [lookup.Client].
-type itemSource interface {
-	Lookup(ctx context.Context, template lookup.Template) ([]lookup.Item, error)
-	Await(ctx context.Context, template lookup.Template, least int) ([]lookup.Item, error)
-	Watch(ctx context.Context, template lookup.Template) iter.Seq2[lookup.Event, error]
-}
-
-// An app is one run of the program: what all commands share.
-type app struct {
-	settings
-	out *output
-	// logger writes to stderr.
-	logger *slog.Logger
-
-	nodeOptions []func() ([]djinn.Option, error)
-	// serverConfig gives what the flags of serve ask for.
-	serverConfig func() (server.Config, error)
-	joined       *djinn.Node
-	mention      sync.Once
+	joined  *djinn.Node
+	mention sync.Once
 	// refuse ends the command's context, and makes a denial the command's error.
 	refuse context.CancelCauseFunc
 	// accepted says that cobra had no quarrel with the command line.
 	accepted bool
 }
 
+// A Group is the commands under one heading of "djinn help".
+type Group struct {
+	Title    string
+	Commands []*cobra.Command
+}
+
+// RunE is the work of a command.
+type RunE = func(cmd *cobra.Command, args []string) error
+
 // Run runs a command line and returns its exit status.
-func Run(version string, args []string) int {
-	release = version
+func Run(release string, commands func(*App) []Group, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
@@ -86,15 +57,15 @@ func Run(version string, args []string) int {
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 
-	a := &app{refuse: refuse}
-	a.out = newOutput(os.Stdout, &a.json)
-	root := a.rootCommand()
+	a := &App{Version: version(release), refuse: refuse}
+	a.Out = &Output{asJSON: &a.JSON, w: bufio.NewWriter(os.Stdout)}
+	root := a.Root(commands(a))
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.accepted {
-		err = usageError(cmd, err)
+		err = UsageError(cmd, err)
 	}
-	if refusal := refusalOf(ctx); refusal != nil {
+	if refusal := RefusalOf(ctx); refusal != nil {
 		err = refusal
 	} else if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errInterrupted
@@ -105,7 +76,8 @@ func Run(version string, args []string) int {
 	return report(err)
 }
 
-func (a *app) rootCommand() *cobra.Command {
+// Root builds the command djinn.
+func (a *App) Root(groups []Group) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "djinn",
 		Short: "Find services on a LAN and let them work together, with no configuration",
@@ -116,7 +88,7 @@ in reach, 4 denied, 5 lease or lock lost, 6 anything else.`,
 		Example: `  djinn serve                                              # on any one machine
   djinn register printer --port 631 Location.room=201 ppm=30
   djinn find printer 'ppm>=20' --addr`,
-		Version:                    version(),
+		Version:                    a.Version,
 		SilenceErrors:              true,
 		SilenceUsage:               true,
 		SuggestionsMinimumDistance: 2,
@@ -125,28 +97,34 @@ in reach, 4 denied, 5 lease or lock lost, 6 anything else.`,
 				return err
 			}
 			a.accepted = true
-			return a.settle(cmd)
+			return a.LoadSettings(cmd)
 		},
 	}
 	a.declare(root.PersistentFlags())
-	for _, declare := range globalFlags {
-		if options := declare(a, root.PersistentFlags()); options != nil {
-			a.nodeOptions = append(a.nodeOptions, options)
+	for _, group := range groups {
+		root.AddGroup(&cobra.Group{ID: group.Title, Title: group.Title + ":"})
+		for _, cmd := range group.Commands {
+			cmd.GroupID = group.Title
+			root.AddCommand(cmd)
 		}
 	}
-	for _, command := range commands {
-		root.AddCommand(command(a))
-	}
+	root.AddCommand(a.versionCommand())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
 		requireSubcommand(cmd)
 		if cmd.Name() == "completion" {
 			for _, shell := range cmd.Commands() {
-				shell.Annotations = readsNoSettings
+				shell.Annotations = ReadsNoSettings
 			}
 		}
 	}
 	return root
+}
+
+// Parent returns cmd with subcommands.
+func Parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(subcommands...)
+	return cmd
 }
 
 // requireSubcommand makes a missing or misspelt subcommand an error. Cobra would print help and succeed.
@@ -163,45 +141,57 @@ func requireSubcommand(cmd *cobra.Command) {
 		if len(args) > 0 {
 			problem = fmt.Sprintf("unknown command %q", args[0])
 		}
-		return usageError(cmd, fmt.Errorf("%s; the commands of %s are %s", problem, cmd.Name(), strings.Join(names, ", ")))
+		return UsageError(cmd, fmt.Errorf("%s; the commands of %s are %s", problem, cmd.Name(), strings.Join(names, ", ")))
 	}
 	cmd.FParseErrWhitelist.UnknownFlags = true
 }
 
-// node joins the group on first use, and does not wait for a server. The node
-// outlives an interrupt, so that commands can tidy up, and is closed when run ends.
-func (a *app) node(ctx context.Context) (*djinn.Node, error) {
-	if a.joined != nil {
-		return a.joined, nil
+// Node joins the group on first use, and does not wait for a server. The node
+// outlives an interrupt, so that commands can tidy up, and is closed when Run ends.
+func (a *App) Node(ctx context.Context) (_ *djinn.Node, err error) {
+	if a.joined == nil {
+		a.joined, err = djinn.Join(context.WithoutCancel(ctx), a.joinOptions()...)
 	}
-	options := a.joinOptions()
-	for _, more := range a.nodeOptions {
-		extra, err := more()
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, extra...)
-	}
-	var err error
-	a.joined, err = djinn.Join(context.WithoutCancel(ctx), options...)
 	return a.joined, err
 }
 
-// note tells the user something on stderr.
-func note(format string, args ...any) {
+// WithNode makes the RunE of a command that joins the group first.
+func (a *App) WithNode(run func(ctx context.Context, node *djinn.Node, args []string) error) RunE {
+	return func(cmd *cobra.Command, args []string) error {
+		node, err := a.Node(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), node, args)
+	}
+}
+
+// Listing makes the RunE of a command that asks the group for a list and prints it, as [PrintList] does.
+func Listing[T any](a *App, list func(context.Context, *djinn.Node) ([]T, error), header string, row func(T) []string) RunE {
+	return a.WithNode(func(ctx context.Context, node *djinn.Node, _ []string) error {
+		values, err := list(ctx, node)
+		if err != nil {
+			return err
+		}
+		return PrintList(a.Out, values, header, row)
+	})
+}
+
+// Note tells the user something on stderr.
+func Note(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "djinn:", display.Message(fmt.Sprintf(format, args...)))
 }
 
-// hangups delivers SIGHUP, in place of its ending the process, until ctx ends.
-func hangups(ctx context.Context) <-chan os.Signal {
+// Hangups delivers SIGHUP, in place of its ending the process, until ctx ends.
+func Hangups(ctx context.Context) <-chan os.Signal {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP)
 	context.AfterFunc(ctx, func() { signal.Stop(signals) })
 	return signals
 }
 
-// untilStopped is the result of a command that runs until it is interrupted, which is its normal end.
-func untilStopped(ctx context.Context, err error) error {
+// UntilStopped is the result of a command that runs until it is interrupted, which is its normal end.
+func UntilStopped(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return nil
 	}

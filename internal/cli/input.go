@@ -3,73 +3,86 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli/child"
 	"github.com/djinn/djinn/internal/cli/config"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/tuple"
 )
 
-// isBareWord reports whether arg has no operator, and so is no condition.
-func isBareWord(arg string) bool { return !strings.ContainsAny(arg, "=<>~?") }
+// HintTime bounds the lookups behind a hint or a completion, which nobody should wait for.
+const HintTime = 500 * time.Millisecond
 
-// parseConditions reads conditions. A bare word is what the shell leaves of an unquoted ppm>=20.
-func parseConditions(args []string) ([]tuple.Condition, error) {
-	conditions := make([]tuple.Condition, len(args))
-	for i, arg := range args {
-		if isBareWord(arg) {
-			return nil, fault.Invalidf("%q is not a condition\n%s", arg, quotingHint(arg))
-		}
-		var err error
-		if conditions[i], err = tuple.ParseCondition(arg); err != nil {
-			return nil, err
-		}
+// ConditionHelp ends the help of a command that takes conditions.
+const ConditionHelp = `Conditions: ppm=30, 'ppm>=20' (also > < <=), 'color!=no', 'name~^HP' (a regular
+expression), 'duplex?' (present). Quote them, or the shell takes > and < for itself.`
+
+// IsBareWord reports whether arg has no operator, and so is no condition.
+func IsBareWord(arg string) bool { return !strings.ContainsAny(arg, "=<>~?") }
+
+// ParseQuery reads the arguments [TYPE] [COND]... A later bare word is what the shell leaves of an unquoted ppm>=20.
+func ParseQuery(args []string) (query shape.Query, err error) {
+	if query.Where = args; len(args) > 0 && IsBareWord(args[0]) {
+		query.Type, query.Where = args[0], args[1:]
 	}
-	return conditions, nil
+	if i := slices.IndexFunc(query.Where, IsBareWord); i >= 0 {
+		return query, fault.Invalidf("%q is not a condition\n%s", query.Where[i], QuotingHint(query.Where[i]))
+	}
+	return query, tuple.Where(query.Where...).Err()
 }
 
-func quotingHint(field string) string {
+// QuotingHint says how to write a condition on field.
+func QuotingHint(field string) string {
 	return "quote conditions, as in '" + field + ">=20': without quotes the shell takes > and < for itself"
 }
 
-// parseQuery reads the arguments [TYPE] [COND]...
-func parseQuery(args []string) (typ string, conditions []tuple.Condition, err error) {
-	if len(args) > 0 && isBareWord(args[0]) {
-		typ, args = args[0], args[1:]
+// FieldHint looks for a condition on a field that none of tuples has, but that resembles one.
+func FieldHint(conditions []tuple.Condition, tuples []tuple.Tuple) string {
+	var known []string
+	for _, t := range tuples {
+		for field := range t.Fields() {
+			known = append(known, field, t.Type()+"."+field)
+		}
 	}
-	conditions, err = parseConditions(args)
-	return typ, conditions, err
+	slices.Sort(known)
+	known = slices.Compact(known)
+	for _, condition := range conditions {
+		field := condition.Field()
+		if condition.TupleType() != "" {
+			field = condition.TupleType() + "." + field
+		}
+		if meant, ok := suggest.Closest(field, known); ok && !slices.Contains(known, field) {
+			return fmt.Sprintf("\nno field is called %q; did you mean %q?", field, meant)
+		}
+	}
+	return ""
 }
 
-func parseID(text string) (uuid.UUID, error) {
-	id, err := uuid.Parse(text)
-	if err != nil || id == uuid.Nil {
-		return id, fault.Invalidf("%q is not an ID: give a whole UUID, as djinn find shows them", text)
-	}
-	return id, nil
-}
-
-// splitCommand parts a command's own arguments from the CMD after "--", which is nil if there is none.
-func splitCommand(cmd *cobra.Command, args []string) (own, command []string, err error) {
+// SplitCommand parts a command's own arguments from the CMD after "--", which is nil if there is none.
+func SplitCommand(cmd *cobra.Command, args []string) (own, command []string, err error) {
 	dash := cmd.ArgsLenAtDash()
 	if dash < 0 {
 		return args, nil, nil
 	}
 	if dash == len(args) {
-		return nil, nil, usageError(cmd, errors.New("no command follows --"))
+		return nil, nil, UsageError(cmd, errors.New("no command follows --"))
 	}
 	return args[:dash], args[dash:], child.Command{Args: args[dash:]}.Check()
 }
 
-// lineBatches yields the JSON Lines of stdin, each batch holding the lines that
+// LineBatches yields the JSON Lines of stdin, each batch holding the lines that
 // were ready, up to most. An error is the last thing yielded, after the lines before it.
-func lineBatches(ctx context.Context, most int) iter.Seq2[[]config.Line, error] {
+func LineBatches(ctx context.Context, most int) iter.Seq2[[]config.Line, error] {
 	return func(yield func([]config.Line, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()

@@ -2,79 +2,63 @@ package cli
 
 import (
 	"bufio"
-	"encoding/json"
-	"io"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/djinn/djinn/internal/base/display"
+	"github.com/djinn/djinn/internal/gateway/shape"
 )
 
-// An output prints results. Everything is made harmless for a terminal, and has
+// An Output prints results. Everything is made harmless for a terminal, and has
 // left the process when a method returns. It is safe for concurrent use.
-type output struct {
+type Output struct {
 	asJSON *bool
 
 	mu sync.Mutex
 	w  *bufio.Writer
 }
 
-func newOutput(w io.Writer, asJSON *bool) *output {
-	return &output{asJSON: asJSON, w: bufio.NewWriter(w)}
-}
+// JSON prints value as one line of JSON, with or without --json.
+func (o *Output) JSON(value any) error { return PrintJSON(o, []any{value}) }
 
-// json prints each value as one line of JSON, with or without --json.
-func (o *output) json(values ...any) error { return printJSON(o, values) }
-
-func printJSON[T any](o *output, values []T) error {
+// PrintJSON is [Output.JSON] for many values.
+func PrintJSON[T any](o *Output, values []T) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	var line strings.Builder
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
 	for _, value := range values {
-		line.Reset()
-		if err := encoder.Encode(value); err != nil {
+		line, err := shape.Line(value)
+		if err != nil {
 			return err
 		}
-		o.writeLine(display.JSON(strings.TrimSuffix(line.String(), "\n")))
+		_, _ = o.w.Write(line) // Flush reports any error.
 	}
 	return o.w.Flush()
 }
 
-// line prints words on one line, with or without --json.
-func (o *output) line(words ...string) error {
+// Line prints words on one line, with or without --json.
+func (o *Output) Line(words ...string) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.writeLine(display.Text(strings.Join(words, "  ")))
+	_, _ = o.w.WriteString(display.Text(strings.Join(words, "  ")) + "\n") // Flush reports any error.
 	return o.w.Flush()
 }
 
-// writeLine leaves any error to Flush.
-func (o *output) writeLine(text string) {
-	_, _ = o.w.WriteString(text)
-	_ = o.w.WriteByte('\n')
-}
-
-// record prints one result of a stream: value with --json, and otherwise words.
-func (o *output) record(value any, words ...string) error {
+// Record prints one result of a stream: value with --json, and otherwise words.
+func (o *Output) Record(value any, words ...string) error {
 	if *o.asJSON {
-		return o.json(value)
+		return o.JSON(value)
 	}
-	return o.line(words...)
+	return o.Line(words...)
 }
 
-// printList prints values: one to a line with --json, and otherwise as a table
-// of each one's row under header. With no values it prints nothing.
-func printList[T any](o *output, values []T, header []string, row func(T) []string) error {
+// PrintList prints values: one to a line with --json, and otherwise as a table
+// of each one's row under the words of header. With no values it prints nothing.
+func PrintList[T any](o *Output, values []T, header string, row func(T) []string) error {
 	if *o.asJSON || len(values) == 0 {
-		return printJSON(o, values)
+		return PrintJSON(o, values)
 	}
-	rows := [][]string{header}
-	for _, value := range values {
-		rows = append(rows, row(value))
-	}
+	rows := append([][]string{strings.Fields(header)}, shape.Each(values, row)...)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if err := display.Table(o.w, rows); err != nil {
@@ -83,8 +67,8 @@ func printList[T any](o *output, values []T, header []string, row func(T) []stri
 	return o.w.Flush()
 }
 
-// counted spells "1 line" and "2 lines".
-func counted(n int, noun string) string {
+// Counted spells "1 line" and "2 lines".
+func Counted(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}

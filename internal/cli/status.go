@@ -3,76 +3,78 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/events/mailbox"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/space"
+	"github.com/djinn/djinn/txn"
 )
 
 // The exit statuses, which scripts depend on.
 const (
-	statusDone = iota
-	statusNoMatch
-	statusUsage
-	statusUnreachable
-	statusDenied
-	statusLost
-	statusFailed
+	StatusDone = iota
+	StatusNoMatch
+	StatusUsage
+	StatusUnreachable
+	StatusDenied
+	StatusLost
+	StatusFailed
 )
 
-// statusErrors lists the errors that give each status. Features append their own.
-var statusErrors = map[int][]error{
-	statusNoMatch:     {lookup.ErrNoMatch},
-	statusUsage:       {fault.ErrInvalid, fault.ErrLimit, lookup.ErrAmbiguous, remote.ErrNoMethod},
-	statusUnreachable: {lookup.ErrNoRegistrar, remote.ErrUnreachable},
-	statusDenied:      {fault.ErrDenied},
-	statusLost:        {lookup.ErrSuperseded, leasing.ErrExpired, leasing.ErrUnknownLease},
+// statusErrors lists the errors that give each status. The first row that matches
+// decides, since a server that refused us is not merely out of reach.
+var statusErrors = []struct {
+	status int
+	kinds  []error
+}{
+	{StatusDenied, []error{fault.ErrDenied}},
+	{StatusLost, []error{lookup.ErrSuperseded, leasing.ErrExpired, leasing.ErrUnknownLease}},
+	{StatusUnreachable, []error{lookup.ErrNoRegistrar, remote.ErrUnreachable, space.ErrNoStore}},
+	{StatusUsage, []error{fault.ErrInvalid, fault.ErrLimit, lookup.ErrAmbiguous, remote.ErrNoMethod, mailbox.ErrNoMailbox, mailbox.ErrNoSubscription}},
+	{StatusNoMatch, []error{lookup.ErrNoMatch, bus.ErrNoListeners, space.ErrLocked, space.ErrNoMatch, txn.ErrUnknown}},
 }
-
-// statusOrder settles an error that matches several: a server that refused us is not merely out of reach.
-var statusOrder = []int{statusDenied, statusLost, statusUnreachable, statusUsage, statusNoMatch}
 
 var errInterrupted = errors.New("interrupted")
 
-// An exitStatus is an error that ends the program with that status and no message, as for a child's own.
-type exitStatus int
+// An ExitStatus is an error that ends the program with that status and no message, as for a child's own.
+type ExitStatus int
 
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func (s ExitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-func statusOf(err error) int {
+// StatusOf returns the exit status that err gives.
+func StatusOf(err error) int {
 	if err == nil {
-		return statusDone
+		return StatusDone
 	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	if status, ok := errors.AsType[ExitStatus](err); ok {
 		return int(status)
 	}
-	for _, status := range statusOrder {
-		for _, kind := range statusErrors[status] {
-			if errors.Is(err, kind) {
-				return status
-			}
+	for _, row := range statusErrors {
+		if slices.ContainsFunc(row.kinds, func(kind error) bool { return errors.Is(err, kind) }) {
+			return row.status
 		}
 	}
-	return statusFailed
+	return StatusFailed
 }
-
-// withStatus returns err, with its message, as an error that gives status.
-func withStatus(status int, err error) error { return fault.Errorf(statusErrors[status][0], "%v", err) }
 
 // report tells the user of err, and returns its status.
 func report(err error) int {
-	if _, silent := errors.AsType[exitStatus](err); err != nil && !silent {
-		note("%v", err)
+	if _, silent := errors.AsType[ExitStatus](err); err != nil && !silent {
+		Note("%v", err)
 	}
-	return statusOf(err)
+	return StatusOf(err)
 }
 
-// usageError reports a command line that cmd cannot take.
-func usageError(cmd *cobra.Command, err error) error {
+// UsageError reports a command line that cmd cannot take.
+func UsageError(cmd *cobra.Command, err error) error {
 	problem := strings.NewReplacer("\n\n", "\n", "\n\t", " ").Replace(strings.TrimSpace(err.Error()))
 	if !cmd.HasSubCommands() {
 		problem += "\nusage: " + cmd.UseLine()

@@ -8,11 +8,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-var release string
-
-func init() { commands = append(commands, versionCommand) }
-
-func version() string {
+// version prefers the release that the linker set to what Go recorded.
+func version(release string) string {
 	module := ""
 	if info, ok := debug.ReadBuildInfo(); ok {
 		module = info.Main.Version
@@ -20,17 +17,17 @@ func version() string {
 	return cmp.Or(release, module, "(devel)")
 }
 
-func versionCommand(a *app) *cobra.Command {
+func (a *App) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:         "version",
 		Short:       "Print the version",
 		Args:        cobra.NoArgs,
-		Annotations: readsNoSettings,
+		Annotations: ReadsNoSettings,
 		RunE: func(*cobra.Command, []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
-			return a.out.record(
-				map[string]string{"version": version(), "go": runtime.Version(), "platform": platform},
-				"djinn "+version(), runtime.Version(), platform)
+			return a.Out.Record(
+				map[string]string{"version": a.Version, "go": runtime.Version(), "platform": platform},
+				"djinn "+a.Version, runtime.Version(), platform)
 		},
 	}
 }

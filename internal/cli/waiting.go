@@ -4,37 +4,46 @@ import (
 	"context"
 	"errors"
 	"net"
+	"time"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
 )
 
-// serverRound is how long a waiting command looks for a server before it draws conclusions.
-const serverRound = lookup.DefaultTimeout
+// ServerRound is how long a waiting command looks for a server before it draws conclusions.
+const ServerRound = lookup.DefaultTimeout
 
-// patientNode is node for a command that waits as long as it takes for a server.
-func (a *app) patientNode(ctx context.Context) (*djinn.Node, error) {
-	node, err := a.node(ctx)
+// PatientNode is Node for a command that waits as long as it takes for a server.
+func (a *App) PatientNode(ctx context.Context) (*djinn.Node, error) {
+	node, err := a.Node(ctx)
 	if err == nil {
-		a.mentionMissingServer(ctx, node)
+		a.MentionMissingServer(ctx)
 	}
 	return node, err
 }
 
-// mentionMissingServer says what was tried if no server turns up soon, and
-// ends the command if those that do turn up refuse it.
-func (a *app) mentionMissingServer(ctx context.Context, node *djinn.Node) {
-	keyed := secure.From(node.Context(ctx)) != nil
-	a.mention.Do(func() { go a.followServers(ctx, node.Finder(), keyed) })
+// AwaitServers bounds the wait for a server by --timeout, and returns those in reach.
+func AwaitServers(ctx context.Context, node *djinn.Node) ([]discovery.Registrar, error) {
+	ctx, cancel := Within(ctx, node.Timeout())
+	defer cancel()
+	return node.Finder().Await(ctx)
 }
 
-func (a *app) followServers(ctx context.Context, finder *discovery.Finder, keyed bool) {
+// MentionMissingServer says what was tried if no server turns up soon, and
+// ends the command if those that do turn up refuse it. The node must have joined.
+func (a *App) MentionMissingServer(ctx context.Context) {
+	keyed := secure.From(a.joined.Context(ctx)) != nil
+	a.mention.Do(func() { go a.followServers(ctx, a.joined.Finder(), keyed) })
+}
+
+func (a *App) followServers(ctx context.Context, finder *discovery.Finder, keyed bool) {
 	admitted, toldOfDenial := false, false
 	for first := true; ; first = false {
-		round, cancel := context.WithTimeout(ctx, serverRound)
+		round, cancel := context.WithTimeout(ctx, ServerRound)
 		_, err := finder.Await(round)
 		cancel()
 		denied := errors.Is(err, fault.ErrDenied)
@@ -49,7 +58,7 @@ func (a *app) followServers(ctx context.Context, finder *discovery.Finder, keyed
 			a.refuse(err)
 			return
 		case first || denied && !toldOfDenial:
-			note("waiting for a server: %v", err)
+			Note("waiting for a server: %v", err)
 			toldOfDenial = denied
 		}
 	}
@@ -58,18 +67,24 @@ func (a *app) followServers(ctx context.Context, finder *discovery.Finder, keyed
 // awaitOutage returns once no server is in reach, or ctx ends.
 func awaitOutage(ctx context.Context, finder *discovery.Finder) {
 	for registrars, changed := finder.Current(); len(registrars) > 0; registrars, changed = finder.Current() {
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if wake.On(ctx, changed) != nil {
 			return
 		}
 	}
 }
 
-// refusalOf returns the denial that ended a command's context, or nil.
-func refusalOf(ctx context.Context) error {
+// RefusalOf returns the denial that ended a command's context, or nil.
+func RefusalOf(ctx context.Context) error {
 	if cause := context.Cause(ctx); errors.Is(cause, fault.ErrDenied) {
 		return cause
 	}
 	return nil
+}
+
+// Within is context.WithTimeout for a duration that may be forever.
+func Within(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	if d == forever {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, d)
 }

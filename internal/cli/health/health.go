@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -53,7 +54,7 @@ func HTTP(target string) (Check, error) {
 		if err != nil {
 			return err
 		}
-		response, err := (&http.Client{Transport: transport, CheckRedirect: stayPut}).Do(request)
+		response, err := (&http.Client{Transport: transport, CheckRedirect: noRedirect}).Do(request)
 		if err != nil {
 			return err
 		}
@@ -65,7 +66,7 @@ func HTTP(target string) (Check, error) {
 	}, nil
 }
 
-func stayPut(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // Changes yields the result of the first check, and then each change between
 // well (nil) and down, until ctx ends. One failure between passes is no change.
@@ -85,10 +86,8 @@ func (c Check) Changes(ctx context.Context, interval time.Duration) iter.Seq[err
 					return
 				}
 			}
-			select {
-			case <-ctx.Done():
+			if wake.After(ctx, interval) != nil {
 				return
-			case <-time.After(interval):
 			}
 		}
 	}

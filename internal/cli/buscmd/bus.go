@@ -1,0 +1,206 @@
+// Package buscmd holds the commands that use the subject bus.
+package buscmd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/internal/bus/subject"
+	"github.com/djinn/djinn/internal/bus/wire"
+	"github.com/djinn/djinn/internal/cli"
+)
+
+// Commands builds the commands. Each exported method gives the one of its name.
+type Commands struct{ *cli.App }
+
+func (c Commands) Pub() *cobra.Command {
+	return &cobra.Command{
+		Use:   "pub SUBJECT [JSON]",
+		Short: "Publish messages on the bus",
+		Long: `Publish one message, whose fields are a JSON object. With no JSON, publish one
+for each line of stdin. It ends once a server has them all.`,
+		Example: `  djinn pub sensor.kitchen.temp '{"c":21.5}'
+  ./read-sensor | djinn pub sensor.kitchen.temp`,
+		Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			node, err := c.nodeForMessage(ctx, args)
+			if err != nil {
+				return err
+			}
+			if len(args) == 2 {
+				err = node.Bus().Publish(ctx, args[0], json.RawMessage(args[1]))
+			} else {
+				err = publishLines(ctx, node.Bus(), args[0])
+			}
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return errors.Join(err, flushBus(ctx, node))
+		},
+	}
+}
+
+// nodeForMessage checks the arguments SUBJECT [JSON], and then finds a server.
+func (c Commands) nodeForMessage(ctx context.Context, args []string) (*djinn.Node, error) {
+	if err := subject.Check(args[0]); err != nil {
+		return nil, err
+	}
+	if len(args) > 1 {
+		if _, err := wire.BodyFromJSON([]byte(args[1])); err != nil {
+			return nil, err
+		}
+	}
+	node, err := c.Node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if node.Timeout() > 2*cli.ServerRound {
+		c.MentionMissingServer(ctx)
+	}
+	_, err = cli.AwaitServers(ctx, node)
+	return node, err
+}
+
+func publishLines(ctx context.Context, publisher *bus.Client, name string) error {
+	for lines, err := range cli.LineBatches(ctx, wire.ParcelMessages) {
+		if err != nil {
+			return err
+		}
+		for _, line := range lines {
+			if err := publisher.Publish(ctx, name, json.RawMessage(line.Text)); err != nil {
+				return fmt.Errorf("line %d: %w (the lines before it were published)", line.Number, err)
+			}
+		}
+	}
+	return nil
+}
+
+// flushBus waits for the buffer to empty, for as long as a server is in reach.
+func flushBus(ctx context.Context, node *djinn.Node) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		err := node.Bus().Flush(attempt)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		if _, err := cli.AwaitServers(ctx, node); err != nil {
+			return err
+		}
+	}
+}
+
+func (c Commands) Sub() *cobra.Command {
+	var count int
+	var group string
+	cmd := &cobra.Command{
+		Use:   "sub PATTERN",
+		Short: "Show the bus messages that match a pattern",
+		Long: `Show messages until stopped. In a pattern, * stands for one label and a final >
+for one or more: quote it. It says on stderr when it is listening, and where
+messages may have been lost. It waits for a server and rides out its restarts.`,
+		Example: `  djinn sub 'sensor.*.temp'
+  djinn sub 'sensor.>' --json --count 10
+  djinn sub jobs.resize --share workers`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := subject.CheckPattern(args[0]); err != nil {
+				return fmt.Errorf("%w\nquote patterns, as in 'sensor.>': without quotes the shell takes * and > for itself", err)
+			}
+			return cli.UntilStopped(cmd.Context(), c.subscribe(cmd.Context(), args[0], group, count))
+		},
+	}
+	cmd.Flags().Var(cli.Count(&count), "count", "end after this many messages")
+	cmd.Flags().StringVar(&group, "share", "", "share the messages with the other members of `GROUP`")
+	return cmd
+}
+
+func (c Commands) subscribe(ctx context.Context, pattern, group string, count int) error {
+	node, err := c.PatientNode(ctx)
+	if err != nil {
+		return err
+	}
+	subscription, err := node.Bus().Subscribe(ctx, pattern, bus.Share(group))
+	if err != nil {
+		return err
+	}
+	defer subscription.Close()
+	cli.Note("listening on %s", pattern)
+	for shown := 0; count == 0 || shown < count; {
+		message, err := subscription.Next(ctx)
+		if errors.Is(err, bus.ErrMissed) {
+			cli.Note("%v", err)
+			continue
+		} else if err != nil {
+			return err
+		}
+		fields, err := message.FieldsJSON()
+		if err != nil {
+			cli.Note("skipped a message on %s: %v", message.Subject, err)
+			continue
+		}
+		words := []string{time.Now().Format(time.TimeOnly), message.Subject, string(fields)}
+		if message.Reply != "" {
+			words = append(words, "reply to "+message.Reply)
+		}
+		if err := c.Out.Record(message, words...); err != nil {
+			return err
+		}
+		shown++
+	}
+	return nil
+}
+
+func (c Commands) Request() *cobra.Command {
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "request SUBJECT [JSON]",
+		Short: "Publish a message on the bus and show the first reply",
+		Long: `Publish a message and print the fields of the first reply, or with --json the whole
+of it. If nobody listens it fails at once, with status 1.`,
+		Example: `  djinn request sensor.kitchen.read
+  djinn request lamp.desk.set '{"level":80}' --wait 30s`,
+		Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error { return c.requestReply(cmd, args, wait) },
+	}
+	cmd.Flags().Var(cli.Duration(&wait, 10*time.Second), "wait", "how long to wait for the reply, and if given, for a server")
+	return cmd
+}
+
+func (c Commands) requestReply(cmd *cobra.Command, args []string, wait time.Duration) error {
+	if cmd.Flags().Changed("wait") {
+		c.Timeout = max(c.Timeout, wait)
+	}
+	node, err := c.nodeForMessage(cmd.Context(), args)
+	if err != nil {
+		return err
+	}
+	var fields any
+	if len(args) == 2 {
+		fields = json.RawMessage(args[1])
+	}
+	ctx, cancel := cli.Within(cmd.Context(), wait)
+	defer cancel()
+	reply, err := node.Bus().Request(ctx, args[0], fields)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no reply within %v: %w", wait, err)
+	} else if err != nil {
+		return err
+	}
+	if c.JSON {
+		return c.Out.JSON(reply)
+	}
+	answer, err := reply.FieldsJSON()
+	if err != nil {
+		return err
+	}
+	return c.Out.JSON(json.RawMessage(answer))
+}

@@ -1,0 +1,177 @@
+package lookupcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/cli/child"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/tuple"
+)
+
+const (
+	// childDelay is the longest that a missing server holds up the start of a registered child.
+	childDelay = 200 * time.Millisecond
+	// childGrace is how long a child has between being asked to end and being killed.
+	childGrace = 5 * time.Second
+)
+
+func (c Commands) Register() *cobra.Command {
+	var s service
+	var file string
+	var detach bool
+	cmd := &cobra.Command{
+		Use:   "register TYPE [ATTR]... [flags] [-- CMD...]",
+		Short: "Register a service, and keep it registered until stopped",
+		Long: `Register a service and hold its lease until stopped, or until CMD exits. The item
+is printed once a server has it. Its ID stays the same from run to run.
+
+Attributes: ppm=30 (text), ppm:=30 (JSON), Location.room=201 (a field of a named tuple type).`,
+		Example: `  djinn register printer --port 631 Location.room=201 ppm=30
+  djinn register web --port 8000 --check tcp -- python3 -m http.server 8000
+  djinn register scope --name bench-2 --advertise 10.0.0.9:5025 --detach
+  djinn register --file services.toml      # many services; SIGHUP reads it again`,
+	}
+	flags := cmd.Flags()
+	s.declare(flags)
+	flags.BoolVar(&detach, "detach", false, "exit at once, and leave the item with the server until deregister or --lease")
+	flags.StringVar(&file, "file", "", "register every [[service]] of a TOML `FILE`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("file") {
+			if err := aloneWithFile(cmd, args); err != nil {
+				return cli.UsageError(cmd, err)
+			}
+			return c.registerFile(cmd.Context(), file)
+		}
+		args, command, err := cli.SplitCommand(cmd, args)
+		switch {
+		case err != nil:
+			return err
+		case len(args) == 0 || !cli.IsBareWord(args[0]):
+			return cli.UsageError(cmd, errors.New("give the service's type first, as in: djinn register printer --port 631"))
+		case detach && (s.check != "" || command != nil):
+			return fault.Invalidf("--detach leaves nothing running here, so it cannot go with --check or -- CMD")
+		}
+		s.typ = args[0]
+		if s.attributes, err = tuple.ParseAttributes(args[1:]...); err != nil {
+			return err
+		}
+		if _, err := s.validate(); err != nil {
+			return fault.Invalidf("%w", err)
+		}
+		switch {
+		case detach:
+			return c.registerDetached(cmd.Context(), s)
+		case command != nil:
+			return c.registerBeside(cmd.Context(), s, command)
+		}
+		return c.registerUntilStopped(cmd.Context(), s)
+	}
+	return cmd
+}
+
+func aloneWithFile(cmd *cobra.Command, args []string) (err error) {
+	if len(args) > 0 {
+		return fmt.Errorf("--file describes the services, so it cannot go with %q", args[0])
+	}
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && flag.Name != "file" {
+			err = fmt.Errorf("--file cannot go with --%s", flag.Name)
+		}
+	})
+	return err
+}
+
+func (c Commands) registerUntilStopped(ctx context.Context, s service) error {
+	if !signal.Ignored(syscall.SIGHUP) { // closing the terminal deregisters, except under nohup
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
+	}
+	held, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	h, err := c.hold(held, s, fail)
+	if err != nil {
+		return cli.UntilStopped(ctx, err)
+	}
+	defer h.close()
+	<-held.Done()
+	return cli.UntilStopped(ctx, context.Cause(held))
+}
+
+// registerBeside holds s for as long as command runs. Signals are the child's to act on.
+func (c Commands) registerBeside(ctx context.Context, s service, command []string) error {
+	c.Timeout = min(c.Timeout, childDelay)
+	held, fail := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer fail(nil)
+	defer context.AfterFunc(ctx, func() {
+		if refusal := cli.RefusalOf(ctx); refusal != nil {
+			fail(refusal)
+		}
+	})()
+	h, err := c.hold(held, s, fail)
+	if err != nil {
+		return err
+	}
+	defer h.close()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	process, err := child.Start(child.Command{Args: command})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-process.Done():
+		return cli.ExitStatus(process.Wait())
+	case <-held.Done():
+		process.Stop(childGrace)
+		return context.Cause(held)
+	}
+}
+
+func (c Commands) registerDetached(ctx context.Context, s service) error {
+	node, err := c.Node(ctx)
+	if err != nil {
+		return err
+	}
+	if s.lease == leasing.Forever {
+		s.lease = 0
+	}
+	item, err := node.RegisterDetached(ctx, s.item(ctx), s.lease, s.options()...)
+	if err != nil {
+		return err
+	}
+	return c.Out.Record(item, itemWords(item)...)
+}
+
+func (c Commands) Deregister() *cobra.Command {
+	return &cobra.Command{
+		Use:   "deregister ID",
+		Short: "Remove a registered service",
+		Long: `Remove an item that was registered from this state directory. Whoever can read a
+server's state directory can remove any item there.`,
+		Example: "  djinn deregister 0b9c6f0e-52a1-8c4e-9d37-6a1f20c7e5b4",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := parseID(args[0])
+			if err != nil {
+				return err
+			}
+			node, err := c.Node(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return node.Deregister(cmd.Context(), id)
+		},
+	}
+}

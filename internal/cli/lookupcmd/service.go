@@ -1,0 +1,131 @@
+package lookupcmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/cli/health"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/tuple"
+)
+
+// A service is one thing to register, from a command line or from a file.
+type service struct {
+	serviceSettings
+	attributes []tuple.Tuple
+}
+
+// serviceSettings are all of a service but its attributes.
+type serviceSettings struct {
+	typ, name, id       string
+	protocol, advertise string
+	port                uint16
+	lease               time.Duration
+	check               string
+	checkEvery          time.Duration
+}
+
+// declare declares the flags that describe a service, which are also its keys in a file.
+func (s *serviceSettings) declare(flags *pflag.FlagSet) {
+	flags.StringVar(&s.name, "name", "", "the `NAME` that people see, and that keeps the ID stable (default: the host's)")
+	flags.Var(cli.Port(&s.port), "port", "the `PORT` at which the service listens on this machine")
+	flags.StringVar(&s.protocol, "protocol", "tcp", "the `PROTOCOL` spoken there, such as udp or http")
+	flags.Var(cli.Text(&s.advertise, cli.CheckDialable), "advertise", "give out `HOST:PORT` in place of this machine's addresses")
+	flags.Var(cli.Text(&s.id, checkID), "id", "use this `UUID` as the ID")
+	flags.Var(cli.Lease(&s.lease, 0), "lease", "how long the item outlasts a silent holder (default 10s)")
+	flags.Var(cli.Text(&s.check, checkHealthTarget), "check", "stay registered only while the port accepts, or a GET succeeds: `tcp|URL`")
+	flags.Var(cli.Duration(&s.checkEvery, health.DefaultInterval), "check-every", "the pause between checks")
+}
+
+func checkID(text string) error {
+	_, err := parseID(text)
+	return err
+}
+
+func checkHealthTarget(text string) error {
+	if _, err := health.HTTP(text); err != nil && text != "tcp" {
+		return fmt.Errorf("%q is neither tcp nor an http:// or https:// URL", text)
+	}
+	return nil
+}
+
+// validate reports what no single flag can, with the key that is most at fault.
+func (s service) validate() (key string, err error) {
+	switch {
+	case s.check == "tcp" && s.port == 0 && s.advertise == "":
+		return "check", errors.New("a tcp check needs a port, or an address to advertise")
+	case s.checkEvery == 0:
+		return "check-every", errors.New("check-every must be more than 0")
+	}
+	if err := lookup.Type(s.typ).Err(); err != nil {
+		return "type", err
+	}
+	return "", s.item(context.Background()).Validate()
+}
+
+// identity is the same for two services exactly when they get the same ID.
+func (s service) identity() string {
+	if id, err := parseID(s.id); err == nil {
+		return id.String()
+	}
+	if s.name != "" {
+		return fmt.Sprintf("%s %q", s.typ, s.name)
+	}
+	if s.advertise != "" {
+		return s.typ + " at " + s.advertise
+	}
+	return fmt.Sprintf("%s on port %d", s.typ, s.port)
+}
+
+// label names the service in messages.
+func (s service) label() string { return cmp.Or(s.name, s.typ) }
+
+func (s service) item(ctx context.Context) lookup.Item {
+	item := lookup.Item{Types: []string{s.typ}, Name: s.name, Attributes: s.attributes}
+	item.ID, _ = parseID(s.id) // zero if there is none
+	if s.advertise != "" {
+		item.Endpoints = []lookup.Endpoint{{Protocol: s.protocol, Addr: s.advertise}}
+	} else if s.port == 0 && s.name == "" {
+		// Left without a name, a second holder would get a random ID and not be refused.
+		item.Name = network.From(ctx).Hostname()
+	}
+	return item
+}
+
+func (s service) options() (options []lookup.RegisterOption) {
+	if s.port != 0 && s.advertise == "" {
+		options = append(options, lookup.Port(s.protocol, int(s.port)))
+	}
+	return options
+}
+
+// healthCheck returns the service's check, or nil. A port is checked on this
+// machine even if another address is advertised, since that may only work from outside.
+func (s service) healthCheck(ctx context.Context, node *djinn.Node) health.Check {
+	switch {
+	case s.check == "":
+		return nil
+	case s.check != "tcp":
+		check, _ := health.HTTP(s.check) // the flag checked it
+		return check
+	case s.port == 0:
+		return health.TCP(func() []string { return []string{s.advertise} })
+	}
+	return health.TCP(func() (addrs []string) {
+		all, _ := network.From(ctx).Interfaces() // loopback is still worth a try
+		own := network.Addrs(network.Select(all, node.Interfaces()))
+		for _, addr := range append([]netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, own...) {
+			addrs = append(addrs, netip.AddrPortFrom(addr, s.port).String())
+		}
+		return addrs
+	})
+}

@@ -1,0 +1,88 @@
+package lookupcmd
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/lookup"
+)
+
+func (c Commands) Watch() *cobra.Command {
+	var id string
+	var all bool
+	cmd := &cobra.Command{
+		Use:   "watch [TYPE] [COND]...",
+		Short: "Show services as they come, change and go",
+		Long: `Show the services that match as "added", then "synced", then every change until
+stopped. It waits for a server and rides out its restarts.
+
+` + cli.ConditionHelp,
+		Example: `  djinn watch
+  djinn watch printer 'ppm>=20' --json`,
+		ValidArgsFunction: c.completeType,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			template, err := itemTemplate(args, id)
+			if err != nil {
+				return err
+			}
+			hideOwn := len(args) == 0 && id == "" && !all
+			return cli.UntilStopped(cmd.Context(), c.watchItems(cmd.Context(), template, hideOwn))
+		},
+	}
+	cmd.Flags().StringVar(&id, "id", "", "only the item with this `UUID`")
+	cmd.Flags().BoolVar(&all, "all", false, allHelp)
+	return cmd
+}
+
+func (c Commands) watchItems(ctx context.Context, template lookup.Template, hideOwn bool) error {
+	source, err := c.source(ctx, template)
+	if err != nil {
+		return err
+	}
+	if _, ok := source.(*djinn.Node); ok {
+		c.MentionMissingServer(ctx)
+	}
+	synced, stale := false, false
+	for event, err := range source.Watch(ctx, template) {
+		switch {
+		case err != nil:
+			return err
+		case event.Kind == lookup.Stale:
+			if stale = synced; stale {
+				cli.Note("no server in reach; keeping the last view until one returns")
+			}
+			continue
+		case event.Kind == lookup.Synced && synced:
+			if stale {
+				cli.Note("a server is in reach again")
+			}
+			continue
+		case hideOwn && event.Kind != lookup.Synced && isOwn(event.Item):
+			continue
+		}
+		synced = synced || event.Kind == lookup.Synced
+		if err := c.Out.Record(event, eventWords(event)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func eventWords(event lookup.Event) []string {
+	clock := time.Now().Format(time.TimeOnly)
+	if event.Kind == lookup.Synced {
+		return []string{clock, string(event.Kind)}
+	}
+	item := event.Item
+	words := []string{clock, fmt.Sprintf("%-7s", event.Kind)}
+	if event.Kind == lookup.Removed {
+		item.Attributes = nil
+		return append(append(words, itemWords(item)...), fmt.Sprintf("(%s)", event.Reason))
+	}
+	return append(words, itemWords(item)...)
+}

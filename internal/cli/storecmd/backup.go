@@ -1,0 +1,85 @@
+package storecmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/admin"
+)
+
+func (c Commands) Backup() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save a running store's spaces, registers and mailboxes",
+		Long: `Save a running store as it is at one moment. FILE is replaced only once the new
+backup is whole and on disk. With - the backup goes to stdout.`,
+		Example: "  djinn backup store.djinn\n  djinn backup - | gzip > store.djinn.gz",
+		Args:    cobra.ExactArgs(1),
+		RunE: c.withStore(func(ctx context.Context, store admin.Store, args []string) error {
+			if args[0] == "-" {
+				_, err := store.Backup(ctx, os.Stdout)
+				return err
+			}
+			status, err := backUpTo(ctx, store, args[0])
+			if err != nil {
+				return err
+			}
+			return c.Out.Record(status, fmt.Sprintf("saved store %s to %s", status.Name, args[0]))
+		}),
+	}
+}
+
+func backUpTo(ctx context.Context, store admin.Store, path string) (status admin.Status, err error) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return status, fault.Invalidf("%s is not a plain file; use - for stdout", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return status, fault.Invalidf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(draft.Name())
+	status, err = store.Backup(ctx, draft)
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return status, err
+	}
+	return status, os.Rename(draft.Name(), path)
+}
+
+func (c Commands) Restore() *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Replace a running store's contents with a backup",
+		Long: `Replace the contents of a running store, which must have one member, with a backup.
+With - the backup comes from stdin.
+
+A new epoch begins: sessions, claims and locks end, and fencing tokens go on rising.`,
+		Example: "  djinn serve &\n  djinn restore store.djinn",
+		Args:    cobra.ExactArgs(1),
+		RunE: c.withStore(func(ctx context.Context, store admin.Store, args []string) (err error) {
+			file := os.Stdin
+			if args[0] != "-" {
+				if file, err = os.Open(args[0]); err != nil {
+					return fault.Invalidf("%w", err)
+				}
+				defer file.Close()
+			}
+			status, err := store.Restore(ctx, file, force)
+			if err != nil {
+				return fmt.Errorf("restoring %s: %w", args[0], err)
+			}
+			return c.Out.Record(status, "restored "+storeHeading(status))
+		}),
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "replace a store that has been written to")
+	return cmd
+}

@@ -1,0 +1,143 @@
+package storecmd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/memberitem"
+)
+
+// withStore makes the RunE of a command that works on the one store that --store names.
+func (c Commands) withStore(run func(ctx context.Context, store admin.Store, args []string) error) cli.RunE {
+	return c.WithNode(func(ctx context.Context, node *djinn.Node, args []string) error {
+		if len(c.Stores) > 1 {
+			return fault.Invalidf("this command works on one store at a time, and --store names %d", len(c.Stores))
+		}
+		name := cmp.Or(strings.Join(c.Stores, ""), memberitem.DefaultName)
+		return run(ctx, admin.Store{Client: node.Client, Name: name}, args)
+	})
+}
+
+func (c Commands) Cluster() *cobra.Command {
+	return cli.Parent(&cobra.Command{
+		Use:   "cluster",
+		Short: "Show and change the servers that keep a store",
+		Long: `Show and change the servers that keep a store. Three members survive the loss of
+one, and five the loss of two.
+
+A SERVER is a host name, an address, or the start of an ID, as status shows them.`,
+		Example: `  djinn serve --join               # on a second and a third machine
+  djinn cluster status`,
+	}, &cobra.Command{
+		Use:     "status",
+		Short:   "List a store's members and spares",
+		Long:    "List a store's members and spares. The exit status is 3 if the store has no leader.",
+		Example: "  djinn cluster status\n  djinn cluster status --store render --json",
+		Args:    cobra.NoArgs,
+		RunE:    c.withStore(c.clusterStatus),
+	}, &cobra.Command{
+		Use:     "add SERVER",
+		Short:   "Make a member of a spare, and wait until it has caught up",
+		Example: "  djinn cluster add pi-2",
+		Args:    cobra.ExactArgs(1),
+		RunE:    c.withStore(c.clusterAdd),
+	}, &cobra.Command{
+		Use:     "remove SERVER",
+		Short:   "Take a member out of the store, running or not",
+		Example: "  djinn cluster remove pi-2",
+		Args:    cobra.ExactArgs(1),
+		RunE:    c.withStore(c.clusterRemove),
+	}, &cobra.Command{
+		Use:   "recover SERVER",
+		Short: "Restart a store from one survivor, after its majority is lost for good",
+		Long: `Make SERVER the only member of a store whose majority is lost for good.
+
+Writes that never reached SERVER are lost. A new epoch begins, which ends all
+sessions, claims and locks. Make sure that the other members are really down:
+if they are only cut off, they carry on as a second store.`,
+		Example: "  djinn cluster recover pi-1",
+		Args:    cobra.ExactArgs(1),
+		RunE:    c.withStore(c.clusterRecover),
+	})
+}
+
+func (c Commands) clusterStatus(ctx context.Context, store admin.Store, _ []string) error {
+	status, err := store.Status(ctx)
+	if err == nil {
+		err = c.Out.Record(status, storeHeading(status))
+	}
+	if err == nil && !c.JSON {
+		err = cli.PrintList(c.Out, status.Members, "HOST ADDRESS ROLE STATE ID", func(m admin.Member) []string {
+			return []string{m.Host, m.Addr, string(m.Role), memberState(m), m.ID.String()}
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return status.Err()
+}
+
+func storeHeading(s admin.Status) string {
+	heading := fmt.Sprintf("store %s, ID %s, epoch %d", s.Name, s.ID, s.Epoch)
+	if s.Provisional {
+		heading += ", not yet written"
+	}
+	if s.Memory {
+		heading += ", in memory"
+	}
+	return heading
+}
+
+func memberState(m admin.Member) string {
+	const lag = 16 // a busy follower is always a few entries behind
+	switch {
+	case !m.Reachable:
+		return "unreachable"
+	case m.Problem != "":
+		return m.Problem
+	case m.Behind > lag:
+		return strconv.FormatUint(m.Behind, 10) + " entries behind"
+	}
+	return "ok"
+}
+
+func (c Commands) clusterAdd(ctx context.Context, store admin.Store, args []string) error {
+	member, err := store.Add(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	defer warnOfTwoMembers(ctx, store)
+	return c.Out.Record(member, fmt.Sprintf("%s is member %s", member.Host, member.ID))
+}
+
+func (c Commands) clusterRemove(ctx context.Context, store admin.Store, args []string) error {
+	member, err := store.Remove(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	defer warnOfTwoMembers(ctx, store)
+	return c.Out.Record(member, fmt.Sprintf("removed member %s on %s", member.ID, member.Host))
+}
+
+func warnOfTwoMembers(ctx context.Context, store admin.Store) {
+	if status, err := store.Status(ctx); err == nil && status.Voters() == 2 {
+		cli.Note("with two members the store stops if either does; add a third")
+	}
+}
+
+func (c Commands) clusterRecover(ctx context.Context, store admin.Store, args []string) error {
+	status, err := store.Recover(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	return c.Out.Record(status, "recovered "+storeHeading(status))
+}
