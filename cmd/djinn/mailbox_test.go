@@ -2,7 +2,11 @@
 
 package main
 
-import "testing"
+import (
+	"math"
+	"testing"
+	"time"
+)
 
 func TestMailboxCommands(t *testing.T) {
 	sh := newShell(t)
@@ -28,4 +32,17 @@ func TestMailboxCommands(t *testing.T) {
 	sh.prints(`{"type":"LookupEvent","fields":{"event":"added",.*"name":"desk".*"subscription":"lamps"}`, "mailbox", "read", "door", "--wait", "1m")
 	sh.run("mailbox", "delete", "door")
 	sh.prints("", "mailbox", "list")
+}
+
+func TestAMailboxsRemainingTimeKeepsItsReleasedUnit(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory")
+	sh.run("mailbox", "create", "door", "--lease", "1h")
+	box := decodeLines[struct {
+		Remaining time.Duration
+		Seconds   float64 `json:"remaining_seconds"`
+	}](t, sh.run("mailbox", "list", "--json"))[0]
+	if box.Remaining < 50*time.Minute || box.Remaining > time.Hour || math.Abs(box.Remaining.Seconds()-box.Seconds) > 0.001 {
+		t.Errorf("remaining is %v, and remaining_seconds is %v", box.Remaining, box.Seconds)
+	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/suggest"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/cli/child"
 	"github.com/djinn/djinn/internal/cli/config"
 	"github.com/djinn/djinn/internal/gateway/shape"
@@ -91,13 +92,10 @@ func LineBatches(ctx context.Context, most int) iter.Seq2[[]config.Line, error] 
 		go func() {       // A read of stdin cannot be cancelled, so this may last until the process ends.
 			defer close(lines)
 			for line, err := range config.Lines(os.Stdin) {
-				if readErr = err; err != nil {
-					return
+				if err == nil {
+					err = wake.Send(ctx, lines, line)
 				}
-				select {
-				case lines <- line:
-				case <-ctx.Done():
-					readErr = ctx.Err()
+				if readErr = err; err != nil {
 					return
 				}
 			}

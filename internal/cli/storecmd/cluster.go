@@ -49,13 +49,13 @@ A SERVER is a host name, an address, or the start of an ID, as status shows them
 		Short:   "Make a member of a spare, and wait until it has caught up",
 		Example: "  djinn cluster add pi-2",
 		Args:    cobra.ExactArgs(1),
-		RunE:    c.withStore(c.clusterAdd),
+		RunE:    c.changeMembers(admin.Store.Add, "%s is member %s"),
 	}, &cobra.Command{
 		Use:     "remove SERVER",
 		Short:   "Take a member out of the store, running or not",
 		Example: "  djinn cluster remove pi-2",
 		Args:    cobra.ExactArgs(1),
-		RunE:    c.withStore(c.clusterRemove),
+		RunE:    c.changeMembers(admin.Store.Remove, "removed member %[2]s on %[1]s"),
 	}, &cobra.Command{
 		Use:   "recover SERVER",
 		Short: "Restart a store from one survivor, after its majority is lost for good",
@@ -110,28 +110,19 @@ func memberState(m admin.Member) string {
 	return "ok"
 }
 
-func (c Commands) clusterAdd(ctx context.Context, store admin.Store, args []string) error {
-	member, err := store.Add(ctx, args[0])
-	if err != nil {
+// changeMembers makes the RunE of add or remove. The report is a format for the member's host and ID.
+func (c Commands) changeMembers(change func(admin.Store, context.Context, string) (admin.Member, error), report string) cli.RunE {
+	return c.withStore(func(ctx context.Context, store admin.Store, args []string) error {
+		member, err := change(store, ctx, args[0])
+		if err != nil {
+			return err
+		}
+		err = c.Out.Record(member, fmt.Sprintf(report, member.Host, member.ID))
+		if status, err := store.Status(ctx); err == nil && status.Voters() == 2 {
+			cli.Note("with two members the store stops if either does; add a third")
+		}
 		return err
-	}
-	defer warnOfTwoMembers(ctx, store)
-	return c.Out.Record(member, fmt.Sprintf("%s is member %s", member.Host, member.ID))
-}
-
-func (c Commands) clusterRemove(ctx context.Context, store admin.Store, args []string) error {
-	member, err := store.Remove(ctx, args[0])
-	if err != nil {
-		return err
-	}
-	defer warnOfTwoMembers(ctx, store)
-	return c.Out.Record(member, fmt.Sprintf("removed member %s on %s", member.ID, member.Host))
-}
-
-func warnOfTwoMembers(ctx context.Context, store admin.Store) {
-	if status, err := store.Status(ctx); err == nil && status.Voters() == 2 {
-		cli.Note("with two members the store stops if either does; add a third")
-	}
+	})
 }
 
 func (c Commands) clusterRecover(ctx context.Context, store admin.Store, args []string) error {

@@ -15,6 +15,8 @@ import (
 	"golang.org/x/net/netutil"
 	"golang.org/x/time/rate"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup/registrar"
@@ -51,15 +53,16 @@ type Config struct {
 
 // A Gateway serves the API, the dashboard and the metrics on one listener.
 type Gateway struct {
-	config  Config
-	node    *djinn.Node
-	store   *space.Store
-	server  *http.Server
-	streams *streamTable
-	metrics *metrics
-	denials rate.Sometimes
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	config   Config
+	node     *djinn.Node
+	store    *space.Store
+	server   *http.Server
+	streams  *streamTable
+	metrics  http.Handler
+	requests *prometheus.CounterVec
+	denials  rate.Sometimes
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // Start serves on listener until Close. Requests see ctx's values; its cancellation is ignored.
@@ -70,7 +73,7 @@ func Start(ctx context.Context, listener net.Listener, config Config) *Gateway {
 		streams: &streamTable{ctx: ctx, byID: map[string]*stream{}},
 		denials: rate.Sometimes{Interval: time.Second},
 	}
-	g.metrics = newMetrics(ctx, g)
+	g.requests, g.metrics = newMetrics(ctx, g)
 	g.server = &http.Server{
 		Handler:           g.handler(),
 		BaseContext:       func(net.Listener) context.Context { return ctx },

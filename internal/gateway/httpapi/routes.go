@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	_ "embed"
 	"net/http"
 	"strings"
@@ -106,9 +107,7 @@ func (g *Gateway) handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if err := g.checkHost(r); err != nil {
-			writeProblem(w, err)
-		} else if err := g.checkOrigin(r); err != nil {
+		if err := cmp.Or(g.checkHost(r), g.checkOrigin(r)); err != nil {
 			writeProblem(w, err)
 		} else {
 			mux.ServeHTTP(w, r)
@@ -132,7 +131,7 @@ func (g *Gateway) routeHandler(route route, public bool) http.Handler {
 		}
 		return route.handle(g, x)
 	}
-	counter := g.metrics.requests.MustCurryWith(prometheus.Labels{"route": route.pattern})
+	counter := g.requests.MustCurryWith(prometheus.Labels{"route": route.pattern})
 	return promhttp.InstrumentHandlerCounter(counter, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := serve(w, r); err != nil {
 			writeProblem(w, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/sequence"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -190,18 +191,14 @@ func (s *stream) pump(ctx context.Context, opened iter.Seq2[event, error]) {
 		if err != nil {
 			frame, _ = event{"problem", problemOf(err)}.frame() // A problem is plain JSON.
 		}
-		select {
-		case s.unsent <- frame:
-		case <-ctx.Done():
-			return
-		}
-		if err != nil {
+		if wake.Send(ctx, s.unsent, frame) != nil || err != nil {
 			return
 		}
 	}
 }
 
-// eventsOf makes an event of each element of a subscription, and a gap where some were missed. It closes the subscription at the end.
+// eventsOf makes an event of each element of a subscription, and a gap where some
+// were missed. It closes the subscription at the end.
 func eventsOf[T any](elements iter.Seq2[T, error], subscription io.Closer, describe func(T) event) iter.Seq2[event, error] {
 	return func(yield func(event, error) bool) {
 		defer subscription.Close()
