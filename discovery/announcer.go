@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"math"
@@ -186,12 +187,8 @@ func (a *Announcer) next(ctx context.Context, seen uint64) (description, error) 
 		if self.Version != seen {
 			return self, nil
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return description{}, ctx.Err()
-		case <-a.life.Done():
-			return description{}, errStopping
+		if _, err := wake.ReceiveWhile(ctx, a.life, changed); err != nil {
+			return description{}, cmp.Or(ctx.Err(), errStopping)
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"slices"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // An EventKind says what happened to a registrar.
@@ -38,11 +40,7 @@ func (f *Finder) Watch(ctx context.Context) iter.Seq[Event] {
 				}
 			}
 			told = now.registrars
-			select {
-			case <-now.changed:
-			case <-ctx.Done():
-				return
-			case <-f.life.Done():
+			if _, err := wake.ReceiveWhile(ctx, f.life, now.changed); err != nil {
 				return
 			}
 		}

@@ -97,14 +97,7 @@ func (s *Service) Try(ctx context.Context, attempt func(remote.Route) error) err
 
 func (c *shortcut) usable() bool {
 	c.shared.used.Store(true)
-	select {
-	case <-c.changed:
-	case <-c.route.Conn.Done():
-	case <-c.shared.stopped:
-	default:
-		return true
-	}
-	return false
+	return !wake.IsClosed(c.changed) && !wake.IsClosed(c.route.Conn.Done()) && !wake.IsClosed(c.shared.stopped)
 }
 
 // visit runs use on candidates until it returns anything but ErrUnreachable, or time is up.
@@ -149,14 +142,10 @@ func (s *Service) visitOnce(ctx, patience context.Context, use func(*sharedCache
 		if !errors.Is(err, remote.ErrUnreachable) {
 			return nil, err
 		}
-		select {
-		case <-changed: // worth another look even if time is up, as a slow dial may have used it all
-			if patience.Err() == nil || ctx.Err() == nil && s.moved(shared.Cache, candidates) {
-				continue
-			}
-		default:
+		// A move is worth another look even if time is up, as a slow dial may have used it all.
+		if !wake.IsClosed(changed) || patience.Err() != nil && (ctx.Err() != nil || !s.moved(shared.Cache, candidates)) {
+			return changed, err
 		}
-		return changed, err
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 const (
@@ -57,21 +58,14 @@ func (p *Pool) Connect(ctx context.Context, addrs ...string) (*Conn, error) {
 	}
 	p.mu.Unlock()
 
-	select {
-	case <-peer.dialled:
-		return peer.conn, peer.err
-	case <-ctx.Done():
-		return nil, fault.Errorf(ErrUnreachable, "connecting to %s: %w", key, ctx.Err())
+	if err := wake.On(ctx, peer.dialled); err != nil {
+		return nil, fault.Errorf(ErrUnreachable, "connecting to %s: %w", key, err)
 	}
+	return peer.conn, peer.err
 }
 
 func (peer *pooled) ended() bool {
-	select {
-	case <-peer.dialled:
-		return peer.err != nil || peer.conn.Err() != nil
-	default:
-		return false
-	}
+	return wake.IsClosed(peer.dialled) && (peer.err != nil || peer.conn.Err() != nil)
 }
 
 // keep owns one connection from its dialling to its end.

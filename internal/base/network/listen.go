@@ -3,6 +3,7 @@ package network
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -54,6 +55,35 @@ func IsAddrInUse(err error) bool {
 	return errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, windowsAddrInUse)
 }
 
+// Bound holds one socket for each of some addresses.
+type Bound map[netip.Addr]io.Closer
+
+// Update keeps the sockets at addrs, and opens as many of the missing ones as it can.
+func (b Bound) Update(addrs []netip.Addr, open func(netip.Addr) (io.Closer, error)) (failure error) {
+	b.Keep(addrs)
+	for _, addr := range addrs {
+		if b[addr] != nil {
+			continue
+		}
+		if socket, err := open(addr); err != nil {
+			failure = errors.Join(failure, err)
+		} else {
+			b[addr] = socket
+		}
+	}
+	return failure
+}
+
+// Keep closes the sockets that are not at addrs.
+func (b Bound) Keep(addrs []netip.Addr) {
+	for addr, socket := range b {
+		if !slices.Contains(addrs, addr) {
+			socket.Close()
+			delete(b, addr)
+		}
+	}
+}
+
 // A linkListener merges one listener per address.
 type linkListener struct {
 	stack    Stack
@@ -62,7 +92,7 @@ type linkListener struct {
 	done     <-chan struct{}
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
-	bound    map[netip.Addr]net.Listener // belongs to the goroutine that follows the links, once that runs
+	bound    Bound // belongs to the goroutine that follows the links, once that runs
 }
 
 type acceptance struct {
@@ -78,7 +108,7 @@ func listenOnLinks(ctx context.Context, links *Links, port uint16) (net.Listener
 		accepted: make(chan acceptance),
 		done:     ctx.Done(),
 		stop:     stop,
-		bound:    make(map[netip.Addr]net.Listener),
+		bound:    Bound{},
 	}
 	ifaces, changed := links.Current()
 	err := l.bind(ctx, ifaces)
@@ -86,7 +116,7 @@ func listenOnLinks(ctx context.Context, links *Links, port uint16) (net.Listener
 		err = l.choosePort(ctx)
 	}
 	if IsAddrInUse(err) || err != nil && len(l.bound) == 0 {
-		l.unbindExcept(nil)
+		l.bound.Keep(nil)
 		l.Close()
 		return nil, err
 	}
@@ -94,7 +124,7 @@ func listenOnLinks(ctx context.Context, links *Links, port uint16) (net.Listener
 		l.addr = netip.AddrPortFrom(addrs[0], l.addr.Port())
 	}
 	l.workers.Go(func() {
-		defer l.unbindExcept(nil)
+		defer l.bound.Keep(nil)
 		links.Follow(ctx, changed, Retry(err), func(ifaces []Interface) <-chan time.Time { return Retry(l.bind(ctx, ifaces)) })
 	})
 	return l, nil
@@ -112,25 +142,17 @@ func (l *linkListener) choosePort(ctx context.Context) error {
 
 // bind listens at as many of the interfaces' addresses as it can, and no others.
 func (l *linkListener) bind(ctx context.Context, ifaces []Interface) error {
-	addrs := listenAddrs(ifaces)
-	l.unbindExcept(addrs)
-	var failures []error
-	for _, addr := range addrs {
-		if l.bound[addr] != nil {
-			continue
-		}
+	return l.bound.Update(listenAddrs(ifaces), func(addr netip.Addr) (io.Closer, error) {
 		listener, err := l.stack.Listen(ctx, netip.AddrPortFrom(addr, l.addr.Port()).String())
 		if err != nil {
-			failures = append(failures, err)
-			continue
+			return nil, err
 		}
 		if l.addr.Port() == 0 {
 			l.addr = netip.AddrPortFrom(l.addr.Addr(), listener.Addr().(*net.TCPAddr).AddrPort().Port())
 		}
-		l.bound[addr] = listener
 		l.workers.Go(func() { l.forward(listener) })
-	}
-	return errors.Join(failures...)
+		return listener, nil
+	})
 }
 
 func listenAddrs(ifaces []Interface) (addrs []netip.Addr) {
@@ -143,15 +165,6 @@ func listenAddrs(ifaces []Interface) (addrs []netip.Addr) {
 		}
 	}
 	return addrs
-}
-
-func (l *linkListener) unbindExcept(keep []netip.Addr) {
-	for addr, listener := range l.bound {
-		if !slices.Contains(keep, addr) {
-			listener.Close()
-			delete(l.bound, addr)
-		}
-	}
 }
 
 func (l *linkListener) forward(listener net.Listener) {

@@ -26,13 +26,6 @@ func (e *Endpoint) Publish(in Instance) (*Publication, error) {
 	return p, nil
 }
 
-// Name returns the instance's name, which a conflict may have changed.
-func (p *Publication) Name() string {
-	p.endpoint.mu.Lock()
-	defer p.endpoint.mu.Unlock()
-	return p.service.label
-}
-
 // Update replaces the instance and announces the difference.
 func (p *Publication) Update(in Instance) error {
 	in, err := in.checked()

@@ -73,10 +73,7 @@ func (s *multiBrowser) startType(ctx context.Context, t serviceType) (err error)
 			if err != nil {
 				return
 			}
-			select {
-			case s.reports <- report{t, events}:
-			case <-ctx.Done():
-			}
+			_ = wake.Send(ctx, s.reports, report{t, events}) // Next sees the same end
 			wake.Within(ctx, pace, nil)
 		}
 	})

@@ -3,6 +3,7 @@ package dnsapi
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"time"
@@ -31,7 +32,10 @@ func (s *Server) listen(host string, port uint16) error {
 		return err
 	}
 	s.serveTCP(listener)
-	_, err = s.serveUDP(s.addr.Addr())
+	socket, err := s.serveUDP(s.addr.Addr())
+	if err == nil {
+		s.atClose(func() { _ = socket.Close() })
+	}
 	return err
 }
 
@@ -46,13 +50,15 @@ func (s *Server) listenOnLinks(port uint16) error {
 		return err
 	}
 	s.serveTCP(listener)
-	bound := map[netip.Addr]context.CancelFunc{}
+	bound := network.Bound{}
 	ifaces, changed := links.Current()
 	failure := s.rebind(bound, ifaces)
 	if network.IsAddrInUse(failure) {
+		bound.Keep(nil)
 		return failure
 	}
 	s.tasks.Go(func() {
+		defer bound.Keep(nil)
 		links.Follow(s.life, changed, network.Retry(failure), func(ifaces []network.Interface) <-chan time.Time {
 			return network.Retry(s.rebind(bound, ifaces))
 		})
@@ -61,45 +67,29 @@ func (s *Server) listenOnLinks(port uint16) error {
 }
 
 // rebind makes bound hold one socket for each address of ifaces.
-func (s *Server) rebind(bound map[netip.Addr]context.CancelFunc, ifaces []network.Interface) (failure error) {
-	wanted := map[netip.Addr]bool{}
+func (s *Server) rebind(bound network.Bound, ifaces []network.Interface) error {
+	var addrs []netip.Addr
 	for _, iface := range ifaces {
 		for _, prefix := range iface.Addrs {
-			addr := iface.Zoned(prefix.Addr())
-			if wanted[addr] = true; bound[addr] == nil {
-				var err error
-				bound[addr], err = s.serveUDP(addr)
-				failure = errors.Join(failure, err)
-			}
+			addrs = append(addrs, iface.Zoned(prefix.Addr()))
 		}
 	}
-	for addr, stop := range bound {
-		if stop == nil {
-			delete(bound, addr)
-		} else if !wanted[addr] {
-			stop()
-			delete(bound, addr)
-		}
-	}
+	failure := bound.Update(addrs, s.serveUDP)
 	if failure != nil { // as for an IPv6 address that is still being checked for duplicates
 		s.logger.Debug("DNS cannot listen at every address yet", "error", failure)
 	}
 	return failure
 }
 
-func (s *Server) serveUDP(addr netip.Addr) (stop context.CancelFunc, err error) {
+func (s *Server) serveUDP(addr netip.Addr) (io.Closer, error) {
 	conn, err := network.From(s.life).ListenUDP(s.life, addr, s.addr.Port())
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(s.life)
-	s.tasks.Go(func() {
-		<-ctx.Done()
-		_ = conn.Close()
-	})
+
 	s.tasks.Go(func() {
 		buffer := make([]byte, dns.DefaultMsgSize)
-		for ctx.Err() == nil {
+		for s.life.Err() == nil {
 			// A failed read is about one datagram, such as one too long, unless the socket is closed.
 			n, from, err := conn.ReadFrom(buffer)
 			if errors.Is(err, net.ErrClosed) {
@@ -112,7 +102,7 @@ func (s *Server) serveUDP(addr netip.Addr) (stop context.CancelFunc, err error) 
 			}
 		}
 	})
-	return stop, nil
+	return conn, nil
 }
 
 func (s *Server) serveTCP(listener net.Listener) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
@@ -91,9 +92,8 @@ func (j *Joiner) sessionEnded(ended *session) {
 // Withdraw ends every registration, and waits a short while for registrars to confirm.
 func (j *Joiner) Withdraw() {
 	j.mu.Lock()
-	var registrations []*Registration
-	for r := range j.registrations {
-		registrations = append(registrations, r)
+	registrations := slices.Collect(maps.Keys(j.registrations))
+	for _, r := range registrations {
 		r.end(remote.ErrClosed)
 	}
 	j.mu.Unlock()
