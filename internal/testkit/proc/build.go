@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,27 +12,40 @@ import (
 	"testing"
 )
 
-var builds sync.Map // package directory → func() (string, error)
+var jobs sync.Map // description → func() (string, error)
 
 // Build returns the path of the program in a directory of this module, such as
 // "cmd/djinn". It is built once per test binary, and kept under dist/test, so
 // that other packages' tests find it up to date.
 func Build(t testing.TB, dir string) string {
 	t.Helper()
-	once, _ := builds.LoadOrStore(dir, sync.OnceValues(func() (string, error) { return build(dir) }))
-	path, err := once.(func() (string, error))()
+	return once(t, "build "+dir, func() (string, error) {
+		root, err := moduleRoot()
+		if err != nil {
+			return "", err
+		}
+		path, err := build(root, dir)
+		return path, errors.Join(err, dependOnSources(root))
+	})
+}
+
+// once returns the path that produce gave when this test binary first did job.
+func once(t testing.TB, job string, produce func() (string, error)) string {
+	t.Helper()
+	result, _ := jobs.LoadOrStore(job, sync.OnceValues(produce))
+	path, err := result.(func() (string, error))()
 	if err != nil {
-		t.Fatalf("build %s: %v", dir, err)
+		t.Fatalf("%s: %v", job, err)
 	}
 	return path
 }
 
-func build(dir string) (string, error) {
+func moduleRoot() (string, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
-	if err != nil {
-		return "", err
-	}
-	root := filepath.Dir(strings.TrimSpace(string(goMod)))
+	return filepath.Dir(strings.TrimSpace(string(goMod))), err
+}
+
+func build(root, dir string) (string, error) {
 	out := filepath.Join(root, "dist", "test", dir)
 	if err := os.MkdirAll(out, 0o755); err != nil {
 		return "", err
@@ -41,12 +55,16 @@ func build(dir string) (string, error) {
 		return "", err
 	}
 	defer unlock()
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", out, "./"+dir)
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0") // as released, also under -race
+	return filepath.Join(out, filepath.Base(dir)), runIn(root, "go", "build", "-buildvcs=false", "-o", out, "./"+dir)
+}
+
+func runIn(dir, name string, args ...string) error {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0") // as released, also under -race
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, output)
+		return fmt.Errorf("%w\n%s", err, output)
 	}
-	return filepath.Join(out, filepath.Base(dir)), dependOnSources(root)
+	return nil
 }
 
 // dependOnSources keeps `go test` from reusing a result after the program has
