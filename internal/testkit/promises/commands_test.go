@@ -124,6 +124,7 @@ func (s *site) useServices() {
 	s.useSpace()
 	s.useLock()
 	s.useMailbox()
+	s.useEvents()
 	s.useBus()
 }
 
@@ -196,6 +197,15 @@ func (s *site) useMailbox() {
 	s.run("mailbox read door --wait 20s", `"desk"`)
 	s.run("mailbox unsubscribe door lamps")
 	s.run("mailbox delete door")
+}
+
+func (s *site) useEvents() {
+	s.startDevice("thermostat")
+	s.run("call thermostat Readings --count 2", `"celsius":18`)
+	s.run("mailbox create readings")
+	s.run("mailbox subscribe readings wall events Readings thermostat")
+	s.run("mailbox read readings --wait 20s", `"ServiceEvent"`, `"celsius":18`)
+	s.run("mailbox delete readings")
 }
 
 func (s *site) useBus() {

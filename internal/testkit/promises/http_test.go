@@ -102,6 +102,8 @@ func (s *site) requestServices() {
 	s.request("GET "+lamp+"/methods", "", `"On"`)
 	s.request("POST "+lamp+"/methods/On", `{"level":80}`, `"level":80`)
 	s.request("POST /v1/call/State?type=lamp", "{}", `"level":80`)
+	s.startDevice("thermostat")
+	s.follow("POST /v1/call/Readings?type=thermostat&stream=true")("result")
 }
 
 func job(n int) string { return fmt.Sprintf(`{"type":"Job","fields":{"n":%d}}`, n) }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -38,6 +39,7 @@ func TestStoredData(t *testing.T) {
 		check(t, err)
 		defer node.Close()
 
+		s.startDevice("thermostat")
 		early := s.writeRecords(node, "snapshot")
 		s.server.Stop() // which rewrites the registrar's journal
 		s.serve(withToken)
@@ -112,6 +114,8 @@ func (s *site) writeRecords(node *djinn.Node, name string) *records {
 	s.run("mailbox send " + name + ` Open {"who":"ann"}`)
 	s.run("mailbox subscribe " + name + " copies space " + name + " Job n=1")
 	s.run("mailbox subscribe " + name + " items lookup " + name + " name=bench")
+	s.run("mailbox create " + name + "-readings")
+	s.run("mailbox subscribe " + name + "-readings wall events Readings thermostat")
 
 	s.run("space write " + name + " Values " + everyValue)
 	s.request("POST "+inSpace+"/tuples", "["+job(1)+","+job(2)+","+job(3)+`,{"type":"Taken","fields":{"n":1}}]`)
@@ -230,7 +234,7 @@ func (s *site) forceSnapshot() (path string) {
 
 // readAll returns what the server shows of the records, and changes nothing.
 func (s *site) readAll(sets []*records) []answer {
-	s.await("mailbox list", `"active":true`)
+	proc.Eventually(s.t, "the subscriptions to start", func() bool { return !strings.Contains(s.run("mailbox list"), `"active":false`) })
 	s.answers = nil
 	s.run("registrars --locator "+s.addr, s.addr)
 	s.run("cluster status", `"epoch"`)
@@ -267,6 +271,7 @@ func (s *site) useRecords(node *djinn.Node, r *records) {
 
 	s.run("space write " + r.name + ` Job {"n":1,"again":true}`)
 	s.run("mailbox read --all "+r.name, `"who":"ann"`, `"LookupEvent"`, `"again":true`)
+	s.checkReadingsResume(r.name + "-readings")
 
 	s.run("space take "+r.name+" Shared", "Shared")
 	s.wantStatus("space take "+r.name+" Shared", noMatch) // The other has a read lock.
@@ -279,4 +284,17 @@ func (s *site) useRecords(node *djinn.Node, r *records) {
 	s.run("txn resolve " + r.prepared + " commit")
 	s.run("space take "+r.name+" Prepared", "Prepared")
 	s.run("deregister " + r.item)
+}
+
+// checkReadingsResume wants a service's events from before the upgrade and after, each once.
+func (s *site) checkReadingsResume(mailbox string) {
+	messages := s.run("mailbox read --all "+mailbox) + s.run("mailbox read --wait 20s "+mailbox)
+	var previous int
+	for message := range strings.Lines(messages) {
+		seq, err := strconv.Atoi(field(s.t, message, "fields.seq"))
+		if err != nil || previous != 0 && seq != previous+1 {
+			s.t.Fatalf("after event %d, mailbox %s has %s", previous, mailbox, message)
+		}
+		previous = seq
+	}
 }
