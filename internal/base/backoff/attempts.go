@@ -1,9 +1,13 @@
+// Package backoff paces retries.
 package backoff
 
 import (
 	"context"
 	"iter"
+	"math/rand/v2"
 	"time"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // An Attempt is one round of [Attempts].
@@ -19,11 +23,12 @@ type Attempt struct {
 func (a *Attempt) Progressed() { a.progressed = true }
 
 // Attempts yields at once, and again after each pause, until ctx ends. Pauses
-// double from shortest to longest. They start again after a round that lasted
-// for more than the longest, such as a connection that served for a while.
+// double from shortest to longest, each cut by up to half at random so that many
+// retrying peers drift apart. They start again after a round that lasted for more
+// than the longest, such as a connection that served for a while.
 func Attempts(ctx context.Context, shortest, longest time.Duration) iter.Seq[*Attempt] {
 	return func(yield func(*Attempt) bool) {
-		pauses := Backoff{Min: shortest, Max: longest}
+		var pause time.Duration
 		for ctx.Err() == nil {
 			var attempt Attempt
 			began := time.Now()
@@ -31,10 +36,11 @@ func Attempts(ctx context.Context, shortest, longest time.Duration) iter.Seq[*At
 				return
 			}
 			if attempt.progressed || time.Since(began) > longest {
-				pauses.Reset()
+				pause = 0
 			}
 			if !attempt.progressed {
-				_ = pauses.Wait(ctx, attempt.Wake) // The loop's condition sees its error.
+				pause = min(max(2*pause, shortest), longest)
+				wake.Within(ctx, pause-rand.N(pause/2+1), attempt.Wake)
 			}
 		}
 	}
