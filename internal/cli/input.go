@@ -36,10 +36,14 @@ func ParseQuery(args []string) (query shape.Query, err error) {
 	if query.Where = args; len(args) > 0 && IsBareWord(args[0]) {
 		query.Type, query.Where = args[0], args[1:]
 	}
-	if i := slices.IndexFunc(query.Where, IsBareWord); i >= 0 {
-		return query, fault.Invalidf("%q is not a condition\n%s", query.Where[i], QuotingHint(query.Where[i]))
+	for _, arg := range query.Where {
+		if IsBareWord(arg) {
+			return query, fault.Invalidf("%q is not a condition\n%s", arg, QuotingHint(arg))
+		} else if _, err := tuple.ParseCondition(arg); err != nil {
+			return query, err
+		}
 	}
-	return query, tuple.Where(query.Where...).Err()
+	return query, nil
 }
 
 // QuotingHint says how to write a condition on field.

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
 )
@@ -63,7 +64,7 @@ func (g *Gateway) call(x *exchange, target remote.Target) error {
 	}
 	return answer(x, timeout, func(ctx context.Context) (tuple.Value, error) {
 		result, err := remote.Call[tuple.Value](ctx, target, method, arg, remote.Strict)
-		return result, serviceFailure(err)
+		return result, shape.ServiceFailure(err)
 	})
 }
 
@@ -73,7 +74,7 @@ func results(target remote.Target, method string, arg tuple.Value) source {
 		return func(yield func(event, error) bool) {
 			for result, err := range remote.Stream[tuple.Value](ctx, target, method, arg, remote.Strict) {
 				if err != nil {
-					yield(event{}, serviceFailure(err))
+					yield(event{}, shape.ServiceFailure(err))
 					return
 				}
 				if !yield(event{"result", result}, nil) {

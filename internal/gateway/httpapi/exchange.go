@@ -251,3 +251,14 @@ func (x *exchange) reply(v any) error {
 	_, _ = x.w.Write(body) // The caller has gone if this fails.
 	return nil
 }
+
+func writeProblem(w http.ResponseWriter, err error) {
+	p := shape.ProblemOf(err)
+	if p.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="djinn"`)
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(p.Status)
+	body, _ := shape.Line(p) // A problem is plain JSON.
+	_, _ = w.Write(body)     // The caller has gone if this fails.
+}

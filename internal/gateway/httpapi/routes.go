@@ -13,6 +13,14 @@ import (
 	"github.com/djinn/djinn/internal/gateway/dashboard"
 )
 
+// The failures that only HTTP has.
+var (
+	errToken    = fault.New("token", "a token is needed")
+	errNoRoute  = fault.New("no-route", "no such route")
+	errMethod   = fault.New("method", "method not allowed")
+	errTooLarge = fault.New("too-large", "request too large")
+)
+
 //go:embed openapi.json
 var openAPI []byte
 

@@ -166,7 +166,7 @@ func (g *Gateway) putRegister(x *exchange) error {
 	return x.perform(func(ctx context.Context) error {
 		stored, err := g.registerOf(x).CompareAndSet(ctx, version, value)
 		if err == nil && !stored {
-			return fault.Errorf(errChanged, "the register does not have version %d", version)
+			return fault.Errorf(shape.ErrChanged, "the register does not have version %d", version)
 		}
 		return err
 	})

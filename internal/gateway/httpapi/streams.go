@@ -13,6 +13,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -189,7 +190,7 @@ func (s *stream) pump(ctx context.Context, opened iter.Seq2[event, error]) {
 			frame, err = ev.frame()
 		}
 		if err != nil {
-			frame, _ = event{"problem", problemOf(err)}.frame() // A problem is plain JSON.
+			frame, _ = event{"problem", shape.ProblemOf(err)}.frame() // A problem is plain JSON.
 		}
 		if wake.Send(ctx, s.unsent, frame) != nil || err != nil {
 			return

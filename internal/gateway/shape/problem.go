@@ -1,21 +1,16 @@
-package httpapi
+package shape
 
 import (
 	"net/http"
 	"slices"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/gateway/shape"
 )
 
-// The failures that only HTTP has.
+// The failures that only a gateway has.
 var (
-	errToken    = fault.New("token", "a token is needed")
-	errNoRoute  = fault.New("no-route", "no such route")
-	errMethod   = fault.New("method", "method not allowed")
-	errTooLarge = fault.New("too-large", "request too large")
-	errChanged  = fault.New("changed", "the register has changed")
-	errService  = fault.New("service-failed", "the service's method failed")
+	ErrChanged = fault.New("changed", "the register has changed")
+	errService = fault.New("service-failed", "the service's method failed")
 )
 
 // statusByCode gives the status for an error's code. The first that the error carries decides.
@@ -39,17 +34,18 @@ var statusByCode = []struct {
 	{http.StatusBadGateway, []string{"service-failed"}},
 }
 
-// A problem is an error as RFC 9457 writes it.
-type problem struct {
+// A Problem is an error as RFC 9457 writes it.
+type Problem struct {
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
 	Code   string `json:"code"`
 }
 
-func problemOf(err error) problem {
+// ProblemOf gives err the code and the status by which callers tell failures apart.
+func ProblemOf(err error) Problem {
 	status, code := classify(fault.Codes(err))
-	return problem{Title: http.StatusText(status), Status: status, Detail: err.Error(), Code: code}
+	return Problem{Title: http.StatusText(status), Status: status, Detail: err.Error(), Code: code}
 }
 
 func classify(codes []string) (status int, code string) {
@@ -66,21 +62,10 @@ func classify(codes []string) (status int, code string) {
 	return http.StatusInternalServerError, "internal"
 }
 
-// serviceFailure marks an error that a called method made up itself, so that it is not taken for ours.
-func serviceFailure(err error) error {
+// ServiceFailure marks an error that a called method made up itself, so that it is not taken for ours.
+func ServiceFailure(err error) error {
 	if status, _ := classify(fault.Codes(err)); err == nil || status != http.StatusInternalServerError {
 		return err
 	}
 	return fault.Errorf(errService, "%w", err)
-}
-
-func writeProblem(w http.ResponseWriter, err error) {
-	p := problemOf(err)
-	if p.Status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Bearer realm="djinn"`)
-	}
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(p.Status)
-	body, _ := shape.Line(p) // A problem is plain JSON.
-	_, _ = w.Write(body)     // The caller has gone if this fails.
 }
