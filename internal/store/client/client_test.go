@@ -25,19 +25,22 @@ var (
 	take     = wire.Op{Kind: wire.Take, Space: "s", Templates: anything, Wait: wire.Block}
 	write    = wire.Op{Kind: wire.Write, Space: "s", Tuples: []tuple.Tuple{tuple.Must("Job", nil)}}
 	flush    = wire.Op{Kind: wire.Flush}
+	// patientWrite waits out any outage.
+	patientWrite = wire.Op{Kind: wire.Write, Space: "s", Tuples: write.Tuples, Wait: wire.Block}
 )
 
 // A rig has a store on the host "hub", the client under test on "user", and a witness elsewhere.
 type rig struct {
 	*site.Site
 	t             *testing.T
+	hub           *server.Server
 	user, witness *client.Client
 }
 
 func run(t *testing.T, test func(*testing.T, *rig), changes ...func(*server.Config)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Site: site.New(t), t: t}
-		r.Server("hub", changes...)
+		r.hub = r.Server("hub", changes...)
 		r.user, r.witness = r.connect("user"), r.connect("witness")
 		test(t, r)
 	})
@@ -107,12 +110,27 @@ func TestABatchWhoseAnswerIsLostRunsOnce(t *testing.T) {
 	})
 }
 
+func TestABatchIsRepeatedAsItWasThroughARestart(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.loseAnswers()
+		first, second := r.start(t.Context(), patientWrite), r.start(t.Context(), patientWrite)
+		time.Sleep(100 * time.Millisecond)
+		r.wantTuples(1)
+		r.Cut(r.Host("hub"), r.Host("user")) // or the answer would arrive after all
+		r.Kill("hub", r.hub)
+		r.Heal()
+		time.Sleep(time.Minute) // Attempts fail meanwhile, but the session does not age.
+		r.Host("hub").Restart()
+		r.Server("hub", site.OnDisk)
+		wantError(t, errors.Join(<-first, <-second), nil)
+		r.wantTuples(2)
+	}, site.OnDisk)
+}
+
 func TestAWriteIsNotRepeatedInANewSession(t *testing.T) {
 	run(t, func(t *testing.T, r *rig) {
 		r.loseAnswers()
-		patient := write
-		patient.Wait = wire.Block // so that it is still there to learn of the session's end
-		done := r.start(t.Context(), patient)
+		done := r.start(t.Context(), patientWrite)
 		time.Sleep(100 * time.Millisecond)
 		r.disconnect(2 * wire.SessionTerm)
 		wantError(t, <-done, remote.ErrOutcomeUnknown)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 )
@@ -92,10 +93,8 @@ func (h *Hold) Forget() {
 func (h *Hold) Context(parent context.Context, cause error) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	go func() {
-		select {
-		case <-h.Done():
+		if wake.On(ctx, h.Done()) == nil {
 			cancel(fmt.Errorf("%w: %w", cause, h.Err()))
-		case <-ctx.Done():
 		}
 	}()
 	return ctx, func() { cancel(nil) }

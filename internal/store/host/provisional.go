@@ -18,15 +18,8 @@ import (
 // probeTime is how long a new store listens for another of its name before it takes a write.
 const probeTime = time.Second
 
-func (m *localMember) provisional() bool { return !m.kept() && !m.log.Written() && m.alone() }
-
-func (m *localMember) kept() bool {
-	select {
-	case <-m.settled:
-		return true
-	default:
-		return false
-	}
+func (m *localMember) provisional() bool {
+	return !wake.IsClosed(m.settled) && !m.log.Written() && m.alone()
 }
 
 // decide keeps a provisional store or gives it up, and reports false if the
@@ -37,7 +30,7 @@ func (m *localMember) decide(keep bool) bool {
 			close(m.settled)
 		}
 	})
-	return m.kept() == keep
+	return wake.IsClosed(m.settled) == keep
 }
 
 // better returns a store that the provisional own must give way to: one of its

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
@@ -133,18 +134,14 @@ func (m *Member[R]) leadAtOnce(ctx context.Context) error {
 			return err
 		}
 	}
-	for {
+	for round := range backoff.Attempts(ctx, diskRetry, diskRetry) {
 		leading, changed := m.Leading()
 		if err := m.disk.err(); leading || err != nil {
 			return err
 		}
-		select {
-		case <-changed:
-		case <-time.After(diskRetry):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		round.Wake = changed
 	}
+	return ctx.Err()
 }
 
 // followLeadership starts and stops leading as Raft's elections go.

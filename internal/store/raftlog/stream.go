@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/base/handover"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -80,14 +81,8 @@ func (s *streams) serve(ctx context.Context, conn net.Conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	select {
-	case s.accepted <- owned:
-	case <-s.ctx.Done():
-		return
-	}
-	select {
-	case <-owned.closed:
-	case <-ctx.Done():
+	if wake.Send(s.ctx, s.accepted, net.Conn(owned)) == nil {
+		_ = wake.On(ctx, owned.closed) // Either way the connection is over.
 	}
 }
 

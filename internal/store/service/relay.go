@@ -19,6 +19,7 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
@@ -134,10 +135,7 @@ func (r *relay) followLookup(ctx context.Context) error {
 				stop(err)
 				return
 			}
-			select {
-			case changes <- event:
-			case <-ctx.Done():
-			}
+			_ = wake.Send(ctx, changes, event) // The watch ends with ctx too.
 		}
 	})
 

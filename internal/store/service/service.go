@@ -103,10 +103,7 @@ func runEach[K comparable](ctx context.Context, changed wake.Signal, wanted func
 				running.Go(func() {
 					defer stop(nil)
 					job(jobCtx, key)
-					select {
-					case ended <- key:
-					case <-ctx.Done():
-					}
+					_ = wake.Send(ctx, ended, key) // Once ctx ends, nobody counts.
 				})
 			}
 		}
