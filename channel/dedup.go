@@ -19,8 +19,8 @@ const (
 // A deduplicator hands reliable senders' messages to Receive, each once.
 type deduplicator struct {
 	messages chan<- []byte
-	closing  <-chan struct{}
-	answered wake.Signal // Whenever a Put ends.
+	owner    context.Context // Ends when the receiver starts to close.
+	answered wake.Signal     // Whenever a Put ends.
 
 	mu      sync.Mutex // Guards what follows, and each position's calls, confirmed and lastCall.
 	senders map[string]*position
@@ -39,8 +39,8 @@ type position struct {
 	lastCall  int64
 }
 
-func newDeduplicator(messages chan<- []byte, closing <-chan struct{}) *deduplicator {
-	return &deduplicator{messages: messages, closing: closing, answered: wake.NewSignal(), senders: map[string]*position{}}
+func newDeduplicator(owner context.Context, messages chan<- []byte) *deduplicator {
+	return &deduplicator{messages: messages, owner: owner, answered: wake.NewSignal(), senders: map[string]*position{}}
 }
 
 func (d *deduplicator) put(ctx context.Context, request putRequest) (reply putReply, err error) {
@@ -62,23 +62,14 @@ func (d *deduplicator) put(ctx context.Context, request putRequest) (reply putRe
 	for i := p.next - request.First; i >= 0 && i < int64(len(request.Messages)) && d.deliver(ctx, request.Messages[i]); i++ {
 		p.next++
 	}
-	reply = putReply{Next: p.next, Closing: wake.IsClosed(d.closing)}
+	reply = putReply{Next: p.next, Closing: d.owner.Err() != nil}
 	d.leave(p, p.next == request.First)
 	<-p.turn
 	return reply, nil
 }
 
 func (d *deduplicator) deliver(ctx context.Context, message []byte) bool {
-	if wake.IsClosed(d.closing) {
-		return false
-	}
-	select {
-	case d.messages <- bytes.Clone(message):
-		return true
-	case <-d.closing:
-	case <-ctx.Done():
-	}
-	return false
+	return d.owner.Err() == nil && wake.SendWhile(ctx, d.owner, d.messages, bytes.Clone(message)) == nil
 }
 
 func (d *deduplicator) enter(sender string) (*position, error) {

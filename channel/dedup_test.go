@@ -11,7 +11,7 @@ import (
 
 func TestDeduplicatorForgetsOnlyTheQuietestSender(t *testing.T) {
 	taken := make(chan []byte, 1)
-	d := newDeduplicator(taken, nil)
+	d := newDeduplicator(t.Context(), taken)
 	isNew := func(sender int) bool {
 		t.Helper()
 		if reply, err := d.put(t.Context(), putRequest{Sender: strconv.Itoa(sender), Messages: [][]byte{nil}}); err != nil || reply.Next != 1 {
@@ -37,7 +37,7 @@ func TestDeduplicatorRefusesWhatIsTooLarge(t *testing.T) {
 		{Sender: strings.Repeat("s", maxSenderIDSize+1)},
 		{Messages: [][]byte{nil, make([]byte, MaxMessageSize+1)}},
 	} {
-		if _, err := newDeduplicator(nil, nil).put(t.Context(), request); !errors.Is(err, fault.ErrLimit) {
+		if _, err := newDeduplicator(t.Context(), nil).put(t.Context(), request); !errors.Is(err, fault.ErrLimit) {
 			t.Errorf("got %v", err)
 		}
 	}

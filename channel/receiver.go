@@ -60,7 +60,7 @@ func (r *Receiver) start(ctx context.Context, kind Kind) error {
 	methods := remote.Methods{"Open": remote.Func(r.open).Doc("Says where datagrams go.")}
 	if kind == Reliable {
 		r.messages = make(chan []byte)
-		r.dedup = newDeduplicator(r.messages, r.ctx.Done())
+		r.dedup = newDeduplicator(r.ctx, r.messages)
 		methods["Put"] = remote.Func(r.put).Doc("Delivers numbered messages.")
 	} else {
 		r.messages = make(chan []byte, datagramBacklog)

@@ -69,9 +69,10 @@ type Invitation struct {
 	listener net.Listener
 	server   *remote.Server
 	arrived  chan *Conn
-	over     chan struct{} // closed once accepted or closed
+	open     context.Context // ends once accepted or closed, with the cause remote.ErrClosed
+	void     context.CancelCauseFunc
 
-	mu sync.Mutex // held while deciding to close over
+	mu sync.Mutex // held while deciding to call void
 }
 
 // Invite listens on the client's interfaces. Close the invitation when done.
@@ -88,9 +89,10 @@ func Invite(ctx context.Context, client *lookup.Client) (*Invitation, error) {
 	}
 	key := secure.NewKey()
 	inv := &Invitation{
-		key: secure.FromKey(key), links: links, listener: listener, arrived: make(chan *Conn), over: make(chan struct{}),
+		key: secure.FromKey(key), links: links, listener: listener, arrived: make(chan *Conn),
 		server: remote.NewServer(ctx, remote.ServerConfig{MaxConnections: 4 * maxAddrs, Logger: client.Logger()}),
 	}
+	inv.open, inv.void = context.WithCancelCause(context.Background())
 	inv.server.HandleProtocol(handover.Direct, inv.serve)
 	inv.server.Serve(listener)
 
@@ -117,11 +119,8 @@ func (inv *Invitation) serve(ctx context.Context, outer net.Conn) {
 		return
 	}
 	conn := &Conn{Conn: stream, identity: secure.PeerOf(outer).Name, release: inv.server.Close}
-	select {
-	case inv.arrived <- conn:
+	if wake.SendWhile(ctx, inv.open, inv.arrived, conn) == nil {
 		<-ctx.Done() // returning would close it
-	case <-inv.over:
-	case <-ctx.Done():
 	}
 }
 
@@ -140,32 +139,29 @@ func handshake(ctx context.Context, outer net.Conn, side func(context.Context, n
 // Accept waits for the other party. After that the ticket is void, and Accept
 // gives [remote.ErrClosed].
 func (inv *Invitation) Accept(ctx context.Context) (*Conn, error) {
-	select {
-	case conn := <-inv.arrived:
-		if !inv.finish() {
-			conn.Conn.Close()
-			return nil, remote.ErrClosed
-		}
-		// The byte tells the dialler that it was the one.
-		if _, err := conn.Write([]byte{1}); err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
-		return conn, nil
-	case <-inv.over:
-		return nil, remote.ErrClosed
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	conn, err := wake.ReceiveWhile(ctx, inv.open, inv.arrived)
+	if err != nil {
+		return nil, err
 	}
+	if !inv.finish() {
+		conn.Conn.Close()
+		return nil, remote.ErrClosed
+	}
+	// The byte tells the dialler that it was the one.
+	if _, err := conn.Write([]byte{1}); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
 }
 
 // finish stops listening, and reports whether this was the first call.
 func (inv *Invitation) finish() bool {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	if wake.IsClosed(inv.over) {
+	if inv.open.Err() != nil {
 		return false
 	}
-	close(inv.over)
+	inv.void(remote.ErrClosed)
 	inv.listener.Close()
 	inv.links.Close()
 	return true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/djinn/djinn/channel"
 	"github.com/djinn/djinn/channel/internal/listing"
@@ -23,23 +24,20 @@ type outlet struct {
 // run feeds p from lookup and from the predecessor, and carries out what it
 // asks for. Whatever can wait on the network has a goroutine of its own.
 func (m *Member) run(p *participant) error {
-	received, listings := make(chan ballot), make(chan listed, 1)
+	var advertised atomic.Pointer[listed]
+	advertised.Store(new(p.listing(m.ring)))
+	received, relisted := make(chan ballot), wake.NewSignal()
 	m.running.Go(func() { m.stop(m.receive(received)) })
-	m.running.Go(func() { m.stop(m.advertise(listings)) })
+	m.running.Go(func() { m.stop(m.advertise(&advertised, relisted)) })
 	out := outlet{close: func() {}}
-	advertised := p.listing(m.ring)
 	changed := m.members.Changed()
 	p.see(m.peers())
 	for {
 		e := p.election
 		m.publish(Status{p.epoch, e.role, e.leader, p.successor.ID, e.phase, e.value, p.votes})
-		if now := p.listing(m.ring); now != advertised {
-			advertised = now
-			select {
-			case <-listings:
-			default:
-			}
-			listings <- now
+		if now := p.listing(m.ring); now != *advertised.Load() {
+			advertised.Store(new(now))
+			relisted.Notify()
 		}
 		if out.to.item != p.successor.item {
 			out.close()
@@ -92,17 +90,13 @@ func (m *Member) receive(ballots chan<- ballot) error {
 	}
 }
 
-func (m *Member) advertise(listings <-chan listed) error {
-	for {
-		select {
-		case latest := <-listings:
-			if err := m.inlet.SetAttributes(m.ctx, tuple.Of(latest)...); err != nil {
-				return err
-			}
-		case <-m.ctx.Done():
-			return channel.ErrClosed
+func (m *Member) advertise(latest *atomic.Pointer[listed], changed wake.Signal) error {
+	for wake.On(m.ctx, changed) == nil {
+		if err := m.inlet.SetAttributes(m.ctx, tuple.Of(*latest.Load())...); err != nil {
+			return err
 		}
 	}
+	return channel.ErrClosed
 }
 
 func (m *Member) openOutlet(to peer) outlet {

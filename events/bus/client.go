@@ -76,7 +76,7 @@ func New(ctx context.Context, finder *discovery.Finder, logger *slog.Logger) *Cl
 	c.inbox = wire.InboxOf(c.source)
 	c.requests.waiting = map[string]chan<- reply{}
 	c.ctx, c.stop = context.WithCancelCause(context.WithoutCancel(ctx))
-	c.outbox = client.NewOutbox(c.link, c.key, c.ctx.Done(), c.refused)
+	c.outbox = client.NewOutbox(c.ctx, c.link, c.key, c.refused)
 	c.mainQueue = sync.OnceValue(func() *Queue {
 		queue := NewQueue(0)
 		c.spawn(func() { _ = queue.Run(c.ctx) }) // it fails only by ending

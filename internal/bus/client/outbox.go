@@ -31,12 +31,11 @@ var ErrFull = fault.Errorf(fault.ErrLimit, "the send buffer of %d MiB is full", 
 // An Outbox sends one source's messages in order, and keeps each until a daemon
 // has it. Whatever gathers during one call goes in the next.
 type Outbox struct {
-	link    *Link
-	key     uuid.UUID
-	refused func(request string, err error)
-	filled  wake.Signal
-	stopped <-chan struct{}
-
+	link     *Link
+	key      uuid.UUID
+	refused  func(request string, err error)
+	filled   wake.Signal
+	owner    context.Context
 	mu       sync.Mutex
 	packer   wire.Packer
 	items    []item
@@ -55,11 +54,11 @@ type item struct {
 func (i *item) size() int { return len(i.parcel.Records) + itemOverhead }
 
 // NewOutbox returns an outbox that works while [Outbox.Run] does, and is closed
-// once stopped is. Refused hears of each message that a daemon turns down, with
+// once owner ends. Refused hears of each message that a daemon turns down, with
 // its reply subject if it is a request.
-func NewOutbox(link *Link, key uuid.UUID, stopped <-chan struct{}, refused func(request string, err error)) *Outbox {
+func NewOutbox(owner context.Context, link *Link, key uuid.UUID, refused func(request string, err error)) *Outbox {
 	return &Outbox{
-		link: link, key: key, refused: refused, stopped: stopped,
+		link: link, key: key, refused: refused, owner: owner,
 		filled: wake.NewSignal(), packer: wire.Packer{Source: wire.SourceOf(key)},
 	}
 }
@@ -68,7 +67,7 @@ func NewOutbox(link *Link, key uuid.UUID, stopped <-chan struct{}, refused func(
 func (o *Outbox) TryAdd(record wire.Record) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if wake.IsClosed(o.stopped) {
+	if o.owner.Err() != nil {
 		return remote.ErrClosed
 	}
 	if !o.hasRoom() {
@@ -116,7 +115,7 @@ func (o *Outbox) Commit(ctx context.Context, commit wire.Commit, count int) erro
 		}
 	case <-ctx.Done():
 		err = o.link.Explain(ctx.Err())
-	case <-o.stopped:
+	case <-o.owner.Done():
 		err = remote.ErrClosed
 	}
 	return fault.Errorf(remote.ErrOutcomeUnknown, "the transaction may or may not commit: %w", err)
@@ -137,7 +136,7 @@ func (o *Outbox) hasRoom() bool { return o.size+o.packer.Size() < BufferSize }
 func (o *Outbox) await(ctx context.Context, ready func() bool) error {
 	for {
 		switch {
-		case wake.IsClosed(o.stopped):
+		case o.owner.Err() != nil:
 			return remote.ErrClosed
 		case ready():
 			return nil
@@ -146,11 +145,7 @@ func (o *Outbox) await(ctx context.Context, ready func() bool) error {
 		}
 		progress := o.progress.Next()
 		o.mu.Unlock()
-		select {
-		case <-progress:
-		case <-ctx.Done():
-		case <-o.stopped:
-		}
+		_, _ = wake.ReceiveWhile(ctx, o.owner, progress)
 		o.mu.Lock()
 	}
 }

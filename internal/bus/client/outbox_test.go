@@ -18,7 +18,7 @@ import (
 )
 
 func (r *rig) outbox(refused func(string, error)) *Outbox {
-	o := NewOutbox(r.link, uuid.New(), r.ctx.Done(), refused)
+	o := NewOutbox(r.ctx, r.link, uuid.New(), refused)
 	r.run(o.Run)
 	return o
 }
@@ -153,7 +153,7 @@ func TestAnOutboxReportsRefusalsAndPausesWhenAsked(t *testing.T) {
 
 func TestStoppingAnOutboxEndsEveryWait(t *testing.T) {
 	onRig(t, func(t *testing.T, r *rig) {
-		o := NewOutbox(r.link, uuid.New(), r.within(time.Second).Done(), nil)
+		o := NewOutbox(r.within(time.Second), r.link, uuid.New(), nil)
 		record := wire.Record{Subject: "s"}
 		must(t, o.TryAdd(record))
 		for i, err := range []error{o.Flush(r.ctx), o.TryAdd(record), o.Add(r.ctx, record), o.Commit(r.ctx, wire.Commit{}, 1)} {

@@ -72,11 +72,12 @@ type Daemon struct {
 	lost        atomic.Uint64
 	nacks       atomic.Uint64
 
-	ctx      context.Context
-	stop     context.CancelFunc
-	draining chan struct{} // closed when Close begins
-	closing  sync.Once
-	running  sync.WaitGroup
+	ctx       context.Context
+	stop      context.CancelFunc
+	accepting context.Context // ends when Close begins, with the cause errClosing
+	drain     context.CancelCauseFunc
+	closing   sync.Once
+	running   sync.WaitGroup
 
 	mu            sync.Mutex
 	changed       wake.Broadcast // when subscriptions or peers change
@@ -103,11 +104,12 @@ func New(ctx context.Context, config Config) (*Daemon, error) {
 	config.MaxSubscriptions = cmp.Or(config.MaxSubscriptions, defaultSubscriptions)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	d := &Daemon{
-		run: randomName(), config: config, journal: newJournal(config.KeepBytes), draining: make(chan struct{}),
+		run: randomName(), config: config, journal: newJournal(config.KeepBytes),
 		subscriptions: map[uuid.UUID]*subscription{}, followers: map[uint64]*follower{}, peers: map[uuid.UUID]*peer{},
 		transactions: map[uuid.UUID]*transaction{}, subjects: map[string]*bus.SubjectStats{},
 	}
 	d.ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
+	d.accepting, d.drain = context.WithCancelCause(d.ctx)
 	var err error
 	if d.multicast, err = newMulticast(d.ctx, config, d.heard); err != nil {
 		d.stop()
@@ -150,7 +152,7 @@ func (d *Daemon) Methods() remote.Methods {
 func (d *Daemon) Close() error {
 	d.closing.Do(func() {
 		d.mu.Lock()
-		close(d.draining)
+		d.drain(errClosing)
 		d.mu.Unlock()
 		d.await(d.ctx, d.isDrained)
 		d.stop()
@@ -159,7 +161,7 @@ func (d *Daemon) Close() error {
 	return nil
 }
 
-func (d *Daemon) isDraining() bool { return wake.IsClosed(d.draining) }
+func (d *Daemon) isDraining() bool { return d.accepting.Err() != nil }
 
 func (d *Daemon) isDrained() bool {
 	for _, s := range d.subscriptions {

@@ -223,7 +223,7 @@ func (n *streamPosition) next(ctx context.Context) (streamUpdate, error) {
 			return streamUpdate{Last: n.after}, nil
 		case <-moreReplies:
 		case <-morePackets:
-		case <-d.draining:
+		case <-d.accepting.Done():
 		case <-ctx.Done():
 			return out, ctx.Err()
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
 )
@@ -36,14 +37,10 @@ func (d *Daemon) streamInterests(ctx context.Context, router uint64, send func(w
 			}
 			sent = interests
 		}
-		select {
-		case <-changed:
-			time.Sleep(interestsPause)
-		case <-d.draining:
-			return errClosing
-		case <-ctx.Done():
-			return ctx.Err()
+		if _, err := wake.ReceiveWhile(ctx, d.accepting, changed); err != nil {
+			return err
 		}
+		time.Sleep(interestsPause)
 	}
 }
 

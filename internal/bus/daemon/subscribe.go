@@ -10,6 +10,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
@@ -186,7 +187,7 @@ func (d *Daemon) subscribe(ctx context.Context, call wire.Subscribe, send func(w
 }
 
 func (d *Daemon) awaitDelivery(ctx context.Context, q *queue, delivery *wire.Delivery) error {
-	for {
+	for ctx.Err() == nil {
 		draining := d.isDraining()
 		more := q.read(d.journal, delivery)
 		if more == nil {
@@ -195,13 +196,9 @@ func (d *Daemon) awaitDelivery(ctx context.Context, q *queue, delivery *wire.Del
 		if draining {
 			return errClosing
 		}
-		select {
-		case <-more:
-		case <-d.draining:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		_, _ = wake.ReceiveWhile(ctx, d.accepting, more) // What is queued still goes out after Close begins.
 	}
+	return ctx.Err()
 }
 
 func (d *Daemon) update(ctx context.Context, call wire.Subscribe) (struct{}, error) {

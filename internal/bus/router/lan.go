@@ -32,7 +32,7 @@ type lan struct {
 func newLAN(ctx context.Context, finder *discovery.Finder, router uint64, filters []string, logger *slog.Logger) *lan {
 	l := &lan{router: router, filters: filters, logger: logger, link: client.NewLink(finder)}
 	l.feed = client.NewFeed(l.link, wire.Subscribe{Router: router})
-	l.outbox = client.NewOutbox(l.link, uuid.New(), ctx.Done(), func(_ string, err error) {
+	l.outbox = client.NewOutbox(ctx, l.link, uuid.New(), func(_ string, err error) {
 		logger.Warn("a daemon refused a routed message", "err", err)
 	})
 	return l

@@ -66,17 +66,15 @@ func (i *Interface) MoveTo(lan *LAN) {
 }
 
 // Unplug takes away the interface's carrier.
-func (i *Interface) Unplug() {
-	i.host.lab.t.Helper()
-	i.host.lab.fabric.ip("link set %s down", i.port)
-	i.awaitCarrier(false)
-}
+func (i *Interface) Unplug() { i.setPort("down") }
 
 // Plug undoes Unplug.
-func (i *Interface) Plug() {
+func (i *Interface) Plug() { i.setPort("up") }
+
+func (i *Interface) setPort(state string) {
 	i.host.lab.t.Helper()
-	i.host.lab.fabric.ip("link set %s up", i.port)
-	i.awaitCarrier(true)
+	i.host.lab.fabric.ip("link set %s %s", i.port, state)
+	i.awaitCarrier(state == "up")
 }
 
 // awaitCarrier waits for the kernel, which passes on a change of carrier in the background.

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // dialTimeout is how long Linux repeats an unanswered SYN.
@@ -23,8 +25,8 @@ func (b *boot) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	if !target.Addr().IsValid() || target.Addr().IsUnspecified() {
 		target = netip.AddrPortFrom(loopback4, target.Port())
 	}
-	timeout := time.NewTimer(dialTimeout)
-	defer timeout.Stop()
+	trying, cancel := context.WithTimeoutCause(context.Background(), dialTimeout, syscall.ETIMEDOUT)
+	defer cancel()
 	for err = ctx.Err(); err == nil; {
 		var c *conn
 		b.net.mu.Lock()
@@ -35,13 +37,7 @@ func (b *boot) Dial(ctx context.Context, addr string) (net.Conn, error) {
 			return c, nil
 		}
 		if err == nil {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				err = ctx.Err()
-			case <-timeout.C:
-				err = syscall.ETIMEDOUT
-			}
+			_, err = wake.ReceiveWhile(ctx, trying, changed)
 		}
 	}
 	return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: net.TCPAddrFromAddrPort(target), Err: err}
