@@ -160,15 +160,12 @@ func (s *Sender) Send(ctx context.Context, message []byte) error {
 	if len(message) > MaxMessageSize {
 		return fault.Limit("message size", len(message), MaxMessageSize)
 	}
-	for {
-		full := s.outbox.add(message)
-		if full == nil {
-			return nil
-		}
+	for full := s.outbox.add(message); full != nil; full = s.outbox.add(message) {
 		if err := s.wait(ctx, full); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // Flush waits until a receiver has taken every message sent so far. On a

@@ -124,11 +124,8 @@ func (s *Subscription) Next(ctx context.Context) (Message, error) {
 		if message, ok, err := s.reader.next(); ok {
 			return message, err
 		}
-		select {
-		case delivery := <-s.deliveries:
+		if delivery, err := wake.ReceiveWhile(ctx, s.feed.ctx, s.deliveries); err == nil {
 			s.reader.load(delivery)
-		case <-s.feed.ctx.Done():
-		case <-ctx.Done():
 		}
 	}
 }

@@ -7,46 +7,25 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"log"
-	"log/slog"
-	"os"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/examples/internal/demo"
 	"github.com/djinn/djinn/examples/office/internal/office"
-	"github.com/djinn/djinn/server"
 )
 
 func main() {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	if err := run(ctx); err != nil {
+	if err := demo.RunGroup(ctx, run); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) error {
-	// A group and a state directory of its own keep the example apart from anything else here.
-	group := "office-" + rand.Text()[:8]
-	state, err := os.MkdirTemp("", "office")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(state)
-
-	s, err := server.Start(ctx, server.Config{
-		Groups: []string{group}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0",
-		State: state, Memory: true, Logger: slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-
-	options := []djinn.Option{djinn.IgnoreEnvironment(), djinn.Group(group), djinn.Interfaces("lo"), djinn.State(state)}
+func run(ctx context.Context, options ...djinn.Option) error {
 	ctx, goHome := context.WithCancel(ctx)
 	defer goHome()
 	programs, ctx := errgroup.WithContext(ctx)

@@ -7,17 +7,15 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
-	"log/slog"
 	"time"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/events/bus"
-	"github.com/djinn/djinn/server"
+	"github.com/djinn/djinn/examples/internal/demo"
 )
 
 // A Reading is the fields of a message about one room.
@@ -31,27 +29,20 @@ const tooHot = 30
 func main() {
 	join := flag.Bool("join", false, "use a running server")
 	flag.Parse()
-	if err := run(*join); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	var err error
+	if *join {
+		err = run(ctx)
+	} else {
+		err = demo.RunGroup(ctx, run)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(join bool) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-	defer cancel()
-	var options []djinn.Option
-	if !join {
-		group := "sensors-" + rand.Text()[:8]
-		s, err := server.Start(ctx, server.Config{
-			Groups: []string{group}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0",
-			Memory: true, Logger: slog.New(slog.DiscardHandler),
-		})
-		if err != nil {
-			return err
-		}
-		defer s.Close()
-		options = []djinn.Option{djinn.IgnoreEnvironment(), djinn.Group(group), djinn.Interfaces("lo")}
-	}
+func run(ctx context.Context, options ...djinn.Option) error {
 	sensors, err := djinn.Join(ctx, options...)
 	if err != nil {
 		return err

@@ -88,13 +88,26 @@ type Site struct {
 
 // RunSite starts a site and calls run. Then it kills the devices and stops the server.
 func RunSite(ctx context.Context, run func(context.Context, *Site) error) error {
+	return runPrivate(ctx, false, run)
+}
+
+// RunGroup starts a site for devices in this process, and calls run with the
+// options under which they find its server: by multicast, on the loopback alone.
+func RunGroup(ctx context.Context, run func(context.Context, ...djinn.Option) error) error {
+	return runPrivate(ctx, true, func(ctx context.Context, s *Site) error {
+		return run(ctx, djinn.IgnoreEnvironment(), djinn.Group(filepath.Base(s.Dir)), djinn.Interfaces("lo"), djinn.State(s.Dir))
+	})
+}
+
+// runPrivate gives the server a group and a state directory that keep it apart from anything else here.
+func runPrivate(ctx context.Context, multicast bool, run func(context.Context, *Site) error) error {
 	dir, err := os.MkdirTemp("", "djinn-demo-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	srv, err := server.Start(ctx, server.Config{
-		Groups: []string{filepath.Base(dir)}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", NoMulticast: true,
+		Groups: []string{filepath.Base(dir)}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", NoMulticast: !multicast,
 		State: dir, Memory: true, Logger: quiet(),
 	})
 	if err != nil {

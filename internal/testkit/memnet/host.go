@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"strconv"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/network"
@@ -40,7 +41,7 @@ func (n *Network) Host(name string, lans ...*LAN) *Host {
 	lo := h.attach("lo", nil, []string{"127.0.0.1/8", "::1/128"})
 	lo.flags, lo.mtu = net.FlagUp|net.FlagRunning|net.FlagLoopback, 65536
 	for i, lan := range lans {
-		h.attach(ethernetName(i), lan, nil)
+		h.attach("eth"+strconv.Itoa(i), lan, nil)
 	}
 	return h
 }

@@ -4,7 +4,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 )
 
 // An Interface is a host's connection to a LAN.
@@ -110,8 +109,6 @@ func (i *Interface) zoned(addr netip.Addr) netip.Addr {
 	}
 	return addr
 }
-
-func ethernetName(number int) string { return "eth" + strconv.Itoa(number) }
 
 func parsePrefixes(texts []string) (prefixes []netip.Prefix) {
 	for _, text := range texts {

@@ -46,9 +46,7 @@ func New() *Network {
 
 // Seed restarts the random choices behind Faults.
 func (n *Network) Seed(seed uint64) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.random = rand.New(rand.NewPCG(seed, 0))
+	n.change(func() { n.random = rand.New(rand.NewPCG(seed, 0)) })
 }
 
 const defaultLAN = "lan"

@@ -33,10 +33,8 @@ type Tap struct {
 // Tap records from now on the packets that keep accepts, such as
 // Packet.Multicast, or all if it is nil. Keep must not call the network.
 func (n *Network) Tap(keep func(Packet) bool) *Tap {
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	tap := &Tap{net: n, keep: keep}
-	n.taps = append(n.taps, tap)
+	n.change(func() { n.taps = append(n.taps, tap) })
 	return tap
 }
 
