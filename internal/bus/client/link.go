@@ -112,10 +112,7 @@ func (l *Link) connect(ctx context.Context) (remote.Route, error) {
 		if route.Conn != nil {
 			return route, nil
 		}
-		select {
-		case <-changed:
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if wake.Within(ctx, wait, changed); ctx.Err() != nil {
 			return remote.Route{}, ctx.Err()
 		}
 	}

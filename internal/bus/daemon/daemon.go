@@ -118,7 +118,7 @@ func New(ctx context.Context, config Config) (*Daemon, error) {
 	d.transmitter = newTransmitter(d.run, config, d.multicast)
 	d.running.Go(func() { d.multicast.run(d.ctx) })
 	d.running.Go(func() { d.transmitter.pace(d.ctx) })
-	d.running.Go(d.sweepEverySecond)
+	d.running.Go(func() { wake.Every(d.ctx, time.Second, d.sweep) })
 	return d, nil
 }
 
@@ -187,14 +187,9 @@ func (d *Daemon) await(ctx context.Context, ready func() bool) {
 	}
 }
 
-func (d *Daemon) sweepEverySecond() {
-	for tick := time.Tick(time.Second); wake.On(d.ctx, tick) == nil; {
-		d.sweep(time.Now().Add(-wire.Window))
-	}
-}
-
-// sweep forgets whatever has been unused since before horizon.
-func (d *Daemon) sweep(horizon time.Time) {
+// sweep forgets whatever has been unused for longer than the window.
+func (d *Daemon) sweep() {
+	horizon := time.Now().Add(-wire.Window)
 	trimWhile(d.journal.Log, func(k *keptParcel) bool { return k.at.Before(horizon) })
 	trimWhile(d.transmitter.log, func(p *sentPacket) bool { return p.at.Before(horizon) })
 	d.mu.Lock()
