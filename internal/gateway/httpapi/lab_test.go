@@ -15,7 +15,7 @@ import (
 
 // blocks returns the fenced blocks of one language in a page of the docs.
 func blocks(t *testing.T, page, language string) (found []string) {
-	text, err := os.ReadFile(filepath.Join("../../docs", page))
+	text, err := os.ReadFile(filepath.Join("../../../docs", page))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,7 +71,7 @@ func TestLabPrometheusScrapesThePythonDevice(t *testing.T) {
 	}
 
 	startDevice := func(args ...string) *proc.Process {
-		python := kitchen.Command("python3", "-I", "-S", "../../examples/python/thermometer.py", "--server", "http://"+hub.Addr().String()+":7161")
+		python := kitchen.Command("python3", "-I", "-S", "../../../examples/python/thermometer.py", "--server", "http://"+hub.Addr().String()+":7161")
 		python.Args, python.Env = append(python.Args, args...), append(python.Env, "DJINN_HTTP_TOKEN="+token)
 		return proc.Start(t, python)
 	}
