@@ -22,7 +22,9 @@ type flag struct {
 }
 
 func help(t *testing.T, v version, command string) string {
-	return proc.Run(t, proc.Command(v(t, "cmd/djinn"), strings.Fields(command+" --help")...))
+	// Not proc.Run, which would log every page of help if the test fails.
+	text, _ := proc.Command(v(t, "cmd/djinn"), strings.Fields(command+" --help")...).CombinedOutput()
+	return string(text) // For a command that is gone, this is the error.
 }
 
 // commands returns the help of a command and of all beneath it, by names such as "space take".
