@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/wake"
@@ -247,9 +248,5 @@ func (g *Grantor[V]) cancelBatch(_ context.Context, ids []ID) ([]bool, error) {
 	if len(ids) > maxBatch {
 		return nil, fault.Limit("leases per call", len(ids), maxBatch)
 	}
-	cancelled := make([]bool, len(ids))
-	for i, id := range ids {
-		cancelled[i] = g.Cancel(id) == nil
-	}
-	return cancelled, nil
+	return collect.Map(ids, func(id ID) bool { return g.Cancel(id) == nil }), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/base/wake"
@@ -82,11 +83,7 @@ func (c *Cache) Lookup(template Template) []Item {
 	states := slices.AppendSeq(make([]*merge.State, 0, 16), c.view.Select(&template.query))
 	c.mu.RUnlock()
 	slices.SortFunc(states, func(a, b *merge.State) int { return byName(&a.Item, &b.Item) })
-	items := make([]Item, len(states))
-	for i, state := range states {
-		items[i] = itemOf(state)
-	}
-	return items
+	return collect.Map(states, itemOf)
 }
 
 // Get returns the cached item with an ID.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/tuple"
 )
@@ -88,9 +89,7 @@ func (t Template) String() string {
 	if t.query.ID != uuid.Nil {
 		words = append(words, t.query.ID.String())
 	}
-	for _, c := range t.query.Conditions {
-		words = append(words, c.String())
-	}
+	words = append(words, collect.Map(t.query.Conditions, tuple.Condition.String)...)
 	for _, having := range t.query.Having {
 		words = append(words, "("+having.String()+")")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -64,11 +65,7 @@ func describeSource(s wire.Source) string {
 	case s.Items != nil:
 		return "lookup " + s.Template().String()
 	}
-	templates := make([]string, len(s.Templates))
-	for i, t := range s.Templates {
-		templates[i] = t.String()
-	}
-	return "space " + s.Space + " " + strings.Join(templates, ", ")
+	return "space " + s.Space + " " + strings.Join(collect.Map(s.Templates, tuple.Template.String), ", ")
 }
 
 // A Subscription describes one that a mailbox holds.

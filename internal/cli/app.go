@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/display"
 )
 
@@ -133,10 +134,7 @@ func requireSubcommand(cmd *cobra.Command) {
 		return
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var names []string
-		for _, sub := range cmd.Commands() {
-			names = append(names, sub.Name())
-		}
+		names := collect.Map(cmd.Commands(), (*cobra.Command).Name)
 		problem := "a command is missing"
 		if len(args) > 0 {
 			problem = fmt.Sprintf("unknown command %q", args[0])

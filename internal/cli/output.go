@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/gateway/shape"
 )
@@ -58,7 +59,7 @@ func PrintList[T any](o *Output, values []T, header string, row func(T) []string
 	if *o.asJSON || len(values) == 0 {
 		return PrintJSON(o, values)
 	}
-	rows := append([][]string{strings.Fields(header)}, shape.Each(values, row)...)
+	rows := append([][]string{strings.Fields(header)}, collect.Map(values, row)...)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if err := display.Table(o.w, rows); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/cli/config"
@@ -114,10 +115,7 @@ func FillFromFile(file *config.Table, root *cobra.Command, flags []*pflag.Flag) 
 	if _, ok := file.Table("serve"); ok {
 		return file.Errorf("serve", "the file has no tables: remove [serve], and keep its keys")
 	}
-	var keys []string
-	for _, flag := range SettingFlags(root, true) {
-		keys = append(keys, flag.Name)
-	}
+	keys := collect.Map(SettingFlags(root, true), func(flag *pflag.Flag) string { return flag.Name })
 	return errors.Join(file.Only(keys...), file.Fill(flags...))
 }
 

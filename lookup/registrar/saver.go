@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
@@ -194,10 +195,7 @@ func (s *saver) flush() error {
 
 func (s *saver) rewrite() error {
 	revisions, _ := s.registrar.snapshot(viewer{}, &catalog.Query{})
-	ids := make([]uuid.UUID, len(revisions))
-	for i, rev := range revisions {
-		ids[i] = rev.ID
-	}
+	ids := collect.Map(revisions, func(rev *revision) uuid.UUID { return rev.ID })
 	return s.journal.rewrite(s.blocks(ids))
 }
 

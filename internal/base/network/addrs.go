@@ -4,6 +4,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+
+	"github.com/djinn/djinn/internal/base/collect"
 )
 
 // Addrs returns the addresses to advertise, best first and without zones: LAN
@@ -40,7 +42,7 @@ func Addrs(ifaces []Interface) []netip.Addr {
 	if len(reachable) > 0 {
 		loopback = nil
 	}
-	return distinct(slices.Concat(reachable, bridges, loopback))
+	return collect.Distinct(slices.Concat(reachable, bridges, loopback))
 }
 
 // Rank orders "host:port" addresses for dialling from the host that has the
@@ -79,7 +81,7 @@ func Rank(addrs []string, local []Interface) []string {
 			far = append(far, text)
 		}
 	}
-	return distinct(slices.Concat(near, far, last))
+	return collect.Distinct(slices.Concat(near, far, last))
 }
 
 // IsLocal reports whether the other end of a TCP connection is on this machine.
@@ -96,15 +98,4 @@ func KeepLoopback(addrs []string) []string {
 		addr, _ := netip.ParseAddr(host)
 		return !addr.IsLoopback() && host != "localhost"
 	})
-}
-
-// distinct drops repeats from a short list, in place.
-func distinct[T comparable](list []T) []T {
-	kept := list[:0]
-	for _, v := range list {
-		if !slices.Contains(kept, v) {
-			kept = append(kept, v)
-		}
-	}
-	return kept
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/bus/client"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
@@ -66,10 +67,7 @@ func (l *lan) run(ctx context.Context, forward func(wire.Parcel) error) error {
 
 // patternsOf returns the distinct patterns of interests, sorted.
 func patternsOf(interests []wire.Interest) []string {
-	patterns := make([]string, len(interests))
-	for i, w := range interests {
-		patterns[i] = w.Pattern
-	}
+	patterns := collect.Map(interests, func(w wire.Interest) string { return w.Pattern })
 	slices.Sort(patterns)
 	return slices.Compact(patterns)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
@@ -43,10 +44,7 @@ func toNATS(p *wire.Parcel, place int, record wire.Record) (*nats.Msg, error) {
 }
 
 func formatVia(via []uint64) string {
-	hops := make([]string, len(via))
-	for i, hop := range via {
-		hops[i] = strconv.FormatUint(hop, 16)
-	}
+	hops := collect.Map(via, func(hop uint64) string { return strconv.FormatUint(hop, 16) })
 	return strings.Join(hops, ",")
 }
 

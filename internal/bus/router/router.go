@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
@@ -129,11 +130,7 @@ func narrow(interests []wire.Interest, filters []string, router uint64) []wire.I
 }
 
 func interestsIn(filters []string, via ...uint64) []wire.Interest {
-	interests := make([]wire.Interest, len(filters))
-	for i, filter := range filters {
-		interests[i] = wire.Interest{Pattern: filter, Via: via}
-	}
-	return interests
+	return collect.Map(filters, func(filter string) wire.Interest { return wire.Interest{Pattern: filter, Via: via} })
 }
 
 const maxInboxes = 2048

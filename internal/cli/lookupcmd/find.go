@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/gateway/bonjour"
-	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 )
@@ -185,7 +185,7 @@ func lookUp(ctx context.Context, source itemSource, template lookup.Template, wa
 func ambiguous(items []lookup.Item, remedy string) error {
 	const mostShown = 20
 	var table strings.Builder
-	_ = display.Table(&table, shape.Each(items[:min(len(items), mostShown)], itemRow)) // a Builder does not fail
+	_ = display.Table(&table, collect.Map(items[:min(len(items), mostShown)], itemRow)) // a Builder does not fail
 	if len(items) > mostShown {
 		fmt.Fprintf(&table, "and %d more\n", len(items)-mostShown)
 	}

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
-	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -47,7 +47,7 @@ func typeHint(ctx context.Context, node *djinn.Node, typ string) string {
 
 func serviceTypes(ctx context.Context, node *djinn.Node, prefix string) []string {
 	tallies, _ := node.BrowseTypes(ctx, lookup.Template{}, prefix) // a hint can do without
-	return shape.Each(tallies, func(t lookup.Tally) string { return t.Name })
+	return collect.Map(tallies, func(t lookup.Tally) string { return t.Name })
 }
 
 func attributesOf(items []lookup.Item) (attributes []tuple.Tuple) {
@@ -68,5 +68,5 @@ func (c Commands) completeType(cmd *cobra.Command, args []string, prefix string)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return shape.Each(serviceTypes(ctx, node, prefix), display.Text), cobra.ShellCompDirectiveNoFileComp
+	return collect.Map(serviceTypes(ctx, node, prefix), display.Text), cobra.ShellCompDirectiveNoFileComp
 }

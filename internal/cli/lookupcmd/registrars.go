@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/gateway/shape"
 )
@@ -20,7 +21,7 @@ func (c Commands) Registrars() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: cli.Listing(c.App, func(ctx context.Context, node *djinn.Node) ([]shape.Server, error) {
 			registrars, err := cli.AwaitServers(ctx, node)
-			return shape.Each(registrars, shape.ServerOf), err
+			return collect.Map(registrars, shape.ServerOf), err
 		}, "HOST ADDRESS GROUPS ID", func(s shape.Server) []string {
 			return []string{s.Host, s.Addr, strings.Join(s.Groups, ","), s.ID.String()}
 		}),

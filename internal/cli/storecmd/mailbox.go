@@ -13,6 +13,7 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/events/mailbox"
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
@@ -69,7 +70,7 @@ func (c Commands) mailboxList() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: cli.Listing(c.App, func(ctx context.Context, node *djinn.Node) ([]shape.PrintedMailbox, error) {
 			boxes, err := node.Mailboxes(ctx)
-			return shape.Each(boxes, shape.PrintedMailboxOf), err
+			return collect.Map(boxes, shape.PrintedMailboxOf), err
 		}, "MAILBOX MESSAGES CLAIMED READERS LEASE SUBSCRIPTIONS", mailboxRow),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
@@ -69,10 +70,7 @@ func (e *evidence) wants(l *candidate) bool {
 }
 
 func (e *evidence) diagnose() Report {
-	var findings []Finding
-	for _, iface := range e.ifaces {
-		findings = append(findings, e.judgeInterface(iface))
-	}
+	findings := collect.Map(e.ifaces, e.judgeInterface)
 	switch {
 	case len(e.used()) == 0:
 		findings = append(findings, Finding{Level: Fault, Check: "interface", Detail: "none is in use",
@@ -84,13 +82,9 @@ func (e *evidence) diagnose() Report {
 	if !e.multicasts() {
 		findings = append(findings, Finding{Level: Note, Check: "multicast", Detail: "off, because a locator is given; --multicast keeps it on"})
 	}
-	for _, link := range e.links {
-		findings = append(findings, e.judgeLink(link))
-	}
+	findings = append(findings, collect.Map(e.links, e.judgeLink)...)
 	slices.SortFunc(e.candidates, func(a, b *candidate) int { return cmp.Compare(a.name, b.name) })
-	for _, l := range e.candidates {
-		findings = append(findings, e.judgeCandidate(l))
-	}
+	findings = append(findings, collect.Map(e.candidates, e.judgeCandidate)...)
 	verdict, err := e.conclude(findings)
 	return Report{Findings: append(findings, verdict), Err: err}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/djinn/djinn/events/mailbox"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 )
@@ -16,7 +17,7 @@ func (g *Gateway) mailbox(x *exchange) *mailbox.Mailbox {
 func (g *Gateway) listMailboxes(x *exchange) error {
 	return answer(x, 0, func(ctx context.Context) ([]shape.Mailbox, error) {
 		boxes, err := g.node.Mailboxes(ctx)
-		return shape.Each(boxes, shape.MailboxOf), err
+		return collect.Map(boxes, shape.MailboxOf), err
 	})
 }
 

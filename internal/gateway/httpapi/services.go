@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 )
@@ -58,7 +58,7 @@ func (g *Gateway) listServices(x *exchange) error {
 	return answer(x, 0, func(ctx context.Context) ([]lookup.Item, error) {
 		items, total, err := g.node.LookupN(ctx, template, limit)
 		x.w.Header().Set("Djinn-Total", strconv.Itoa(total))
-		return shape.Each(items, x.forCaller), err
+		return collect.Map(items, x.forCaller), err
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
@@ -75,7 +76,7 @@ func (g *Gateway) writeTuples(x *exchange) error {
 	}
 	return answer(x, 0, func(ctx context.Context) ([]shape.Lease, error) {
 		leases, err := g.space(x).WriteLeased(ctx, term, tuples...)
-		return shape.Each(leases, shape.LeaseOf), err
+		return collect.Map(leases, shape.LeaseOf), err
 	})
 }
 

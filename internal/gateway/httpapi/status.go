@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/lookup"
@@ -22,7 +23,7 @@ func (g *Gateway) serverInfo(x *exchange) error {
 
 func (g *Gateway) listRegistrars(x *exchange) error {
 	registrars, _ := g.node.Finder().Current()
-	return x.reply(shape.Each(registrars, shape.ServerOf))
+	return x.reply(collect.Map(registrars, shape.ServerOf))
 }
 
 func (g *Gateway) clusterStatus(x *exchange) error {

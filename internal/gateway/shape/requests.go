@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/djinn/djinn/events/mailbox"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/space"
@@ -24,7 +25,9 @@ func (q Query) Items() lookup.Template { return lookup.Type(q.Type).Where(q.Wher
 func (q Query) Tuples() tuple.Template { return tuple.Type(q.Type).Where(q.Where...) }
 
 // Values suits tuples to the functions that also take structs.
-func Values(tuples []tuple.Tuple) []any { return Each(tuples, func(t tuple.Tuple) any { return t }) }
+func Values(tuples []tuple.Tuple) []any {
+	return collect.Map(tuples, func(t tuple.Tuple) any { return t })
+}
 
 // A Feed says what a mailbox subscribes to: the writes to a space, the changes to
 // services, or the events of one service.

@@ -30,12 +30,3 @@ func Line(v any) ([]byte, error) {
 
 // Array makes a field with no elements show as [] and not null.
 func Array[T any](elements []T) []T { return append([]T{}, elements...) }
-
-// Each converts every element. The result is never nil.
-func Each[T, U any](elements []T, convert func(T) U) []U {
-	converted := make([]U, len(elements))
-	for i, element := range elements {
-		converted[i] = convert(element)
-	}
-	return converted
-}

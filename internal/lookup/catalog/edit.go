@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/tuple"
 )
@@ -48,7 +49,7 @@ func (e Edit) Apply(before []tuple.Tuple) ([]tuple.Tuple, error) {
 			return nil, err
 		}
 	}
-	return distinct(append(after, e.Add...)), nil
+	return collect.Distinct(append(after, e.Add...)), nil
 }
 
 func (e Edit) validate() error {

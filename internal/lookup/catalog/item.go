@@ -163,20 +163,3 @@ func copyIn[T any](room, list []T) []T {
 	copy(copied, list)
 	return copied
 }
-
-// distinct returns list without repeats. It copies only if there are some.
-func distinct[T comparable](list []T) []T {
-	for i, v := range list {
-		if !slices.Contains(list[:i], v) {
-			continue
-		}
-		kept := slices.Clone(list[:i])
-		for _, v := range list[i:] {
-			if !slices.Contains(kept, v) {
-				kept = append(kept, v)
-			}
-		}
-		return kept
-	}
-	return list
-}

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/tuple"
 )
@@ -120,7 +121,7 @@ func (r *Record) Encode() (codec.Raw, error) {
 	if err := r.Validate(); err != nil {
 		return "", err
 	}
-	r.Types, r.Endpoints, r.Attributes = distinct(r.Types), distinct(r.Endpoints), distinct(r.Attributes)
+	r.Types, r.Endpoints, r.Attributes = collect.Distinct(r.Types), collect.Distinct(r.Endpoints), collect.Distinct(r.Attributes)
 	encoded, err := codec.Build(r.append)
 	if len(encoded) > MaxItemSize {
 		return "", fault.Limit("item size", len(encoded), MaxItemSize)
@@ -143,8 +144,8 @@ func Decode(raw codec.Raw) (Record, codec.Raw, error) {
 
 // HasRepeats reports whether Encode would drop anything.
 func (r *Record) HasRepeats() bool {
-	return len(distinct(r.Types)) < len(r.Types) || len(distinct(r.Endpoints)) < len(r.Endpoints) ||
-		len(distinct(r.Attributes)) < len(r.Attributes)
+	return len(collect.Distinct(r.Types)) < len(r.Types) || len(collect.Distinct(r.Endpoints)) < len(r.Endpoints) ||
+		len(collect.Distinct(r.Attributes)) < len(r.Attributes)
 }
 
 // WithoutLoopback returns the record as other machines should see it.

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/network"
 )
 
@@ -71,10 +72,7 @@ func (b *boot) openOn(iface network.Interface, group netip.AddrPort, join bool) 
 
 func (b *boot) open(s *socket) (_ network.PacketConn, err error) {
 	if b.dead || !s.addr.Addr().IsMulticast() {
-		var taken []netip.AddrPort
-		for _, other := range b.sockets {
-			taken = append(taken, other.addr)
-		}
+		taken := collect.Map(b.sockets, (*socket).LocalAddr)
 		if s.addr, err = b.bind(s.addr, taken); err != nil {
 			return nil, &net.OpError{Op: "listen", Net: "udp", Addr: net.UDPAddrFromAddrPort(s.addr), Err: err}
 		}

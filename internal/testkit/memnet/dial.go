@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/wake"
 )
 
@@ -109,10 +110,7 @@ func (b *boot) Listen(_ context.Context, addr string) (net.Listener, error) {
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: "tcp", Err: err}
 	}
-	var taken []netip.AddrPort
-	for _, l := range b.listeners {
-		taken = append(taken, l.addr)
-	}
+	taken := collect.Map(b.listeners, func(l *listener) netip.AddrPort { return l.addr })
 	if local, err = b.bind(local, taken); err != nil {
 		return nil, &net.OpError{Op: "listen", Net: "tcp", Addr: net.TCPAddrFromAddrPort(local), Err: err}
 	}
