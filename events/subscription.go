@@ -3,7 +3,6 @@ package events
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )
@@ -177,8 +177,7 @@ func (s *Subscription[E]) canRecover(err error) bool {
 	if route, fixed := s.target.(remote.Route); fixed && route.Conn.Err() != nil {
 		return false
 	}
-	return errors.Is(err, remote.ErrUnreachable) || errors.Is(err, remote.ErrOutcomeUnknown) ||
-		errors.Is(err, leasing.ErrUnknownLease)
+	return fault.IsAny(err, remote.ErrUnreachable, remote.ErrOutcomeUnknown, leasing.ErrUnknownLease)
 }
 
 // Detach ends the subscription here but leaves its lease to run on, so that the

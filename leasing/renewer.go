@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/wake"
@@ -238,9 +239,7 @@ func (r *Renewer) applyRenewals(batch []*Held, renewals []Renewal, callErr error
 // isDefinite reports whether asking again cannot help. A refused connection is
 // not the grantor's word: its key may be in the middle of a change.
 func isDefinite(err error) bool {
-	return !errors.Is(err, remote.ErrUnreachable) && slices.ContainsFunc(
-		[]error{ErrUnknownLease, remote.ErrInvalid, remote.ErrDenied, remote.ErrNoMethod, remote.ErrClosed},
-		func(kind error) bool { return errors.Is(err, kind) })
+	return !errors.Is(err, remote.ErrUnreachable) && fault.IsAny(err, ErrUnknownLease, remote.ErrInvalid, remote.ErrDenied, remote.ErrNoMethod, remote.ErrClosed)
 }
 
 // Close stops renewing, and waits for callbacks. The leases are left to run

@@ -2,7 +2,6 @@ package lookup
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -107,7 +106,7 @@ func (c *Cache) feed(registrar discovery.Registrar, source *merge.Source) {
 			return
 		}
 		err := c.follow(registrar, source)
-		if errors.Is(err, remote.ErrInvalid) || errors.Is(err, remote.ErrDenied) || errors.Is(err, remote.ErrLimit) {
+		if fault.IsAny(err, remote.ErrInvalid, remote.ErrDenied, remote.ErrLimit) {
 			c.refused(registrar, err)
 		}
 		attempt.Wake = registrar.Conn.Done()

@@ -140,7 +140,7 @@ func (msg *Message) handOver(ctx context.Context, handle func(context.Context, *
 	if err == nil {
 		err = msg.Ack(ctx)
 	}
-	if errors.Is(err, client.ErrNoStore) || errors.Is(err, leasing.ErrUnknownLease) || errors.Is(err, remote.ErrOutcomeUnknown) {
+	if fault.IsAny(err, client.ErrNoStore, leasing.ErrUnknownLease, remote.ErrOutcomeUnknown) {
 		return nil
 	}
 	return err

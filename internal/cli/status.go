@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -58,7 +57,7 @@ func StatusOf(err error) int {
 		return int(status)
 	}
 	for _, row := range statusErrors {
-		if slices.ContainsFunc(row.kinds, func(kind error) bool { return errors.Is(err, kind) }) {
+		if fault.IsAny(err, row.kinds...) {
 			return row.status
 		}
 	}

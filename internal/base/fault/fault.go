@@ -3,6 +3,7 @@ package fault
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -76,6 +77,11 @@ func Codes(err error) []string {
 		return []string{code}
 	}
 	return nil
+}
+
+// IsAny reports whether err matches one of kinds.
+func IsAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // marked is an error with its own text that also matches kind.

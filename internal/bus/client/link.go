@@ -5,7 +5,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -83,8 +82,7 @@ func (l *Link) current() remote.Route {
 }
 
 func isFinal(err error) bool {
-	final := []error{remote.ErrInvalid, remote.ErrLimit, remote.ErrDenied, wire.ErrAborted, wire.ErrInDoubt}
-	return slices.ContainsFunc(final, func(kind error) bool { return errors.Is(err, kind) })
+	return fault.IsAny(err, remote.ErrInvalid, remote.ErrLimit, remote.ErrDenied, wire.ErrAborted, wire.ErrInDoubt)
 }
 
 // Explain adds to the error of a wait why no daemon is in reach, if none is.

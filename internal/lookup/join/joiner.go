@@ -4,7 +4,6 @@ package join
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -113,8 +112,4 @@ func (j *Joiner) Close() {
 	}
 	j.mu.Unlock()
 	j.running.Wait()
-}
-
-func isAny(err error, kinds ...error) bool {
-	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }

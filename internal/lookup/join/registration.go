@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
@@ -151,7 +152,7 @@ func (r *Registration) tally() tally {
 			t.allDenied = false
 		default:
 			t.refusal = status.refusal
-			t.allDenied = t.allDenied && isAny(status.refusal, remote.ErrDenied, remote.ErrInvalid)
+			t.allDenied = t.allDenied && fault.IsAny(status.refusal, remote.ErrDenied, remote.ErrInvalid)
 		}
 	}
 	return t
@@ -168,7 +169,7 @@ func (r *Registration) handleAnswer(sent catalog.Stamp, grant catalog.Grant, ref
 		if err := r.replace(next); err != nil {
 			r.fail(err)
 		}
-	case isAny(refusal, catalog.ErrSuperseded, catalog.ErrDeregistered):
+	case fault.IsAny(refusal, catalog.ErrSuperseded, catalog.ErrDeregistered):
 		r.fail(refusal)
 	default:
 		t := r.tally()
