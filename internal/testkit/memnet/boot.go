@@ -100,7 +100,9 @@ func (b *boot) Interfaces() ([]network.Interface, error) {
 	defer b.net.mu.Unlock()
 	var all []network.Interface
 	for _, i := range b.host.ifaces {
-		all = append(all, network.Interface{Index: i.index, Name: i.name, MTU: i.mtu, Flags: i.flags, Addrs: slices.Clone(i.addrs)})
+		iface := i.Interface
+		iface.Addrs = slices.Clone(iface.Addrs)
+		all = append(all, iface)
 	}
 	return all, nil
 }

@@ -59,7 +59,7 @@ func (b *boot) openOn(iface network.Interface, group netip.AddrPort, join bool) 
 	}
 	b.net.mu.Lock()
 	defer b.net.mu.Unlock()
-	at := slices.IndexFunc(b.host.ifaces, func(i *Interface) bool { return i.index == iface.Index })
+	at := slices.IndexFunc(b.host.ifaces, func(i *Interface) bool { return i.Index == iface.Index })
 	if at < 0 {
 		return nil, &net.OpError{Op: "listen", Net: "udp", Err: syscall.ENODEV}
 	}
@@ -131,7 +131,7 @@ func (s *socket) send(data []byte, to netip.AddrPort) {
 	}
 	packet := Packet{From: host, Source: netip.AddrPortFrom(source, s.addr.Port()), Target: to, Data: data, Fragments: 1}
 	if out != nil {
-		packet.Interface, packet.Fragments = out.name, fragments(len(data), out.mtu, to.Addr())
+		packet.Interface, packet.Fragments = out.Name, fragments(len(data), out.MTU, to.Addr())
 	}
 	n.observe(packet)
 	for _, in := range receivers {
@@ -187,8 +187,8 @@ func (i *Interface) receive(packet Packet) {
 			return
 		}
 	}
-	target := i.zoned(packet.Target.Addr().WithZone(""))
-	from := netip.AddrPortFrom(i.zoned(packet.Source.Addr()), packet.Source.Port())
+	target := i.Zoned(packet.Target.Addr().WithZone(""))
+	from := netip.AddrPortFrom(i.Zoned(packet.Source.Addr()), packet.Source.Port())
 	for _, s := range i.host.boot.sockets {
 		wanted := covers(s.addr.Addr(), target)
 		if target.IsMulticast() {

@@ -54,7 +54,7 @@ func (b *boot) connect(target netip.AddrPort) (*conn, error) {
 		return nil, nil
 	}
 	there := p.in.host
-	source, sourceThere, targetThere := p.out.zoned(p.source), p.in.zoned(p.source), p.in.zoned(target.Addr())
+	source, sourceThere, targetThere := p.out.Zoned(p.source), p.in.Zoned(p.source), p.in.Zoned(target.Addr())
 	if !b.net.carries(b.host, source, there, target.Addr()) || !b.net.carries(there, targetThere, b.host, sourceThere) {
 		return nil, nil
 	}

@@ -39,7 +39,7 @@ func (n *Network) Host(name string, lans ...*LAN) *Host {
 	h.boot = newBoot(h)
 	n.hosts = append(n.hosts, h)
 	lo := h.attach("lo", nil, []string{"127.0.0.1/8", "::1/128"})
-	lo.flags, lo.mtu = net.FlagUp|net.FlagRunning|net.FlagLoopback, 65536
+	lo.Flags, lo.MTU = net.FlagUp|net.FlagRunning|net.FlagLoopback, 65536
 	for i, lan := range lans {
 		h.attach("eth"+strconv.Itoa(i), lan, nil)
 	}
@@ -74,8 +74,8 @@ func (h *Host) Addr() netip.Addr {
 
 func (h *Host) addr() netip.Addr {
 	for _, iface := range h.ifaces[1:] {
-		if len(iface.addrs) > 0 {
-			return iface.addrs[0].Addr()
+		if len(iface.Addrs) > 0 {
+			return iface.Addrs[0].Addr()
 		}
 	}
 	return loopback4

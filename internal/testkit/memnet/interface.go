@@ -4,17 +4,16 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+
+	"github.com/djinn/djinn/internal/base/collect"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 // An Interface is a host's connection to a LAN.
 type Interface struct {
-	host  *Host
-	lan   *LAN // nil if it leads nowhere
-	index int
-	name  string
-	mtu   int
-	flags net.Flags
-	addrs []netip.Prefix
+	network.Interface
+	host *Host
+	lan  *LAN // nil if it leads nowhere
 }
 
 // Attach gives h another interface, with addresses such as "172.17.0.1/16" or
@@ -27,8 +26,9 @@ func (h *Host) Attach(name string, lan *LAN, addrs ...string) (iface *Interface)
 
 func (h *Host) attach(name string, lan *LAN, addrs []string) *Interface {
 	h.lastIndex++
-	iface := &Interface{host: h, index: h.lastIndex, name: name, mtu: 1500,
-		flags: net.FlagUp | net.FlagRunning | net.FlagBroadcast | net.FlagMulticast}
+	iface := &Interface{host: h, Interface: network.Interface{
+		Index: h.lastIndex, Name: name, MTU: 1500, Flags: net.FlagUp | net.FlagRunning | net.FlagBroadcast | net.FlagMulticast,
+	}}
 	h.ifaces = append(h.ifaces, iface)
 	iface.join(lan, addrs)
 	return iface
@@ -39,7 +39,7 @@ func (h *Host) Interface(name string) *Interface {
 	h.net.mu.Lock()
 	defer h.net.mu.Unlock()
 	for _, iface := range h.ifaces {
-		if iface.name == name {
+		if iface.Name == name {
 			return iface
 		}
 	}
@@ -48,7 +48,7 @@ func (h *Host) Interface(name string) *Interface {
 
 // SetAddrs replaces the interface's addresses. Connections at an old one stall.
 func (i *Interface) SetAddrs(addrs ...string) {
-	i.host.reconfigure(func() { i.addrs = parsePrefixes(addrs) })
+	i.host.reconfigure(func() { i.Addrs = collect.Map(addrs, netip.MustParsePrefix) })
 }
 
 // MoveTo plugs the interface into another LAN, with addresses as in Attach.
@@ -57,7 +57,7 @@ func (i *Interface) MoveTo(lan *LAN, addrs ...string) {
 }
 
 // SetMTU sets the size above which the interface's datagrams are fragmented.
-func (i *Interface) SetMTU(mtu int) { i.host.reconfigure(func() { i.mtu = mtu }) }
+func (i *Interface) SetMTU(mtu int) { i.host.reconfigure(func() { i.MTU = mtu }) }
 
 // Unplug takes away the interface's carrier.
 func (i *Interface) Unplug() { i.host.reconfigure(func() { i.setCarrier(false) }) }
@@ -77,44 +77,25 @@ func (i *Interface) join(lan *LAN, addrs []string) {
 	if i.lan != nil {
 		i.lan.ports = without(i.lan.ports, i)
 	}
-	i.lan, i.addrs = lan, parsePrefixes(addrs)
+	i.lan, i.Addrs = lan, collect.Map(addrs, netip.MustParsePrefix)
 	if lan != nil {
 		lan.ports = append(lan.ports, i)
 		if len(addrs) == 0 {
-			i.addrs = []netip.Prefix{lan.nextAddr()}
+			i.Addrs = []netip.Prefix{lan.nextAddr()}
 		}
 	}
 }
 
 func (i *Interface) setCarrier(on bool) {
-	i.flags &^= net.FlagRunning
+	i.Flags &^= net.FlagRunning
 	if on {
-		i.flags |= net.FlagRunning
+		i.Flags |= net.FlagRunning
 	}
 }
 
 // live reports whether packets pass between i and a LAN.
 func (i *Interface) live() bool {
-	return i.lan != nil && i.flags&net.FlagRunning != 0 && !i.host.crashed
-}
-
-func (i *Interface) has(addr netip.Addr) bool {
-	return slices.ContainsFunc(i.addrs, func(p netip.Prefix) bool { return p.Addr() == addr.WithZone("") })
-}
-
-// zoned returns addr as i's host writes it.
-func (i *Interface) zoned(addr netip.Addr) netip.Addr {
-	if addr.Is6() && addr.IsLinkLocalUnicast() {
-		return addr.WithZone(i.name)
-	}
-	return addr
-}
-
-func parsePrefixes(texts []string) (prefixes []netip.Prefix) {
-	for _, text := range texts {
-		prefixes = append(prefixes, netip.MustParsePrefix(text))
-	}
-	return prefixes
+	return i.lan != nil && i.Flags&net.FlagRunning != 0 && !i.host.crashed
 }
 
 func without[T comparable](list []T, unwanted T) []T {

@@ -16,7 +16,7 @@ func (h *Host) holder(addr netip.Addr) *Interface {
 		return h.ifaces[0]
 	}
 	for _, iface := range h.ifaces {
-		if iface.has(addr) && iface.zoned(addr) == addr {
+		if iface.Has(addr) && iface.Zoned(addr) == addr {
 			return iface
 		}
 	}
@@ -31,8 +31,8 @@ func (h *Host) route(addr netip.Addr) (path, bool) {
 	}
 	captured := false
 	for _, out := range h.ifaces {
-		for _, subnet := range out.addrs {
-			if out.zoned(addr) == addr && subnet.Contains(addr.WithZone("")) {
+		for _, subnet := range out.Addrs {
+			if out.Zoned(addr) == addr && subnet.Contains(addr.WithZone("")) {
 				captured = true
 				if in := out.lan.find(addr); in != nil && out.live() {
 					return path{out, in, subnet.Addr()}, true
@@ -48,7 +48,7 @@ func (h *Host) route(addr netip.Addr) (path, bool) {
 			if !out.live() || !h.net.routed[[2]*LAN{out.lan, lan}] {
 				continue
 			}
-			for _, own := range out.addrs {
+			for _, own := range out.Addrs {
 				if in := lan.find(addr); in != nil && own.Addr().Is4() == addr.Is4() && !own.Addr().IsLinkLocalUnicast() {
 					return path{out, in, own.Addr()}, true
 				}
@@ -64,7 +64,7 @@ func (l *LAN) find(addr netip.Addr) *Interface {
 		return nil
 	}
 	for _, port := range l.ports {
-		if port.live() && port.has(addr) {
+		if port.live() && port.Has(addr) {
 			return port
 		}
 	}
