@@ -103,9 +103,3 @@ func (h *Host) DropMulticast() {
 	h.Drop("meta l4proto udp ip daddr 224.0.0.0/4")
 	h.Drop("meta l4proto udp ip6 daddr ff00::/8")
 }
-
-// DropDatagrams makes h lose, at random, that many (1 to 100) in a hundred UDP packets.
-func (h *Host) DropDatagrams(percent int) {
-	h.lab.t.Helper()
-	h.Drop(fmt.Sprintf("meta l4proto udp numgen random mod 100 >= %d", 100-percent))
-}

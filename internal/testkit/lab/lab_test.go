@@ -36,7 +36,7 @@ func TestLabFaultsCutAndRestoreThePath(t *testing.T) {
 		begin, end func()
 	}{
 		{"partition", func() { l.Partition(a) }, l.Heal},
-		{"drop", func() { b.Drop("tcp dport 80") }, func() { l.Heal(); b.DropMulticast(); b.DropDatagrams(100) }},
+		{"drop", func() { b.Drop("tcp dport 80") }, func() { l.Heal(); b.DropMulticast(); b.Drop("meta l4proto udp") }},
 		{"unplug", b.Unplug, b.Plug},
 		{"move", func() { cable.MoveTo(l.LAN("other")) }, func() { cable.MoveTo(l.LAN("lan")) }},
 	} {

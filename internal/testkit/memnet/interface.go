@@ -59,12 +59,6 @@ func (i *Interface) MoveTo(lan *LAN, addrs ...string) {
 // SetMTU sets the size above which the interface's datagrams are fragmented.
 func (i *Interface) SetMTU(mtu int) { i.host.reconfigure(func() { i.MTU = mtu }) }
 
-// Unplug takes away the interface's carrier.
-func (i *Interface) Unplug() { i.host.reconfigure(func() { i.setCarrier(false) }) }
-
-// Plug undoes Unplug.
-func (i *Interface) Plug() { i.host.reconfigure(func() { i.setCarrier(true) }) }
-
 // Remove deletes the interface.
 func (i *Interface) Remove() {
 	i.host.reconfigure(func() {
