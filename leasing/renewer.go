@@ -239,7 +239,8 @@ func (r *Renewer) applyRenewals(batch []*Held, renewals []Renewal, callErr error
 // isDefinite reports whether asking again cannot help. A refused connection is
 // not the grantor's word: its key may be in the middle of a change.
 func isDefinite(err error) bool {
-	return !errors.Is(err, remote.ErrUnreachable) && fault.IsAny(err, ErrUnknownLease, remote.ErrInvalid, remote.ErrDenied, remote.ErrNoMethod, remote.ErrClosed)
+	return !errors.Is(err, remote.ErrUnreachable) &&
+		fault.IsAny(err, ErrUnknownLease, remote.ErrInvalid, remote.ErrDenied, remote.ErrNoMethod, remote.ErrClosed)
 }
 
 // Close stops renewing, and waits for callbacks. The leases are left to run

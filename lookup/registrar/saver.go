@@ -134,13 +134,12 @@ func (s *saver) markDirty(id uuid.UUID) {
 }
 
 func (s *saver) run() {
-	checkpoints := time.NewTicker(checkpointInterval)
-	defer checkpoints.Stop()
+	checkpoints := time.Tick(checkpointInterval)
 	ctx := s.registrar.ctx
 	for {
 		select {
 		case <-s.wake:
-		case <-checkpoints.C:
+		case <-checkpoints:
 			s.markLongLeases()
 		case <-ctx.Done():
 			return
