@@ -69,8 +69,8 @@ type Invitation struct {
 	listener net.Listener
 	server   *remote.Server
 	arrived  chan *Conn
-	open     context.Context // ends once accepted or closed, with the cause remote.ErrClosed
-	void     context.CancelCauseFunc
+	open     context.Context          // ends once accepted or closed, with the cause remote.ErrClosed
+	void     *context.CancelCauseFunc // a pointer, so that the type stays comparable
 
 	mu sync.Mutex // held while deciding to call void
 }
@@ -92,7 +92,8 @@ func Invite(ctx context.Context, client *lookup.Client) (*Invitation, error) {
 		key: secure.FromKey(key), links: links, listener: listener, arrived: make(chan *Conn),
 		server: remote.NewServer(ctx, remote.ServerConfig{MaxConnections: 4 * maxAddrs, Logger: client.Logger()}),
 	}
-	inv.open, inv.void = context.WithCancelCause(context.Background())
+	open, void := context.WithCancelCause(context.Background())
+	inv.open, inv.void = open, &void
 	inv.server.HandleProtocol(handover.Direct, inv.serve)
 	inv.server.Serve(listener)
 
@@ -161,7 +162,7 @@ func (inv *Invitation) finish() bool {
 	if inv.open.Err() != nil {
 		return false
 	}
-	inv.void(remote.ErrClosed)
+	(*inv.void)(remote.ErrClosed)
 	inv.listener.Close()
 	inv.links.Close()
 	return true
