@@ -62,7 +62,7 @@ func TestWriteFixture(t *testing.T) {
 }
 
 func TestEveryStoredFormatOpens(t *testing.T) {
-	for format := 1; format <= raftlog.Format; format++ {
+	for format := uint32(1); format <= raftlog.Format; format++ {
 		dir := filepath.Join("testdata", fmt.Sprint("format-", format))
 		t.Run(fmt.Sprint("directory ", format), func(t *testing.T) {
 			run(t, func(t *testing.T, r *rig) {

@@ -48,7 +48,10 @@ func (h *Host) newMember(id uuid.UUID, state *machine.Machine, log *raftlog.Log[
 
 func (h *Host) openOnDisk(ctx context.Context) (*localMember, error) {
 	state := machine.NewMachine()
-	member, err := raftlog.Open(ctx, state, raftlog.Config{Dir: h.config.Dir, Addrs: h.addrs, Logger: h.config.Logger})
+	member, err := raftlog.Open(ctx, state, raftlog.Config{
+		Dir: h.config.Dir, Addrs: h.addrs, Logger: h.config.Logger,
+		Host: func(id uuid.UUID) string { return h.location(id).Host },
+	})
 	if err != nil {
 		return nil, err
 	}

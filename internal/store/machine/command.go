@@ -70,6 +70,7 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	defer m.finishStep()
 	m.now, m.limits = now, c.Limits.withDefaults()
 	switch {
+	case c.Batch != nil && m.haltAtUnknown(c.Batch):
 	case c.Batch != nil:
 		result.Answer, result.Err = m.applyBatch(c.Batch)
 	case c.Renew != nil:
@@ -93,7 +94,7 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	case c.Relay != nil:
 		result.Err = m.relay(c.Relay)
 	default:
-		result.Err = fault.Invalidf("empty command")
+		result.Err = m.refuseEmpty(encoded)
 	}
 	return result
 }
@@ -152,6 +153,6 @@ func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
 	case wire.Refuse:
 		return none, fault.Errorf(fault.ErrDenied, "%s", op.Label)
 	default:
-		return none, fault.Invalidf("this store has no operation %d; it may be older than its client", op.Kind)
+		return none, wire.NoOperation(op.Kind)
 	}
 }

@@ -27,6 +27,7 @@ type Machine struct {
 	mu sync.RWMutex
 	state
 
+	halted error  // only the log's calls touch it
 	limits Limits // those of the command being applied
 	// What the operation in progress has changed, for settle to follow up.
 	touched []*storedTuple
@@ -60,11 +61,13 @@ type state struct {
 	settled     lease.Table[uuid.UUID, wire.State] // outcomes kept for repeated calls
 
 	bytes, waiting int
+	version        wire.Version // whose rules apply
 }
 
 func newState() state {
 	return state{
-		spaces: map[string]*space{}, sessions: map[leasing.ID]*session{}, locks: map[string]*lock{},
+		version: wire.Newest,
+		spaces:  map[string]*space{}, sessions: map[leasing.ID]*session{}, locks: map[string]*lock{},
 		works: map[uuid.UUID]*work{}, txns: map[uuid.UUID]*transaction{}, relays: map[uint64]*subscription{},
 	}
 }

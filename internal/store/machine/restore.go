@@ -11,6 +11,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 // Restore replaces the state with a snapshot. After an error the state is as it was.
@@ -63,9 +64,10 @@ func (r *restorer) run() error {
 	if err != nil {
 		return err
 	}
-	if saved.Version != snapshotVersion {
-		return fault.Invalidf("it has format %d, and this program reads format %d", saved.Version, snapshotVersion)
+	if saved.Version < wire.Version1 || saved.Version > wire.Newest {
+		return fault.Invalidf("it has format %d, and this program reads up to format %d", saved.Version, wire.Newest)
 	}
+	r.version = saved.Version
 	r.id, r.epoch, r.serial, r.fence = saved.ID, saved.Epoch, saved.Serial, saved.Fence
 	for _, s := range saved.Spaces {
 		if err := r.restoreSpace(s); err != nil {

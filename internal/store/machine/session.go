@@ -92,7 +92,10 @@ func (m *Machine) openSession(b *batch) (wire.Answer, error) {
 
 // run attempts a new operation, and makes it a waiter if it cannot finish.
 func (m *Machine) run(s *session, op *wire.Op) (reply wire.Reply) {
-	err := m.check(op)
+	err := m.checkVersion(op)
+	if err == nil {
+		err = m.check(op)
+	}
 	if err == nil && needsLease(op) {
 		err = m.admitLease(op.Lease)
 	}

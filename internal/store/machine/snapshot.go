@@ -20,10 +20,8 @@ import (
 // A snapshot is a run of records, each a 4-byte length and a msgpack value: one
 // savedState, and then a savedTuple for each tuple of each of its spaces. Tuples,
 // waiters and works are referred to by their serial numbers.
-const snapshotVersion = 1
-
 type savedState struct {
-	Version              int
+	Version              wire.Version // the store's
 	ID                   uuid.UUID
 	Epoch, Serial, Fence uint64
 	Spaces               []savedSpace
@@ -138,7 +136,7 @@ const (
 func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	saved := savedState{Version: snapshotVersion, ID: m.id, Epoch: m.epoch, Serial: m.serial, Fence: m.fence, Settled: m.settled.All(now)}
+	saved := savedState{Version: m.version, ID: m.id, Epoch: m.epoch, Serial: m.serial, Fence: m.fence, Settled: m.settled.All(now)}
 	stored := m.saveSpaces(&saved)
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
+
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 // The contents of a data directory.
@@ -27,7 +29,7 @@ var (
 	ErrInUse   = errors.New("is in use by another server")
 )
 
-// A manifest says whose directory it is. It never changes.
+// A manifest says whose directory it is. Only its format changes.
 type manifest struct {
 	Format uint32    `json:"format"`
 	Member uuid.UUID `json:"member"`
@@ -86,6 +88,9 @@ func CreateJoiner(dir string, identity Identity) error { return create(dir, iden
 func create(dir string, identity Identity, seed []byte) error {
 	draft := dir + ".new"
 	m := manifest{Format: Format, Member: uuid.New(), Name: identity.Name, Store: identity.ID, Epoch: identity.Epoch}
+	if seed == nil {
+		m.Format = wire.Version1 // until its leader sends something newer
+	}
 	err := os.RemoveAll(draft)
 	if err == nil {
 		err = fill(draft, m, seed)
@@ -115,16 +120,35 @@ func fill(dir string, m manifest, seed []byte) error {
 			return err
 		}
 	}
+	return m.write(dir)
+}
+
+// raiseFormat marks dir as holding data of a version, so that an older program refuses it.
+func raiseFormat(dir string, version wire.Version) error {
+	m, err := readManifest(dir)
+	if version = min(version, Format); err != nil || m.Format >= version {
+		return err
+	}
+	m.Format = version
+	return m.write(dir)
+}
+
+// write replaces dir's manifest all at once.
+func (m manifest) write(dir string) error {
 	data, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(dir, manifestFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	path := filepath.Join(dir, manifestFile)
+	file, err := os.OpenFile(path+draftSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(append(data, '\n'))
-	return errors.Join(err, file.Sync(), file.Close(), syncDir(dir))
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return Rename(path+draftSuffix, path)
 }
 
 // writeSeed stores seed as the snapshot of the log's first place, in its first term.

@@ -108,7 +108,7 @@ func TestABadDirectoryIsRefusedAndLeftAlone(t *testing.T) {
 		spoil func(*testing.T, string)
 		want  error
 	}{
-		"newer":          {edit(manifestFile, replace(`"format":1`, `"format":2`)), ErrNewer},
+		"newer":          {edit(manifestFile, replace(`"format":`, `"format":9`)), ErrNewer},
 		"in use":         {func(t *testing.T, dir string) { mustOpen(t, dir) }, ErrInUse},
 		"no manifest":    {remove(manifestFile), ErrDamaged},
 		"bad manifest":   {edit(manifestFile, func(b []byte) []byte { return b[:9] }), ErrDamaged},

@@ -14,6 +14,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 const (
@@ -27,6 +29,7 @@ const (
 // lacks, and keeps a full disk from ending the process.
 type disk struct {
 	*raftboltdb.BoltStore
+	dir string
 	// closing ends the wait for room, and must be set before the disk is written.
 	closing <-chan struct{}
 	// failing says that the last write failed, and lastFailure is the latest cause.
@@ -50,7 +53,7 @@ func openDiskWith(dir string, options *bbolt.Options) (*disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &disk{BoltStore: store}, nil
+	return &disk{BoltStore: store, dir: dir}, nil
 }
 
 func checksum(l *raft.Log) []byte {
@@ -67,9 +70,20 @@ func (d *disk) StoreLogs(logs []*raft.Log) error {
 	}
 	summed := make([]*raft.Log, len(logs))
 	for i, l := range logs {
+		if version := versionOf(l); version != 0 {
+			if err := d.raiseFormat(version); err != nil {
+				return err
+			}
+		}
 		summed[i] = &raft.Log{Index: l.Index, Term: l.Term, Type: l.Type, Data: l.Data, Extensions: checksum(l)}
 	}
 	return d.note(d.BoltStore.StoreLogs(summed))
+}
+
+func (d *disk) raiseFormat(version wire.Version) error {
+	d.raising.Lock()
+	defer d.raising.Unlock()
+	return d.note(raiseFormat(d.dir, version))
 }
 
 func (d *disk) GetLog(index uint64, l *raft.Log) error {

@@ -2,10 +2,14 @@ package raftlog
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 // A logEntry is one record of the log. One without commands only moves the clock.
@@ -13,18 +17,25 @@ type logEntry struct {
 	time     time.Duration
 	resume   bool
 	commands []string
+	// version, if set, is the one that the store moves to.
+	version wire.Version
 }
 
 const entryFields = 4
 
 // encode returns the array [term, time, resume, [command...]]. The term is
-// that of the leadership whose clock gave the time.
+// that of the leadership whose clock gave the time. A version is a fifth field,
+// at which a member that has only version 1 stops.
 func (e *logEntry) encode(term uint64) []byte {
 	size := 64
 	for _, command := range e.commands {
 		size += len(command) + 5
 	}
-	b := codec.AppendArray(make([]byte, 0, size), entryFields)
+	fields := entryFields
+	if e.version != 0 {
+		fields++
+	}
+	b := codec.AppendArray(make([]byte, 0, size), fields)
 	b = codec.AppendUint(b, term)
 	b = codec.AppendInt(b, int64(e.time))
 	b = codec.AppendBool(b, e.resume)
@@ -32,12 +43,16 @@ func (e *logEntry) encode(term uint64) []byte {
 	for _, command := range e.commands {
 		b = codec.AppendBytes(b, []byte(command))
 	}
+	if e.version != 0 {
+		b = codec.AppendUint(b, uint64(e.version))
+	}
 	return b
 }
 
 func decodeEntry(data []byte) (e *logEntry, term uint64, err error) {
 	r := codec.NewReader(string(data))
-	if n := r.Array(); n != entryFields {
+	n := r.Array()
+	if n != entryFields && n != entryFields+1 {
 		return nil, 0, fmt.Errorf("log entry has %d fields, not %d", n, entryFields)
 	}
 	term = r.Uint()
@@ -47,5 +62,20 @@ func decodeEntry(data []byte) (e *logEntry, term uint64, err error) {
 		// A copy, or one long-lived tuple would hold its whole batch in memory.
 		e.commands[i] = strings.Clone(r.Binary())
 	}
+	if n > entryFields {
+		e.version = wire.Version(min(r.Uint(), math.MaxUint32))
+	}
 	return e, term, r.End()
+}
+
+// versionOf returns the version that a record of the log moves the store to, or 0.
+func versionOf(l *raft.Log) wire.Version {
+	const msgpackArray = 0x90
+	if l.Type != raft.LogCommand || len(l.Data) == 0 || l.Data[0] != msgpackArray+entryFields+1 {
+		return 0
+	}
+	if e, _, err := decodeEntry(l.Data); err == nil {
+		return e.version
+	}
+	return 0
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 const (
@@ -22,6 +23,11 @@ const (
 type fsm[R any] struct {
 	state *state[R]
 	due   wake.Signal
+	// restored is told the version of each snapshot that the leader sends.
+	restored func(wire.Version) error
+
+	halted chan struct{} // closed once cause is set
+	cause  error
 
 	// logSize and logEntries count what was applied since the last snapshot.
 	logSize, logEntries atomic.Int64
@@ -29,15 +35,31 @@ type fsm[R any] struct {
 }
 
 func newFSM[R any](s *state[R]) *fsm[R] {
-	return &fsm[R]{state: s, due: wake.NewSignal()}
+	return &fsm[R]{state: s, due: wake.NewSignal(), halted: make(chan struct{})}
 }
 
-// Apply returns the commands' results, or ErrNotLeader.
+// halt ends the applying of entries. Passing over one would leave this member with a state of its own.
+func (f *fsm[R]) halt(l *raft.Log, cause error) error {
+	f.cause = fmt.Errorf("%w: log entry %d needs a newer Djinn: %w", ErrHalted, l.Index, cause)
+	close(f.halted)
+	return f.cause
+}
+
+func (f *fsm[R]) err() error {
+	if wake.IsClosed(f.halted) {
+		return f.cause
+	}
+	return nil
+}
+
+// Apply returns the commands' results, or an error.
 func (f *fsm[R]) Apply(l *raft.Log) any {
+	if err := f.err(); err != nil {
+		return err
+	}
 	e, term, err := decodeEntry(l.Data)
 	if err != nil {
-		// Passing over it would leave this member with a state of its own.
-		panic(fmt.Sprintf("the store's log entry %d needs a newer Djinn: %v", l.Index, err))
+		return f.halt(l, err)
 	}
 	f.logEntries.Add(1)
 	if f.logSize.Add(int64(len(l.Data))+entryOverhead) > max(minLogSize, f.snapshotSize.Load()) {
@@ -48,7 +70,11 @@ func (f *fsm[R]) Apply(l *raft.Log) any {
 		// on through that, and could end the other leader's leases early.
 		return ErrNotLeader
 	}
-	return f.state.apply(e)
+	results, err := f.state.apply(e)
+	if err != nil {
+		return f.halt(l, err)
+	}
+	return results
 }
 
 // StoreConfiguration has nothing to do. Without it, Raft refuses snapshots from
@@ -63,10 +89,16 @@ func (f *fsm[R]) Restore(source io.ReadCloser) error {
 	}
 	f.logSize.Store(0)
 	f.snapshotSize.Store(int64(len(snapshot)))
-	return f.state.restore(snapshot)
+	if err := f.state.restore(snapshot); err != nil || f.restored == nil {
+		return err
+	}
+	return f.restored(f.state.version.Load())
 }
 
 func (f *fsm[R]) Snapshot() (raft.FSMSnapshot, error) {
+	if err := f.err(); err != nil {
+		return nil, err // It would claim to hold the entries that were not applied.
+	}
 	f.logSize.Store(0)
 	f.logEntries.Store(0)
 	return fsmSnapshot[R]{f, f.state.snapshot()}, nil

@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -102,7 +103,7 @@ func Salvage[R any](scratch Machine[R], dir string) ([]byte, error) {
 			f.Apply(l)
 		}
 	})
-	if err != nil {
+	if err = cmp.Or(err, f.err()); err != nil {
 		return nil, err
 	}
 	return s.snapshotBytes()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -30,6 +31,8 @@ type Log[R any] struct {
 	commit func(*logEntry) ([]R, error)
 	// alone reports that no other member could have taken over.
 	alone func() bool
+	// lacking names the members that keep the store below a version.
+	lacking func(wire.Version) []string
 
 	work    wake.Signal // for the leader's loop
 	stop    context.CancelFunc
@@ -55,8 +58,9 @@ func OpenMemory[R any](machine Machine[R], snapshot []byte) (*Log[R], error) {
 	if err := s.restore(snapshot); err != nil {
 		return nil, err
 	}
+	s.upgrade(wire.Newest)
 	l, ctx := newLog(context.Background(), s)
-	l.commit = func(e *logEntry) ([]R, error) { return s.apply(e), nil }
+	l.commit = s.apply
 	l.alone = func() bool { return true }
 	clock := newLeaderClock(s.header.Now)
 	l.setClock(clock)

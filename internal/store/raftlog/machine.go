@@ -29,6 +29,12 @@ type Machine[R any] interface {
 	Advance(now time.Duration)
 	// Apply runs one command. It may keep the command or parts of it.
 	Apply(now time.Duration, command string) R
+	// Upgrade moves to the rules of a later version, which every member now has.
+	// A new machine has the newest, and a snapshot keeps the version.
+	Upgrade(now time.Duration, version wire.Version)
+	// Halted says that the last command is one that this program does not know.
+	// The log then calls nothing more.
+	Halted() error
 	// Deadline is when Advance next has work, or lease.Forever.
 	Deadline() time.Duration
 

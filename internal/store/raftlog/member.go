@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,9 @@ type Config struct {
 	// Dir is a directory that Create or CreateJoiner made.
 	Dir string
 	// Addrs returns where another member's server may be, as "host:port".
-	Addrs  func(member uuid.UUID) []string
+	Addrs func(member uuid.UUID) []string
+	// Host, if set, returns the name of another member's machine, for messages.
+	Host   func(member uuid.UUID) string
 	Logger *slog.Logger
 }
 
@@ -42,6 +45,7 @@ type Config struct {
 type Member[R any] struct {
 	*Log[R]
 	id     uuid.UUID
+	hostOf func(uuid.UUID) string
 	logger *slog.Logger
 
 	raft      *raft.Raft
@@ -67,7 +71,7 @@ func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Membe
 		return nil, err
 	}
 	m := &Member[R]{
-		id: manifest.Member, logger: config.Logger, fsm: f,
+		id: manifest.Member, hostOf: config.Host, logger: config.Logger, fsm: f,
 		started: make(chan struct{}), changing: make(chan struct{}, 1),
 	}
 	if err = m.start(ctx, config); err == nil && m.alone() {
@@ -91,19 +95,22 @@ func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 	}
 	snapshots.dropDrafts("")
 	m.Log, ctx = newLog(ctx, m.fsm.state)
-	m.commit, m.alone = m.commitToRaft, m.isOnlyVoter
+	m.commit, m.alone, m.lacking = m.commitToRaft, m.isOnlyVoter, m.membersLacking
+	m.fsm.restored = m.disk.raiseFormat
 	m.disk.closing = ctx.Done()
 
 	settings := raftSettings(ctx, m.id, m.logger)
 	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
 	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.due.Notify
-	m.transport.standing = m.standsFor
+	m.transport.standing, m.transport.storeVersion = m.standsFor, m.Version
 	if m.raft, err = raft.NewRaft(settings, m.fsm, m.disk, m.disk, snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
 	}
 	close(m.started)
 	m.workers.Go(func() { m.followLeadership(ctx) })
 	m.workers.Go(func() { m.takeSnapshots(ctx) })
+	m.workers.Go(func() { m.keepVersion(ctx) })
+	m.workers.Go(func() { m.stopIfHalted(ctx) })
 	return nil
 }
 
@@ -136,7 +143,7 @@ func (m *Member[R]) leadAtOnce(ctx context.Context) error {
 	}
 	for round := range backoff.Attempts(ctx, diskRetry, diskRetry) {
 		leading, changed := m.Leading()
-		if err := m.disk.err(); leading || err != nil {
+		if err := cmp.Or(m.Halted(), m.disk.err()); leading || err != nil {
 			return err
 		}
 		round.Wake = changed
@@ -177,6 +184,9 @@ func (m *Member[R]) startLeading(ctx context.Context) (end func()) {
 	if _, err := m.commitToRaft(&logEntry{resume: true}); err != nil {
 		return nil
 	}
+	if len(m.servers()) == 1 {
+		m.raiseVersion() // so that it never serves by older rules
+	}
 	clock := newLeaderClock(m.state.current().Now)
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan struct{})
@@ -202,6 +212,9 @@ func (m *Member[R]) commitToRaft(e *logEntry) ([]R, error) {
 	}
 	if results, ok := future.Response().([]R); ok {
 		return results, nil
+	}
+	if err := m.Halted(); err != nil {
+		return nil, fault.Errorf(remote.ErrOutcomeUnknown, "%w", err)
 	}
 	return nil, m.refusal(raft.ErrNotLeader)
 }
@@ -264,7 +277,7 @@ func (m *Member[R]) Serve(ctx context.Context, conn net.Conn) {
 // Close hands the lead to another member if there is one, and stops.
 func (m *Member[R]) Close() (err error) {
 	m.closing.Do(func() {
-		if m.raft.State() == raft.Leader && !m.alone() {
+		if m.raft.State() == raft.Leader && !m.alone() && m.Halted() == nil {
 			_ = m.handOver() // if it fails, the others hold an election
 		}
 		// Raft may never answer what is in flight when it shuts down. Cut off from

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 const (
@@ -26,6 +27,8 @@ type Peer struct {
 	// Reachable and Behind, a count of log entries, are known only to the leader.
 	Reachable bool
 	Behind    uint64
+	// Version is the newest that the member has, or 0 if this one has not heard.
+	Version wire.Version
 }
 
 func serverID(member uuid.UUID) raft.ServerID { return raft.ServerID(member.String()) }
@@ -55,10 +58,11 @@ func (m *Member[R]) Peers() []Peer {
 	last := m.raft.LastIndex()
 	for _, server := range m.servers() {
 		id, _ := uuid.Parse(string(server.ID))
-		peer := Peer{ID: id, Voter: server.Suffrage == raft.Voter, Reachable: true}
+		peer := Peer{ID: id, Voter: server.Suffrage == raft.Voter, Reachable: true, Version: wire.Newest}
 		if id != m.id {
 			p := m.transport.progress(server.ID)
 			peer.Reachable, peer.Behind = time.Since(p.heard) < silence, last-min(last, p.stored)
+			peer.Version = p.version
 		}
 		peers = append(peers, peer)
 	}

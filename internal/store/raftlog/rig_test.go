@@ -3,6 +3,7 @@ package raftlog
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"log/slog"
 	"path/filepath"
@@ -22,10 +23,12 @@ import (
 type notebook struct {
 	mu sync.Mutex
 	notes
+	unknown string // a command at which it halts
 }
 
 type notes struct {
 	Epoch             uint64
+	Version           uint32
 	Count             int
 	Lines             []string
 	Due, Expired      time.Duration
@@ -48,6 +51,17 @@ func (n *notebook) locked(f func()) {
 
 func (n *notebook) Begin(_ time.Duration, id Identity) { n.locked(func() { n.Epoch = id.Epoch }) }
 func (n *notebook) Resume(time.Duration)               { n.locked(func() { n.Resumes++ }) }
+
+func (n *notebook) Upgrade(_ time.Duration, v uint32) { n.locked(func() { n.Version = v }) }
+
+func (n *notebook) Halted() (err error) {
+	n.locked(func() {
+		if len(n.Lines) > 0 && n.Lines[len(n.Lines)-1] == n.unknown {
+			err = errors.New(n.unknown + " is unknown")
+		}
+	})
+	return err
+}
 
 func (n *notebook) Advance(now time.Duration) {
 	n.locked(func() {

@@ -13,10 +13,12 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
-// Format is the version of the data directory and of snapshots, and so of backups.
-const Format = 1
+// Format is the newest format of a data directory and of a snapshot, and so of
+// a backup. Each has the format of its store's version.
+const Format = wire.Newest
 
 // A snapshot is the magic text, the format and the length of the header (each
 // four bytes, big-endian), the header, the machine's own bytes, and a CRC-32C
@@ -30,7 +32,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func (s *state[R]) snapshot() func(io.Writer) error {
 	s.mu.Lock()
-	h := s.header
+	h, version := s.header, s.version.Load()
 	writeMachine := s.machine.Snapshot(h.Now)
 	s.mu.Unlock()
 	return func(w io.Writer) error {
@@ -38,7 +40,7 @@ func (s *state[R]) snapshot() func(io.Writer) error {
 		if err != nil {
 			return err
 		}
-		start := binary.BigEndian.AppendUint32([]byte(snapshotMagic), Format)
+		start := binary.BigEndian.AppendUint32([]byte(snapshotMagic), version)
 		start = binary.BigEndian.AppendUint32(start, uint32(len(saved)))
 		sum := crc32.New(castagnoli)
 		buffered := bufio.NewWriterSize(io.MultiWriter(w, sum), 64<<10)
@@ -67,6 +69,7 @@ func (s *state[R]) restore(snapshot []byte) error {
 		return fault.Invalidf("its contents cannot be read: %w", err)
 	}
 	s.header = h
+	s.version.Store(binary.BigEndian.Uint32(snapshot[len(snapshotMagic):]))
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/store/wire"
 )
 
 const (
@@ -33,6 +34,8 @@ type transport struct {
 	wanted func(peer raft.ServerID, term uint64) bool
 	// requestSnapshot asks for a newer snapshot.
 	requestSnapshot func()
+	// storeVersion is what a peer must have to be sent anything.
+	storeVersion func() wire.Version
 
 	mu    sync.Mutex
 	peers map[raft.ServerID]progress
@@ -42,6 +45,9 @@ type progress struct {
 	heard time.Time
 	// stored is the last place in the log that the peer is known to hold.
 	stored uint64
+	// version is what the peer last announced, and confirmed says that no call has failed since.
+	version   wire.Version
+	confirmed bool
 }
 
 func newTransport(s *streams, logger hclog.Logger) *transport {
@@ -58,7 +64,15 @@ func (t *transport) Close() error {
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	err := t.persist(id, request.Term, func() error { return t.NetworkTransport.AppendEntries(id, target, request, response) })
+	err := t.persist(id, request.Term, func() error {
+		if isHeartbeat(request) {
+			return t.heartbeat(id, target, request, response)
+		}
+		if err := t.admit(id, target, request.RPCHeader, request.Term); err != nil {
+			return err
+		}
+		return t.NetworkTransport.AppendEntries(id, target, request, response)
+	})
 	if err != nil {
 		return err
 	}
@@ -72,13 +86,8 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 
 func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
 	// The data can be read only once, so the waiting is done first.
-	err := t.persist(id, request.Term, func() error {
-		conn, err := t.streams.Dial(target, rpcTimeout)
-		if err == nil {
-			conn.Close()
-		}
-		return err
-	})
+	t.doubt(id)
+	err := t.persist(id, request.Term, func() error { return t.admit(id, target, request.RPCHeader, request.Term) })
 	if err != nil {
 		return err
 	}
@@ -97,16 +106,30 @@ func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 func (t *transport) persist(peer raft.ServerID, term uint64, attempt func() error) error {
 	for {
 		err := attempt()
-		if err == nil || !t.wanted(peer, term) || wake.After(t.streams.ctx, rpcRetry) != nil {
+		if err == nil {
+			return nil
+		}
+		t.doubt(peer)
+		if !t.wanted(peer, term) || wake.After(t.streams.ctx, rpcRetry) != nil {
 			return err
 		}
 	}
 }
 
+func (t *transport) doubt(peer raft.ServerID) {
+	t.update(peer, func(p *progress) { p.confirmed = false })
+}
+
 func (t *transport) note(peer raft.ServerID, stored uint64) {
+	t.update(peer, func(p *progress) { p.heard, p.stored = time.Now(), max(stored, p.stored) })
+}
+
+func (t *transport) update(peer raft.ServerID, change func(*progress)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.peers[peer] = progress{heard: time.Now(), stored: max(stored, t.peers[peer].stored)}
+	p := t.peers[peer]
+	change(&p)
+	t.peers[peer] = p
 }
 
 func (t *transport) progress(peer raft.ServerID) progress {

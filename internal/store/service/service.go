@@ -144,6 +144,9 @@ type command = machine.Command[codec.Raw]
 func (s *Service) propose(ctx context.Context, c command) (machine.Result, error) {
 	c.Limits = s.limits
 	encoded, err := codec.Marshal(&c)
+	if err == nil {
+		err = s.requireStep(encoded)
+	}
 	if err != nil {
 		return machine.Result{}, err
 	}
@@ -157,8 +160,12 @@ func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ wire.Answer,
 			return wire.Answer{}, err
 		}
 	}
+	encoded, refusals, err := s.refuseTooNew(encoded)
+	if err != nil {
+		return wire.Answer{}, err
+	}
 	result, err := s.propose(ctx, command{Batch: encoded})
-	return result.Answer, err
+	return withRefusals(result.Answer, refusals), err
 }
 
 // refuseForbidden replaces the operations that the caller may not run, so that the rest still do.
