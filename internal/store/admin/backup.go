@@ -40,7 +40,7 @@ func (s Store) Restore(ctx context.Context, backup io.Reader, force bool) (Statu
 		return Status{}, err
 	}
 	buffer := make([]byte, PartSize)
-	for part := (Part{Upload: uuid.New(), Force: force}); ; part.Offset += len(part.Data) {
+	for part := (Part{Upload: uuid.New(), Force: force}); ; part.Offset += int64(len(part.Data)) {
 		n, err := io.ReadFull(backup, buffer)
 		part.Data, part.Last = buffer[:n], errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 		if err != nil && !part.Last {

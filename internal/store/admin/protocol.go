@@ -29,12 +29,8 @@ const (
 	MethodJoin = "cluster/join"
 )
 
-const (
-	// PartSize is how many bytes of a backup travel at once.
-	PartSize = 256 << 10
-	// MaxBackupSize bounds a backup that is restored, in bytes.
-	MaxBackupSize = 2000 << 20
-)
+// PartSize is how many bytes of a backup travel at once.
+const PartSize = 256 << 10
 
 // A Subject is the member or store that a call is about.
 type Subject struct{ ID uuid.UUID }
@@ -42,7 +38,7 @@ type Subject struct{ ID uuid.UUID }
 // A Part is a piece of a backup that is being restored.
 type Part struct {
 	Upload uuid.UUID
-	Offset int
+	Offset int64
 	Data   []byte
 	Last   bool
 	// Force allows the loss of what the store holds.

@@ -3,21 +3,13 @@ package host
 import (
 	"context"
 	"slices"
-	"sync"
-	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/raftlog"
 )
-
-// uploadPatience is how long the parts of an unfinished restore are kept.
-const uploadPatience = time.Minute
 
 func (m *localMember) backup(ctx context.Context, _ struct{}, send func([]byte) error) error {
 	if err := secure.Allow(ctx, secure.Admin, "backup"); err != nil {
@@ -41,45 +33,6 @@ func (send partWriter) Write(b []byte) (n int, err error) {
 	return n, nil
 }
 
-// An upload collects one backup. The first part of another replaces it.
-type upload struct {
-	mu      sync.Mutex
-	id      uuid.UUID
-	data    []byte
-	touched time.Time
-}
-
-// add returns the whole backup when it is given the last part.
-func (u *upload) add(part admin.Part) ([]byte, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if part.Offset == 0 {
-		u.id, u.data = part.Upload, nil
-	}
-	if part.Upload != u.id || part.Offset != len(u.data) {
-		return nil, fault.Invalidf("another restore has begun, or this one paused for over %v", uploadPatience)
-	}
-	if size := len(u.data) + len(part.Data); size > admin.MaxBackupSize {
-		u.data = nil
-		return nil, fault.Limit("backup size", size, admin.MaxBackupSize)
-	}
-	u.data, u.touched = append(u.data, part.Data...), time.Now()
-	if !part.Last {
-		return nil, nil
-	}
-	whole := u.data
-	u.data = nil
-	return whole, nil
-}
-
-func (u *upload) dropIfIdle() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if time.Since(u.touched) > uploadPatience {
-		u.data = nil
-	}
-}
-
 func (m *localMember) checkRestorable(force bool) error {
 	name := m.log.Identity().Name
 	switch {
@@ -95,15 +48,9 @@ func (h *Host) restorePart(ctx context.Context, m *localMember, part admin.Part)
 	if err := m.checkRestorable(part.Force); err != nil {
 		return none, err
 	}
-	backup, err := m.upload.add(part)
-	if err == nil && part.Offset == 0 {
-		err = raftlog.CheckStart(part.Data)
-	}
-	if err != nil || !part.Last {
-		return none, err
-	}
-	// A trial, so that a bad backup disturbs nothing.
-	if _, err := h.reseed(ctx, m, backup); err != nil {
+	// The backup is read before the store is touched, so that a bad one disturbs nothing.
+	backup, err := m.upload.add(part, maxBackupSize(int64(h.config.Store.Limits.Bytes)))
+	if backup == nil {
 		return none, err
 	}
 	if err := h.establish(ctx, m); err != nil {
@@ -113,7 +60,7 @@ func (h *Host) restorePart(ctx context.Context, m *localMember, part admin.Part)
 		if err := m.checkRestorable(part.Force); err != nil {
 			return err
 		}
-		return h.replace(ctx, m, func() ([]byte, error) { return backup, nil })
+		return h.replace(ctx, m, func() (*storeContents, error) { return backup, nil })
 	})
 }
 
@@ -125,7 +72,7 @@ func (h *Host) recover(ctx context.Context, m *localMember) error {
 	case !m.votes():
 		return fault.Invalidf("%s has not finished joining, and may lack data; name another member", h.hostname)
 	}
-	return h.replace(ctx, m, func() ([]byte, error) { return raftlog.Salvage(machine.NewMachine(), h.config.Dir) })
+	return h.replace(ctx, m, func() (*storeContents, error) { return raftlog.Salvage(machine.NewMachine(), h.config.Dir) })
 }
 
 // replaceMember runs work, which puts another member in place of m, and describes that one.
@@ -141,9 +88,4 @@ func (h *Host) replaceMember(ctx context.Context, m *localMember, work func(cont
 		return nil
 	})
 	return status, err
-}
-
-// reseed returns contents as the start of the epoch after that of m.
-func (h *Host) reseed(ctx context.Context, m *localMember, contents []byte) ([]byte, error) {
-	return raftlog.Reseed(machine.NewMachine(), contents, m.log.Successor(network.From(ctx).WallClock()))
 }

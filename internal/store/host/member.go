@@ -70,13 +70,9 @@ func (h *Host) startOnDisk(ctx context.Context) error {
 	return h.startMember(ctx, m)
 }
 
-func (h *Host) startInMemory(ctx context.Context, seed []byte) error {
-	state := machine.NewMachine()
-	log, err := raftlog.OpenMemory(state, seed)
-	if err != nil {
-		return err
-	}
-	return h.startMember(ctx, h.newMember(uuid.New(), state, log))
+func (h *Host) startInMemory(ctx context.Context, seed *storeContents) error {
+	state := seed.Machine().(*machine.Machine)
+	return h.startMember(ctx, h.newMember(uuid.New(), state, raftlog.OpenMemory(seed)))
 }
 
 // create starts a provisional store.
@@ -85,10 +81,7 @@ func (h *Host) create(ctx context.Context) error {
 	if h.config.Dir == "" {
 		id = uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%q %q %q", h.hostname, h.config.Place, h.name))
 	}
-	seed, err := raftlog.Seed(machine.NewMachine(), raftlog.NewIdentity(h.name, id, network.From(ctx).WallClock()))
-	if err != nil {
-		return err
-	}
+	seed := raftlog.Seed(machine.NewMachine(), raftlog.NewIdentity(h.name, id, network.From(ctx).WallClock()))
 	if h.config.Dir == "" {
 		return h.startInMemory(ctx, seed)
 	}
@@ -129,6 +122,7 @@ func (h *Host) stopMember() error {
 }
 
 func (m *localMember) close() error {
+	m.upload.dropIfIdle(0)
 	if m.stop != nil {
 		m.stop()
 		m.publishing.Wait()

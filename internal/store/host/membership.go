@@ -19,7 +19,7 @@ func (h *Host) reviewMember(ctx context.Context, m *localMember) {
 		return
 	}
 	h.reportRivals(ctx, listings)
-	m.upload.dropIfIdle()
+	m.upload.dropIfIdle(uploadPatience)
 	if m.raft == nil {
 		return
 	}

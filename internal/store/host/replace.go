@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/store/raftlog"
 )
 
@@ -21,7 +22,7 @@ const (
 // replace stops m, and starts a lone member in a new epoch with the given
 // contents. Its ID is new, so that no former member can reach it. If the
 // new directory cannot be made, the old member starts again.
-func (h *Host) replace(ctx context.Context, m *localMember, contents func() ([]byte, error)) error {
+func (h *Host) replace(ctx context.Context, m *localMember, contents func() (*storeContents, error)) error {
 	h.neverCreate = true
 	// The log stops first, so that it grants no token past the new epoch's start.
 	if err := h.stopMember(); err != nil {
@@ -29,7 +30,7 @@ func (h *Host) replace(ctx context.Context, m *localMember, contents func() ([]b
 	}
 	seed, err := contents()
 	if err == nil {
-		seed, err = h.reseed(ctx, m, seed)
+		seed.Reseed(m.log.Successor(network.From(ctx).WallClock()))
 	}
 	if h.config.Dir == "" {
 		if err != nil {

@@ -17,11 +17,15 @@ import (
 // Restore replaces the state with a snapshot. After an error the state is as it was.
 func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 	r := restorer{
-		Machine: NewMachine(), in: bufio.NewReader(snapshot),
+		Machine: NewMachine(), in: bufio.NewReaderSize(snapshot, 64<<10),
 		stored: map[uint64]*storedTuple{}, worksBySerial: map[uint64]*work{}, holdings: map[uint64]holding{},
 	}
 	r.now = now
-	if err := r.run(); err != nil {
+	err := r.run()
+	if err == nil {
+		_, err = io.Copy(io.Discard, r.in)
+	}
+	if err != nil {
 		return fmt.Errorf("reading the store's snapshot: %w", err)
 	}
 	m.mu.Lock()
@@ -44,7 +48,7 @@ type restorer struct {
 	holdings      map[uint64]holding // waiters and transactions
 }
 
-func readRecord[T any](in io.Reader) (record T, err error) {
+func readRecord[T any](in *bufio.Reader) (record T, err error) {
 	var length [4]byte
 	if _, err := io.ReadFull(in, length[:]); err != nil {
 		return record, err
@@ -52,9 +56,15 @@ func readRecord[T any](in io.Reader) (record T, err error) {
 	// The buffer grows with what arrives, so a damaged length cannot claim much memory.
 	size := int64(binary.BigEndian.Uint32(length[:]))
 	var body strings.Builder
-	body.Grow(int(min(size, 1<<20)))
-	if _, err := io.CopyN(&body, in, size); err != nil {
-		return record, err
+	body.Grow(int(min(size, 2<<20)))
+	for size > 0 {
+		part, err := in.Peek(int(min(size, int64(in.Size()))))
+		if err != nil {
+			return record, err
+		}
+		body.Write(part)
+		n, _ := in.Discard(len(part)) // It is buffered.
+		size -= int64(n)
 	}
 	return codec.Decode[T](codec.Raw(body.String()))
 }
@@ -105,7 +115,10 @@ func (r *restorer) restoreSpace(saved savedSpace) error {
 		if s.Hold > claimed {
 			return fault.Invalidf("tuple %d has an unknown state", s.Serial)
 		}
-		st := &storedTuple{tuple: s.Tuple.Clone(), space: sp, serial: s.Serial, failures: s.Failures, hold: s.Hold}
+		if s.Tuple.Size() < 4<<10 { // A larger one is nearly all of its record.
+			s.Tuple = s.Tuple.Clone()
+		}
+		st := &storedTuple{tuple: s.Tuple, space: sp, serial: s.Serial, failures: s.Failures, hold: s.Hold}
 		if s.Origin != "" {
 			st.tie().origin = strings.Clone(s.Origin)
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -72,25 +73,21 @@ func readManifest(dir string) (m manifest, err error) {
 	return m, nil
 }
 
-// Create makes dir, all at once, for the only member of the store that seed is
-// a snapshot of.
-func Create(dir string, seed []byte) error {
-	h, _, err := parseSnapshot(seed)
-	if err != nil {
-		return err
-	}
-	return create(dir, h.Identity, seed)
+// Create makes dir, all at once, for the only member of a store.
+func Create[R any](dir string, contents *Contents[R]) error {
+	s := contents.take()
+	return create(dir, s.header.Identity, s.version.Load(), s.snapshot())
 }
 
-// CreateJoiner makes dir for a member that waits to be added to a store.
-func CreateJoiner(dir string, identity Identity) error { return create(dir, identity, nil) }
+// CreateJoiner makes dir for a member that waits to be added to a store. It has
+// the first format until its leader sends something newer.
+func CreateJoiner(dir string, identity Identity) error {
+	return create(dir, identity, wire.Version1, nil)
+}
 
-func create(dir string, identity Identity, seed []byte) error {
+func create(dir string, identity Identity, format wire.Version, seed func(io.Writer) error) error {
 	draft := dir + ".new"
-	m := manifest{Format: Format, Member: uuid.New(), Name: identity.Name, Store: identity.ID, Epoch: identity.Epoch}
-	if seed == nil {
-		m.Format = wire.Version1 // until its leader sends something newer
-	}
+	m := manifest{Format: format, Member: uuid.New(), Name: identity.Name, Store: identity.ID, Epoch: identity.Epoch}
 	err := os.RemoveAll(draft)
 	if err == nil {
 		err = fill(draft, m, seed)
@@ -106,7 +103,7 @@ func create(dir string, identity Identity, seed []byte) error {
 	return nil
 }
 
-func fill(dir string, m manifest, seed []byte) error {
+func fill(dir string, m manifest, seed func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Join(dir, snapshotsDir), 0o700); err != nil {
 		return err
 	}
@@ -152,7 +149,7 @@ func (m manifest) write(dir string) error {
 }
 
 // writeSeed stores seed as the snapshot of the log's first place, in its first term.
-func writeSeed(dir string, d *disk, member uuid.UUID, seed []byte) error {
+func writeSeed(dir string, d *disk, member uuid.UUID, seed func(io.Writer) error) error {
 	snapshots, err := openSnapshots(dir)
 	if err != nil {
 		return err
@@ -164,8 +161,10 @@ func writeSeed(dir string, d *disk, member uuid.UUID, seed []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = sink.Write(seed)
-	return errors.Join(err, sink.Close(), d.BoltStore.SetUint64([]byte("CurrentTerm"), 1))
+	if err := seed(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return errors.Join(sink.Close(), d.BoltStore.SetUint64([]byte("CurrentTerm"), 1))
 }
 
 // Rename moves a data directory that is not open, durably.

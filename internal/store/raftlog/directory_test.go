@@ -147,11 +147,11 @@ func TestReseedStartsALaterEpoch(t *testing.T) {
 		must(t, l.Snapshot()(&backup))
 
 		unsetClock := NewIdentity("default", uuid.New(), time.Unix(0, 0))
-		seed, err := Reseed(new(notebook), backup.Bytes(), unsetClock)
-		must(t, err)
 		book := new(notebook)
-		restored, err := OpenMemory(book, seed)
+		contents, err := Load(book, bytes.NewReader(backup.Bytes()))
 		must(t, err)
+		contents.Reseed(unsetClock)
+		restored := OpenMemory(contents)
 		defer restored.Close()
 		wantLines(t, book, "kept")
 		if got := restored.Identity(); got.ID != testIdentity.ID || got.Epoch <= testIdentity.Epoch+1e6 || book.read().Epoch != got.Epoch {
@@ -159,8 +159,13 @@ func TestReseedStartsALaterEpoch(t *testing.T) {
 		}
 
 		for size := range backup.Len() {
-			if _, err := Reseed(new(notebook), backup.Bytes()[:size], unsetClock); !errors.Is(err, fault.ErrInvalid) {
+			if _, err := Load(new(notebook), bytes.NewReader(backup.Bytes()[:size])); !errors.Is(err, fault.ErrInvalid) {
 				t.Fatalf("a backup cut to %d bytes gave %v", size, err)
+			}
+			flipped := bytes.Clone(backup.Bytes())
+			flipped[size] ^= 1
+			if _, err := Load(new(notebook), bytes.NewReader(flipped)); !errors.Is(err, fault.ErrInvalid) {
+				t.Fatalf("a backup with byte %d changed gave %v", size, err)
 			}
 		}
 	})

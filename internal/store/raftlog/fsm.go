@@ -83,14 +83,14 @@ func (*fsm[R]) StoreConfiguration(uint64, raft.Configuration) {}
 
 func (f *fsm[R]) Restore(source io.ReadCloser) error {
 	defer source.Close()
-	snapshot, err := io.ReadAll(source)
+	size, err := f.state.restore(source)
 	if err != nil {
 		return err
 	}
 	f.logSize.Store(0)
-	f.snapshotSize.Store(int64(len(snapshot)))
-	if err := f.state.restore(snapshot); err != nil || f.restored == nil {
-		return err
+	f.snapshotSize.Store(size)
+	if f.restored == nil {
+		return nil
 	}
 	return f.restored(f.state.version.Load())
 }

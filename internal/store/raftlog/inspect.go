@@ -1,7 +1,6 @@
 package raftlog
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -91,20 +90,4 @@ func readSnapshot[R any](dir string, f *fsm[R]) (covered uint64, err error) {
 		return 0, fmt.Errorf("snapshot %s: %w", list[0].ID, err)
 	}
 	return list[0].Index, nil
-}
-
-// Salvage returns a snapshot of everything in dir, which must not be open. That
-// includes entries that no majority confirmed. It uses up scratch.
-func Salvage[R any](scratch Machine[R], dir string) ([]byte, error) {
-	s := &state[R]{machine: scratch}
-	f := newFSM(s)
-	_, err := inspect(dir, f, func(l *raft.Log) {
-		if l.Type == raft.LogCommand {
-			f.Apply(l)
-		}
-	})
-	if err = cmp.Or(err, f.err()); err != nil {
-		return nil, err
-	}
-	return s.snapshotBytes()
 }

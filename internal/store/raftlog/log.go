@@ -52,20 +52,16 @@ type proposal[R any] struct {
 	done    func(R, error)
 }
 
-// OpenMemory returns a log that keeps nothing and always leads, with machine restored from a snapshot.
-func OpenMemory[R any](machine Machine[R], snapshot []byte) (*Log[R], error) {
-	s := &state[R]{machine: machine}
-	if err := s.restore(snapshot); err != nil {
-		return nil, err
-	}
-	s.upgrade(wire.Newest)
+// OpenMemory returns a log that keeps nothing and always leads. It drives the contents' machine.
+func OpenMemory[R any](contents *Contents[R]) *Log[R] {
+	s := contents.take()
 	l, ctx := newLog(context.Background(), s)
 	l.commit = s.apply
 	l.alone = func() bool { return true }
 	clock := newLeaderClock(s.header.Now)
 	l.setClock(clock)
 	l.workers.Go(func() { l.lead(ctx, clock) })
-	return l, nil
+	return l
 }
 
 // newLog returns a log that does not lead, and a context that ends at its Close.

@@ -41,7 +41,8 @@ type Machine[R any] interface {
 	// Snapshot captures the state. The function that it returns writes that
 	// state out later, while other methods run.
 	Snapshot(now time.Duration) func(io.Writer) error
-	// Restore replaces the state with a snapshot that was taken at now.
+	// Restore replaces the state with a snapshot that was taken at now. It
+	// reads to the end first, since damage shows only there.
 	Restore(now time.Duration, snapshot io.Reader) error
 }
 

@@ -118,19 +118,13 @@ func must(t testing.TB, err error) {
 func createIn(t testing.TB, parent string) string {
 	t.Helper()
 	dir := filepath.Join(parent, "store")
-	seed, err := Seed(new(notebook), testIdentity)
-	must(t, err)
-	must(t, Create(dir, seed))
+	must(t, Create(dir, Seed(new(notebook), testIdentity)))
 	return dir
 }
 
 func newMemory(t testing.TB, book *notebook, identity Identity) *Log[int] {
 	t.Helper()
-	seed, err := Seed(new(notebook), identity)
-	must(t, err)
-	l, err := OpenMemory(book, seed)
-	must(t, err)
-	return l
+	return OpenMemory(Seed(book, identity))
 }
 
 func open(ctx context.Context, dir string) (*Member[int], *notebook, error) {

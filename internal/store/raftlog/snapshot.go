@@ -2,14 +2,11 @@ package raftlog
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
@@ -22,13 +19,17 @@ const Format = wire.Newest
 
 // A snapshot is the magic text, the format and the length of the header (each
 // four bytes, big-endian), the header, the machine's own bytes, and a CRC-32C
-// of all these.
+// of all these. It can be as large as the store, so it is never held whole.
 const (
 	snapshotMagic  = "djinn store\n"
 	snapshotPrefix = len(snapshotMagic) + 8
+	snapshotBuffer = 64 << 10
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var (
+	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
+	errChecksum = fault.Invalidf("it is damaged or cut short: its checksum is wrong")
+)
 
 func (s *state[R]) snapshot() func(io.Writer) error {
 	s.mu.Lock()
@@ -43,7 +44,7 @@ func (s *state[R]) snapshot() func(io.Writer) error {
 		start := binary.BigEndian.AppendUint32([]byte(snapshotMagic), version)
 		start = binary.BigEndian.AppendUint32(start, uint32(len(saved)))
 		sum := crc32.New(castagnoli)
-		buffered := bufio.NewWriterSize(io.MultiWriter(w, sum), 64<<10)
+		buffered := bufio.NewWriterSize(io.MultiWriter(w, sum), snapshotBuffer)
 		if _, err := buffered.Write(append(start, saved...)); err != nil {
 			return err
 		}
@@ -58,99 +59,90 @@ func (s *state[R]) snapshot() func(io.Writer) error {
 	}
 }
 
-func (s *state[R]) restore(snapshot []byte) error {
-	h, body, err := parseSnapshot(snapshot)
+// restore replaces the state with a snapshot, and returns its size.
+func (s *state[R]) restore(snapshot io.Reader) (size int64, err error) {
+	in := &checkedReader{in: bufio.NewReaderSize(snapshot, snapshotBuffer)}
+	version, headerSize, err := in.start()
+	if err != nil {
+		return 0, err
+	}
+	if err = s.restoreBody(in, version, headerSize); err != nil {
+		// Damage explains a failure better than its effects do.
+		if _, cause := io.Copy(io.Discard, in); cause != nil {
+			return 0, cause
+		}
+		return 0, fault.Invalidf("its contents cannot be read: %w", err)
+	}
+	_, err = io.Copy(io.Discard, in)
+	return in.size + crc32.Size, err
+}
+
+func (s *state[R]) restoreBody(in io.Reader, version wire.Version, headerSize uint32) (err error) {
+	defer func() { // The checksum comes last, so the machine may be given anything.
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+	}()
+	saved, err := io.ReadAll(io.LimitReader(in, int64(min(headerSize, snapshotBuffer))))
+	if err != nil {
+		return err
+	}
+	h, err := codec.Decode[header](codec.Raw(saved))
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.machine.Restore(h.Now, bytes.NewReader(body)); err != nil {
-		return fault.Invalidf("its contents cannot be read: %w", err)
+	if err := s.machine.Restore(h.Now, in); err != nil {
+		return err
 	}
 	s.header = h
-	s.version.Store(binary.BigEndian.Uint32(snapshot[len(snapshotMagic):]))
+	s.version.Store(version)
 	return nil
 }
 
-// CheckStart refuses what its first bytes show to be no snapshot that can be read.
-func CheckStart(start []byte) error {
-	if !bytes.HasPrefix(start, []byte(snapshotMagic)) {
-		return fault.Invalidf("it is not a backup of a Djinn store")
-	}
-	if len(start) < snapshotPrefix+crc32.Size {
-		return fault.Invalidf("it is cut short")
-	}
-	if format := binary.BigEndian.Uint32(start[len(snapshotMagic):]); format > Format {
-		return fault.Invalidf("it %s", newerFormat(format))
-	}
-	return nil
+// A checkedReader gives a snapshot without its checksum, and ends with io.EOF only if that is right.
+type checkedReader struct {
+	in   *bufio.Reader
+	sum  uint32
+	size int64
+	err  error
 }
 
-func parseSnapshot(snapshot []byte) (h header, body []byte, err error) {
-	if err := CheckStart(snapshot); err != nil {
-		return h, nil, err
+// start reads up to the header. It refuses what is plainly no snapshot that can be read.
+func (r *checkedReader) start() (version wire.Version, headerSize uint32, err error) {
+	start, err := r.in.Peek(snapshotPrefix + crc32.Size)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return 0, 0, err
+	case len(start) < len(snapshotMagic) || string(start[:len(snapshotMagic)]) != snapshotMagic:
+		return 0, 0, fault.Invalidf("it is not a backup of a Djinn store")
+	case err != nil:
+		return 0, 0, fault.Invalidf("it is cut short")
 	}
-	end := len(snapshot) - crc32.Size
-	size := binary.BigEndian.Uint32(snapshot[len(snapshotMagic)+4:])
-	body = snapshot[snapshotPrefix:end]
-	if crc32.Checksum(snapshot[:end], castagnoli) != binary.BigEndian.Uint32(snapshot[end:]) || int64(size) > int64(len(body)) {
-		return h, nil, fault.Invalidf("it is damaged or cut short: its checksum is wrong")
+	version, headerSize = binary.BigEndian.Uint32(start[len(snapshotMagic):]), binary.BigEndian.Uint32(start[len(snapshotMagic)+4:])
+	if version > Format {
+		return 0, 0, fault.Invalidf("it %s", newerFormat(version))
 	}
-	h, err = codec.Decode[header](codec.Raw(body[:size]))
-	return h, body[size:], err
+	_, err = io.CopyN(io.Discard, r, int64(snapshotPrefix))
+	return version, headerSize, err
+}
+
+func (r *checkedReader) Read(p []byte) (int, error) {
+	if r.err != nil {
+		return 0, r.err
+	}
+	if last, err := r.in.Peek(crc32.Size + 1); err != nil {
+		if r.err = err; errors.Is(err, io.EOF) && binary.BigEndian.Uint32(last) != r.sum {
+			r.err = errChecksum
+		}
+		return 0, r.err
+	}
+	n, _ := r.in.Read(p[:min(len(p), r.in.Buffered()-crc32.Size)]) // Reading what is buffered cannot fail.
+	r.sum, r.size = crc32.Update(r.sum, castagnoli, p[:n]), r.size+int64(n)
+	return n, nil
 }
 
 func newerFormat(format uint32) string {
 	return fmt.Sprintf("has format %d, from a newer Djinn; this one reads up to format %d", format, Format)
-}
-
-// NewIdentity returns the identity of a store that starts at the given time.
-func NewIdentity(name string, id uuid.UUID, now time.Time) Identity {
-	return Identity{Name: name, ID: id, Epoch: uint64(max(now.UnixMicro(), 1))}
-}
-
-// nextEpoch is the least epoch that passes the tokens of this one, even if the
-// wall clock is wrong. No store grants a token every microsecond.
-func (h header) nextEpoch() uint64 {
-	return h.Identity.Epoch + uint64((h.Now - h.Began).Microseconds()) + 1
-}
-
-// Successor returns the identity that follows l's at the given time.
-func (l *Log[R]) Successor(now time.Time) Identity {
-	h := l.state.current()
-	h.Now = l.Now()
-	next := NewIdentity(h.Identity.Name, h.Identity.ID, now)
-	next.Epoch = max(next.Epoch, h.nextEpoch())
-	return next
-}
-
-// Seed returns the snapshot of an empty store. It uses up scratch.
-func Seed[R any](scratch Machine[R], identity Identity) ([]byte, error) {
-	s := &state[R]{machine: scratch}
-	s.begin(identity)
-	return s.snapshotBytes()
-}
-
-// Reseed returns a snapshot with the contents of backup, in a new epoch that is
-// identity's or later. The store keeps the backup's ID, unless it changes its
-// name and so is a copy. Reseed uses up scratch.
-func Reseed[R any](scratch Machine[R], backup []byte, identity Identity) ([]byte, error) {
-	s := &state[R]{machine: scratch}
-	if err := s.restore(backup); err != nil {
-		return nil, err
-	}
-	if s.header.Identity.Name == identity.Name {
-		identity.ID = s.header.Identity.ID
-	}
-	identity.Epoch = max(identity.Epoch, s.header.nextEpoch())
-	s.begin(identity)
-	s.header.Written = true
-	return s.snapshotBytes()
-}
-
-func (s *state[R]) snapshotBytes() ([]byte, error) {
-	var b bytes.Buffer
-	err := s.snapshot()(&b)
-	return b.Bytes(), err
 }
