@@ -1,9 +1,11 @@
 package raftlog
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -32,6 +34,7 @@ type testMember struct {
 	host *memnet.Host
 	dir  string
 	stop func()
+	link throttle
 }
 
 // inCluster runs test with a store that has grown to the given size.
@@ -64,7 +67,7 @@ func (c *cluster) run(m *testMember) {
 	listener, err := network.From(ctx).Listen(ctx, ":7160")
 	must(c.t, err)
 	server := remote.NewServer(ctx, remote.ServerConfig{})
-	server.HandleProtocol(handover.Raft, member.Serve)
+	server.HandleProtocol(handover.Raft, func(ctx context.Context, conn net.Conn) { member.Serve(ctx, throttledConn{conn, &m.link}) })
 	server.Serve(listener)
 	c.addrs.Store(member.ID(), m.host.Name()+":7160")
 	m.Member, m.stop = member, func() {

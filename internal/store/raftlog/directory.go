@@ -164,7 +164,7 @@ func writeSeed(dir string, d *disk, member uuid.UUID, seed func(io.Writer) error
 	if err := seed(sink); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
-	return errors.Join(sink.Close(), d.BoltStore.SetUint64([]byte("CurrentTerm"), 1))
+	return errors.Join(sink.Close(), d.store.SetUint64([]byte("CurrentTerm"), 1))
 }
 
 // Rename moves a data directory that is not open, durably.

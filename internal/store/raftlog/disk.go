@@ -28,8 +28,10 @@ const (
 // A disk is Raft's log and vote in bbolt. It adds the checksums that bbolt
 // lacks, and keeps a full disk from ending the process.
 type disk struct {
-	*raftboltdb.BoltStore
 	dir string
+	// swapping is held to use store, and exclusively to replace it.
+	swapping sync.RWMutex
+	store    *raftboltdb.BoltStore
 	// closing ends the wait for room, and must be set before the disk is written.
 	closing <-chan struct{}
 	// failing says that the last write failed, and lastFailure is the latest cause.
@@ -53,7 +55,43 @@ func openDiskWith(dir string, options *bbolt.Options) (*disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &disk{BoltStore: store, dir: dir}, nil
+	return &disk{store: store, dir: dir}, nil
+}
+
+// use keeps the file from being replaced until done is called.
+func (d *disk) use() (done func()) {
+	d.swapping.RLock()
+	return d.swapping.RUnlock
+}
+
+func (d *disk) FirstIndex() (uint64, error) {
+	defer d.use()()
+	return d.store.FirstIndex()
+}
+
+func (d *disk) LastIndex() (uint64, error) {
+	defer d.use()()
+	return d.store.LastIndex()
+}
+
+func (d *disk) DeleteRange(first, last uint64) error {
+	defer d.use()()
+	return d.store.DeleteRange(first, last)
+}
+
+func (d *disk) Get(key []byte) ([]byte, error) {
+	defer d.use()()
+	return d.store.Get(key)
+}
+
+func (d *disk) GetUint64(key []byte) (uint64, error) {
+	defer d.use()()
+	return d.store.GetUint64(key)
+}
+
+func (d *disk) Close() error {
+	defer d.use()()
+	return d.store.Close()
 }
 
 func checksum(l *raft.Log) []byte {
@@ -77,7 +115,8 @@ func (d *disk) StoreLogs(logs []*raft.Log) error {
 		}
 		summed[i] = &raft.Log{Index: l.Index, Term: l.Term, Type: l.Type, Data: l.Data, Extensions: checksum(l)}
 	}
-	return d.note(d.BoltStore.StoreLogs(summed))
+	defer d.use()()
+	return d.note(d.store.StoreLogs(summed))
 }
 
 func (d *disk) raiseFormat(version wire.Version) error {
@@ -87,7 +126,8 @@ func (d *disk) raiseFormat(version wire.Version) error {
 }
 
 func (d *disk) GetLog(index uint64, l *raft.Log) error {
-	if err := d.BoltStore.GetLog(index, l); err != nil {
+	defer d.use()()
+	if err := d.store.GetLog(index, l); err != nil {
 		return err
 	}
 	if l.Index != index || !bytes.Equal(l.Extensions, checksum(l)) {
@@ -118,17 +158,19 @@ func (d *disk) SetUint64(key []byte, term uint64) error {
 func (d *disk) raise(key []byte, term uint64) error {
 	d.raising.Lock()
 	defer d.raising.Unlock()
-	if saved, _ := d.GetUint64(key); saved >= term {
+	defer d.use()()
+	if saved, _ := d.store.GetUint64(key); saved >= term {
 		return nil
 	}
-	return d.note(d.BoltStore.SetUint64(key, term))
+	return d.note(d.store.SetUint64(key, term))
 }
 
 func (d *disk) Set(key, value []byte) error {
 	if d.abandoned.Load() {
 		return raft.ErrRaftShutdown
 	}
-	return d.note(d.BoltStore.Set(key, value))
+	defer d.use()()
+	return d.note(d.store.Set(key, value))
 }
 
 func (d *disk) note(err error) error {

@@ -3,20 +3,11 @@ package raftlog
 import (
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
-)
-
-const (
-	// minLogSize is how far the log grows before a snapshot replaces it. It grows
-	// to the last snapshot's size if that is more, which bounds the rewriting.
-	minLogSize = 8 << 20
-	// entryOverhead is what an entry is charged besides its length.
-	entryOverhead = 512
 )
 
 // An fsm is the state as Raft sees it. It also says when a snapshot is due.
@@ -29,9 +20,7 @@ type fsm[R any] struct {
 	halted chan struct{} // closed once cause is set
 	cause  error
 
-	// logSize and logEntries count what was applied since the last snapshot.
-	logSize, logEntries atomic.Int64
-	snapshotSize        atomic.Int64
+	footprint footprint
 }
 
 func newFSM[R any](s *state[R]) *fsm[R] {
@@ -61,10 +50,11 @@ func (f *fsm[R]) Apply(l *raft.Log) any {
 	if err != nil {
 		return f.halt(l, err)
 	}
-	f.logEntries.Add(1)
-	if f.logSize.Add(int64(len(l.Data))+entryOverhead) > max(minLogSize, f.snapshotSize.Load()) {
-		f.due.Notify()
-	}
+	defer func() {
+		if f.footprint.add(l, f.state.size()) {
+			f.due.Notify()
+		}
+	}()
 	if term != l.Term {
 		// Its author lost the lead and won it back meanwhile. The old clock ran
 		// on through that, and could end the other leader's leases early.
@@ -87,8 +77,8 @@ func (f *fsm[R]) Restore(source io.ReadCloser) error {
 	if err != nil {
 		return err
 	}
-	f.logSize.Store(0)
-	f.snapshotSize.Store(size)
+	f.footprint.captured()
+	f.footprint.saved(size, f.state.size())
 	if f.restored == nil {
 		return nil
 	}
@@ -99,13 +89,13 @@ func (f *fsm[R]) Snapshot() (raft.FSMSnapshot, error) {
 	if err := f.err(); err != nil {
 		return nil, err // It would claim to hold the entries that were not applied.
 	}
-	f.logSize.Store(0)
-	f.logEntries.Store(0)
-	return fsmSnapshot[R]{f, f.state.snapshot()}, nil
+	f.footprint.captured()
+	return fsmSnapshot[R]{f, f.state.size(), f.state.snapshot()}, nil
 }
 
 type fsmSnapshot[R any] struct {
 	fsm   *fsm[R]
+	live  int64
 	write func(io.Writer) error
 }
 
@@ -114,7 +104,7 @@ func (s fsmSnapshot[R]) Persist(sink raft.SnapshotSink) error {
 	if err := s.write(counter); err != nil {
 		return err
 	}
-	s.fsm.snapshotSize.Store(counter.n)
+	s.fsm.footprint.saved(counter.n, s.live)
 	return nil
 }
 

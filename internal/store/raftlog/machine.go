@@ -38,6 +38,8 @@ type Machine[R any] interface {
 	// Deadline is when Advance next has work, or lease.Forever.
 	Deadline() time.Duration
 
+	// Size is about the bytes that a snapshot would take.
+	Size() int64
 	// Snapshot captures the state. The function that it returns writes that
 	// state out later, while other methods run.
 	Snapshot(now time.Duration) func(io.Writer) error

@@ -19,7 +19,6 @@ import (
 
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -27,7 +26,6 @@ const (
 	// Followers notice a silent leader within three heartbeat timeouts.
 	heartbeatTimeout = 300 * time.Millisecond
 	electionTimeout  = 400 * time.Millisecond
-	snapshotRetry    = 5 * time.Second
 )
 
 // Config says where a [Member] keeps its data and finds the others.
@@ -66,7 +64,8 @@ type Member[R any] struct {
 // Connections to other members see ctx's values.
 func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Member[R], error) {
 	f := newFSM(&state[R]{machine: machine})
-	manifest, err := inspect(config.Dir, f, func(*raft.Log) {})
+	var unapplied int64
+	manifest, err := inspect(config.Dir, f, func(l *raft.Log) { unapplied += int64(len(l.Data)) + entryOverhead })
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +73,7 @@ func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Membe
 		id: manifest.Member, hostOf: config.Host, logger: config.Logger, fsm: f,
 		started: make(chan struct{}), changing: make(chan struct{}, 1),
 	}
-	if err = m.start(ctx, config); err == nil && m.alone() {
+	if err = m.start(ctx, config, unapplied); err == nil && m.alone() {
 		if err = m.leadAtOnce(ctx); err != nil {
 			m.Close()
 		}
@@ -85,7 +84,7 @@ func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Membe
 	return m, nil
 }
 
-func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
+func (m *Member[R]) start(ctx context.Context, config Config, unapplied int64) (err error) {
 	if m.disk, err = openDisk(config.Dir); err != nil {
 		return err
 	}
@@ -98,10 +97,12 @@ func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 	m.commit, m.alone, m.lacking = m.commitToRaft, m.isOnlyVoter, m.membersLacking
 	m.fsm.restored = m.disk.raiseFormat
 	m.disk.closing = ctx.Done()
+	m.shrinkDisk(max(m.fsm.footprint.needed(), unapplied))
 
 	settings := raftSettings(ctx, m.id, m.logger)
 	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
 	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.due.Notify
+	m.transport.lastIndex = m.lastIndex
 	m.transport.standing, m.transport.storeVersion = m.standsFor, m.Version
 	if m.raft, err = raft.NewRaft(settings, m.fsm, m.disk, m.disk, snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
@@ -119,7 +120,7 @@ func raftSettings(ctx context.Context, id uuid.UUID, logger *slog.Logger) *raft.
 	c.LocalID = serverID(id)
 	c.HeartbeatTimeout, c.LeaderLeaseTimeout, c.ElectionTimeout = heartbeatTimeout, heartbeatTimeout, electionTimeout
 	c.MaxAppendEntries = 16
-	c.SnapshotThreshold = math.MaxUint64 // fsm counts bytes instead
+	c.SnapshotThreshold = math.MaxUint64 // footprint counts bytes instead
 	c.NoSnapshotRestoreOnStart = true    // inspect has done it
 	c.ShutdownOnRemove = false
 	c.NoLegacyTelemetry = true
@@ -233,38 +234,6 @@ func (m *Member[R]) refusal(err error) error {
 		return fault.Errorf(remote.ErrOutcomeUnknown, "%w", err)
 	}
 	return fault.Errorf(remote.ErrOutcomeUnknown, "the store lost its leader or its majority: %v", err)
-}
-
-// takeSnapshots bounds the log.
-func (m *Member[R]) takeSnapshots(ctx context.Context) {
-	for failures := 0; wake.On(ctx, m.fsm.due) == nil; {
-		err := m.compact()
-		if err == nil || errors.Is(err, raft.ErrNothingNewToSnapshot) {
-			failures = 0
-			continue
-		}
-		// One failure is usual while the members change.
-		if failures++; failures == 2 {
-			m.logger.Warn("the store's snapshots fail, so its log grows", "error", err)
-		}
-		if wake.After(ctx, snapshotRetry) == nil {
-			m.fsm.due.Notify()
-		}
-	}
-}
-
-func (m *Member[R]) compact() error {
-	// The newest quarter stays, for members that are only a little behind.
-	settings := m.raft.ReloadableConfig()
-	settings.TrailingLogs = uint64(m.fsm.logEntries.Load()/4) + 1
-	if err := m.raft.ReloadConfig(settings); err != nil {
-		return err
-	}
-	select {
-	case <-m.fsm.due: // asked for again since, and about to be met
-	default:
-	}
-	return m.raft.Snapshot().Error()
 }
 
 // Serve takes a connection that another member dialled, and returns when it ends.

@@ -27,6 +27,8 @@ type Peer struct {
 	// Reachable and Behind, a count of log entries, are known only to the leader.
 	Reachable bool
 	Behind    uint64
+	// Lag is how long ago the leader's log was no more than the member's is now, at most.
+	Lag time.Duration
 	// Version is the newest that the member has, or 0 if this one has not heard.
 	Version wire.Version
 }
@@ -63,6 +65,9 @@ func (m *Member[R]) Peers() []Peer {
 			p := m.transport.progress(server.ID)
 			peer.Reachable, peer.Behind = time.Since(p.heard) < silence, last-min(last, p.stored)
 			peer.Version = p.version
+			if peer.Behind > 0 && !p.level.IsZero() {
+				peer.Lag = time.Since(p.level)
+			}
 		}
 		peers = append(peers, peer)
 	}
@@ -85,6 +90,11 @@ func (m *Member[R]) leadsPeer(peer raft.ServerID, term uint64) bool {
 	<-m.started
 	return m.raft.State() == raft.Leader && m.raft.CurrentTerm() == term &&
 		slices.ContainsFunc(m.servers(), func(s raft.Server) bool { return s.ID == peer })
+}
+
+func (m *Member[R]) lastIndex() uint64 {
+	<-m.started
+	return m.raft.LastIndex()
 }
 
 func (m *Member[R]) standsFor(term uint64) bool {

@@ -19,7 +19,8 @@ import (
 )
 
 // A notebook is a machine that lists its commands and returns their count. The
-// command "lease D" sets its one deadline, and "pad..." is counted but not kept.
+// command "lease D" sets its one deadline, "clear" empties the list, and
+// "pad..." is counted but not kept.
 type notebook struct {
 	mu sync.Mutex
 	notes
@@ -77,6 +78,8 @@ func (n *notebook) Apply(now time.Duration, command string) (count int) {
 		if term, ok := strings.CutPrefix(command, "lease "); ok {
 			d, _ := time.ParseDuration(term)
 			n.Due = now + d
+		} else if command == "clear" {
+			n.Lines = nil
 		} else if !strings.HasPrefix(command, "pad") {
 			n.Lines = append(n.Lines, command)
 		}
@@ -84,6 +87,13 @@ func (n *notebook) Apply(now time.Duration, command string) (count int) {
 		count = n.Count
 	})
 	return count
+}
+
+func (n *notebook) Size() (size int64) {
+	for _, line := range n.read().Lines {
+		size += int64(len(line))
+	}
+	return size
 }
 
 func (n *notebook) Deadline() time.Duration {

@@ -70,6 +70,12 @@ func (s *state[R]) current() header {
 	return s.header
 }
 
+func (s *state[R]) size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine.Size()
+}
+
 func (s *state[R]) deadline() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()

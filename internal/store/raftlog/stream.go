@@ -48,7 +48,8 @@ func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	return s.own(conn), nil
+	limitSendBuffer(conn)
+	return &flowConn{Conn: s.own(conn), asks: true}, nil
 }
 
 func dialMember(ctx context.Context, addr string, member uuid.UUID) (net.Conn, error) {
@@ -81,7 +82,7 @@ func (s *streams) serve(ctx context.Context, conn net.Conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	if wake.Send(s.ctx, s.accepted, net.Conn(owned)) == nil {
+	if wake.Send(s.ctx, s.accepted, net.Conn(&flowConn{Conn: owned})) == nil {
 		_ = wake.On(ctx, owned.closed) // Either way the connection is over.
 	}
 }

@@ -14,8 +14,13 @@ import (
 )
 
 const (
+	// rpcTimeout is how long a small request may take. See flowConn for the others.
 	rpcTimeout = 3 * time.Second
 	rpcRetry   = 100 * time.Millisecond
+	// maxRequestSize is where a request takes no more entries. It has one at least.
+	maxRequestSize = 1 << 20
+	// reportEvery is how soon Raft hears of the entries that a slow member has stored.
+	reportEvery = 250 * time.Millisecond
 )
 
 // A transport is Raft's own, but it retries replication at a steady pace. Raft
@@ -34,6 +39,8 @@ type transport struct {
 	wanted func(peer raft.ServerID, term uint64) bool
 	// requestSnapshot asks for a newer snapshot.
 	requestSnapshot func()
+	// lastIndex is the last place in this member's log.
+	lastIndex func() uint64
 	// storeVersion is what a peer must have to be sent anything.
 	storeVersion func() wire.Version
 
@@ -48,12 +55,16 @@ type progress struct {
 	// version is what the peer last announced, and confirmed says that no call has failed since.
 	version   wire.Version
 	confirmed bool
+	// level is a time up to which the peer holds all that the leader of term had.
+	// The next one is goalAt, when the log ended at goal.
+	level, goalAt time.Time
+	term, goal    uint64
 }
 
 func newTransport(s *streams, logger hclog.Logger) *transport {
 	over := func(stream raft.StreamLayer, pooled int) *raft.NetworkTransport {
 		return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: stream, Logger: logger, Timeout: rpcTimeout, MaxPool: pooled, MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
+			Stream: stream, Logger: logger, MaxPool: pooled, MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
 		})
 	}
 	return &transport{NetworkTransport: over(s, 3), elections: over(outgoing{s}, 0), streams: s, peers: map[raft.ServerID]progress{}}
@@ -63,7 +74,38 @@ func (t *transport) Close() error {
 	return errors.Join(t.elections.Close(), t.NetworkTransport.Close())
 }
 
+// AppendEntries sends the entries in pieces, so that a failure repeats little.
+// To a slow member it sends only the first few, and takes the rest out of the request.
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	piece := *request
+	for sent, start := 0, time.Now(); ; {
+		piece.Entries = firstEntries(request.Entries[sent:])
+		sent += len(piece.Entries)
+		// Past the piece, the peer's log may still hold the entries of a deposed leader.
+		piece.LeaderCommitIndex = min(request.LeaderCommitIndex, piece.PrevLogEntry+uint64(len(piece.Entries)))
+		if err := t.appendPiece(id, target, &piece, response); err != nil || !response.Success {
+			return err
+		}
+		if sent == len(request.Entries) || time.Since(start) > reportEvery {
+			request.Entries = request.Entries[:sent]
+			return nil
+		}
+		piece.PrevLogEntry, piece.PrevLogTerm = request.Entries[sent-1].Index, request.Entries[sent-1].Term
+	}
+}
+
+// firstEntries returns as many as one request takes.
+func firstEntries(entries []*raft.Log) []*raft.Log {
+	size := 0
+	for i, l := range entries {
+		if size += len(l.Data); i > 0 && size > maxRequestSize {
+			return entries[:i]
+		}
+	}
+	return entries
+}
+
+func (t *transport) appendPiece(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	err := t.persist(id, request.Term, func() error {
 		if isHeartbeat(request) {
 			return t.heartbeat(id, target, request, response)
@@ -80,7 +122,7 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 	if response.Success {
 		stored = request.PrevLogEntry + uint64(len(request.Entries))
 	}
-	t.note(id, stored)
+	t.note(id, request.Term, stored)
 	return nil
 }
 
@@ -97,7 +139,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 		t.requestSnapshot()
 	}
 	if err = t.NetworkTransport.InstallSnapshot(id, target, request, response, data); err == nil && response.Success {
-		t.note(id, request.LastLogIndex)
+		t.note(id, request.Term, request.LastLogIndex)
 	}
 	return err
 }
@@ -120,8 +162,17 @@ func (t *transport) doubt(peer raft.ServerID) {
 	t.update(peer, func(p *progress) { p.confirmed = false })
 }
 
-func (t *transport) note(peer raft.ServerID, stored uint64) {
-	t.update(peer, func(p *progress) { p.heard, p.stored = time.Now(), max(stored, p.stored) })
+func (t *transport) note(peer raft.ServerID, term, stored uint64) {
+	now, last := time.Now(), t.lastIndex()
+	t.update(peer, func(p *progress) {
+		p.heard, p.stored = now, max(stored, p.stored)
+		switch {
+		case p.term != term, p.stored >= last:
+			p.term, p.level, p.goalAt, p.goal = term, now, now, last
+		case p.stored >= p.goal:
+			p.level, p.goalAt, p.goal = p.goalAt, now, last
+		}
+	})
 }
 
 func (t *transport) update(peer raft.ServerID, change func(*progress)) {

@@ -1,0 +1,136 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/djinn/djinn/internal/base/wake"
+)
+
+const (
+	// minLogSize is how far the log grows before a snapshot replaces it. It grows
+	// to the last snapshot's size if that is more, which bounds the rewriting.
+	minLogSize = 8 << 20
+	// entryOverhead is what an entry is charged besides its length.
+	entryOverhead = 512
+	// markEvery is how many bytes of the log lie between two places at which it can be cut.
+	markEvery     = 256 << 10
+	snapshotRetry = 5 * time.Second
+)
+
+// A footprint follows what a member keeps on disk, and says when a snapshot
+// would be worth its cost. It is safe for concurrent use.
+type footprint struct {
+	mu       sync.Mutex
+	snapshot int64 // the size of the last one
+	// uncounted is the part of that which the machine's own size left out.
+	uncounted int64
+	live      int64 // the machine's size
+	log       int64 // applied since the last snapshot
+	applied   uint64
+	marks     []uint64 // places in the log, markEvery bytes apart or one larger entry
+	marked    []int64  // the value of total at each
+	total     int64
+}
+
+// next estimates the size of a snapshot taken now. The caller holds mu.
+func (f *footprint) next() int64 { return f.live + f.uncounted }
+
+// add counts an entry after which the machine has the size live. It reports that a
+// snapshot is due: the log has grown, or the store has shrunk to a third of what it keeps.
+func (f *footprint) add(l *raft.Log, live int64) (due bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	size := int64(len(l.Data)) + entryOverhead
+	f.log, f.total, f.live, f.applied = f.log+size, f.total+size, live, l.Index
+	if n := len(f.marks); n == 0 || f.total-f.marked[n-1] >= markEvery {
+		f.marks, f.marked = append(f.marks, l.Index), append(f.marked, f.total)
+	}
+	return f.log > max(minLogSize, f.snapshot) || f.snapshot+f.log > minLogSize+3*f.next()
+}
+
+// captured notes that a snapshot covers the log so far.
+func (f *footprint) captured() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.log, f.snapshot = 0, min(f.snapshot, f.next())
+}
+
+// saved notes the size of a snapshot of a machine whose size was live.
+func (f *footprint) saved(size, live int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.snapshot, f.uncounted = size, max(size-live, 0)
+}
+
+// trailing returns how many entries stay after a snapshot, for members that are
+// only a little behind: a quarter of what the log may grow to.
+func (f *footprint) trailing() uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	first, _ := slices.BinarySearch(f.marked, f.total-max(minLogSize, f.next())/4)
+	f.marks, f.marked = slices.Delete(f.marks, 0, first), slices.Delete(f.marked, 0, first)
+	if len(f.marks) == 0 {
+		return 1
+	}
+	return f.applied - f.marks[0] + 1
+}
+
+// needed is the most that the log's file should have to hold, for now.
+func (f *footprint) needed() int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return max(f.snapshot, f.log)
+}
+
+// takeSnapshots bounds the log.
+func (m *Member[R]) takeSnapshots(ctx context.Context) {
+	for failures := 0; wake.On(ctx, m.fsm.due) == nil; {
+		err := m.compact()
+		if err == nil || errors.Is(err, raft.ErrNothingNewToSnapshot) {
+			failures = 0
+			continue
+		}
+		// One failure is usual while the members change.
+		if failures++; failures == 2 {
+			m.logger.Warn("the store's snapshots fail, so its log grows", "error", err)
+		}
+		if wake.After(ctx, snapshotRetry) == nil {
+			m.fsm.due.Notify()
+		}
+	}
+}
+
+func (m *Member[R]) compact() error {
+	settings := m.raft.ReloadableConfig()
+	settings.TrailingLogs = m.fsm.footprint.trailing()
+	if err := m.raft.ReloadConfig(settings); err != nil {
+		return err
+	}
+	select {
+	case <-m.fsm.due: // asked for again since, and about to be met
+	default:
+	}
+	before := m.fsm.footprint.needed()
+	if err := m.raft.Snapshot().Error(); err != nil {
+		return err
+	}
+	after := m.fsm.footprint.needed()
+	if before > 2*(after+minLogSize) {
+		debug.FreeOSMemory() // An idle server would take minutes to give it back.
+	}
+	m.shrinkDisk(after)
+	return nil
+}
+
+func (m *Member[R]) shrinkDisk(needed int64) {
+	if err := m.disk.shrink(needed); err != nil {
+		m.logger.Warn("the store's log file stays larger than it need be", "error", err)
+	}
+}

@@ -1,0 +1,91 @@
+package raftlog
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// A throttle slows what each connection to a member delivers, and counts it.
+type throttle struct {
+	rate     atomic.Int64 // bytes a second, or 0 for no limit
+	received atomic.Int64
+}
+
+type throttledConn struct {
+	net.Conn
+	*throttle
+}
+
+func (c throttledConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p[:min(len(p), 16<<10)])
+	c.received.Add(int64(n))
+	if rate := c.rate.Load(); rate > 0 {
+		time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
+	}
+	return n, err
+}
+
+// proposeMegabytes adds lines that the machine keeps.
+func proposeMegabytes(t *testing.T, l *Log[int], n int) {
+	for i := range n {
+		propose(t, l, fmt.Sprint(i, strings.Repeat("x", 1<<20)))
+	}
+}
+
+func (m *testMember) peer(of *testMember) Peer {
+	for _, p := range m.Peers() {
+		if p.ID == of.ID() {
+			return p
+		}
+	}
+	return Peer{}
+}
+
+func TestAMemberOnASlowLinkCatchesUp(t *testing.T) {
+	const megabytes, rate = 4, 60 << 10
+	for _, by := range []string{"entries", "snapshot"} {
+		t.Run(by, func(t *testing.T) {
+			inCluster(t, 3, func(t *testing.T, c *cluster) {
+				leader, slow, fast := c.members[0], c.members[1], c.members[2]
+				slow.stop()
+				proposeMegabytes(t, leader.Log, megabytes)
+				if by == "snapshot" {
+					must(t, leader.compact())
+				}
+				slow.link.rate.Store(rate)
+				c.run(slow)
+				time.Sleep(10 * time.Second)
+				if p := leader.peer(slow); !p.Reachable || p.Lag < 10*time.Second || leader.peer(fast).Lag != 0 {
+					t.Errorf("the leader sees the slow member as %+v, and the other as %+v", p, leader.peer(fast))
+				}
+				fast.stop()
+				propose(t, leader.Log, "needs the slow member")
+				time.Sleep(time.Second)
+				wantLines(t, slow.book, leader.book.read().Lines...)
+				// One entry was on its way when the member stopped.
+				if got := slow.link.received.Load() >> 20; got > megabytes+1 || leader.peer(slow).Lag != 0 {
+					t.Errorf("it took %d MiB to copy %d, and the member is %+v", got, megabytes, leader.peer(slow))
+				}
+			})
+		})
+	}
+}
+
+func TestALeaderThatVanishesInMidSnapshotBlocksNobody(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		leader, slow := c.members[0], c.members[1]
+		slow.stop()
+		proposeMegabytes(t, leader.Log, 4)
+		must(t, leader.compact())
+		slow.link.rate.Store(1 << 20)
+		c.run(slow)
+		time.Sleep(2500 * time.Millisecond)
+		c.net.Partition(leader.host)
+		time.Sleep(maxPause + time.Second)
+		propose(t, c.leader(leader).Log, "needs the slow member's vote")
+	})
+}
