@@ -59,6 +59,7 @@ func (s *Server) startHTTP(ctx context.Context) error {
 	keyed := secure.From(ctx) != nil
 	s.closeLater(httpapi.Start(ctx, listener, httpapi.Config{
 		Node: s.node, Registrar: s.registrar, Logger: s.logger,
+		StoreName: s.storeName(), NeedsStore: !s.config.Store.Off,
 		Server: shape.Server{ID: s.id, Host: host, Groups: s.config.Groups, Addr: s.Addr()},
 		Hosts:  hosts, Tokens: tokens, NeedToken: keyed, TLS: config.TLS,
 	}))

@@ -22,6 +22,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/lookup/statedir"
+	"github.com/djinn/djinn/internal/store/host"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/remote"
 )
@@ -36,6 +37,7 @@ type Server struct {
 	remote    *remote.Server
 	registrar *registrar.Registrar
 	node      *djinn.Node
+	store     *host.Host // nil if it is off
 	listening
 
 	credentials       *secure.Credentials // nil in an open group

@@ -51,6 +51,15 @@ func (s *Server) startStore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.store = storeHost
 	s.onClose(storeHost.Close)
 	return nil
+}
+
+// storeName is the name or ID of the store that the server keeps, stands by for, or uses.
+func (s *Server) storeName() string {
+	if s.store == nil {
+		return s.config.Store.Name
+	}
+	return s.store.Name()
 }

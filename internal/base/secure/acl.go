@@ -26,7 +26,7 @@ var actions = []Action{Register, Lookup, Call, Publish, Subscribe, Read, Write, 
 
 // serverTypes are the service types by which members find their servers.
 // Everyone may look them up, and only a server may register them.
-var serverTypes = []string{"djinn.registrar", "djinn.store", "djinn.spare", "djinn.bus", "djinn.bridge"}
+var serverTypes = []string{"djinn.registrar", "djinn.store", "djinn.spare", "djinn.retired", "djinn.bus", "djinn.bridge"}
 
 // An acl allows what one of its rules allows, and nothing else.
 type acl struct {

@@ -17,8 +17,8 @@ func (c *Commands) Doctor() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Find out why this machine does not reach a server",
-		Long: `Check the interfaces, multicast, and each server's group, port and key, and say
-what to do about each fault. It listens for as long as --timeout.
+		Long: `Check the interfaces, multicast, each server's group, port and key, and each store,
+and say what to do about each fault. It listens for as long as --timeout.
 
 Exit status: 0 all is well, 3 no server in reach, 4 the keys do not match,
 6 a server is in reach but something else is at fault.`,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -22,12 +23,15 @@ backup is whole and on disk. With - the backup goes to stdout.`,
 		Example: "  djinn backup store.djinn\n  djinn backup - | gzip > store.djinn.gz",
 		Args:    cobra.ExactArgs(1),
 		RunE: c.withStore(func(ctx context.Context, store admin.Store, args []string) error {
-			if args[0] == "-" {
-				_, err := store.Backup(ctx, os.Stdout)
+			var status admin.Status
+			write := func(w io.Writer) (err error) {
+				status, err = store.Backup(ctx, w)
 				return err
 			}
-			status, err := backUpTo(ctx, store, args[0])
-			if err != nil {
+			if args[0] == "-" {
+				return write(os.Stdout)
+			}
+			if err := saveBackup(args[0], write); err != nil {
 				return err
 			}
 			return c.Out.Record(status, fmt.Sprintf("saved store %s to %s", status.Name, args[0]))
@@ -35,23 +39,23 @@ backup is whole and on disk. With - the backup goes to stdout.`,
 	}
 }
 
-func backUpTo(ctx context.Context, store admin.Store, path string) (status admin.Status, err error) {
+// saveBackup replaces the file at path, once what write gives is whole and on disk.
+func saveBackup(path string, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return status, fault.Invalidf("%s is not a plain file; use - for stdout", path)
+		return fault.Invalidf("%s is not a plain file; use - for stdout", path)
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
-		return status, fault.Invalidf("cannot write %s: %w", path, errors.Unwrap(err))
+		return fault.Invalidf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
-	status, err = store.Backup(ctx, draft)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return status, err
+	if err := errors.Join(write(draft), draft.Sync(), draft.Close()); err != nil {
+		return err
 	}
-	return status, os.Rename(draft.Name(), path)
+	return os.Rename(draft.Name(), path)
 }
 
 func (c Commands) Restore() *cobra.Command {
@@ -62,7 +66,8 @@ func (c Commands) Restore() *cobra.Command {
 		Long: `Replace the contents of a running store, which must have one member, with a backup.
 With - the backup comes from stdin.
 
-A new epoch begins: sessions, claims and locks end, and fencing tokens go on rising.`,
+A new epoch begins: sessions, claims and locks end, and fencing tokens go on rising.
+If the store that the backup came from runs again, it stops when it sees this one.`,
 		Example: "  djinn serve &\n  djinn restore store.djinn",
 		Args:    cobra.ExactArgs(1),
 		RunE: c.withStore(func(ctx context.Context, store admin.Store, args []string) (err error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -63,11 +64,12 @@ A SERVER is a host name, an address, or the start of an ID, as status shows them
 
 Writes that never reached SERVER are lost. A new epoch begins, which ends all
 sessions, claims and locks. Make sure that the other members are really down:
-if they are only cut off, they carry on as a second store.`,
+if they are only cut off, they go on granting locks until they meet SERVER again.
+Then they stop, and 'djinn cluster retire' can move their tuples over.`,
 		Example: "  djinn cluster recover pi-1",
 		Args:    cobra.ExactArgs(1),
 		RunE:    c.withStore(c.clusterRecover),
-	})
+	}, c.clusterRetire())
 }
 
 func (c Commands) clusterStatus(ctx context.Context, store admin.Store, _ []string) error {
@@ -76,14 +78,33 @@ func (c Commands) clusterStatus(ctx context.Context, store admin.Store, _ []stri
 		err = c.Out.Record(status, storeHeading(status))
 	}
 	if err == nil && !c.JSON {
-		err = cli.PrintList(c.Out, status.Members, "HOST ADDRESS ROLE STATE ID", func(m admin.Member) []string {
+		err = cli.PrintList(c.Out, withRetired(status), "HOST ADDRESS ROLE STATE ID", func(m admin.Member) []string {
 			return []string{m.Host, m.Addr, string(m.Role), memberState(m), m.ID.String()}
 		})
 	}
 	if err != nil {
 		return err
 	}
+	for _, p := range status.Problems {
+		cli.Note("%s", p)
+	}
+	if outage := status.Outage(); outage != nil && status.Available {
+		cli.Note("%s", outage)
+	}
 	return status.Err()
+}
+
+// withRetired lists the members and spares, and then the retired data, as rows of one table.
+func withRetired(status admin.Status) []admin.Member {
+	rows := slices.Clone(status.Members)
+	for _, r := range status.Retired {
+		state := "not settled"
+		if r.Settled {
+			state = "data kept"
+		}
+		rows = append(rows, admin.Member{ID: r.ID, Host: r.Host, Addr: r.Addr, Role: "retired", Reachable: true, Problem: state})
+	}
+	return rows
 }
 
 func storeHeading(s admin.Status) string {
@@ -130,5 +151,7 @@ func (c Commands) clusterRecover(ctx context.Context, store admin.Store, args []
 	if err != nil {
 		return err
 	}
+	defer cli.Note("the store has one member now; 'djinn serve --join%s' on another machine, or 'djinn cluster add SERVER%[1]s' for a spare, adds one",
+		memberitem.StoreFlag(status.Name))
 	return c.Out.Record(status, "recovered "+storeHeading(status))
 }

@@ -1,4 +1,4 @@
-// Package doctor finds out why a host does or does not reach its registrars.
+// Package doctor finds out why a host does or does not reach its registrars and stores.
 //
 // [Examine] gathers evidence from the network. The rules that turn it into
 // findings are in diagnose.go.
@@ -19,6 +19,7 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/discovery/wire"
+	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -34,7 +35,9 @@ type evidence struct {
 	links      []dnssd.LinkStatus
 	candidates []*candidate
 	// search is why a Finder with this configuration found no registrar.
-	search error
+	search    error
+	stores    []admin.Status
+	storesErr error
 }
 
 // A candidate is a locator or an announcement, and what came of following it.
@@ -81,6 +84,9 @@ func Examine(ctx context.Context, config discovery.Config, wait time.Duration) (
 	}
 	_, e.search = finder.Await(limited)
 	probes.Wait()
+	if e.search == nil {
+		e.askStores(ctx, finder, wait)
+	}
 	return e.diagnose(), ctx.Err()
 }
 

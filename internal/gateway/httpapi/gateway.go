@@ -39,6 +39,9 @@ type Config struct {
 	Server shape.Server
 	// Registrar is that server's, which knows what is left of each lease.
 	Registrar *registrar.Registrar
+	// StoreName is the name or ID of that server's store, and NeedsStore says that it is not ready without one.
+	StoreName  string
+	NeedsStore bool
 
 	// Hosts are the names that requests may use, beside localhost and the listener's addresses.
 	Hosts []string
@@ -56,6 +59,7 @@ type Gateway struct {
 	config   Config
 	node     *djinn.Node
 	store    *space.Store
+	ownStore storeWatch
 	server   *http.Server
 	streams  *streamTable
 	metrics  http.Handler

@@ -69,7 +69,7 @@ func TestEveryRouteWithDataNeedsTheToken(t *testing.T) {
 				t.Errorf("%s: no WWW-Authenticate", line)
 			}
 		}
-		if got := strings.Join(open, ", "); got != "GET /, GET /assets/app.js, GET /healthz, GET /v1/openapi.json" {
+		if got := strings.Join(open, ", "); got != "GET /, GET /assets/app.js, GET /healthz, GET /readyz, GET /v1/openapi.json" {
 			t.Errorf("open to all: %s", got)
 		}
 		laptop.do("GET /v1/services", "", "Authorization", "bearer "+token).is(200)

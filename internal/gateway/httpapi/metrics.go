@@ -87,10 +87,11 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (c collector) collectStores(ctx context.Context, out scrape) {
-	stores, _ := admin.All(ctx, c.g.node.Client)
+	stores, _ := c.g.stores(ctx)
 	for _, store := range stores {
 		labels := prometheus.Labels{"store": store.Name, "id": store.ID.String()}
-		out.gauge("djinn_store_available", "1 while the store has a leader with a majority.", oneIf(store.Available), labels)
+		out.gauge("djinn_store_available", "1 while the store has a leader with a majority, whose disk takes writes.", oneIf(store.Outage() == nil), labels)
+		out.gauge("djinn_store_problems", "Rival stores of its name, and retired data that nobody has settled.", len(store.Problems), labels)
 		for _, m := range store.Members {
 			labels := prometheus.Labels{"store": store.Name, "member": m.ID.String(), "host": m.Host, "role": string(m.Role)}
 			out.gauge("djinn_store_member_up", "1 while the member is in reach and its disk takes writes.", oneIf(m.Reachable && m.Problem == ""), labels)

@@ -38,6 +38,7 @@ var publicRoutes = []route{
 	{"GET /{$}", "", (*Gateway).dashboardFile},
 	{"GET /assets/{file}", "", (*Gateway).dashboardFile},
 	{"GET /healthz", "", (*Gateway).health},
+	{"GET /readyz", "", (*Gateway).ready},
 	{"GET /v1/openapi.json", "", (*Gateway).description},
 }
 

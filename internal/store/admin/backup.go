@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -16,19 +17,23 @@ func (s Store) Backup(ctx context.Context, w io.Writer) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	route, err := s.Client.Route(ctx, v.leader.Item)
+	return v.Status, s.download(ctx, v.leader, w)
+}
+
+func (s Store) download(ctx context.Context, from memberitem.Listing, w io.Writer) error {
+	route, err := s.Client.Route(ctx, from.Item)
 	if err != nil {
-		return Status{}, err
+		return err
 	}
 	for part, err := range remote.Stream[[]byte](ctx, route, MethodBackup, nil) {
 		if err == nil {
 			_, err = w.Write(part)
 		}
 		if err != nil {
-			return Status{}, err
+			return err
 		}
 	}
-	return v.Status, nil
+	return nil
 }
 
 // Restore replaces the contents of a store of one member with a backup, in a

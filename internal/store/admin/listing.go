@@ -11,11 +11,12 @@ import (
 	"github.com/djinn/djinn/remote"
 )
 
-// Members is [memberitem.Choose] that refuses a name with a rival.
+// Members is [memberitem.Choose] that refuses a name with a rival, and leaves out earlier epochs.
 func Members(listings []memberitem.Listing, store string) ([]memberitem.Listing, error) {
-	members, rival := memberitem.Choose(listings, store)
+	members, rival := memberitem.Choose(memberitem.Current(listings), store)
 	if rival != nil {
-		return nil, fault.Invalidf("%s; name one by its ID with --store", memberitem.Conflict(members[0].Member, rival.Member))
+		return nil, fault.Invalidf("%s; %s; until then, name one by its ID with --store",
+			memberitem.Conflict(members[0].Member, rival.Member), memberitem.ConflictRemedy(members[0].Member, rival.Member))
 	}
 	return members, nil
 }
@@ -38,8 +39,7 @@ func pick(servers []Member, word string) (Member, error) {
 	}
 	var found []Member
 	for _, m := range servers {
-		if strings.EqualFold(m.Host, word) || m.Addr == word || strings.HasPrefix(m.Addr, word+":") ||
-			len(word) >= 4 && strings.HasPrefix(m.ID.String(), strings.ToLower(word)) {
+		if m.is(word) {
 			found = append(found, m)
 		}
 	}
@@ -50,6 +50,11 @@ func pick(servers []Member, word string) (Member, error) {
 		return Member{}, fault.Errorf(lookup.ErrNoMatch, "no server is called %q; there are: %s", word, describe(servers))
 	}
 	return Member{}, fault.Errorf(lookup.ErrAmbiguous, "%q means several servers; give an address or an ID: %s", word, describe(found))
+}
+
+func (m Member) is(word string) bool {
+	return strings.EqualFold(m.Host, word) || m.Addr == word || strings.HasPrefix(m.Addr, word+":") ||
+		len(word) >= 4 && strings.HasPrefix(m.ID.String(), strings.ToLower(word))
 }
 
 func describe(servers []Member) string {

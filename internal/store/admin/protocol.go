@@ -24,6 +24,15 @@ const (
 	MethodBackup = "backup/read"
 	// MethodRestore takes each [Part] of a backup in turn.
 	MethodRestore = "backup/restore"
+	// MethodRetire stops a member for good, given a memberitem.Retirement. At the
+	// item of retired data, which also has MethodStatus and MethodBackup, it replaces that.
+	MethodRetire = "cluster/retire"
+	// MethodOrigins gives what the store took over from earlier epochs.
+	MethodOrigins = "cluster/origins"
+	// MethodMove, of retired data, writes its tuples to the store that a Subject names, and gives [Moved].
+	MethodMove = "retired/move"
+	// MethodProgress, of retired data, gives a number that is higher for a later copy.
+	MethodProgress = "retired/progress"
 	// MethodJoin, of a spare's item, has it join the store that a Subject names.
 	// It gives the Subject that is the new member.
 	MethodJoin = "cluster/join"
@@ -55,17 +64,22 @@ type Status struct {
 	// Available says that the status comes from a leader with a majority.
 	Available bool     `json:"available"`
 	Members   []Member `json:"members"`
+	// Retired and Problems concern every store of the name. The asker adds them.
+	Retired  []Retired `json:"retired,omitempty"`
+	Problems []Problem `json:"problems,omitempty"`
 }
 
 // A Role is what a server does for a store.
 type Role string
 
 // A member that is joining has no vote yet. A spare is no member, but could be added.
+// A server is stopped if it cannot start its member.
 const (
 	Leader   Role = "leader"
 	Follower Role = "follower"
 	Joining  Role = "joining"
 	Spare    Role = "spare"
+	Stopped  Role = "stopped"
 )
 
 // A Member is one server of a store.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,23 +20,22 @@ import (
 const (
 	// answerTime is how long a member has to give its status.
 	answerTime = time.Second
+	// stopTime is how long a member may take to hand over its lead and stop.
+	stopTime = 5 * time.Second
 	// retryPause is the wait before lookup is asked again.
 	retryPause = 50 * time.Millisecond
 )
 
 // All returns the status of every store in lookup, in order of name, and the
-// spares for each. A store whose members do not answer is there too.
+// spares for each. A store whose members do not answer is there too, and so is
+// one of which only spares are left.
 func All(ctx context.Context, lookups *lookup.Client) ([]Status, error) {
-	listings, err := list(ctx, lookups, memberitem.Type)
-	if err != nil {
-		return nil, err
-	}
-	spares, err := list(ctx, lookups, memberitem.SpareType)
+	around, err := lookAround(ctx, lookups)
 	if err != nil {
 		return nil, err
 	}
 	var all []Status
-	for len(listings) > 0 {
+	for listings := memberitem.Current(around.members); len(listings) > 0; {
 		id := listings[0].Store
 		members := slices.DeleteFunc(slices.Clone(listings), func(l memberitem.Listing) bool { return l.Store != id })
 		listings = slices.DeleteFunc(listings, func(l memberitem.Listing) bool { return l.Store == id })
@@ -43,16 +43,47 @@ func All(ctx context.Context, lookups *lookup.Client) ([]Status, error) {
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, withSpares(status, spares))
+		all = append(all, around.complete(status))
 	}
+	for _, l := range around.spares {
+		if !slices.ContainsFunc(all, func(s Status) bool { return s.Name == l.Name }) {
+			all = append(all, around.complete(Status{Name: l.Name, ID: l.Store}))
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
 	return all, nil
 }
 
+// surroundings are the items of every store.
+type surroundings struct{ members, spares, retired []memberitem.Listing }
+
+func lookAround(ctx context.Context, lookups *lookup.Client) (s surroundings, err error) {
+	if s.members, err = list(ctx, lookups, memberitem.Type); err != nil {
+		return s, err
+	}
+	if s.spares, err = list(ctx, lookups, memberitem.SpareType); err != nil {
+		return s, err
+	}
+	s.retired, err = list(ctx, lookups, memberitem.RetiredType)
+	return s, err
+}
+
+// complete adds to a store's status what only lookup knows.
+func (s surroundings) complete(status Status) Status {
+	for _, l := range named(s.retired, status.Name) {
+		status.Retired = append(status.Retired, retiredOf(l))
+	}
+	status.Problems = Problems(status.Name, s.members, s.retired)
+	return withSpares(status, s.spares)
+}
+
 func withSpares(status Status, spares []memberitem.Listing) Status {
-	for _, l := range spares {
-		if l.Name == status.Name {
-			status.Members = append(status.Members, Member{ID: l.ID, Host: l.Host, Addr: l.Addr(), Role: Spare, Reachable: true})
+	for _, l := range named(spares, status.Name) {
+		m := Member{ID: l.ID, Host: l.Host, Addr: l.Addr(), Role: Spare, Reachable: true, Problem: l.Problem}
+		if l.Problem != "" {
+			m.Role = Stopped
 		}
+		status.Members = append(status.Members, m)
 	}
 	return status
 }
@@ -133,12 +164,35 @@ func (s Store) look(ctx context.Context) (v view, err error) {
 		case err != nil, v.Available, late && len(v.listings) > 0:
 			return v, err
 		case late:
-			return v, fault.Errorf(remote.ErrUnreachable, "no store %q is in lookup; start one with 'djinn serve'", s.Name)
+			return v, s.absent(ctx)
 		}
 		if err := wake.After(ctx, retryPause); err != nil {
 			return v, err
 		}
 	}
+}
+
+// absent explains a store that has no member in lookup.
+func (s Store) absent(ctx context.Context) error {
+	around, _ := lookAround(ctx, s.Client) // It only adds to the message.
+	status := around.complete(Status{Name: s.Name})
+	if len(status.Members) == 0 {
+		return fault.Errorf(remote.ErrUnreachable, "no store %q is in lookup; start one with 'djinn serve%s'", s.Name, memberitem.StoreFlag(s.Name))
+	}
+	text := status.Outage().String()
+	for _, p := range status.Problems {
+		text += ". Also, " + p.String()
+	}
+	return fault.Errorf(remote.ErrUnreachable, "%s", text)
+}
+
+// Ask calls a method of the store's leader.
+func Ask[R any](ctx context.Context, s Store, method string) (result R, err error) {
+	v, err := s.lookAvailable(ctx)
+	if err != nil {
+		return result, err
+	}
+	return Call[R](ctx, s.Client, v.leader, method, nil)
 }
 
 // lookAvailable is look for work that needs a leader.
@@ -165,6 +219,6 @@ func (s Store) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	spares, err := list(ctx, s.Client, memberitem.SpareType)
-	return withSpares(v.Status, spares), err
+	around, err := lookAround(ctx, s.Client)
+	return around.complete(v.Status), err
 }

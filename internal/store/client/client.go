@@ -30,6 +30,7 @@ type Client struct {
 	inUse           atomic.Pointer[uuid.UUID] // the store, once it is known to be established
 	leader, nearest atomic.Pointer[contact]
 	outage          atomic.Pointer[error] // why the store could not be reached, until it is
+	standing        atomic.Pointer[standing]
 	synced          atomic.Bool
 	lastID          atomic.Uint64
 
@@ -45,6 +46,7 @@ type Client struct {
 	session *session         // nil while there is none
 	renewer *leasing.Renewer
 	holds   map[*Hold]struct{}
+	warned  uuid.UUID // the last rival that holders were warned of
 }
 
 func newClient(p *Pool, name string, closed bool) *Client {
@@ -104,7 +106,8 @@ type call struct {
 	patient bool // it waits for the store for as long as its context lasts
 	queued  time.Time
 	sentAt  time.Time
-	pending bool // the store has made it wait
+	pending bool     // the store has made it wait
+	from    *contact // a member of the epoch that answered it
 
 	// These run under the client's mutex.
 	onPending func(sentAt time.Time)

@@ -74,7 +74,7 @@ func (c *Client) Try(ctx context.Context, attempt func(remote.Route) error) (err
 
 // tryOnce runs attempt at the last known leader, and then at each member in turn.
 func (c *Client) tryOnce(ctx context.Context, attempt func(*contact) error) error {
-	if known := c.leader.Load(); known != nil {
+	if known := c.leader.Load(); known != nil && !c.superseded(known) {
 		if err := c.attemptAt(known, attempt); !outOfReach(err) {
 			return err
 		}
@@ -124,6 +124,7 @@ func (c *Client) reached(at *contact) {
 func (c *Client) adopt(at *contact) {
 	if c.inUse.Load() == nil {
 		c.inUse.CompareAndSwap(nil, &at.Store)
+		c.pool.review.Notify()
 	}
 }
 
@@ -157,7 +158,9 @@ func (c *Client) members(ctx context.Context) ([]memberitem.Listing, error) {
 		}
 		c.synced.Store(true)
 	}
-	return choose(memberitem.Listings(cache.Lookup(lookup.Template{})), c.name, c.storeInUse())
+	all := memberitem.Listings(cache.Lookup(lookup.Template{}))
+	c.followRetirement(ctx, all)
+	return choose(all, c.name, c.storeInUse())
 }
 
 func (c *Client) connect(ctx context.Context, m memberitem.Listing, of int) (*contact, error) {
@@ -183,7 +186,7 @@ func (c *Client) reconsider(all []memberitem.Listing) {
 		return
 	}
 	replaced := slices.ContainsFunc(all, func(m memberitem.Listing) bool {
-		return m.Store == old.Store && m.Leader && m.ID != old.ID && m.Term > old.Term
+		return m.Supersedes(old.Member) || m.Store == old.Store && m.Epoch == old.Epoch && m.Leader && m.ID != old.ID && m.Term > old.Term
 	})
 	if !replaced || !c.leader.CompareAndSwap(old, nil) {
 		return

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
@@ -21,6 +23,28 @@ type Hold struct {
 	client *Client
 	// Reply is that of the operation that began it.
 	Reply wire.Reply
+
+	lost   atomic.Pointer[error] // why the client itself ended it
+	from   *contact              // a member of the epoch that granted it
+	term   time.Duration         // what renewals ask for
+	isLock atomic.Bool           // it holds a lock, rather than waits for one
+}
+
+// Err says why the lease is no longer kept, and is nil until then.
+func (h *Hold) Err() error {
+	err := h.Held.Err()
+	if cause := h.lost.Load(); err != nil && cause != nil {
+		return *cause
+	}
+	return err
+}
+
+// lose tells the holder that the lease no longer counts, whatever is left of its term.
+func (h *Hold) lose(cause error) {
+	if h.Held.Err() == nil {
+		h.lost.CompareAndSwap(nil, &cause)
+	}
+	h.Forget()
 }
 
 // Hold is Do for an operation that starts a lease. It chooses op's Lease, and
@@ -31,15 +55,19 @@ func (c *Client) Hold(ctx context.Context, op wire.Op) (*Hold, error) {
 	for {
 		op.Lease = wire.NewLeaseID()
 		h := &Hold{client: c}
-		k := &call{onPending: func(sentAt time.Time) { h.keep(op, sentAt) }}
+		k := new(call)
+		k.onPending = func(time.Time) { h.keep(op, k) }
 		if err := c.start(ctx, k, op); err != nil {
 			return nil, err
 		}
 		reply, err := c.wait(ctx, k)
+		contested := false
 		if err == nil {
 			c.mu.Lock()
-			h.keep(op, k.sentAt)
+			h.keep(op, k)
 			c.mu.Unlock()
+			h.isLock.Store(op.Kind == wire.Lock)
+			contested = c.vet(ctx, h)
 			if h.Reply = reply; h.Remaining() > 0 {
 				return h, nil
 			}
@@ -54,6 +82,9 @@ func (c *Client) Hold(ctx context.Context, op wire.Op) (*Hold, error) {
 		if _, err := c.Do(ctx, wire.Op{Kind: wire.Release, Lease: op.Lease, Wait: op.Wait}); errors.Is(err, ErrNoStore) {
 			return nil, err
 		}
+		if contested && (op.Wait == wire.NoWait || wake.After(ctx, contestPause) != nil) {
+			return nil, errors.Join(fault.Errorf(wire.ErrLocked, "%s", h.Err().Error()), ctx.Err())
+		}
 		if op.Kind == wire.Begin {
 			op.Txn = uuid.New()
 		}
@@ -61,7 +92,7 @@ func (c *Client) Hold(ctx context.Context, op wire.Op) (*Hold, error) {
 }
 
 // keep starts to renew, under the client's mutex.
-func (h *Hold) keep(op wire.Op, since time.Time) {
+func (h *Hold) keep(op wire.Op, k *call) {
 	c := h.client
 	if h.Held != nil {
 		return
@@ -72,9 +103,9 @@ func (h *Hold) keep(op wire.Op, since time.Time) {
 		}
 	}
 	h.Held = c.renewer.Keep(leasing.Lease{ID: op.Lease, Term: op.Term}, leasing.KeepConfig{
-		Since: since, OnEnd: func(error) { h.drop() },
+		Since: k.sentAt, OnEnd: func(error) { h.drop() },
 	})
-	c.holds[h] = struct{}{}
+	h.from, h.term, c.holds[h] = k.from, op.Term, struct{}{}
 }
 
 func (h *Hold) drop() {

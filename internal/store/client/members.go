@@ -27,6 +27,7 @@ func errNoStore(format string, args ...any) error {
 // choose returns the members of the store that a name or an ID means, the likeliest
 // leader first. A store in use stays the choice. It never guesses between two.
 func choose(all []memberitem.Listing, nameOrID string, inUse uuid.UUID) ([]memberitem.Listing, error) {
+	all = memberitem.Current(all)
 	members, rival := memberitem.Choose(all, nameOrID)
 	if len(members) == 0 {
 		return nil, errNoStore("no store called %q is registered%s", nameOrID, otherNames(all))
@@ -35,8 +36,8 @@ func choose(all []memberitem.Listing, nameOrID string, inUse uuid.UUID) ([]membe
 	if inUse != uuid.Nil {
 		members = slices.DeleteFunc(slices.Clone(all), func(m memberitem.Listing) bool { return m.Store != inUse || !m.Is(nameOrID) })
 	} else if rival != nil {
-		return nil, fault.Errorf(ErrTwoStores, "two stores are called %q: %s and %s; stop one, or choose by its ID with --store or DJINN_STORE",
-			nameOrID, describe(likeliest), describe(*rival))
+		return nil, fault.Errorf(ErrTwoStores, "two stores are called %q: %s and %s; %s; until then, choose one by its ID with --store or DJINN_STORE",
+			nameOrID, describe(likeliest), describe(*rival), memberitem.ConflictRemedy(likeliest.Member, rival.Member))
 	}
 	if len(members) == 0 {
 		return nil, errNoStore("store %s, which this program was using as %q, is gone; restart the program to use %s instead",

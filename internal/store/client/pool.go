@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/memberitem"
@@ -22,6 +23,7 @@ type Pool struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	review  wake.Signal // has the view judged again
 
 	mu      sync.Mutex
 	cache   *lookup.Cache
@@ -33,7 +35,7 @@ type Pool struct {
 // cancellation is ignored.
 func NewPool(ctx context.Context, lookups *lookup.Client) *Pool {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &Pool{lookup: lookups, ctx: ctx, stop: stop, clients: map[string]*Client{}}
+	return &Pool{lookup: lookups, ctx: ctx, stop: stop, review: wake.NewSignal(), clients: map[string]*Client{}}
 }
 
 // Client returns the client of the store with that name or ID, or of the default
@@ -86,10 +88,18 @@ func (p *Pool) watch(cache *lookup.Cache) {
 	for {
 		changed := cache.Changed()
 		members := memberitem.Listings(cache.Lookup(lookup.Template{}))
+		var again <-chan time.Time
 		for _, c := range p.all() {
+			if c.reviewHolds(members) {
+				again = time.After(contestPause)
+			}
 			c.reconsider(members)
 		}
-		if wake.On(p.ctx, changed) != nil {
+		select {
+		case <-changed:
+		case <-p.review:
+		case <-again:
+		case <-p.ctx.Done():
 			return
 		}
 	}

@@ -25,7 +25,8 @@ const (
 // A session is the client's side of its place in the store. The client's mutex guards it.
 type session struct {
 	id   leasing.ID
-	next uint64 // 0 until it is open
+	next uint64   // 0 until it is open
+	from *contact // a member of the one epoch that the session lives in
 	// heard counts the replies that have come through the outbox.
 	heard uint64
 	// owesReceipt says that the store waits to hear that something has arrived.
@@ -43,6 +44,7 @@ type pendingBatch struct {
 	calls   []*call
 	// mayHaveRun says that it must be repeated exactly, until the store answers.
 	mayHaveRun bool
+	answeredBy *contact
 }
 
 // send is the client's one sender. With one batch in flight at a time, whatever
@@ -169,6 +171,7 @@ func (c *Client) submit(ctx context.Context, b *pendingBatch) (answer wire.Answe
 	err = c.tryOnce(ctx, func(at *contact) (err error) {
 		answer, err = remote.Call[wire.Answer](ctx, at.route, wire.MethodSubmit, &b.Batch, remote.Idempotent)
 		if err == nil {
+			b.answeredBy = at
 			c.adopt(at) // A store that has been written to is established, whatever its item says.
 		}
 		b.mayHaveRun = b.mayHaveRun || errors.Is(err, remote.ErrOutcomeUnknown) || ctx.Err() != nil
@@ -187,7 +190,7 @@ func (c *Client) handleResult(ctx context.Context, b *pendingBatch, answer wire.
 	defer c.mu.Unlock()
 	s := b.session
 	if err == nil {
-		s.next, s.busy = answer.Next, false
+		s.next, s.busy, s.from = answer.Next, false, b.answeredBy
 		for _, reply := range answer.Replies {
 			if c.deliver(s, reply); reply.Pending {
 				c.startListening(ctx, s)
@@ -227,6 +230,9 @@ func (c *Client) requeue(b *pendingBatch) {
 // deliver hands a reply to its call, unless that was given up.
 func (c *Client) deliver(s *session, reply wire.Reply) {
 	k := c.sent[reply.ID]
+	if k != nil {
+		k.from = s.from
+	}
 	switch {
 	case k == nil:
 	case reply.Event:

@@ -78,7 +78,7 @@ func (h *Host) recover(ctx context.Context, m *localMember) error {
 // replaceMember runs work, which puts another member in place of m, and describes that one.
 func (h *Host) replaceMember(ctx context.Context, m *localMember, work func(context.Context) error) (status admin.Status, err error) {
 	err = h.do(ctx, func(ctx context.Context) error {
-		if h.current.Load() != m {
+		if h.current.Load() != m || m.retirement.Load() != nil {
 			return raftlog.ErrNotLeader
 		}
 		if err := work(ctx); err != nil {

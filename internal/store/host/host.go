@@ -22,6 +22,7 @@ import (
 	"github.com/djinn/djinn/internal/base/handover"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
 	"github.com/djinn/djinn/internal/store/service"
@@ -81,12 +82,16 @@ func Check(name string, join, memory bool) error {
 
 // A Host keeps at most one member of one store.
 type Host struct {
-	config   Config
-	hostname string
-	stores   *lookup.Cache
-	book     *addressBook
-	current  atomic.Pointer[localMember] // nil on a spare
-	tasks    chan func(context.Context)
+	config    Config
+	hostname  string
+	firstName string
+	stores    *lookup.Cache
+	retirees  *lookup.Cache
+	book      *addressBook
+	disk      diskProbe
+	review    wake.Signal                 // has the host look around at once
+	current   atomic.Pointer[localMember] // nil on a spare
+	tasks     chan func(context.Context)
 
 	stop    context.CancelFunc
 	stopped <-chan struct{}
@@ -94,8 +99,22 @@ type Host struct {
 	close   func() error
 
 	// The rest belongs to the goroutine that runs.
-	name  string
-	spare *lookup.Registration
+	name string
+	// lastStore is the ID of the last established store of that name to be seen.
+	lastStore uuid.UUID
+	// started is when the server began to listen for other stores.
+	started time.Time
+	spare   *lookup.Registration
+	// retired holds what this server has retired, by directory.
+	retired map[string]*retiree
+	// stalled says why the member on disk could not start, at stalledAt.
+	stalled   error
+	stalledAt time.Time
+	// straggler is a leader of an earlier epoch, and when it was first seen.
+	straggler struct {
+		id    uuid.UUID
+		since time.Time
+	}
 	// joining is the name or ID of the store that is to be joined, if any.
 	joining string
 	// neverCreate says that an established store was met, so none is ever created.
@@ -105,7 +124,7 @@ type Host struct {
 }
 
 // Start opens the store in config.Dir, or else creates a provisional one or
-// starts to look for the one to join. The context does not bound the Host's life.
+// starts to look for the one to join. On a full disk it does so once there is room. The context does not bound the Host's life.
 func Start(ctx context.Context, config Config) (*Host, error) {
 	if err := Check(config.Name, config.Join, config.Dir == ""); err != nil {
 		return nil, err
@@ -114,26 +133,39 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	retirees, err := config.Client.NewCache(lookup.Type(memberitem.RetiredType))
+	if err != nil {
+		return nil, errors.Join(err, stores.Close())
+	}
 	ctx, stop := context.WithCancel(config.Client.Context(context.WithoutCancel(ctx)))
 	h := &Host{
 		config: config, hostname: network.From(ctx).Hostname(), stores: stores, book: newAddressBook(config.Dir),
 		tasks: make(chan func(context.Context)), stop: stop, stopped: ctx.Done(),
 		name: cmp.Or(config.Name, memberitem.DefaultName), logged: map[string]string{},
+		retirees: retirees, retired: map[string]*retiree{}, review: wake.NewSignal(), started: time.Now(),
+		disk: diskProbe{path: config.Dir + probeSuffix},
 	}
 	h.close = sync.OnceValue(h.shutDown)
 	config.Remote.HandleProtocol(handover.Raft, h.serveRaft)
-	if err := h.begin(ctx); err != nil {
+	if err := h.begin(ctx); err != nil && h.lacksRoom(err) {
+		h.stall(ctx, err)
+	} else if err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
+	h.firstName = h.name
 	h.running.Go(func() { h.run(ctx) })
 	return h, nil
 }
 
+// Name is that of the store which the host started with, or the ID of the one that it is to join.
+func (h *Host) Name() string { return h.firstName }
+
 // begin takes up what is on disk, unless it was never used and is not what was asked for.
 func (h *Host) begin(ctx context.Context) error {
-	if err := h.finishReplacement(); err != nil {
+	if err := cmp.Or(h.finishReplacement(), h.finishRetirement()); err != nil {
 		return err
 	}
+	h.findRetired()
 	if h.config.Dir != "" && raftlog.Exists(h.config.Dir) {
 		m, err := h.openOnDisk(ctx)
 		if err != nil {
@@ -150,6 +182,7 @@ func (h *Host) begin(ctx context.Context) error {
 			return errors.Join(m.close(), fault.Invalidf("%s holds the store %q, not %q; give each store its own --state",
 				h.config.Dir, identity.Name, h.config.Name))
 		default:
+			m.listened = make(chan struct{})
 			return h.startMember(ctx, m)
 		}
 	}
@@ -157,14 +190,25 @@ func (h *Host) begin(ctx context.Context) error {
 		h.joining = h.name
 		return nil
 	}
+	if h.hasRetired() {
+		h.neverCreate = true
+		return nil
+	}
 	return h.create(ctx)
 }
 
 func (h *Host) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		changed := h.stores.Changed()
+		changed, retired := h.stores.Changed(), h.retirees.Changed()
 		wait := reviewEvery
 		h.dropLeftOvers(ctx)
+		if m := h.current.Load(); m != nil && m.retirement.Load() != nil {
+			h.warn(ctx, "retiring", h.retire(ctx, m, *m.retirement.Load()))
+		}
+		if h.stalled != nil {
+			h.reopen(ctx)
+		}
+		h.reviewRetired(ctx)
 		if m := h.current.Load(); m == nil {
 			h.reviewSpare(ctx)
 		} else {
@@ -175,6 +219,8 @@ func (h *Host) run(ctx context.Context) {
 		}
 		select {
 		case <-changed:
+		case <-retired:
+		case <-h.review:
 		case <-time.After(wait):
 		case task := <-h.tasks:
 			task(ctx)
@@ -242,9 +288,19 @@ func (h *Host) Close() error { return h.close() }
 func (h *Host) shutDown() error {
 	h.stop()
 	h.running.Wait()
-	err := h.stopMember()
-	h.withdrawSpare()
+	var err error
+	if m := h.current.Load(); m != nil && m.retirement.Load() != nil {
+		over, cancel := context.WithCancel(context.Background())
+		cancel() // so that nothing more is listed
+		err = h.retire(over, m, *m.retirement.Load())
+	}
+	err = errors.Join(err, h.stopMember())
+	h.withdraw(&h.spare)
+	for _, r := range h.retired {
+		h.withdraw(&r.registration)
+	}
 	h.config.Remote.HandleProtocol(handover.Raft, nil)
 	h.stores.Close()
+	h.retirees.Close()
 	return err
 }

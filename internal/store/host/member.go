@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -36,14 +37,27 @@ type localMember struct {
 	service      *service.Service
 	registration *lookup.Registration
 	stop         context.CancelFunc
-	publishing   sync.WaitGroup
+	watching     sync.WaitGroup
+
+	// listened is closed once the member has looked for a later epoch, or need not.
+	listened chan struct{}
+	// interrupted says that it was closed before it had done so.
+	interrupted atomic.Bool
+	// retirement is set once it must never serve again.
+	retirement  atomic.Pointer[memberitem.Retirement]
+	olderRivals atomic.Pointer[[]memberitem.Listing]
 
 	decided sync.Once     // whether a provisional store is kept or gives way
 	settled chan struct{} // closed if it is kept
 }
 
 func (h *Host) newMember(id uuid.UUID, state *machine.Machine, log *raftlog.Log[machine.Result]) *localMember {
-	return &localMember{id: id, hostname: h.hostname, machine: state, log: log, opened: time.Now(), settled: make(chan struct{})}
+	m := &localMember{
+		id: id, hostname: h.hostname, machine: state, log: log, opened: time.Now(),
+		settled: make(chan struct{}), listened: make(chan struct{}),
+	}
+	close(m.listened)
+	return m
 }
 
 func (h *Host) openOnDisk(ctx context.Context) (*localMember, error) {
@@ -93,19 +107,22 @@ func (h *Host) create(ctx context.Context) error {
 
 // startMember offers m to clients, or closes it.
 func (h *Host) startMember(ctx context.Context, m *localMember) (err error) {
-	h.withdrawSpare()
+	h.withdraw(&h.spare)
 	m.log.GuardFirstWrite(func(ctx context.Context) error { return h.establish(ctx, m) })
 	m.service = service.New(ctx, m.log, m.machine, h.config.Store)
 	shown := m.describe()
 	h.name = shown.Name
 	h.current.Store(m)
 	item := lookup.Item{ID: m.id, Types: []string{memberitem.Type}, Name: shown.Name, Attributes: []tuple.Tuple{shown.Attribute()}}
-	if m.registration, err = h.config.Offer(ctx, item, m.service.Methods(), h.methods(m)); err != nil {
+	if m.registration, err = h.config.Offer(ctx, item, h.clientMethods(m), h.methods(m)); err != nil {
 		return errors.Join(err, h.stopMember())
 	}
 	h.config.Logger.Info("store started", "name", shown.Name, "id", shown.Store, "epoch", shown.Epoch, "member", m.id)
+	h.lastStore = shown.Store
 	ctx, m.stop = context.WithCancel(ctx)
-	m.publishing.Go(func() { h.publish(ctx, m, shown) })
+	m.watching.Go(func() { h.publish(ctx, m, shown) })
+	started := h.started
+	m.watching.Go(func() { h.watchEpochs(ctx, m, started) })
 	return nil
 }
 
@@ -125,7 +142,7 @@ func (m *localMember) close() error {
 	m.upload.dropIfIdle(0)
 	if m.stop != nil {
 		m.stop()
-		m.publishing.Wait()
+		m.watching.Wait()
 	}
 	var err error
 	if m.raft != nil {

@@ -18,12 +18,12 @@ func (h *Host) reviewMember(ctx context.Context, m *localMember) {
 		h.yield(ctx, m, listings)
 		return
 	}
-	h.reportRivals(ctx, listings)
+	h.reportConflicts(ctx, listings)
 	m.upload.dropIfIdle(uploadPatience)
 	if m.raft == nil {
 		return
 	}
-	h.warn(ctx, "disk", m.raft.DiskError())
+	h.reviewDisk(ctx, m)
 	h.warn(ctx, "addresses", h.book.update(m.peers(), m.id, listings))
 	var err error
 	if !m.votes() || !m.raft.HasLeader() {
@@ -61,8 +61,8 @@ func (h *Host) consultLeader(ctx context.Context, m *localMember, listings []mem
 	case !listed && empty:
 		h.joining = own.ID.String()
 		err = errors.Join(h.stopMember(), h.discard())
-	case !listed:
-		return h.retire()
+	case !listed && status.Epoch == own.Epoch: // A later epoch is for watchEpochs.
+		return h.leave()
 	case caughtUp && self.Role == admin.Joining:
 		if _, err = call[struct{}](ctx, h, leader, admin.MethodPromote, admin.Subject{ID: m.id}); err == nil {
 			h.config.Logger.Info("joined the store", "name", own.Name, "member", m.id)
@@ -74,8 +74,8 @@ func (h *Host) consultLeader(ctx context.Context, m *localMember, listings []mem
 	return nil
 }
 
-// retire makes a spare of a member that its store no longer counts.
-func (h *Host) retire() error {
+// leave makes a spare of a member that its store no longer counts.
+func (h *Host) leave() error {
 	h.neverCreate = true
 	if err := errors.Join(h.stopMember(), h.setAside()); err != nil {
 		return fmt.Errorf("leaving store %q: %w", h.name, err)

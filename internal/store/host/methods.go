@@ -1,19 +1,34 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/store/admin"
+	"github.com/djinn/djinn/internal/store/machine"
+	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 )
 
 var errInMemory = fault.Invalidf("a store that is kept in memory has one member only")
+
+// clientMethods returns the store's own methods, for as long as m has the right to offer them.
+func (h *Host) clientMethods(m *localMember) remote.Methods {
+	methods := m.service.Methods()
+	methods[wire.LeasePrefix+"/renew"] = remote.Func(func(ctx context.Context, leases []leasing.Lease) ([]time.Duration, error) {
+		return h.renew(ctx, m, leases)
+	})
+	return methods.Guard(m.admit)
+}
 
 // methods returns what m offers to package admin and to other members.
 func (h *Host) methods(m *localMember) remote.Methods {
@@ -40,6 +55,17 @@ func (h *Host) methods(m *localMember) remote.Methods {
 		}),
 		admin.MethodRecover: adminMethod("cluster", func(ctx context.Context, _ struct{}) (admin.Status, error) {
 			return h.replaceMember(ctx, m, func(ctx context.Context) error { return h.recover(ctx, m) })
+		}),
+		admin.MethodRetire: adminMethod("cluster", func(ctx context.Context, note memberitem.Retirement) (struct{}, error) {
+			return struct{}{}, h.do(ctx, func(ctx context.Context) error {
+				if h.current.Load() != m {
+					return raftlog.ErrNotLeader
+				}
+				return h.retire(ctx, m, note)
+			})
+		}),
+		admin.MethodOrigins: adminMethod("cluster", func(context.Context, struct{}) ([]machine.Origin, error) {
+			return m.machine.Origins(), nil
 		}),
 		admin.MethodBackup: remote.StreamFunc(m.backup),
 		admin.MethodRestore: adminMethod("backup", func(ctx context.Context, part admin.Part) (admin.Status, error) {
@@ -76,7 +102,7 @@ func (h *Host) readyToGrow(ctx context.Context, m *localMember) error {
 
 // status is this member's view. A leader first proves that it is one.
 func (h *Host) status(ctx context.Context, m *localMember) admin.Status {
-	available := m.log.Barrier(ctx) == nil
+	available := m.retirement.Load() == nil && m.log.Barrier(ctx) == nil
 	own := m.describe()
 	status := admin.Status{
 		Name: own.Name, ID: own.Store, Epoch: own.Epoch, Provisional: own.Provisional,
@@ -99,7 +125,7 @@ func (h *Host) status(ctx context.Context, m *localMember) admin.Status {
 			row.Role = admin.Joining
 		}
 		if peer.ID == m.id {
-			row.Host, row.Problem = h.hostname, m.problem()
+			row.Host, row.Problem = h.hostname, h.problem(m)
 			if available {
 				row.Role = admin.Leader
 			}
@@ -109,9 +135,10 @@ func (h *Host) status(ctx context.Context, m *localMember) admin.Status {
 	return status
 }
 
-func (m *localMember) problem() string {
+// problem says what keeps m from taking writes.
+func (h *Host) problem(m *localMember) string {
 	if m.raft != nil {
-		if err := m.raft.DiskError(); err != nil {
+		if err := cmp.Or(m.raft.Halted(), m.raft.DiskError(), h.disk.check()); err != nil {
 			return err.Error()
 		}
 	}

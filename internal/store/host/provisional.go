@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -74,24 +72,4 @@ func (h *Host) yield(ctx context.Context, m *localMember, listings []memberitem.
 		h.config.Logger.Warn("dropping the unused store failed", "error", err)
 	}
 	h.reviewSpare(ctx)
-}
-
-// reportRivals tells of another established store with own's name, or with own's ID and another epoch.
-func (h *Host) reportRivals(ctx context.Context, listings []memberitem.Listing) {
-	var first *memberitem.Listing
-	text := ""
-	for _, l := range listings {
-		switch {
-		case l.Name != h.name || l.Provisional || text != "":
-		case first == nil:
-			first = &l
-		case l.Store != first.Store:
-			text = memberitem.Conflict(first.Member, l.Member) +
-				"; clients must name one by its ID with --store, until the other's server is restarted with --no-store or a new --state"
-		case l.Epoch != first.Epoch && l.Leader && h.answers(ctx, l) && h.answers(ctx, *first):
-			text = fmt.Sprintf("store %q runs in a later epoch on %s, and also in an earlier one on %s; stop the servers of one",
-				l.Name, first.Host, l.Host)
-		}
-	}
-	h.logOnce(ctx, slog.LevelError, "rival", text)
 }

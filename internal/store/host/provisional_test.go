@@ -76,7 +76,10 @@ func TestASpareReplacesOnlyAStoreThatWasNeverWritten(t *testing.T) {
 		time.Sleep(time.Second)
 		must(t, r.servers[r.leader()].Close())
 		time.Sleep(time.Minute)
-		r.wantStores(0)
+		all, err := admin.All(t.Context(), r.node.Client)
+		if must(t, err); len(all) != 1 || all[0].Voters() != 0 || all[0].Outage() == nil {
+			t.Errorf("with only a spare left, lookup shows %+v", all)
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/raftlog"
 )
 
@@ -24,13 +25,20 @@ const (
 // new directory cannot be made, the old member starts again.
 func (h *Host) replace(ctx context.Context, m *localMember, contents func() (*storeContents, error)) error {
 	h.neverCreate = true
+	alone := m.alone()
 	// The log stops first, so that it grants no token past the new epoch's start.
 	if err := h.stopMember(); err != nil {
 		return err
 	}
 	seed, err := contents()
 	if err == nil {
+		state := seed.Machine().(*machine.Machine)
+		held := state.HeldLocks()
+		if alone { // Then m knows every holder, and a backup's are long gone.
+			held = m.machine.HeldLocks()
+		}
 		seed.Reseed(m.log.Successor(network.From(ctx).WallClock()))
+		state.Delay(held)
 	}
 	if h.config.Dir == "" {
 		if err != nil {

@@ -23,9 +23,11 @@ var errNoLeader = errors.New("lookup shows no leader of the store")
 // reviewSpare decides what a server with no member does next.
 func (h *Host) reviewSpare(ctx context.Context) {
 	listings := h.listings()
-	h.reportRivals(ctx, listings)
+	h.reportConflicts(ctx, listings)
 	var err error
 	switch i := slices.IndexFunc(listings, func(l memberitem.Listing) bool { return l.Name == h.name }); {
+	case h.stalled != nil:
+		err = h.offerSpare(ctx, h.stalled.Error())
 	case h.joining != "":
 		if err = h.join(ctx, h.joining); errors.Is(err, errNoLeader) {
 			h.logOnce(ctx, slog.LevelInfo, "spare", fmt.Sprintf("waiting for store %s to appear with a leader", h.joining))
@@ -39,7 +41,15 @@ func (h *Host) reviewSpare(ctx context.Context) {
 	default:
 		// An item alone may be what a registrar remembers of a store that is gone.
 		h.neverCreate = h.neverCreate || !listings[i].Provisional && h.answers(ctx, listings[i])
-		err = h.offerSpare(ctx)
+		if i >= 0 {
+			h.lastStore = listings[i].Store
+		}
+		// A server in memory is of no use to the store, and is listed only to show that the store is missing.
+		if h.config.Dir != "" || i < 0 {
+			err = h.offerSpare(ctx, "")
+		} else {
+			h.withdraw(&h.spare)
+		}
 	}
 	h.warn(ctx, "spare", err)
 }
@@ -55,29 +65,43 @@ func call[R any](ctx context.Context, h *Host, l memberitem.Listing, method stri
 	return admin.Call[R](ctx, h.config.Client, l, method, arg)
 }
 
-// offerSpare lists this server as one that can be added to the store.
-func (h *Host) offerSpare(ctx context.Context) (err error) {
-	if h.spare != nil || h.config.Dir == "" {
+// offerSpare lists this server as one that can be added to the store, or with the problem that stops it.
+func (h *Host) offerSpare(ctx context.Context, problem string) (err error) {
+	self := memberitem.Member{
+		Name: h.name, Store: h.lastStore, ID: uuid.NewSHA1(h.config.ServerID, []byte("spare")), Host: h.hostname, Problem: problem,
+	}
+	if h.spare != nil {
+		if shown, _ := memberitem.Parse(h.spare.Item().Attributes); shown != self {
+			patience, cancel := context.WithTimeout(ctx, publishTimeout)
+			defer cancel()
+			// The registration keeps the change for any registrar that has yet to take it.
+			_ = h.spare.Update(patience, func(item *lookup.Item) { item.Attributes = self.Replace(item.Attributes) })
+		}
 		return nil
 	}
-	self := memberitem.Member{Name: h.name, ID: uuid.NewSHA1(h.config.ServerID, []byte("spare")), Host: h.hostname}
 	item := lookup.Item{ID: self.ID, Types: []string{memberitem.SpareType}, Name: h.name, Attributes: []tuple.Tuple{self.Attribute()}}
 	h.spare, err = h.config.Offer(ctx, item, remote.Methods{admin.MethodJoin: adminMethod("cluster", h.serveJoin)})
 	return err
 }
 
-func (h *Host) withdrawSpare() {
-	if h.spare != nil {
-		_ = h.spare.Close() // what is not cancelled expires
-		h.config.Remote.Remove(h.spare.ID().String())
-		h.spare = nil
+// withdraw takes an item, if it is listed, out of lookup, with its methods.
+func (h *Host) withdraw(r **lookup.Registration) {
+	if *r != nil {
+		_ = (*r).Close() // what is not cancelled expires
+		h.config.Remote.Remove((*r).ID().String())
+		*r = nil
 	}
 }
 
 func (h *Host) serveJoin(ctx context.Context, store admin.Subject) (member admin.Subject, err error) {
 	err = h.do(ctx, func(ctx context.Context) error {
-		if h.current.Load() != nil {
+		switch {
+		case h.current.Load() != nil:
 			return fault.Invalidf("%s already keeps a store", h.hostname)
+		case h.stalled != nil:
+			return fmt.Errorf("%s cannot join: %w", h.hostname, h.stalled)
+		case h.config.Dir == "":
+			return Check("", true, true)
 		}
 		if err := h.join(ctx, store.ID.String()); err != nil {
 			return fmt.Errorf("%s cannot join: %w", h.hostname, err)

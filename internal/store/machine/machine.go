@@ -49,6 +49,8 @@ type state struct {
 	serial uint64 // numbers tuples, waiters, batches and register versions
 	fence  uint64 // the last fencing token
 
+	origins []Origin // never changed in place
+
 	spaces   map[string]*space
 	sessions map[leasing.ID]*session
 	locks    map[string]*lock
@@ -82,6 +84,7 @@ func NewMachine() *Machine {
 func (m *Machine) Begin(now time.Duration, identity raftlog.Identity) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	defer m.noteOrigin(m.id, m.epoch)
 	m.now, m.limits, m.id, m.epoch = now, noLimits, identity.ID, identity.Epoch
 	m.serial, m.fence = max(m.serial, m.epoch), max(m.fence, m.epoch)
 	m.forgetUndecided()

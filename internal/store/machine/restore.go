@@ -77,7 +77,7 @@ func (r *restorer) run() error {
 	if saved.Version < wire.Version1 || saved.Version > wire.Newest {
 		return fault.Invalidf("it has format %d, and this program reads up to format %d", saved.Version, wire.Newest)
 	}
-	r.version = saved.Version
+	r.version, r.origins = saved.Version, saved.Origins
 	r.id, r.epoch, r.serial, r.fence = saved.ID, saved.Epoch, saved.Serial, saved.Fence
 	for _, s := range saved.Spaces {
 		if err := r.restoreSpace(s); err != nil {

@@ -33,6 +33,7 @@ type savedState struct {
 	Held                 []savedLease  // in the order granted, as are the next two
 	Perishable           []savedLease
 	Settled              []lease.Saved[uuid.UUID, wire.State]
+	Origins              []Origin `djinn:"origins,omitempty"`
 }
 
 type savedSpace struct {
@@ -137,6 +138,7 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	saved := savedState{Version: m.version, ID: m.id, Epoch: m.epoch, Serial: m.serial, Fence: m.fence, Settled: m.settled.All(now)}
+	saved.Origins = m.origins
 	stored := m.saveSpaces(&saved)
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)

@@ -16,7 +16,7 @@ const (
 	// Type is the item's service type.
 	Type = "djinn.store"
 	// SpareType is the type of a server that keeps no store, and could join one.
-	// Of its Member only Name, ID and Host are set.
+	// Its Member has no Epoch, and its Store is the one that it last knew.
 	SpareType = "djinn.spare"
 	// DefaultName is the name of a store that was given none.
 	DefaultName = "default"
@@ -40,11 +40,13 @@ type Member struct {
 	// Provisional says that the store was never written, and may yet give way
 	// to another of its name.
 	Provisional bool
+	// Problem says why a spare cannot become a member, or start the one that it has.
+	Problem string
 }
 
 // Attribute returns m as the item's attribute tuple.
 func (m Member) Attribute() tuple.Tuple {
-	return tuple.Must(attributeType, tuple.Fields{
+	fields := tuple.Fields{
 		"name":        m.Name,
 		"store":       m.Store.String(),
 		"epoch":       int64(m.Epoch),
@@ -53,7 +55,11 @@ func (m Member) Attribute() tuple.Tuple {
 		"leader":      m.Leader,
 		"term":        int64(m.Term),
 		"provisional": m.Provisional,
-	})
+	}
+	if m.Problem != "" {
+		fields["problem"] = strings.ToValidUTF8(m.Problem, "?")
+	}
+	return tuple.Must(attributeType, fields)
 }
 
 // Replace puts m in place of the Member among an item's attributes.
@@ -70,7 +76,7 @@ func Parse(attributes []tuple.Tuple) (Member, bool) {
 		return Member{}, false
 	}
 	type Store struct {
-		Name, Host          string
+		Name, Host, Problem string
 		Store, Member       uuid.UUID
 		Epoch, Term         uint64
 		Leader, Provisional bool
@@ -78,7 +84,7 @@ func Parse(attributes []tuple.Tuple) (Member, bool) {
 	s, err := tuple.As[Store](attributes[i])
 	return Member{
 		Name: s.Name, Store: s.Store, Epoch: s.Epoch, ID: s.Member, Host: s.Host,
-		Leader: s.Leader, Term: s.Term, Provisional: s.Provisional,
+		Leader: s.Leader, Term: s.Term, Provisional: s.Provisional, Problem: s.Problem,
 	}, err == nil
 }
 
