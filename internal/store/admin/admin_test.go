@@ -99,7 +99,7 @@ func wantError(t *testing.T, err error, text string) {
 func TestABackupHasItsMagicItsFormatAndAChecksum(t *testing.T) {
 	run(t, func(t *testing.T, r *rig) {
 		backup := r.backup()
-		if !bytes.HasPrefix(backup, []byte("djinn store\n\x00\x00\x00\x01")) {
+		if !bytes.HasPrefix(backup, []byte("djinn store\n\x00\x00\x00\x02")) {
 			t.Errorf("the backup starts with %q", backup[:16])
 		}
 		end := len(backup) - crc32.Size
