@@ -22,6 +22,7 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/display"
+	"github.com/djinn/djinn/internal/cli/child"
 )
 
 // An App is one run of the program: what all commands share.
@@ -74,7 +75,11 @@ func Run(release string, commands func(*App) []Group, args []string) int {
 	if a.joined != nil {
 		err = errors.Join(err, a.joined.Close())
 	}
-	return report(err)
+	status := report(err)
+	if errors.Is(err, errKeyboard) {
+		child.RaiseInterrupt()
+	}
+	return status
 }
 
 // Root builds the command djinn.

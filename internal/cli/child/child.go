@@ -4,11 +4,11 @@
 package child
 
 import (
+	"errors"
 	"os"
 	"os/exec"
-	"os/signal"
 	"runtime"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
@@ -22,28 +22,30 @@ type Command struct {
 	Env []string
 	// Stdin and Stdout default to this process's own.
 	Stdin, Stdout *os.File
+	// Grace is how long the rest of the group may outlive a command that was told
+	// to end, or that a signal ended. What any other command leaves behind runs on.
+	Grace time.Duration
 }
 
 // Check reports a program that cannot be found or run, as bad input.
 func (c Command) Check() error {
-	if _, err := exec.LookPath(c.Args[0]); err != nil {
+	if _, err := exec.LookPath(c.Args[0]); err != nil && !isOnRelativePath(err) {
 		return fault.Invalidf("%w", err)
 	}
 	return nil
 }
 
-// A Process is a running command. If this process dies, its whole group is killed.
-type Process struct {
-	group *group
-	done  chan struct{}
-	// These are final once done closes.
-	status      int
-	interrupted bool
+// isOnRelativePath reports a program that Go refuses and a shell runs: one found through
+// an entry of PATH such as "bin". Windows also looks where the user never told it to.
+func isOnRelativePath(err error) bool {
+	return errors.Is(err, exec.ErrDot) && runtime.GOOS != "windows"
 }
 
-// Start starts c, and passes signals on to it until it exits.
-func Start(c Command) (*Process, error) {
+func (c Command) prepare() *exec.Cmd {
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
+	if isOnRelativePath(cmd.Err) {
+		cmd.Err = nil
+	}
 	cmd.Env = append(os.Environ(), c.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if c.Stdin != nil {
@@ -52,64 +54,78 @@ func Start(c Command) (*Process, error) {
 	if c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
+	return cmd
+}
+
+// An Outcome says how a command ended.
+type Outcome struct {
+	// Status is the exit status, or 128 plus the number of a signal that ended it.
+	Status int
+	// Interrupted says that this process got a SIGINT, SIGTERM, SIGHUP or SIGQUIT meanwhile.
+	Interrupted bool
+	// ByKeyboard says that it died of SIGINT in the foreground of a terminal. See [RaiseInterrupt].
+	ByKeyboard bool
+}
+
+// A Process is a running command. If this process dies, its whole group is killed.
+type Process struct {
+	group    *group
+	deadline atomic.Pointer[time.Time]
+	done     chan struct{}
+	outcome  Outcome // final once done closes
+}
+
+// Start starts c, and passes signals on to it until it ends. One command runs at a time.
+// From then on, a write to a closed stdout or stderr fails, and does not kill this process.
+func Start(c Command) (*Process, error) {
 	p := &Process{done: make(chan struct{})}
 	started := make(chan error)
-	go p.run(cmd, started)
+	go p.run(c, started)
 	if err := <-started; err != nil {
 		return nil, fault.Invalidf("%w", err)
 	}
 	return p, nil
 }
 
-func (p *Process) run(cmd *exec.Cmd, started chan<- error) {
+func (p *Process) run(c Command, started chan<- error) {
 	// Linux sends the parent-death signal when the starting thread ends, so keep that thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer close(p.done)
 
-	signals := make(chan os.Signal, len(forwarded))
-	for _, s := range forwarded {
-		if !signal.Ignored(s) { // as under nohup, which the child inherits
-			signal.Notify(signals, s)
-		}
-	}
-	defer signal.Stop(signals)
-
 	var err error
-	p.group, err = startGroup(cmd)
-	if started <- err; err != nil {
-		return
-	}
-	exited := make(chan int)
-	go func() { exited <- p.group.wait() }()
-	for {
-		select {
-		case s := <-signals:
-			p.interrupted = p.interrupted || s == os.Interrupt || s == syscall.SIGTERM
-			p.group.forward(s)
-		case p.status = <-exited:
-			return
-		}
+	p.group, err = startGroup(c, p)
+	if started <- err; err == nil {
+		p.outcome = p.group.wait()
 	}
 }
 
-// Done is closed when the command has exited.
+// Done is closed when the command has exited, and any grace for its group is over.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
-// Wait returns the command's exit status, which is 128 plus the number of a signal that ended it.
-func (p *Process) Wait() int {
+// Wait returns once Done is closed.
+func (p *Process) Wait() Outcome {
 	<-p.done
-	return p.status
+	return p.outcome
 }
 
-// Interrupted waits for the command, and reports whether it was passed a SIGINT or SIGTERM.
-func (p *Process) Interrupted() bool {
-	<-p.done
-	return p.interrupted
+// KillAfter has the group killed after d, even if this process is stopped by then.
+// A later call puts that off, unless it would gain less than a twentieth of d.
+func (p *Process) KillAfter(d time.Duration) {
+	deadline := time.Now().Add(d)
+	if old := p.deadline.Load(); old == nil || deadline.Sub(*old) > d/20 {
+		p.deadline.Store(&deadline)
+		p.group.killAfter(d)
+	}
 }
 
-// Stop ends the command and everything in its process group. It asks first,
-// and kills what is left when the command has exited or grace has passed.
+// Overdue reports whether the time given to KillAfter has passed.
+func (p *Process) Overdue() bool {
+	deadline := p.deadline.Load()
+	return deadline != nil && time.Now().After(*deadline)
+}
+
+// Stop asks everything in the command's process group to end, and kills what is left after grace.
 func (p *Process) Stop(grace time.Duration) {
 	if grace > 0 {
 		p.group.terminate()

@@ -3,29 +3,42 @@ package child
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
 
-// These are caught only so that this process outlasts the command.
-var forwarded = []os.Signal{os.Interrupt, syscall.SIGTERM}
+// InForeground is false, since Windows has no job control.
+func InForeground() bool { return false }
+
+// RaiseInterrupt does nothing, since no shell on Windows needs it.
+func RaiseInterrupt() {}
+
+// StdoutIsBroken is false, since Windows cannot tell without writing.
+func StdoutIsBroken() bool { return false }
 
 // A group is a job object. Closing it, as this process's death does, ends everything in it.
 type group struct {
 	cmd      *exec.Cmd
 	closeJob func()
+	// signals are caught only so that this process outlasts the command: the console tells every process attached to it.
+	signals chan os.Signal
 }
 
-func startGroup(cmd *exec.Cmd) (*group, error) {
+func startGroup(c Command, _ *Process) (*group, error) {
+	cmd := c.prepare()
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	g := &group{cmd, sync.OnceFunc(func() { _ = windows.CloseHandle(job) })}
+	g := &group{cmd, sync.OnceFunc(func() { _ = windows.CloseHandle(job) }), make(chan os.Signal, 1)}
+	signal.Notify(g.signals, os.Interrupt, syscall.SIGTERM)
 	if err := cmd.Start(); err != nil {
+		signal.Stop(g.signals)
 		g.closeJob()
 		return nil, err
 	}
@@ -52,14 +65,15 @@ func enrol(job windows.Handle, pid int) error {
 	return windows.AssignProcessToJobObject(job, process)
 }
 
-func (g *group) wait() (status int) {
+func (g *group) wait() Outcome {
+	defer signal.Stop(g.signals)
 	_ = g.cmd.Wait() // the state says how it ended
 	g.closeJob()
-	return g.cmd.ProcessState.ExitCode()
+	return Outcome{Status: g.cmd.ProcessState.ExitCode(), Interrupted: len(g.signals) > 0}
 }
 
-// forward has nothing to do: the console tells every process attached to it.
-func (g *group) forward(os.Signal) {}
+// killAfter has nothing to do, since no console stops this process.
+func (g *group) killAfter(time.Duration) {}
 
 // terminate kills, since Windows has no way to ask.
 func (g *group) terminate() { g.kill() }

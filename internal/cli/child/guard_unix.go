@@ -3,22 +3,55 @@
 package child
 
 import (
+	"fmt"
+	"io"
 	"os/exec"
 	"strconv"
 	"syscall"
+	"time"
 )
 
-// guard has a process group killed if this process dies before it calls release.
-// A shell does that when its input closes. Without one, as in a bare container,
-// there is only the parent-death signal, which reaches the group's leader alone.
-func guard(group int) (release func()) {
-	shell := exec.Command("/bin/sh", "-c", `read _; kill -s KILL -- "-$0"`, strconv.Itoa(group))
+// guardScript kills the group $0 when its input closes, or when the seconds on the last line have passed.
+const guardScript = `trap '' HUP INT TERM
+timer=
+while read -r seconds; do
+	[ -z "$timer" ] || { kill -s USR1 "$timer"; wait "$timer"; }
+	{
+		trap 'kill -s KILL $!; wait; exit' USR1
+		sleep "$seconds" &
+		wait $! && kill -s KILL -- "-$0"
+	} &
+	timer=$!
+done
+kill -s KILL -- "-$0" 0`
+
+// A guard is a shell that kills a process group when this process cannot, being dead or stopped.
+// It is nil where there is no shell, as in a bare container. That leaves the parent-death
+// signal, which reaches the group's leader alone.
+type guard struct {
+	shell *exec.Cmd
+	input io.Writer
+}
+
+func startGuard(group int) *guard {
+	shell := exec.Command("/bin/sh", "-c", guardScript, strconv.Itoa(group))
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals for our own group
-	if _, err := shell.StdinPipe(); err != nil || shell.Start() != nil {
-		return func() {}
+	input, err := shell.StdinPipe()
+	if err != nil || shell.Start() != nil {
+		return nil
 	}
-	return func() {
-		_ = shell.Process.Kill()
-		_ = shell.Wait() // which closes the pipe
+	return &guard{shell, input}
+}
+
+func (g *guard) killAfter(d time.Duration) {
+	if g != nil {
+		_, _ = fmt.Fprintf(g.input, "%.3f\n", max(d, 0).Seconds()) // fails only once released
+	}
+}
+
+func (g *guard) release() {
+	if g != nil {
+		_ = syscall.Kill(-g.shell.Process.Pid, syscall.SIGKILL)
+		_ = g.shell.Wait() // which closes the pipe
 	}
 }

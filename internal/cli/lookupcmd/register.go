@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/signal"
 	"syscall"
 	"time"
 
@@ -18,17 +17,14 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
-const (
-	// childDelay is the longest that a missing server holds up the start of a registered child.
-	childDelay = 200 * time.Millisecond
-	// childGrace is how long a child has between being asked to end and being killed.
-	childGrace = 5 * time.Second
-)
+// childDelay is the longest that a missing server holds up the start of a registered child.
+const childDelay = 200 * time.Millisecond
 
 func (c Commands) Register() *cobra.Command {
 	var s service
 	var file string
 	var detach bool
+	var grace time.Duration
 	cmd := &cobra.Command{
 		Use:   "register TYPE [ATTR]... [flags] [-- CMD...]",
 		Short: "Register a service, and keep it registered until stopped",
@@ -45,6 +41,7 @@ Attributes: ppm=30 (text), ppm:=30 (JSON), Location.room=201 (a field of a named
 	s.declare(flags)
 	flags.BoolVar(&detach, "detach", false, "exit at once, and leave the item with the server until deregister or --lease")
 	flags.StringVar(&file, "file", "", "register every [[service]] of a TOML `FILE`")
+	cli.DeclareGrace(flags, &grace)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("file") {
 			if err := aloneWithFile(cmd, args); err != nil {
@@ -72,7 +69,7 @@ Attributes: ppm=30 (text), ppm:=30 (JSON), Location.room=201 (a field of a named
 		case detach:
 			return c.registerDetached(cmd.Context(), s)
 		case command != nil:
-			return c.registerBeside(cmd.Context(), s, command)
+			return c.registerBeside(cmd.Context(), s, child.Command{Args: command, Grace: grace})
 		}
 		return c.registerUntilStopped(cmd.Context(), s)
 	}
@@ -92,11 +89,8 @@ func aloneWithFile(cmd *cobra.Command, args []string) (err error) {
 }
 
 func (c Commands) registerUntilStopped(ctx context.Context, s service) error {
-	if !signal.Ignored(syscall.SIGHUP) { // closing the terminal deregisters, except under nohup
-		var stop context.CancelFunc
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
-	}
+	ctx, stop := cli.UntilSignal(ctx, syscall.SIGHUP) // closing the terminal deregisters
+	defer stop()
 	held, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	h, err := c.hold(held, s, fail)
@@ -109,7 +103,9 @@ func (c Commands) registerUntilStopped(ctx context.Context, s service) error {
 }
 
 // registerBeside holds s for as long as command runs. Signals are the child's to act on.
-func (c Commands) registerBeside(ctx context.Context, s service, command []string) error {
+func (c Commands) registerBeside(ctx context.Context, s service, command child.Command) error {
+	signalled, stop := cli.UntilSignal(ctx, syscall.SIGHUP, syscall.SIGQUIT) // so that a late one does not prevent the deregistering
+	defer stop()
 	c.Timeout = min(c.Timeout, childDelay)
 	held, fail := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer fail(nil)
@@ -123,18 +119,18 @@ func (c Commands) registerBeside(ctx context.Context, s service, command []strin
 		return err
 	}
 	defer h.close()
-	if ctx.Err() != nil {
-		return ctx.Err()
+	if signalled.Err() != nil {
+		return signalled.Err()
 	}
-	process, err := child.Start(child.Command{Args: command})
+	process, err := child.Start(command)
 	if err != nil {
 		return err
 	}
 	select {
 	case <-process.Done():
-		return cli.ExitStatus(process.Wait())
+		return cli.EndLike(process.Wait())
 	case <-held.Done():
-		process.Stop(childGrace)
+		process.Stop(command.Grace)
 		return context.Cause(held)
 	}
 }

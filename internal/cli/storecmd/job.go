@@ -24,6 +24,7 @@ type job struct {
 	lastLine []byte
 	heldBack bool // the last line may be the result, and so has not passed through
 	readErr  error
+	dropped  bool // a line could not pass through
 }
 
 // startJob starts command. With keepLastLine, the earlier lines pass through to our stdout.
@@ -61,20 +62,26 @@ func (j *job) read(printed *os.File) {
 			return
 		}
 		if j.heldBack {
-			fmt.Printf("%s\n", j.lastLine)
+			j.passLastLine()
 		}
 		if j.lastLine, j.heldBack = line.Text, bytes.HasPrefix(line.Text, []byte("{")); !j.heldBack {
-			fmt.Printf("%s\n", j.lastLine)
+			j.passLastLine()
 		}
+	}
+}
+
+func (j *job) passLastLine() {
+	if _, err := fmt.Printf("%s\n", j.lastLine); err != nil {
+		j.dropped = true
 	}
 }
 
 // finish waits for the child, and returns its last line that is not blank, or why it failed.
 func (j *job) finish() (lastLine []byte, err error) {
-	status := j.Wait()
+	status := j.Wait().Status
 	j.closePipes()
 	if status != 0 && j.heldBack {
-		fmt.Printf("%s\n", j.lastLine) // It may say what went wrong.
+		j.passLastLine() // It may say what went wrong.
 	}
 	switch {
 	case j.readErr != nil:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ import (
 )
 
 func (c Commands) Lock() *cobra.Command {
-	var lease, wait time.Duration
+	var lease, wait, grace time.Duration
 	cmd := &cobra.Command{
 		Use:   "lock NAME [flags] -- CMD...",
 		Short: "Run a command while holding a lock",
@@ -27,8 +28,11 @@ func (c Commands) Lock() *cobra.Command {
 higher than that of any earlier holder.
 
 If the lock cannot be renewed, CMD's process group is killed a tenth of a lease
-before the lock could pass to another, and the status is 5. If this process is
-itself frozen it can do nothing, and only the token protects.`,
+before the lock could pass to another, and the status is 5. Nothing is renewed
+while the job is stopped, as by Ctrl-Z. If the whole machine is paused, only the
+token protects.
+
+After SIGTERM or Ctrl-C, the lock is kept until CMD's whole group has ended.`,
 		Example: `  djinn lock scope -- ./measure
   djinn lock nightly --wait 0 -- ./backup      # status 1 if another holds it`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -39,15 +43,17 @@ itself frozen it can do nothing, and only the token protects.`,
 			if len(args) != 1 || command == nil {
 				return cli.UsageError(cmd, errors.New("give one name, and a command after --"))
 			}
+			explain := cli.WatchKeyboard()
 			lock, err := c.acquire(cmd.Context(), args[0], lease, wait)
-			if err != nil {
+			if err = explain(err); err != nil {
 				return err
 			}
-			return runLocked(cmd.Context(), heldLock{lock, args[0], lease / 10}, command)
+			return runLocked(cmd.Context(), heldLock{lock, args[0], lease / 10}, child.Command{Args: command, Grace: grace})
 		},
 	}
 	cmd.Flags().Var(cli.HolderLease(&lease), "lease", "how soon the lock is free if this process dies")
 	cmd.Flags().Var(cli.Duration(&wait, leasing.Forever), "wait", "give up after this long; 0 tries once")
+	cli.DeclareGrace(cmd.Flags(), &grace)
 	return cmd
 }
 
@@ -88,7 +94,9 @@ func (l heldLock) lost(cause error) error {
 	return fault.Errorf(leasing.ErrExpired, "lost the lock %s: %v", l.name, cmp.Or(cause, errors.New("it could not be renewed in time")))
 }
 
-func runLocked(ctx context.Context, lock heldLock, command []string) error {
+func runLocked(ctx context.Context, lock heldLock, command child.Command) error {
+	ctx, stop := cli.UntilSignal(ctx, syscall.SIGHUP, syscall.SIGQUIT) // so that a late one does not prevent the unlocking
+	defer stop()
 	for lock.safeFor() <= 0 { // A lock that was granted late is about to be renewed.
 		select {
 		case <-lock.Done():
@@ -99,16 +107,18 @@ func runLocked(ctx context.Context, lock heldLock, command []string) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	process, err := child.Start(child.Command{Args: command, Env: []string{"DJINN_FENCE=" + strconv.FormatUint(lock.Token(), 10)}})
+	command.Env = []string{"DJINN_FENCE=" + strconv.FormatUint(lock.Token(), 10)}
+	process, err := child.Start(command)
 	if err != nil {
 		return err
 	}
 	if !lock.outlasts(process) {
-		process.Stop(lock.Remaining() - lock.margin)
+		grace := lock.Remaining() - lock.margin
+		if process.Overdue() {
+			grace = 0
+		}
+		process.Stop(grace)
 		return lock.lost(lock.Err())
-	}
-	if ctx.Err() != nil {
-		process.Stop(0) // what shrugged off the signal must not run on without the lock
 	}
 	unlocking, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookup.DefaultTimeout)
 	defer cancel()
@@ -117,17 +127,18 @@ func runLocked(ctx context.Context, lock heldLock, command []string) error {
 	} else if err != nil {
 		cli.Note("the lock %s stays until its lease runs out: %v", lock.name, err)
 	}
-	return cli.ExitStatus(process.Wait())
+	return cli.EndLike(process.Wait())
 }
 
 // outlasts waits until process exits, and reports false as soon as the lock is no longer safe.
 func (l heldLock) outlasts(process *child.Process) bool {
-	for l.Err() == nil && l.safeFor() > 0 {
+	for l.Err() == nil && l.safeFor() > 0 && !process.Overdue() {
+		process.KillAfter(l.Remaining() - l.margin)
 		select {
 		case <-process.Done():
-			return l.Remaining() > 0 // It may not be, if this process was frozen.
+			return l.Remaining() > 0 && !process.Overdue() // This process may have been stopped.
 		case <-l.Done():
-		case <-time.After(l.safeFor()):
+		case <-time.After(min(l.safeFor(), l.margin)):
 		}
 	}
 	return false

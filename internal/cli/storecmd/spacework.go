@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,7 @@ type worker struct {
 	spaceQuery
 	command    []string
 	lease      time.Duration
+	grace      time.Duration
 	results    string
 	attempts   uint
 	untilEmpty bool
@@ -47,7 +49,8 @@ CMD also gets DJINN_TUPLE_TYPE and DJINN_ATTEMPT.`,
 			if len(args) < 2 || !cli.IsBareWord(args[1]) || w.command == nil {
 				return cli.UsageError(cmd, errors.New("give a space, a tuple type, and a command after --"))
 			}
-			ctx := cmd.Context()
+			ctx, stop := cli.UntilSignal(cmd.Context(), syscall.SIGHUP, syscall.SIGQUIT)
+			defer stop()
 			if w.spaceQuery, err = c.spaceQuery(ctx, args); err != nil {
 				return err
 			}
@@ -60,6 +63,7 @@ CMD also gets DJINN_TUPLE_TYPE and DJINN_ATTEMPT.`,
 	flags.Var(cli.Text(&w.results, checkTupleType), "results", "store CMD's last line as a tuple of this `TUPLE-TYPE`")
 	flags.UintVar(&w.attempts, "attempts", space.DefaultAttempts, "move a tuple aside after `N` failures; 0 never does")
 	flags.BoolVar(&w.untilEmpty, "until-empty", false, "exit once no match is left, nor being worked on by others")
+	cli.DeclareGrace(flags, &w.grace)
 	return cmd
 }
 
@@ -93,8 +97,9 @@ func (w *worker) run(ctx context.Context) error {
 // work deals with one claim, and returns only errors that the next one would meet too.
 func (w *worker) work(ctx context.Context, claim *space.Claim[tuple.Tuple]) error {
 	job, err := startJob(child.Command{
-		Args: w.command,
-		Env:  []string{"DJINN_TUPLE_TYPE=" + claim.Value.Type(), "DJINN_ATTEMPT=" + strconv.Itoa(claim.Attempt)},
+		Args:  w.command,
+		Grace: w.grace,
+		Env:   []string{"DJINN_TUPLE_TYPE=" + claim.Value.Type(), "DJINN_ATTEMPT=" + strconv.Itoa(claim.Attempt)},
 	}, append(claim.Value.FieldsJSON(), '\n'), w.results != "")
 	if err != nil {
 		return err
@@ -107,13 +112,19 @@ func (w *worker) work(ctx context.Context, claim *space.Claim[tuple.Tuple]) erro
 		cli.Note("lost the claim on %.200s, and ended its command: %v", claim.Value, claim.Err())
 		return nil
 	}
-	if job.Interrupted() {
+	if job.Wait().Interrupted {
 		<-ctx.Done() // The same signal ends it, but the command can be quicker.
 	}
 	results, err := w.resultsOf(job)
+	var outputErr error
+	if (err != nil || job.dropped) && child.StdoutIsBroken() {
+		outputErr = cli.ExitStatus(128 + int(syscall.SIGPIPE))
+	}
 	if err != nil {
-		w.giveBack(ctx, claim, err)
-		return nil
+		if outputErr == nil { // Otherwise the tuple is not to blame, and closing the node releases it.
+			w.giveBack(ctx, claim, err)
+		}
+		return outputErr
 	}
 	switch err := claim.Ack(context.WithoutCancel(ctx), results...); {
 	case errors.Is(err, fault.ErrDenied):
@@ -123,7 +134,7 @@ func (w *worker) work(ctx context.Context, claim *space.Claim[tuple.Tuple]) erro
 	case err != nil:
 		cli.Note("%.200s was not confirmed as done, and may be worked on again: %v", claim.Value, err)
 	}
-	return nil
+	return outputErr
 }
 
 // resultsOf returns what to store for a job that has exited, or why it failed.
