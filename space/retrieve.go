@@ -93,21 +93,58 @@ func (s *Typed[T]) one(ctx context.Context, kind wire.Kind, wait wire.Wait, temp
 	if err != nil {
 		return firstValue[T](wire.Reply{}, err)
 	}
-	reply, err := s.retrieve(ctx, op)
-	value, err := firstValue[T](reply, err)
-	if err != nil && kind == wire.Take && len(reply.Tuples) > 0 {
-		err = s.setAside(ctx, reply.Tuples, err)
+	if kind == wire.Read {
+		return firstValue[T](s.retrieve(ctx, op))
 	}
-	return value, err
+	values, err := s.take(ctx, op)
+	if len(values) == 0 {
+		return firstValue[T](wire.Reply{}, err)
+	}
+	return values[0], nil
 }
 
-// setAside keeps tuples that were taken but did not fit, and adds to why what became of them.
-func (p place) setAside(ctx context.Context, misfits []tuple.Tuple, why error) error {
-	p.name += wire.FailedSuffix
-	if _, err := p.do(context.WithoutCancel(ctx), p.rows[0], wire.Op{Kind: wire.Write, Tuples: misfits}); err != nil {
-		return fmt.Errorf("%w; taken, and could not be kept in %s: %s", why, p.name, err.Error())
+// A catch is what one take got.
+type catch[T any] struct {
+	values  []T
+	misfits []tuple.Tuple
+	why     []error // the misfits do not fit
+}
+
+// sort converts the tuples, and returns the places of those that do not fit.
+func (c *catch[T]) sort(tuples []tuple.Tuple) (places []int) {
+	for i, t := range tuples {
+		if v, err := valueOf[T](t); err == nil {
+			c.values = append(c.values, v)
+		} else {
+			c.misfits, c.why, places = append(c.misfits, t), append(c.why, err), append(places, i)
+		}
 	}
-	return fmt.Errorf("%w; moved to %s", why, p.name)
+	return places
+}
+
+// take returns the tuples that fit in a T, and an error that says what became of the others.
+func (s *Typed[T]) take(ctx context.Context, op wire.Op) ([]T, error) {
+	var got catch[T]
+	asideErr, err := acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op wire.Op) (error, error) {
+		if err := s.address(ctx, s.rows[row], &op); err != nil {
+			return nil, err
+		}
+		return s.rows[row].TakeFitting(ctx, op, got.sort)
+	})
+	if err != nil || got.misfits == nil {
+		return got.values, err
+	}
+	why, failed := errors.Join(got.why...), s.place
+	failed.name += wire.FailedSuffix
+	if wire.NeedsUpgrade(asideErr) { // Such a store can only be given them back.
+		if _, asideErr = failed.do(context.WithoutCancel(ctx), s.rows[0], wire.Op{Kind: wire.Write, Tuples: got.misfits}); asideErr != nil {
+			return got.values, fmt.Errorf("%w; taken, and could not be kept in %s: %s", why, failed.name, asideErr.Error())
+		}
+	}
+	if asideErr != nil {
+		return got.values, fmt.Errorf("%w; kept in %s or moved to %s: %s", why, s.name, failed.name, asideErr.Error())
+	}
+	return got.values, fmt.Errorf("%w; moved to %s", why, failed.name)
 }
 
 // TakeBatch waits until a tuple matches one of the templates, and then takes from
@@ -123,20 +160,7 @@ func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.
 		return nil, err
 	}
 	op.Max = limit
-	reply, err := s.retrieve(ctx, op)
-	var values []T
-	var misfits []tuple.Tuple
-	for _, t := range reply.Tuples {
-		if v, misfit := valueOf[T](t); misfit == nil {
-			values = append(values, v)
-		} else {
-			misfits, err = append(misfits, t), errors.Join(err, misfit)
-		}
-	}
-	if misfits != nil {
-		err = s.setAside(ctx, misfits, err)
-	}
-	return values, err
+	return s.take(ctx, op)
 }
 
 func (p place) retrieve(ctx context.Context, op wire.Op) (wire.Reply, error) {

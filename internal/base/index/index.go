@@ -1,17 +1,18 @@
 // Package index finds the entries that may match a template, oldest first, at a
-// cost that follows the template's rarest term rather than the number of entries.
+// cost that follows the template's rarest clause rather than the number of entries.
+// [Templates] does the reverse, and finds the templates that may match a tuple.
 package index
 
 import (
-	"iter"
-	"slices"
+	"sort"
+	"sync"
 )
 
 // Ref names an entry. Refs start at 1, rise in order of addition, and are never reused.
 type Ref uint64
 
 // Index is a set of values, each found by its terms. The zero Index is ready.
-// It takes no locks: any number of readers may run at once, or one writer.
+// Any number of readers may run at once, or one writer.
 type Index[V any] struct {
 	entries list[V]
 	// Most terms belong to one entry, so such a term costs only a slot with no
@@ -21,6 +22,11 @@ type Index[V any] struct {
 	last    Ref
 	changes uint64
 	peak    int // the most entries since the maps were made
+
+	// Readers make the ordered indexes, so these have a lock.
+	ordersMu sync.Mutex
+	orders   []*order
+	asked    uint64 // how often one has been asked for
 }
 
 // key is a shortened term. Terms that collide share postings, which only adds candidates.
@@ -39,6 +45,9 @@ const (
 
 // Len returns the number of entries.
 func (x *Index[V]) Len() int { return x.entries.size }
+
+// Last returns the ref of the entry that was added last, which need not still be there.
+func (x *Index[V]) Last() Ref { return x.last }
 
 // Add adds v as the newest entry. Terms may repeat, and the slice is not kept.
 func (x *Index[V]) Add(v V, terms []Term) Ref {
@@ -107,8 +116,9 @@ func (x *Index[V]) Remove(ref Ref, terms []Term) {
 			delete(x.shared, k)
 		}
 	}
+	x.unorder(ref)
 	if x.Len() == 0 && x.peak > keepMapsUpTo {
-		*x = Index[V]{last: x.last, changes: x.changes}
+		x.entries, x.singles, x.shared, x.peak = list[V]{}, nil, nil, 0
 	}
 }
 
@@ -121,82 +131,25 @@ func (x *Index[V]) Get(ref Ref) (v V, ok bool) {
 	return x.entries.value(at), true
 }
 
-// Candidates yields, oldest first, every entry that has all of the terms, and
-// perhaps others, so the caller must check each. No terms means every entry.
-//
-// The loop's body may add and remove entries. It is not given those added
-// since the loop began, nor those removed.
-func (x *Index[V]) Candidates(terms []Term) iter.Seq[V] {
-	return func(yield func(V) bool) {
-		x.walk(0, terms, func(_ Ref, v V) bool { return yield(v) })
+// Before returns the ref of the last entry before the first that is beyond, or 0.
+// Every entry after one that is beyond must be so too.
+func (x *Index[V]) Before(beyond func(V) bool) Ref {
+	if x.Len() == 0 {
+		return 0
 	}
-}
-
-// After is Candidates for the entries added after ref, which need not still be there.
-func (x *Index[V]) After(ref Ref, terms []Term) iter.Seq2[Ref, V] {
-	return func(yield func(Ref, V) bool) { x.walk(ref, terms, yield) }
-}
-
-type cursor struct {
-	*postings
-	at place
-}
-
-func (x *Index[V]) walk(after Ref, terms []Term, yield func(Ref, V) bool) {
-	var (
-		room    [8]cursor
-		cursors []cursor
-		entry   place
-		end     = x.last
-	)
-	for planned := x.changes - 1; after < end; {
-		if planned != x.changes {
-			var first, last Ref
-			cursors, first, last = x.plan(room[:0], terms)
-			planned, entry = x.changes, place{}
-			after, end = max(after, first-1), min(end, last)
-			continue
-		}
-		ref := intersect(cursors, after+1)
-		if ref != 0 {
-			ref = x.entries.seek(&entry, ref)
-		}
-		if ref == 0 || ref > end || !yield(ref, x.entries.value(entry)) {
-			return
-		}
-		after = ref
+	blocks := x.entries.blocks
+	n := sort.Search(len(blocks), func(i int) bool { return beyond(blocks[i].values[0]) })
+	if n == 0 {
+		return 0
 	}
+	b := &blocks[n-1]
+	return b.ref(sort.Search(len(b.values), func(i int) bool { return beyond(b.values[i]) }) - 1)
 }
 
-// plan returns cursors on the postings of the terms, rarest first, and the range
-// of refs to search. A term with one entry or none settles the range by itself.
-func (x *Index[V]) plan(cursors []cursor, terms []Term) (_ []cursor, first, last Ref) {
-	for _, term := range terms {
-		p := x.shared[term.key()]
-		if p == nil {
-			only := x.single(term.key())
-			return nil, max(only, 1), only
-		}
-		cursors = append(cursors, cursor{postings: p})
+// count returns how many entries are filed under a term.
+func (x *Index[V]) count(t Term) int {
+	if p := x.shared[t.key()]; p != nil {
+		return p.size
 	}
-	slices.SortFunc(cursors, func(a, b cursor) int { return a.size - b.size })
-	return cursors, 1, x.last
-}
-
-// intersect returns the first ref at or after ref that all cursors have, or 0.
-func intersect(cursors []cursor, ref Ref) Ref {
-	for i := 0; i < len(cursors); {
-		c := &cursors[i]
-		found := c.seek(&c.at, ref)
-		switch {
-		case found == 0:
-			return 0
-		case found == ref || i == 0:
-			i++
-		default:
-			i = 0
-		}
-		ref = found
-	}
-	return ref
+	return int(min(x.single(t.key()), 1))
 }

@@ -33,7 +33,7 @@ func TestIndexAnswersAsAScanDoes(t *testing.T) {
 			c := tuple.Compare(field.Draw(t, "field"), op, property.Confusable().Draw(t, "operand"))
 			for _, template := range []tuple.Template{tuple.Where().And(c), tuple.Type(typ.Draw(t, "type")).And(c.In("A"))} {
 				misses := func(v tuple.Tuple) bool { return !template.Matches(v) }
-				got := slices.DeleteFunc(slices.Collect(x.Candidates(AppendTemplateTerms(nil, template))), misses)
+				got := slices.DeleteFunc(slices.Collect(x.Candidates(AppendTemplateClauses(nil, template))), misses)
 				if want := slices.DeleteFunc(slices.Clone(all), misses); !slices.Equal(got, want) {
 					t.Fatalf("%v: got %v, want %v", template, got, want)
 				}
@@ -47,10 +47,17 @@ func TestIndexAnswersAsAScanDoes(t *testing.T) {
 }
 
 func TestTextTermIsTheTermOfAField(t *testing.T) {
-	if !slices.Equal(AppendTemplateTerms(nil, tuple.Where("name=3.0", "a>1")), []Term{TextTerm("name", "3")}) ||
+	if AppendTemplateClauses(nil, tuple.Where("name=3.0"))[0].term != TextTerm("name", "3") ||
 		TextTerm("name", "a") == TextTerm("name", "b") || TextTerm("name", "a") == TextTerm("room", "a") {
 		t.Error("wrong terms")
 	}
+}
+
+func having(terms ...Term) (clauses []Clause) {
+	for _, term := range terms {
+		clauses = append(clauses, Clause{kind: ofTerm, term: term})
+	}
+	return clauses
 }
 
 // termsOf gives n a unique term, a repeated one, and its divisors among 2 to 7.
@@ -85,7 +92,7 @@ func TestChurnAcrossBlocks(t *testing.T) {
 		a, b, after := 1+random.IntN(7), 1+random.IntN(7), random.IntN(int(x.last))
 		want := slices.DeleteFunc(slices.Clone(live), func(n int) bool { return n <= after || n%a != 0 || n%b != 0 })
 		var got []int
-		for ref, n := range x.After(Ref(after), []Term{Term(a), Term(b)}) {
+		for ref, n := range x.Search(Search[int]{After: Ref(after), Clauses: having(Term(a), Term(b))}) {
 			if v, ok := x.Get(ref); !ok || v != n {
 				t.Fatalf("step %d: Get(%d) = %d, %v", step, ref, v, ok)
 			}
@@ -109,7 +116,7 @@ func TestChangesDuringALoop(t *testing.T) {
 		x.Add(n, termsOf(n))
 	}
 	want := 1
-	for ref, n := range x.After(0, []Term{1}) {
+	for ref, n := range x.Search(Search[int]{Clauses: having(1)}) {
 		if n != want {
 			t.Fatalf("got %d, want %d", n, want)
 		}
@@ -132,10 +139,10 @@ func TestOldEntriesOutliveThirtyTwoBits(t *testing.T) {
 	}
 	for n, ref := range refs {
 		own := []Term{1, Term(10 + n)}
-		if got := slices.Collect(x.Candidates(own)); !slices.Equal(got, []int{n}) {
+		if got := slices.Collect(x.Candidates(having(own...))); !slices.Equal(got, []int{n}) {
 			t.Errorf("entry %d: got %v", n, got)
 		}
-		if x.Remove(ref, own); len(slices.Collect(x.Candidates(own[:1]))) != 5-n {
+		if x.Remove(ref, own); len(slices.Collect(x.Candidates(having(own[:1]...)))) != 5-n {
 			t.Errorf("entry %d was not removed", n)
 		}
 	}
@@ -196,7 +203,7 @@ func BenchmarkIndex(b *testing.B) {
 			for n := 0; b.Loop(); n++ {
 				terms = itemTerms(terms[:0], n*7919%size)
 				found := false
-				for range x.Candidates(terms[9:11]) {
+				for range x.Candidates(having(terms[9:11]...)) {
 					found = true
 				}
 				if !found {

@@ -15,7 +15,11 @@ import (
 // differ from process to process, so they must not be stored or sent.
 type Term uint64
 
-var typeSeed, fieldSeed, valueSeed = maphash.MakeSeed(), maphash.MakeSeed(), maphash.MakeSeed()
+var typeSeed, fieldSeed, listSeed, valueSeed = maphash.MakeSeed(), maphash.MakeSeed(), maphash.MakeSeed(), maphash.MakeSeed()
+
+// shortList is the most elements of a list that each get a term. The members of a
+// store must agree on how many terms a tuple has, so a change needs a new store version.
+const shortList = 16
 
 // TypeTerm returns the term that a type and all of its subtypes have.
 func TypeTerm(name string) Term { return Term(maphash.String(typeSeed, name)) }
@@ -31,7 +35,7 @@ func AppendTypeTerms(dst []Term, typeName string) []Term {
 }
 
 // AppendTerms appends the terms of t: its types, and each field with its value
-// or with each element of its list.
+// or with each element of its list. A long list has one term, whatever it holds.
 func AppendTerms(dst []Term, t tuple.Tuple) []Term {
 	dst = AppendTypeTerms(dst, t.Type())
 	for name, v := range t.Fields() {
@@ -43,40 +47,24 @@ func AppendTerms(dst []Term, t tuple.Tuple) []Term {
 // TextTerm returns the term of a field that holds text.
 func TextTerm(field, text string) Term { return fieldTerm(field, hashText(text)) }
 
-// AppendConditionTerms appends terms that every tuple that meets c has: c's
-// tuple type if it names one, and for "=" the field with the operand.
-func AppendConditionTerms(dst []Term, c tuple.Condition) []Term {
-	if typ := c.TupleType(); typ != "" {
-		dst = append(dst, TypeTerm(typ))
-	}
-	if c.Op() == tuple.Equal {
-		dst = appendFieldTerms(dst, c.Field(), c.Operand())
-	}
-	return dst
-}
-
-// AppendTemplateTerms appends terms that every tuple that matches t has.
-func AppendTemplateTerms(dst []Term, t tuple.Template) []Term {
-	if typ := t.Type(); typ != "" {
-		dst = append(dst, TypeTerm(typ))
-	}
-	for _, c := range t.Conditions() {
-		dst = AppendConditionTerms(dst, c)
-	}
-	return dst
-}
-
 func appendFieldTerms(dst []Term, field string, v tuple.Value) []Term {
 	if hash, ok := hashScalar(v); ok {
 		return append(dst, fieldTerm(field, hash))
 	}
+	start, n := len(dst), 0
 	for elem := range v.Elements() {
+		if n++; n > shortList {
+			return append(dst[:start], longListTerm(field))
+		}
 		if hash, ok := hashScalar(elem); ok {
 			dst = append(dst, fieldTerm(field, hash))
 		}
 	}
 	return dst
 }
+
+// longListTerm returns the term of a field that holds a list that is not short.
+func longListTerm(field string) Term { return Term(maphash.String(listSeed, field)) }
 
 func fieldTerm(field string, valueHash uint64) Term {
 	high, low := bits.Mul64(maphash.String(fieldSeed, field)|1, valueHash)

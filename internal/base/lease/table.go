@@ -98,6 +98,14 @@ func (t *Table[K, V]) Get(key K, now time.Duration) (value V, state State, ok bo
 	return l.value, l.state(now), true
 }
 
+// Peek returns what a lease holds, even if it has expired and Expire has yet to collect it.
+func (t *Table[K, V]) Peek(key K) (value V, ok bool) {
+	if l := t.byKey[key]; l != nil {
+		return l.value, true
+	}
+	return value, false
+}
+
 func (l *lease[K, V]) state(now time.Duration) State {
 	state := State{Term: l.term, Remaining: l.expires - now, Graced: l.graced}
 	if l.expires == Forever {
@@ -166,6 +174,17 @@ type Saved[K comparable, V any] struct {
 	Key   K
 	Value V
 	State State
+}
+
+// Unordered yields every lease, at far less cost than All.
+func (t *Table[K, V]) Unordered(now time.Duration) iter.Seq[Saved[K, V]] {
+	return func(yield func(Saved[K, V]) bool) {
+		for _, l := range t.queue {
+			if !yield(Saved[K, V]{l.key, l.value, l.state(now)}) {
+				return
+			}
+		}
+	}
 }
 
 // All returns every lease, in the order granted.

@@ -104,17 +104,31 @@ func isA(name, super string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-func (q *Query) appendTerms(terms []index.Term) []index.Term {
+func (q *Query) appendClauses(clauses []index.Clause) []index.Clause {
 	for _, name := range q.Types {
-		terms = append(terms, index.TypeTerm(name))
+		clauses = append(clauses, index.TypeClause(name))
 	}
 	for _, c := range q.Conditions {
-		terms = index.AppendConditionTerms(terms, c)
+		clauses = index.AppendConditionClauses(clauses, c)
 	}
 	for _, template := range q.Having {
-		terms = index.AppendTemplateTerms(terms, template)
+		clauses = index.AppendTemplateClauses(clauses, template)
 	}
-	return terms
+	return clauses
+}
+
+// visitValues calls visit with each value that a condition on field is tested against.
+func (it *Item) visitValues(field string, visit func(tuple.Value)) {
+	if field == NameField {
+		if name, err := tuple.ValueOf(it.Name); err == nil {
+			visit(name)
+		}
+	}
+	for _, attribute := range it.Attributes {
+		if v, ok := attribute.Get(field); ok {
+			visit(v)
+		}
+	}
 }
 
 func (it *Item) appendTerms(terms []index.Term) []index.Term {

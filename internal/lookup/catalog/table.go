@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/index"
+	"github.com/djinn/djinn/tuple"
 )
 
 // Listed is what a Table holds: a pointer to something that embeds an Item.
@@ -65,8 +66,10 @@ func (t *Table[V]) Select(q *Query) iter.Seq[V] {
 			}
 			return
 		}
-		var terms [8]index.Term
-		for v := range t.index.Candidates(q.appendTerms(terms[:0])) {
+		for _, v := range t.index.Search(index.Search[V]{
+			Clauses: q.appendClauses(make([]index.Clause, 0, 4)),
+			Values:  func(v V, field string, visit func(tuple.Value)) { v.Listing().visitValues(field, visit) },
+		}) {
 			if q.Matches(v.Listing()) && !yield(v) {
 				return
 			}

@@ -1,7 +1,9 @@
 package catalog
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/uuid"
@@ -77,6 +79,26 @@ func TestTableAnswersAsAScanDoes(t *testing.T) {
 			},
 		})
 	})
+}
+
+func TestRangesSelectAmongManyItems(t *testing.T) {
+	var table Table[*Item]
+	var plain []*Item
+	for i := range 1000 {
+		it := &Item{ID: uuid.UUID{1, byte(i), byte(i >> 8)}, Name: fmt.Sprintf("p%03d", i), Attributes: []tuple.Tuple{
+			tuple.Must("A", tuple.Fields{"x": i}), tuple.Must("B", tuple.Fields{"x": 2000 - i}),
+		}}
+		table.Put(it)
+		plain = append(plain, it)
+	}
+	// Two bounds on a bare field may each hold in another tuple.
+	for text, count := range map[string]int{"name>=p990": 10, "x>1500 x<700": 500, "A.x>1500": 0, "A.x>=900 A.x<905": 5} {
+		q := &Query{Conditions: tuple.Where(strings.Fields(text)...).Conditions()}
+		want := slices.DeleteFunc(slices.Clone(plain), func(it *Item) bool { return !q.Matches(it) })
+		if got := slices.Collect(table.Select(q)); !slices.Equal(got, want) || len(got) != count {
+			t.Errorf("%s selects %d items, a scan %d, and there are %d", text, len(got), len(want), count)
+		}
+	}
 }
 
 func TestRecordsComeBackAsTheyWentIn(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/tuple"
 )
 
 // closeTimeout is how long closing tries to tell the store.
@@ -112,6 +113,9 @@ type call struct {
 	// These run under the client's mutex.
 	onPending func(sentAt time.Time)
 	onEvent   func(wire.Reply)
+	// misfits names the tuples of a take to set aside, and aside is the call that does so.
+	misfits func([]tuple.Tuple) []int
+	aside   *call
 
 	done     chan struct{}
 	finished bool
@@ -123,7 +127,7 @@ type call struct {
 // because whatever it did was undone or is harmless to repeat.
 func (k *call) repeatable() bool {
 	switch k.kind {
-	case wire.Write, wire.Delete, wire.Release, wire.Fail, wire.Resolve, wire.Commit:
+	case wire.Write, wire.Delete, wire.Release, wire.Fail, wire.Resolve, wire.Commit, wire.SetAside:
 		return false
 	default:
 		return true
@@ -202,7 +206,7 @@ func (c *Client) explain(k *call, cause error) error {
 			return fault.Errorf(cause, "%w", err)
 		}
 		return fault.Errorf(cause, "%w", errNoStore("store %q was not reached in time", c.name))
-	case !k.pending || !errors.Is(cause, context.DeadlineExceeded):
+	case !k.pending || !k.patient || !errors.Is(cause, context.DeadlineExceeded):
 		return cause
 	case k.kind == wire.Lock:
 		return fmt.Errorf("%w: %w", wire.ErrLocked, cause)
@@ -215,7 +219,7 @@ func (c *Client) explain(k *call, cause error) error {
 
 // abandon fails a call, and has the store undo it if it has been sent.
 func (c *Client) abandon(k *call, err error) {
-	if k.finished {
+	if k.finished || k.kind == wire.SetAside { // Without that, the receipt would remove its tuples.
 		return
 	}
 	if c.sent[k.id] != nil {

@@ -224,6 +224,8 @@ func (c *Client) requeue(b *pendingBatch) {
 		delete(c.sent, k.id)
 	}
 	c.queue, c.returns = append(b.calls, c.queue...), append(b.Returns, c.returns...)
+	aside := slices.DeleteFunc(slices.Clone(c.queue), func(k *call) bool { return k.kind != wire.SetAside })
+	c.queue = append(aside, slices.DeleteFunc(c.queue, func(k *call) bool { return k.kind == wire.SetAside })...) // They stay first.
 	b.session.owesReceipt, b.session.busy = b.Number != 0, false
 }
 
@@ -246,6 +248,9 @@ func (c *Client) deliver(s *session, reply wire.Reply) {
 	default:
 		delete(c.sent, k.id)
 		s.owesReceipt = s.owesReceipt || k.kind == wire.Take && reply.Tuples != nil
+		if k.misfits != nil && reply.Tuples != nil {
+			k.aside = c.setAside(k.id, k.misfits(reply.Tuples))
+		}
 		k.finish(reply, reply.Err())
 	}
 }
@@ -260,6 +265,11 @@ func (c *Client) endSession() {
 			k.finish(wire.Reply{}, wire.ErrAgain)
 		} else {
 			k.finish(wire.Reply{}, errOutcomeUnknown(wire.ErrNoSession))
+		}
+	}
+	for _, k := range c.queue {
+		if k.kind == wire.SetAside && !k.finished {
+			k.finish(wire.Reply{}, wire.ErrNoSession)
 		}
 	}
 	clear(c.sent)

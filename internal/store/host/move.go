@@ -154,7 +154,7 @@ func (mv mover) makeMailbox(ctx context.Context, space string) error {
 	if _, err := mv.to.Query(ctx, describe); !errors.Is(err, wire.ErrNoMailbox) {
 		return err
 	}
-	reply, err := mv.from.Query(&describe)
+	reply, err := mv.from.Query(ctx, &describe)
 	for _, box := range reply.More().Mailboxes {
 		_, err = mv.to.Do(ctx, wire.Op{Kind: wire.Create, Space: space, Max: box.Capacity, Lease: wire.NewLeaseID(), Term: wholeSeconds(box.Remaining)})
 	}

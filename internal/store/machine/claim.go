@@ -15,6 +15,7 @@ type claim struct {
 // claim returns the number of this attempt.
 func (m *Machine) claim(s *session, op *wire.Op, st *storedTuple) uint64 {
 	st.setHold(claimed)
+	st.space.record(st)
 	m.held.Grant(op.Lease, &claim{stored: st, attempts: op.Max}, op.Term, m.now)
 	s.receipts = append(s.receipts, receipt{request: op.ID, lease: op.Lease})
 	return uint64(st.failures) + 1
@@ -35,7 +36,7 @@ func (m *Machine) claimToAcknowledge(id leasing.ID) (*claim, error) {
 
 func (c *claim) end(m *Machine, why ending) {
 	st := c.stored
-	if st.gone {
+	if st.gone() {
 		return
 	}
 	if why == expired {
@@ -45,6 +46,5 @@ func (c *claim) end(m *Machine, why ending) {
 		m.restore(st)
 		return
 	}
-	m.remove(st)
-	m.changed(m.addTuple(m.space(st.space.name+wire.FailedSuffix), st.tuple), wire.Written)
+	m.moveToFailed(st, nil)
 }

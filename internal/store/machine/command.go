@@ -14,7 +14,7 @@ import (
 // Limits caps what a store holds. They are logged with each command, so members
 // that are configured differently still agree. Zero means the default.
 type Limits struct {
-	// Bytes caps tuples and registers, with 128 bytes of overhead for each. The default is 1 GiB.
+	// Bytes caps tuples and registers, with 128 bytes of overhead for each, and the index. The default is 1 GiB.
 	Bytes int
 	// Waiters caps blocked calls and subscriptions. The default is 100,000.
 	Waiters int
@@ -46,6 +46,8 @@ type Command[B any] struct {
 	Told    *Outcome     `djinn:"told,omitempty"`
 	// Relay is what the leader has heard for a mailbox.
 	Relay *RelayStep `djinn:"relay,omitempty"`
+	// Found is what the leader has found for waiters.
+	Found *Findings `djinn:"found,omitempty"`
 }
 
 type batch = wire.Batch[wire.Op]
@@ -69,6 +71,7 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	defer m.mu.Unlock()
 	defer m.finishStep()
 	m.now, m.limits = now, c.Limits.withDefaults()
+	m.capacity = m.limits.Bytes
 	switch {
 	case c.Batch != nil && m.haltAtUnknown(c.Batch):
 	case c.Batch != nil:
@@ -93,6 +96,8 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 		m.told(*c.Told)
 	case c.Relay != nil:
 		result.Err = m.relay(c.Relay)
+	case c.Found != nil:
+		result.Err = m.applyFindings(c.Found)
 	default:
 		result.Err = m.refuseEmpty(encoded)
 	}
@@ -116,7 +121,7 @@ func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
 	case wire.Fail:
 		return none, m.release(op.Lease, expired)
 	case wire.Scan:
-		return m.scan(op)
+		return m.list(op)
 	case wire.Subscribe:
 		_, err := m.activeWork(op.Txn)
 		return pending, err
@@ -148,7 +153,7 @@ func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
 		return m.await(*op.Ref)
 	case wire.Resolve:
 		return none, m.resolve(op.Txn, op.State)
-	case wire.Flush:
+	case wire.Flush, wire.SetAside: // The latter has run already.
 		return none, nil
 	case wire.Refuse:
 		return none, fault.Errorf(fault.ErrDenied, "%s", op.Label)

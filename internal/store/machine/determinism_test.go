@@ -2,7 +2,10 @@ package machine
 
 import (
 	"bytes"
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,6 +26,7 @@ type traffic struct {
 	peers  []*peer
 	leases []leasing.ID
 	refs   []wire.Ref
+	found  []*Findings // as a leader holds them, while they grow stale
 }
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
@@ -47,11 +51,11 @@ func (g *traffic) op() wire.Op {
 		op.Kind = pick(r, wire.Write, wire.Write, wire.Read, wire.Take, wire.Claim)
 	}
 	for range 1 + r.IntN(2) {
-		op.Templates = append(op.Templates, pick(r, tuple.Template{}, tuple.Type("Job"), tuple.Where("n=1"), tuple.Where("n>0")))
+		op.Templates = append(op.Templates, pick(r, tuple.Template{}, tuple.Type("Job"), tuple.Where("n=1"), tuple.Where("n>0"), tuple.Where("n~[12]")))
 	}
 	switch op.Kind {
 	case wire.Write:
-		op.Tuples, op.Lease, op.Term = []tuple.Tuple{job(r.IntN(3)), job(r.IntN(3))}, g.lease(), pick(r, 0, op.Term)
+		op.Tuples, op.Lease, op.Term = []tuple.Tuple{job(r.IntN(3)), pick(r, job(r.IntN(3)), bulky(r.IntN(3)))}, g.lease(), pick(r, 0, op.Term)
 		if op.Txn == uuid.Nil && r.IntN(2) == 0 {
 			value, _ := tuple.ValueOf(pick[any](r, nil, 1, "text"))
 			op.Claim = pick(r, leasing.ID{}, recent(r, g.leases))
@@ -76,12 +80,22 @@ func (g *traffic) op() wire.Op {
 	return op
 }
 
+// bulky returns a job that a log entry cannot afford to test against a pattern.
+func bulky(n int) tuple.Tuple { return job(n).With("pad", strings.Repeat("x", 2*mostSteps)) }
+
 // command returns the next command, and the peer that sends it, if one does.
 func (g *traffic) command() (c Command[*batch], from *peer) {
 	r := g.random
 	p := recent(r, g.peers)
 	step := &Outcome{ID: recent(r, g.refs).ID, State: pick(r, wire.Committed, wire.Aborted), Done: pick(r, nil, []uuid.UUID{{9}})}
-	switch r.IntN(30) {
+	switch r.IntN(36) {
+	case 30, 31, 32, 33, 34, 35:
+		for _, round := range slices.Sorted(maps.Keys(g.Searches())) {
+			g.found = append(g.found, g.Search(g.t.Context(), round))
+		}
+		if c.Found = (&Findings{}); len(g.found) > 0 {
+			c.Found = recent(r, g.found)
+		}
 	case 0:
 		c.Renew = []leasing.Lease{{ID: recent(r, g.leases), Term: 3 * time.Second}}
 	case 1:
@@ -114,6 +128,9 @@ func (g *traffic) command() (c Command[*batch], from *peer) {
 		from, c.Batch = p, p.batchOf(g.op(), g.op())
 		if r.IntN(4) == 0 {
 			c.Batch.Returns = []uint64{uint64(max(int(p.requests)-2-r.IntN(3), 0))}
+		}
+		if r.IntN(4) == 0 {
+			c.Batch.Ops[0] = wire.Op{Kind: wire.SetAside, ID: c.Batch.Ops[0].ID, After: p.requests - 2, Misfits: []int{0}}
 		}
 		c.Batch.Close = r.IntN(100) == 0
 	}
@@ -186,7 +203,7 @@ func TestReplicasAgreeAcrossSnapshots(t *testing.T) {
 // that nobody waits for something that is there.
 func checkInvariants(t *testing.T, m *Machine) {
 	t.Helper()
-	size, waiting := 0, 0
+	size, indexed, waiting := 0, 0, 0
 	for name, sp := range m.spaces {
 		if sp.box != nil {
 			waiting += len(sp.box.subscriptions)
@@ -194,7 +211,7 @@ func checkInvariants(t *testing.T, m *Machine) {
 		var holds [3]int
 		for st := range sp.stored.Candidates(nil) {
 			holds[st.hold]++
-			size += st.size()
+			size, indexed = size+st.size(), indexed+indexBytes(int(st.terms))
 		}
 		for name, r := range sp.registers {
 			size += registerSize(name, r.Value)
@@ -209,21 +226,19 @@ func checkInvariants(t *testing.T, m *Machine) {
 			if w.op.Kind == wire.Lock && m.locks[w.op.Name].token == 0 {
 				t.Fatalf("a waiter is left at the free lock %s", w.op.Name)
 			}
-			if w.op.Kind > wire.Claim {
+			if w.op.Kind > wire.Claim || w.queue.search != nil {
 				continue
 			}
 			sp := m.spaces[w.op.Space]
-			usable := func(st *storedTuple) bool { return st.canTake(w.work) || w.op.Kind == wire.Read && st.canRead(w.work) }
-			if sp.find(0, w.op.Templates, 1, usable) != nil {
+			if sp.find(w.queue.wanted()).stored != nil {
 				t.Fatalf("%+v waits beside a match", w.op)
 			}
-			mayReturn := func(st *storedTuple) bool { return st.mayReturn(w.work) }
-			if w.op.Wait == wire.IfExists && sp.find(0, w.op.Templates, 1, mayReturn) == nil {
+			if w.op.Wait == wire.NoWait || w.op.Wait == wire.IfExists && sp.find(w.queue.wanted().mayReturn(w.work)).stored == nil {
 				t.Fatalf("%+v waits though no match is locked", w.op)
 			}
 		}
 	}
-	if size != m.bytes || waiting != m.waiting {
+	if size != m.bytes || indexed != m.indexBytes || waiting != m.waiting {
 		t.Fatalf("the machine counts %d bytes and %d waiters, and holds %d and %d", m.bytes, m.waiting, size, waiting)
 	}
 }

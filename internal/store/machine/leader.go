@@ -67,11 +67,7 @@ type RelayState struct {
 func (m *Machine) Relays() map[uint64]bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	serials := map[uint64]bool{}
-	for serial := range m.relays {
-		serials[serial] = true
-	}
-	return serials
+	return keysOf(m.relays)
 }
 
 // Relay describes a relay, and reports whether there is one.

@@ -26,7 +26,7 @@ const (
 
 // admitLease checks that a new lease may be granted under id.
 func (m *Machine) admitLease(id leasing.ID) error {
-	if _, _, taken := m.held.Get(id, m.now); taken || id == (leasing.ID{}) {
+	if _, taken := m.held.Peek(id); taken || id == (leasing.ID{}) {
 		return fault.Invalidf("the lease ID is in use")
 	}
 	return atMost("store leases", m.held.Len()+1, m.limits.Leases)
@@ -38,10 +38,22 @@ func (m *Machine) renew(l leasing.Lease) time.Duration {
 		return -1
 	}
 	term := cmp.Or(max(l.Term, 0), leasing.DefaultTerm)
-	if m.held.Renew(l.ID, term, m.now) || m.tupleLeases.Renew(l.ID, term, m.now) {
+	if m.held.Renew(l.ID, term, m.now) {
+		return term
+	}
+	if st, ok := m.tupleLeases.Peek(l.ID); ok && !st.gone() && m.tupleLeases.Renew(l.ID, term, m.now) {
 		return term
 	}
 	return 0
+}
+
+// remaining returns what is left of st's lease, which is 0 only if it has none.
+func (m *Machine) remaining(st *storedTuple) time.Duration {
+	if st.ties == nil || st.ties.leaseRef == 0 {
+		return 0
+	}
+	_, state, _ := m.tupleLeases.Get(st.ties.lease, m.now)
+	return max(state.Remaining, 1)
 }
 
 // endLease reports whether there was such a lease.
@@ -51,10 +63,11 @@ func (m *Machine) endLease(id leasing.ID, why ending) bool {
 		return true
 	}
 	st, ok := m.tupleLeases.Remove(id)
-	if ok {
-		m.remove(st)
+	if !ok || st.gone() {
+		return false
 	}
-	return ok
+	m.remove(st)
+	return true
 }
 
 func (m *Machine) release(id leasing.ID, why ending) error {

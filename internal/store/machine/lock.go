@@ -52,6 +52,8 @@ func (l *lock) end(m *Machine, _ ending) {
 
 // promote gives a freed lock to the first in line.
 func (m *Machine) promote(l *lock) {
+	for len(l.queue) > 0 && m.dropIfOverdue(l.queue[0]) {
+	}
 	if len(l.queue) > 0 {
 		m.retry(l.queue[0])
 	}

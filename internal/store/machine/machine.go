@@ -8,8 +8,10 @@ package machine
 import (
 	"cmp"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -35,8 +37,13 @@ type Machine struct {
 	emptied []*space
 	terms   []index.Term // scratch
 
-	// These tell the leader to look at PendingTxns, and at Relays, again.
-	TxnsChanged, RelaysChanged wake.Signal
+	effort effort
+
+	capacity int           // the cap on bytes of the last command
+	scanning chan struct{} // holds a token for each scan that is at work
+
+	// These tell the leader to look at PendingTxns, Relays and Searches again.
+	TxnsChanged, RelaysChanged, SearchesChanged wake.Signal
 }
 
 var _ raftlog.Machine[Result] = (*Machine)(nil)
@@ -57,13 +64,16 @@ type state struct {
 	works    map[uuid.UUID]*work
 	txns     map[uuid.UUID]*transaction // the unsettled ones
 	relays   map[uint64]*subscription   // those that the leader keeps, by serial number
+	searches map[uint64]*queue          // by round
+	chores
 
 	held        lease.Table[leasing.ID, holding] // leases that holders renew, which get grace
 	tupleLeases lease.Table[leasing.ID, *storedTuple]
 	settled     lease.Table[uuid.UUID, wire.State] // outcomes kept for repeated calls
 
-	bytes, waiting int
-	version        wire.Version // whose rules apply
+	bytes, indexBytes, waiting int
+	orderBytes                 *atomic.Int64 // of the ordered indexes, which are this member's own
+	version                    wire.Version  // whose rules apply
 }
 
 func newState() state {
@@ -71,12 +81,16 @@ func newState() state {
 		version: wire.Newest,
 		spaces:  map[string]*space{}, sessions: map[leasing.ID]*session{}, locks: map[string]*lock{},
 		works: map[uuid.UUID]*work{}, txns: map[uuid.UUID]*transaction{}, relays: map[uint64]*subscription{},
+		searches: map[uint64]*queue{}, chores: chores{unsettled: map[string]int{}}, orderBytes: new(atomic.Int64),
 	}
 }
 
 // NewMachine returns an empty store.
 func NewMachine() *Machine {
-	return &Machine{state: newState(), TxnsChanged: wake.NewSignal(), RelaysChanged: wake.NewSignal()}
+	return &Machine{
+		state: newState(), capacity: Limits{}.withDefaults().Bytes, scanning: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+		TxnsChanged: wake.NewSignal(), RelaysChanged: wake.NewSignal(), SearchesChanged: wake.NewSignal(),
+	}
 }
 
 // Begin starts an epoch. Sessions, claims, locks and undecided transactions of
@@ -86,12 +100,16 @@ func (m *Machine) Begin(now time.Duration, identity raftlog.Identity) {
 	defer m.mu.Unlock()
 	defer m.noteOrigin(m.id, m.epoch)
 	m.now, m.limits, m.id, m.epoch = now, noLimits, identity.ID, identity.Epoch
+	m.effort = effort{}
 	m.serial, m.fence = max(m.serial, m.epoch), max(m.fence, m.epoch)
 	m.forgetUndecided()
 	for _, saved := range m.held.All(now) {
 		if _, kept := saved.Value.(*mailbox); !kept {
 			m.endLease(saved.Key, cancelled)
 		}
+	}
+	for m.chores.any() { // Nobody is being served yet.
+		m.doChores()
 	}
 	m.finishStep()
 }
@@ -104,27 +122,24 @@ func (m *Machine) Resume(now time.Duration) {
 	m.held.Grace(now)
 }
 
-// Advance ends the leases that are due. All of them end before anything is
-// handed on, so that nothing goes to a waiter whose own time is up.
+// Advance starts a log entry. It ends leases that are due, and does a part of the
+// chores. Nothing is handed on to a waiter whose own time is up.
 func (m *Machine) Advance(now time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now, m.limits = now, noLimits
-	for _, st := range m.tupleLeases.Expire(now) {
-		m.remove(st)
-	}
-	for _, h := range m.held.Expire(now) {
-		h.end(m, expired)
-	}
-	for range m.settled.Expire(now) { // Expiring is all there is to do.
-	}
+	m.now, m.limits, m.effort = now, noLimits, effort{}
+	m.expire()
+	m.doChores()
 	m.finishStep()
 }
 
-// Deadline is when the next lease ends.
+// Deadline is when the next lease ends, or now if there are chores.
 func (m *Machine) Deadline() time.Duration {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
+	if m.chores.any() {
+		return m.now
+	}
 	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next())
 }
 
@@ -138,7 +153,11 @@ func (m *Machine) settle() {
 	for len(m.touched) > 0 {
 		touched := m.touched
 		m.touched = nil
-		m.offer(touched)
+		if m.bounded() {
+			m.offer(touched)
+		} else {
+			m.offerToRetry(touched)
+		}
 	}
 	for _, l := range m.freed {
 		m.promote(l)
@@ -155,11 +174,21 @@ func (m *Machine) finishStep() {
 		}
 	}
 	m.emptied = nil
+	m.yieldOrders()
 }
 
 // sortedBy returns the values of a map in order of a key that is unique among them.
 func sortedBy[K comparable, V any, O cmp.Ordered](set map[K]V, key func(V) O) []V {
 	return slices.SortedFunc(maps.Values(set), func(a, b V) int { return cmp.Compare(key(a), key(b)) })
+}
+
+// keysOf returns the keys of a map as a set.
+func keysOf[K comparable, V any](of map[K]V) map[K]bool {
+	keys := make(map[K]bool, len(of))
+	for key := range of {
+		keys[key] = true
+	}
+	return keys
 }
 
 // without returns list without v, in the same memory.

@@ -112,17 +112,17 @@ func TestNewEpochVoidsHoldersAndKeepsTuples(t *testing.T) {
 		wire.Op{Kind: wire.Begin, Txn: ref.ID, Lease: r.newID(), Term: time.Hour},
 		inTxn,
 	))
-	page, _ := r.Query(&wire.Op{Kind: wire.Scan, Space: "s", Templates: anything})
+	page, _ := r.Query(t.Context(), &wire.Op{Kind: wire.Scan, Space: "s", Templates: anything})
 
 	r.Begin(0, raftlog.Identity{ID: identity.ID, Epoch: 5000})
 	token := r.open().do(wire.Op{Kind: wire.Lock, Name: "l", Lease: r.newID(), Term: time.Hour}).Number
 	if r.visible("s") != 3 || token <= 5000 {
 		t.Errorf("%d tuples and token %d", r.visible("s"), token)
 	}
-	if _, err := r.Query(&wire.Op{Kind: wire.Status, Ref: &ref}); !errors.Is(err, wire.ErrInDoubt) {
+	if _, err := r.Query(t.Context(), &wire.Op{Kind: wire.Status, Ref: &ref}); !errors.Is(err, wire.ErrInDoubt) {
 		t.Errorf("a transaction of the old epoch gave %v", err)
 	}
-	_, err := r.Query(&wire.Op{Kind: wire.Scan, Space: "s", Templates: anything, After: page.Number, Through: page.Rest.Through})
+	_, err := r.Query(t.Context(), &wire.Op{Kind: wire.Scan, Space: "s", Templates: anything, After: page.Number, Through: page.Rest.Through})
 	if !errors.Is(err, wire.ErrCursor) {
 		t.Errorf("a cursor of the old epoch gave %v", err)
 	}
@@ -233,7 +233,7 @@ func TestExpiryNeedsNoEarlierCommandToFindRoom(t *testing.T) {
 		t.Fatal(err)
 	}
 	restarted.Advance(2 * time.Second)
-	reply, err := restarted.Query(&wire.Op{Kind: wire.Read, Space: box, Templates: anything})
+	reply, err := restarted.Query(t.Context(), &wire.Op{Kind: wire.Read, Space: box, Templates: anything})
 	if err != nil || !reply.Tuples[0].Is("Job") {
 		t.Errorf("the mailbox holds %v, %v; want the job that failed", reply.Tuples, err)
 	}

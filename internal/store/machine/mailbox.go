@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -94,8 +95,8 @@ func (m *Machine) closeMailbox(box *mailbox) {
 	}
 	sp := box.space
 	sp.box = nil
-	for _, in := range []*interest{&sp.readers, &sp.takers, &sp.subscribers} {
-		for w := range in.Candidates(nil) {
+	for _, in := range []*interest{&sp.readers, &sp.takers, &sp.subscribers, &sp.searchers} {
+		for _, w := range waitersOf(in.All()) {
 			m.failWaiter(w, wire.NoMailbox(box.name()))
 		}
 	}
@@ -137,9 +138,8 @@ func (m *Machine) subscribe(box *mailbox, name string, serial uint64, encoded co
 		m.RelaysChanged.Notify()
 		return s, nil
 	}
-	w := &waiter{op: wire.Op{Templates: s.source.Templates, Level: wire.Written}, serial: serial, forward: s}
-	w.keys = keysOf(w.op.Templates)
-	w.refs[0] = m.space(s.source.Space).subscribers.Add(w, w.keys)
+	w := &waiter{op: wire.Op{Kind: wire.Subscribe, Templates: s.source.Templates, Level: wire.Written}, serial: serial, forward: s}
+	m.space(s.source.Space).enqueue(w)
 	s.listener, s.progress.Started = w, true
 	return s, nil
 }
@@ -152,9 +152,7 @@ func (m *Machine) dropSubscription(s *subscription) {
 		m.RelaysChanged.Notify()
 		return
 	}
-	sp := m.space(s.source.Space)
-	sp.subscribers.Remove(s.listener.refs[0], s.listener.keys)
-	m.mayBeEmpty(sp)
+	m.dequeue(s.listener)
 }
 
 func (m *Machine) unsubscribe(op *wire.Op) error {
@@ -165,12 +163,9 @@ func (m *Machine) unsubscribe(op *wire.Op) error {
 	} else if op.Kind == wire.Unsubscribe || op.Name == "" {
 		return fault.Errorf(wire.ErrNoSubscription, "mailbox %q has no subscription %.64q", box.name(), op.Name)
 	}
-	if op.Kind == wire.Disown {
-		for st := range box.space.stored.Candidates(nil) {
-			if st.origin() == op.Name {
-				m.remove(st)
-			}
-		}
+	if d := (disowning{Space: box.space.name, Origin: strings.Clone(op.Name), Through: m.serial}); op.Kind == wire.Disown && !m.disown(&d) {
+		m.disownings = append(m.disownings, d)
+		m.unsettle(d.Space, 1)
 	}
 	return nil
 }
@@ -189,7 +184,7 @@ func GapMessage(reason error) tuple.Tuple {
 // forward copies a write to a mailbox. A full mailbox must not fail the writer, so
 // it gets one message past its limit to mark the gap.
 func (m *Machine) forward(s *subscription, t tuple.Tuple) {
-	err := m.checkRoom(s.box.space, 1, t.Size()+overhead)
+	err := m.checkRoom(s.box.space, []tuple.Tuple{t}, 0)
 	if err == nil {
 		m.deliver(s, t)
 	} else if !s.dropping {
@@ -204,11 +199,7 @@ func (m *Machine) relay(step *RelayStep) error {
 	if s == nil {
 		return wire.ErrNoSubscription
 	}
-	size := 0
-	for _, t := range step.Messages {
-		size += t.Size() + overhead
-	}
-	if err := m.checkRoom(s.box.space, len(step.Messages), size); err != nil {
+	if err := m.checkRoom(s.box.space, step.Messages, 0); err != nil {
 		return err
 	}
 	for _, t := range step.Messages {
@@ -235,11 +226,11 @@ func (s *subscription) seenItems() (all []SeenItem) {
 	return all
 }
 
-// listMailboxes describes the mailbox in one space, or all of them for "".
+// listMailboxes describes the mailbox in one space, or all of them, in no order, for "".
 func (m *Machine) listMailboxes(only string) (infos []wire.MailboxInfo) {
 	spaces := []*space{m.spaces[only]}
 	if only == "" {
-		spaces = sortedBy(m.spaces, func(sp *space) string { return sp.name })
+		spaces = slices.Collect(maps.Values(m.spaces))
 	}
 	for _, sp := range spaces {
 		if sp == nil || sp.box == nil {
@@ -247,7 +238,7 @@ func (m *Machine) listMailboxes(only string) (infos []wire.MailboxInfo) {
 		}
 		_, lease, _ := m.held.Get(sp.box.lease, m.now)
 		info := wire.MailboxInfo{
-			Name: sp.box.name(), Messages: sp.holds[free], Claimed: sp.holds[claimed], Readers: sp.takers.Len(),
+			Name: sp.box.name(), Messages: sp.holds[free], Claimed: sp.holds[claimed], Readers: sp.taking,
 			Capacity: sp.box.capacity, Remaining: lease.Remaining,
 		}
 		for _, s := range sp.box.subscriptions {

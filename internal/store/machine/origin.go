@@ -44,7 +44,7 @@ func fingerprint(st *storedTuple) uint64 {
 func (m *Machine) committed() (all []*storedTuple) {
 	for _, sp := range m.spaces {
 		for st := range sp.stored.Candidates(nil) {
-			if !st.gone && (st.ties == nil || st.ties.writer == nil) {
+			if st.ties == nil || st.ties.writer == nil {
 				all = append(all, st)
 			}
 		}
@@ -116,11 +116,7 @@ func (m *Machine) Leftovers(origins []Origin) map[string][]Leftover {
 			continue
 		}
 		l := Leftover{Serial: st.serial, Tuple: st.tuple}
-		if st.ties != nil {
-			if _, state, leased := m.tupleLeases.Get(st.ties.lease, m.now); leased {
-				l.Term = max(state.Remaining, 1)
-			}
-		}
+		l.Term = m.remaining(st)
 		leftovers[st.space.name] = append(leftovers[st.space.name], l)
 	}
 	return leftovers

@@ -24,6 +24,26 @@ type work struct {
 	unconfirmed int
 	stored      []*storedTuple
 	waiters     []*waiter
+	spaces      map[string]bool // where its tuples are
+	// outcome is set once it is over. A large one then takes several log entries to release its tuples.
+	outcome wire.State
+}
+
+func (w *work) visit(space string) {
+	if w.spaces == nil {
+		w.spaces = map[string]bool{}
+	}
+	w.spaces[space] = true
+}
+
+// recountSpaces gives every member the same spaces, which snapshots of version 1 lack.
+func (w *work) recountSpaces() {
+	w.spaces = nil
+	for _, st := range w.stored {
+		if !st.gone() {
+			w.visit(st.space.name)
+		}
+	}
 }
 
 func (w *work) rank() uint64 { return w.serial }
@@ -107,12 +127,32 @@ func (m *Machine) abandonWork(w *work) {
 func (m *Machine) finishWork(w *work, commit bool) {
 	m.freeze(w)
 	delete(m.works, w.ref.ID)
-	for _, st := range w.stored {
+	if w.outcome = wire.Aborted; commit {
+		w.outcome = wire.Committed
+	}
+	m.effort.released += m.releaseTuples(w, m.quota(max(maxTidied-m.effort.released, leastTidied)))
+	if len(w.stored) > 0 {
+		m.ending = append(m.ending, w)
+		m.unsettleAll(w, 1)
+	}
+}
+
+// releaseTuples gives w's outcome to its tuples, up to about a weight, and returns the weight.
+func (m *Machine) releaseTuples(w *work, most int) (weight int) {
+	commit := w.outcome == wire.Committed
+	for ; len(w.stored) > 0; w.stored = w.stored[1:] {
+		st := w.stored[0]
+		if !st.gone() {
+			if weight >= most {
+				return weight
+			}
+			weight += st.weight()
+		}
 		t := st.ties
 		wrote, took, read := t.writer == w, t.taker == w, slices.Contains(t.readers, w)
 		t.readers = without(t.readers, w)
 		switch {
-		case st.gone:
+		case st.gone():
 		case took && commit, wrote && (took || !commit):
 			m.remove(st)
 		case wrote:
@@ -128,4 +168,5 @@ func (m *Machine) finishWork(w *work, commit bool) {
 		}
 	}
 	w.stored = nil
+	return weight
 }

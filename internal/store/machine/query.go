@@ -1,19 +1,40 @@
 package machine
 
 import (
+	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
-// Query answers an operation that changes nothing.
-func (m *Machine) Query(op *wire.Op) (wire.Reply, error) {
+// errStartOver ends a scan whose context has ended, or whose space is no longer the one that it began on.
+var errStartOver = errors.New("the scan must start over")
+
+// Query answers an operation that changes nothing. Commands go on being applied while it scans.
+func (m *Machine) Query(ctx context.Context, op *wire.Op) (wire.Reply, error) {
 	if op.Txn != uuid.Nil || op.Wait != wire.NoWait {
 		return wire.Reply{}, fault.Invalidf("a query cannot wait or be part of a transaction")
 	}
+	reply, err := m.query(ctx, op)
+	for errors.Is(err, errStartOver) {
+		if err = ctx.Err(); err == nil {
+			reply, err = m.query(ctx, op)
+		}
+	}
+	if rest := reply.Rest; rest != nil {
+		slices.SortFunc(rest.Spaces, func(a, b wire.SpaceInfo) int { return strings.Compare(a.Name, b.Name) })
+		slices.SortFunc(rest.Mailboxes, func(a, b wire.MailboxInfo) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return reply, err
+}
+
+func (m *Machine) query(ctx context.Context, op *wire.Op) (wire.Reply, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	err := m.check(op)
@@ -23,13 +44,13 @@ func (m *Machine) Query(op *wire.Op) (wire.Reply, error) {
 	var rest wire.Rest
 	switch op.Kind {
 	case wire.Read:
-		return m.retrieve(nil, op)
+		return m.read(ctx, op)
 	case wire.Scan:
-		return m.scan(op)
+		return m.readPage(ctx, op)
 	case wire.Observe:
 		return m.observe(op), nil
 	case wire.Count:
-		return wire.Reply{Number: m.count(op)}, nil
+		return m.count(ctx, op)
 	case wire.Get:
 		rest.Registers = make([]wire.Register, 1)
 		if sp := m.spaces[op.Space]; sp != nil {
@@ -49,14 +70,106 @@ func (m *Machine) Query(op *wire.Op) (wire.Reply, error) {
 	return wire.Reply{Rest: &rest}, err
 }
 
+// peek answers at once if it can. Otherwise it returns a scan, once the space has settled.
+func (m *Machine) peek(ctx context.Context, name string, want wanted) (haul, *scan) {
+	sp := m.spaces[name]
+	if sp == nil || m.unsettled[name] == 0 {
+		if h := sp.glance(want, allowance{steps: leastSteps}); h.complete() {
+			return h, nil
+		}
+	}
+	s := m.newScan(ctx, sp)
+	s.awaitSettled()
+	return haul{}, s
+}
+
+func (m *Machine) read(ctx context.Context, op *wire.Op) (wire.Reply, error) {
+	want := wantedBy(op, nil)
+	h, s := m.peek(ctx, op.Space, want)
+	if s != nil {
+		if h.stored = s.oldest(want); !s.goesOn() {
+			return wire.Reply{}, errStartOver
+		}
+	}
+	if len(h.stored) == 0 {
+		return wire.Reply{}, wire.ErrNoMatch
+	}
+	return wire.Reply{Tuples: tuplesOf(h.stored)}, nil
+}
+
+// oldest returns the oldest wanted tuple, or none, as of the instant when it returns.
+func (s *scan) oldest(want wanted) []*storedTuple {
+	defer s.followChanges()()
+	var seen []*storedTuple // holds every usable match up to want.after
+	for s.goesOn() {
+		found := s.find(want).stored
+		if want.after = endless; len(found) > 0 {
+			want.after, seen = found[0].serial, append(seen, found[0])
+		}
+		s.catchUp(want.templates, func(st *storedTuple) {
+			if want.usable(st) {
+				seen = append(seen, st)
+			}
+		})
+		seen = oldestFirst(slices.DeleteFunc(seen, func(st *storedTuple) bool { return !want.usable(st) }))
+		if want.after == endless || len(seen) > 0 && seen[0].serial <= want.after {
+			break
+		}
+	}
+	return seen[:min(len(seen), 1)]
+}
+
+func (m *Machine) readPage(ctx context.Context, op *wire.Op) (wire.Reply, error) {
+	want, err := m.wantedInPage(op, nil)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	h, s := m.peek(ctx, op.Space, want)
+	if s != nil {
+		if h = s.find(want); !s.goesOn() {
+			return wire.Reply{}, errStartOver
+		}
+	}
+	return h.page(want), nil
+}
+
+// count returns how many tuples match as of the instant when it returns.
+func (m *Machine) count(ctx context.Context, op *wire.Op) (reply wire.Reply, err error) {
+	sp, first := m.spaces[op.Space], op.Templates[0]
+	if sp == nil {
+		return reply, nil
+	}
+	if len(m.works)+len(m.unsettled) == 0 && first.Type() == "" && len(first.Conditions()) == 0 {
+		return wire.Reply{Number: uint64(sp.holds[free])}, nil
+	}
+	counted := map[index.Ref]uint64{} // a bit for each ref
+	recount := func(st *storedTuple) {
+		word, bit := st.ref/64, uint64(1)<<(st.ref%64)
+		if was, is := counted[word]&bit != 0, st.canRead(nil); is && !was {
+			counted[word], reply.Number = counted[word]|bit, reply.Number+1
+		} else if was && !is {
+			counted[word], reply.Number = counted[word]&^bit, reply.Number-1
+		}
+	}
+	s := m.newScan(ctx, sp)
+	defer s.followChanges()()
+	for _, t := range op.Templates {
+		s.walk(t, 0, endless, recount, func() bool { return false })
+	}
+	if s.catchUp(op.Templates, recount); !s.goesOn() {
+		return wire.Reply{}, errStartOver
+	}
+	return reply, nil
+}
+
 func (m *Machine) listSpaces() (infos []wire.SpaceInfo) {
-	for _, sp := range sortedBy(m.spaces, func(sp *space) string { return sp.name }) {
+	for _, sp := range m.spaces {
 		if sp.box != nil {
 			continue
 		}
 		infos = append(infos, wire.SpaceInfo{
 			Name: sp.name, Tuples: sp.holds[free], Claimed: sp.holds[claimed],
-			Waiters: sp.readers.Len() + sp.takers.Len(), Bytes: sp.bytes,
+			Waiters: sp.reading + sp.taking, Bytes: sp.bytes,
 		})
 	}
 	return infos

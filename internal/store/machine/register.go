@@ -42,7 +42,7 @@ func (m *Machine) setRegisters(sp *space, steps []wire.RegisterStep) {
 }
 
 func (m *Machine) putRegister(sp *space, name string, r wire.Register) {
-	m.account(sp, registerSize(name, r.Value)-registerSize(name, sp.registers[name].Value))
+	m.account(sp, registerSize(name, r.Value)-registerSize(name, sp.registers[name].Value), 0)
 	if r.Value.Kind() == tuple.KindNull {
 		delete(sp.registers, name)
 		m.mayBeEmpty(sp)

@@ -11,7 +11,9 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
 )
 
 // Restore replaces the state with a snapshot. After an error the state is as it was.
@@ -36,6 +38,7 @@ func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 	m.state = r.state
 	m.TxnsChanged.Notify()
 	m.RelaysChanged.Notify()
+	m.SearchesChanged.Notify()
 	return nil
 }
 
@@ -96,10 +99,26 @@ func (r *restorer) run() error {
 		if w.session == nil {
 			return fault.Invalidf("waiter %d has no session", s.Serial)
 		}
-		r.park(w)
+		if r.park(w); s.Search != nil && w.queue != nil {
+			r.setSearch(w.queue, s.Search)
+		}
 		r.holdings[w.serial] = w
 	}
+	r.restoreChores(&saved)
 	return r.restoreLeases(&saved)
+}
+
+func (r *restorer) restoreChores(saved *savedState) {
+	r.disownings = saved.Disownings
+	for _, d := range r.disownings {
+		r.unsettle(d.Space, 1)
+	}
+	if len(saved.Orphans) > 0 {
+		r.orphans = append(r.orphans, new(index.Index[leasing.ID]))
+	}
+	for _, id := range saved.Orphans {
+		r.orphans[0].Add(id, nil)
+	}
 }
 
 func (r *restorer) restoreSpace(saved savedSpace) error {
@@ -149,13 +168,21 @@ func (r *restorer) tupleAt(serial uint64) *storedTuple {
 	if st := r.stored[serial]; st != nil {
 		return st
 	}
-	return &storedTuple{serial: serial, gone: true}
+	return &storedTuple{serial: serial, removed: true}
 }
 
 func (r *restorer) restoreTransactions(saved *savedState) {
 	for _, s := range saved.Works {
-		w := &work{ref: s.Ref, serial: s.Serial, term: s.Term, foreign: s.Foreign, frozen: s.Frozen}
-		r.works[w.ref.ID], r.worksBySerial[w.serial] = w, w
+		w := &work{ref: s.Ref, serial: s.Serial, term: s.Term, foreign: s.Foreign, frozen: s.Frozen, outcome: s.Outcome}
+		for _, name := range s.Spaces {
+			w.visit(name)
+		}
+		if r.worksBySerial[w.serial] = w; w.outcome == "" {
+			r.works[w.ref.ID] = w
+		} else {
+			r.ending = append(r.ending, w)
+			r.unsettleAll(w, 1)
+		}
 		for _, l := range s.Locks {
 			st := r.tupleAt(l.Entry)
 			t := st.tie()
@@ -211,7 +238,9 @@ func (r *restorer) restoreLeases(saved *savedState) error {
 	}
 	for _, s := range saved.Perishable {
 		st := r.tupleAt(s.Serial)
-		st.tie().lease = s.ID
+		if !st.gone() {
+			st.addLease(s.ID)
+		}
 		r.tupleLeases.Restore(s.ID, st, s.State, r.now)
 	}
 	return nil

@@ -2,51 +2,10 @@ package machine
 
 import (
 	"cmp"
-	"iter"
-	"slices"
 
-	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/tuple"
 )
-
-// candidates yields, oldest first, the tuples after a ref that may match t. Sp may be nil.
-func (sp *space) candidates(after index.Ref, t tuple.Template) iter.Seq2[index.Ref, *storedTuple] {
-	return func(yield func(index.Ref, *storedTuple) bool) {
-		if sp != nil {
-			sp.stored.After(after, index.AppendTemplateTerms(make([]index.Term, 0, 8), t))(yield)
-		}
-	}
-}
-
-// find returns the oldest tuples after a ref that are usable and match a
-// template: at most limit, and no more than one reply can carry.
-func (sp *space) find(after index.Ref, templates []tuple.Template, limit int, usable func(*storedTuple) bool) (found []*storedTuple) {
-	for _, t := range templates {
-		count, size := 0, 0
-		for _, st := range sp.candidates(after, t) {
-			if !usable(st) || !t.Matches(st.tuple) {
-				continue
-			}
-			found = append(found, st)
-			if count, size = count+1, size+st.size(); count == limit || size > replyBudget {
-				break
-			}
-		}
-	}
-	if len(templates) == 1 {
-		return found
-	}
-	slices.SortFunc(found, func(a, b *storedTuple) int { return cmp.Compare(a.serial, b.serial) })
-	found = slices.Compact(found)
-	size := 0
-	for i, st := range found {
-		if size += st.size(); i+1 == limit || size > replyBudget {
-			return found[:i+1]
-		}
-	}
-	return found
-}
 
 func tuplesOf(stored []*storedTuple) []tuple.Tuple {
 	tuples := make([]tuple.Tuple, len(stored))
@@ -56,28 +15,36 @@ func tuplesOf(stored []*storedTuple) []tuple.Tuple {
 	return tuples
 }
 
-// retrieve attempts a read, a take or a claim. A read outside a transaction
-// changes nothing and needs no session.
+// retrieve attempts a read, a take or a claim.
 func (m *Machine) retrieve(s *session, op *wire.Op) (wire.Reply, error) {
 	w, err := m.activeWork(op.Txn)
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	sp, limit := m.spaces[op.Space], 1
-	if op.Kind == wire.Take {
-		limit = max(op.Max, 1)
+	sp, want := m.spaces[op.Space], wantedBy(op, w)
+	if !m.mayLook(op) || sp.isSearchedFor(op) {
+		return wire.Reply{}, errNeedsSearch
 	}
-	found := sp.find(0, op.Templates, limit, func(st *storedTuple) bool {
-		return st.canTake(w) || op.Kind == wire.Read && st.canRead(w)
-	})
-	if len(found) == 0 {
-		mayReturn := func(st *storedTuple) bool { return st.mayReturn(w) }
-		if op.Wait == wire.Block || op.Wait == wire.IfExists && sp.find(0, op.Templates, 1, mayReturn) != nil {
-			return pending, nil
-		}
+	h := m.look(sp, want, false)
+	if h.complete() && h.stored != nil {
+		return m.hand(s, op, w, h.stored), nil
+	}
+	if h.complete() && op.Wait == wire.IfExists {
+		h = m.look(sp, want.mayReturn(w), false)
+	}
+	switch {
+	case !h.complete():
+		return wire.Reply{}, errNeedsSearch
+	case op.Wait == wire.Block || h.stored != nil:
+		return pending, nil
+	default:
 		return wire.Reply{}, wire.ErrNoMatch
 	}
+}
 
+// hand reads, takes or claims the tuples that were found for op.
+func (m *Machine) hand(s *session, op *wire.Op, w *work, found []*storedTuple) wire.Reply {
+	m.effort.handed += len(found)
 	reply := wire.Reply{Tuples: tuplesOf(found)}
 	switch op.Kind {
 	case wire.Read:
@@ -92,12 +59,12 @@ func (m *Machine) retrieve(s *session, op *wire.Op) (wire.Reply, error) {
 		s.receipts = append(s.receipts, receipt{request: op.ID, stored: found, work: w})
 		if w != nil {
 			w.unconfirmed++
-			if _, left, ok := m.tupleLeases.Get(found[0].ties.lease, m.now); ok {
-				reply.Rest = &wire.Rest{Remaining: left.Remaining}
+			if left := m.remaining(found[0]); left > 0 {
+				reply.Rest = &wire.Rest{Remaining: left}
 			}
 		}
 	}
-	return reply, nil
+	return reply
 }
 
 func (m *Machine) take(w *work, stored []*storedTuple) {
@@ -111,66 +78,47 @@ func (m *Machine) take(w *work, stored []*storedTuple) {
 	}
 }
 
-// scan returns one page of a listing. The cursor is two serial numbers, so the
-// store keeps nothing for it and any member can continue it.
-func (m *Machine) scan(op *wire.Op) (reply wire.Reply, err error) {
+// list returns a page of a listing that is logged, since it may take read locks.
+// A page is short, or even empty, if that is all that one entry can find.
+func (m *Machine) list(op *wire.Op) (wire.Reply, error) {
 	w, err := m.activeWork(op.Txn)
 	if err != nil {
-		return reply, err
+		return wire.Reply{}, err
 	}
-	through := cmp.Or(op.Through, m.serial)
-	if through < m.epoch {
-		return reply, wire.ErrCursor
+	want, err := m.wantedInPage(op, w)
+	if err != nil {
+		return wire.Reply{}, err
 	}
-	sp, limit := m.spaces[op.Space], max(op.Max, 1)
-	found := sp.find(sp.refAt(op.After), op.Templates, limit, func(st *storedTuple) bool {
-		return st.serial <= through && st.canRead(w)
-	})
-	size := 0
-	for _, st := range found {
+	if !m.mayLook(op) || m.bounded() && m.effort.handed >= maxHanded {
+		return wire.Reply{}, wire.ErrAgain
+	}
+	h := m.look(m.spaces[op.Space], want, true)
+	m.effort.handed += len(h.stored)
+	for _, st := range h.stored {
 		st.readLock(w)
-		size += st.size()
 	}
-	if len(found) == limit || size > replyBudget {
-		reply.Number = found[len(found)-1].serial
-	}
-	reply.Tuples, reply.Rest = tuplesOf(found), &wire.Rest{Through: through}
-	return reply, nil
+	return h.page(want), nil
 }
 
-// refAt returns a ref that the tuples with higher serial numbers come after.
-// Refs differ between members, but rise with serial numbers on all.
-func (sp *space) refAt(serial uint64) index.Ref {
-	if sp == nil || serial == 0 {
-		return 0
+// wantedInPage reads a listing's cursor. That is two serial numbers, so the
+// store keeps nothing for it and any member can continue it.
+func (m *Machine) wantedInPage(op *wire.Op, w *work) (wanted, error) {
+	want := wanted{
+		templates: op.Templates, after: op.After, through: cmp.Or(op.Through, m.serial), limit: max(op.Max, 1),
+		usable: func(st *storedTuple) bool { return st.canRead(w) },
 	}
-	low, high := index.Ref(0), sp.lastRef
-	for low < high {
-		middle, beyond := low+(high-low)/2, true
-		for _, st := range sp.stored.After(middle, nil) {
-			beyond = st.serial > serial
-			break
-		}
-		if beyond {
-			high = middle
-		} else {
-			low = middle + 1
-		}
+	if want.through < m.epoch {
+		return want, wire.ErrCursor
 	}
-	return low
+	return want, nil
 }
 
-func (m *Machine) count(op *wire.Op) (n uint64) {
-	sp, first := m.spaces[op.Space], op.Templates[0]
-	if sp != nil && len(m.works) == 0 && first.Type() == "" && len(first.Conditions()) == 0 {
-		return uint64(sp.holds[free])
+func (h *haul) page(want wanted) wire.Reply {
+	reply := wire.Reply{Tuples: tuplesOf(h.stored), Rest: &wire.Rest{Through: want.through}}
+	if h.full(want.limit) {
+		reply.Number = h.stored[len(h.stored)-1].serial
+	} else if !h.complete() {
+		reply.Number = h.reached
 	}
-	for i, t := range op.Templates {
-		for _, st := range sp.candidates(0, t) {
-			if st.canRead(nil) && t.Matches(st.tuple) && !matchesAny(op.Templates[:i], st.tuple) {
-				n++
-			}
-		}
-	}
-	return n
+	return reply
 }

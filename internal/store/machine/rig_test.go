@@ -55,7 +55,7 @@ func (r *rig) newID() (id leasing.ID) {
 
 func (r *rig) visible(space string) uint64 {
 	r.t.Helper()
-	reply, err := r.Query(&wire.Op{Kind: wire.Count, Space: space, Templates: anything})
+	reply, err := r.Query(r.t.Context(), &wire.Op{Kind: wire.Count, Space: space, Templates: anything})
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/djinn/djinn/internal/base/fault"
@@ -45,7 +47,10 @@ func (m *Machine) applyBatch(b *batch) (wire.Answer, error) {
 	if s == nil {
 		return m.openSession(b)
 	}
-	m.held.Renew(s.id, wire.SessionTerm, m.now)
+	if !m.held.Renew(s.id, wire.SessionTerm, m.now) { // It has run out, and has yet to have its turn to end.
+		m.endLease(s.id, expired)
+		return m.openSession(b)
+	}
 	switch {
 	case b.Number == s.answer.Next-1, b.Number == 0:
 		return s.answer, nil
@@ -55,12 +60,13 @@ func (m *Machine) applyBatch(b *batch) (wire.Answer, error) {
 
 	m.nextSerial() // so that a later session with this ID starts past this batch
 	m.takeBack(s, b.Returns)
+	asideErrs := m.setAside(s, b.Ops)
 	m.confirm(s, b.Heard)
 	m.settle()
 	replies, size := make([]wire.Reply, len(b.Ops)), 0
 	for i := range b.Ops {
 		op := &b.Ops[i]
-		replies[i] = m.run(s, op)
+		replies[i] = m.run(s, op, asideErrs[i])
 		if size > replyBudget && (replies[i].Tuples != nil || replies[i].Rest != nil) {
 			s.post(replies[i])
 			replies[i] = wire.Reply{ID: op.ID, Pending: true}
@@ -91,8 +97,9 @@ func (m *Machine) openSession(b *batch) (wire.Answer, error) {
 }
 
 // run attempts a new operation, and makes it a waiter if it cannot finish.
-func (m *Machine) run(s *session, op *wire.Op) (reply wire.Reply) {
-	err := m.checkVersion(op)
+// Earlier is its error from an earlier stage of the batch.
+func (m *Machine) run(s *session, op *wire.Op, earlier error) (reply wire.Reply) {
+	err := cmp.Or(earlier, m.checkVersion(op))
 	if err == nil {
 		err = m.check(op)
 	}
@@ -102,8 +109,8 @@ func (m *Machine) run(s *session, op *wire.Op) (reply wire.Reply) {
 	if err == nil {
 		reply, err = m.attempt(s, op)
 	}
-	if err == nil && reply.Pending {
-		err = m.addWaiter(s, op)
+	if needsSearch := errors.Is(err, errNeedsSearch); needsSearch || err == nil && reply.Pending {
+		reply, err = pending, m.addWaiter(s, op, needsSearch)
 	}
 	if err != nil {
 		reply = wire.Failed(err)
@@ -182,7 +189,7 @@ func (m *Machine) undo(r receipt) {
 	for _, st := range r.stored {
 		if r.work == nil {
 			m.restore(st)
-		} else if !st.gone && !r.work.frozen && st.taker() == r.work {
+		} else if !st.gone() && !r.work.frozen && st.taker() == r.work {
 			st.ties.taker = nil
 			m.changed(st, wire.Visible)
 		}

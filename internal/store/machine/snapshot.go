@@ -2,6 +2,7 @@ package machine
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"io"
 	"maps"
@@ -33,7 +34,9 @@ type savedState struct {
 	Held                 []savedLease  // in the order granted, as are the next two
 	Perishable           []savedLease
 	Settled              []lease.Saved[uuid.UUID, wire.State]
-	Origins              []Origin `djinn:"origins,omitempty"`
+	Origins              []Origin     `djinn:"origins,omitempty"`
+	Orphans              []leasing.ID `djinn:"orphans,omitempty"`
+	Disownings           []disowning  `djinn:"disownings,omitempty"`
 }
 
 type savedSpace struct {
@@ -76,6 +79,8 @@ type savedWork struct {
 	Term            time.Duration
 	Foreign, Frozen bool
 	Locks           []savedLock
+	Spaces          []string   `djinn:"spaces,omitempty"`
+	Outcome         wire.State `djinn:"outcome,omitempty"`
 }
 
 type savedLock struct {
@@ -110,6 +115,8 @@ type savedWaiter struct {
 	Session        leasing.ID
 	Serial, Events uint64
 	Dropping       bool
+	// Search is its queue's, if it is first there.
+	Search *search `djinn:"search,omitempty"`
 }
 
 // A savedLease says what it holds by its Kind, and Serial or Name.
@@ -142,8 +149,14 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	stored := m.saveSpaces(&saved)
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)
+	saved.Disownings = slices.Clone(m.disownings)
+	for _, leases := range m.orphans {
+		saved.Orphans = slices.AppendSeq(saved.Orphans, leases.Candidates(nil))
+	}
 
 	return func(w io.Writer) error {
+		// Tuples get their leases as they are written, so this is the order granted.
+		slices.SortFunc(saved.Perishable, func(a, b savedLease) int { return cmp.Compare(a.Serial, b.Serial) })
 		out := bufio.NewWriterSize(w, 64<<10)
 		err := writeRecord(out, &saved)
 		for i := 0; i < len(stored) && err == nil; i++ {
@@ -182,10 +195,13 @@ func (m *Machine) saveSpaces(saved *savedState) (stored []savedTuple) {
 }
 
 func (m *Machine) saveTransactions(saved *savedState) {
-	for _, w := range sortedBy(m.works, (*work).rank) {
-		s := savedWork{Ref: w.ref, Serial: w.serial, Term: w.term, Foreign: w.foreign, Frozen: w.frozen}
+	for _, w := range append(sortedBy(m.works, (*work).rank), m.ending...) {
+		s := savedWork{Ref: w.ref, Serial: w.serial, Term: w.term, Foreign: w.foreign, Frozen: w.frozen, Outcome: w.outcome}
+		if m.bounded() {
+			s.Spaces = slices.Sorted(maps.Keys(w.spaces))
+		}
 		for _, st := range w.stored {
-			if t := st.ties; !st.gone {
+			if t := st.ties; !st.gone() {
 				s.Locks = append(s.Locks, savedLock{st.serial, t.writer == w, t.taker == w, slices.Contains(t.readers, w)})
 			}
 		}
@@ -222,9 +238,14 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 		saved.Held = append(saved.Held, s)
 	}
 	for _, w := range sortedBy(waiters, (*waiter).rank) {
-		saved.Waiters = append(saved.Waiters, savedWaiter{w.op, w.session.id, w.serial, w.events, w.dropping})
+		s := savedWaiter{Op: w.op, Session: w.session.id, Serial: w.serial, Events: w.events, Dropping: w.dropping}
+		if q := w.queue; q != nil && q.search != nil && q.first() == w {
+			s.Search = new(*q.search)
+		}
+		saved.Waiters = append(saved.Waiters, s)
 	}
-	for _, l := range m.tupleLeases.All(now) {
+	saved.Perishable = slices.Grow(saved.Perishable, m.tupleLeases.Len())
+	for l := range m.tupleLeases.Unordered(now) {
 		saved.Perishable = append(saved.Perishable, savedLease{ID: l.Key, State: l.State, Serial: l.Value.serial})
 	}
 }

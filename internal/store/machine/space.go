@@ -2,32 +2,43 @@ package machine
 
 import (
 	"strings"
+	"sync/atomic"
 
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )
 
 // A space is a named set of tuples and registers. It exists while it holds anything.
 type space struct {
-	name      string
-	stored    index.Index[*storedTuple]
-	lastRef   index.Ref
-	holds     [3]int // tuples by their hold
-	bytes     int
-	registers map[string]wire.Register
-	box       *mailbox // nil unless the space holds a mailbox's messages
+	name              string
+	stored            *index.Index[*storedTuple]
+	leases            *index.Index[leasing.ID] // of its tuples; nil until it has one
+	generation        uint32                   // rises when the space is deleted, which ends all its tuples at once
+	holds             [3]int                   // tuples by their hold
+	bytes, indexBytes int
+	registers         map[string]wire.Register
+	box               *mailbox // nil unless the space holds a mailbox's messages
 
+	queues                       map[codec.Raw]*queue
+	reading, taking              int // waiters
 	readers, takers, subscribers interest
 	undecided                    interest // readers and takers that wait only while a match may return
+	searchers                    interest // readers and takers that have a search, and are in no other interest
+
+	// For the scans that follow changes, which are no part of the state:
+	followers atomic.Int32
+	changes   *change
 }
 
 // space returns the space of that name, and makes it if need be.
 func (m *Machine) space(name string) *space {
 	sp := m.spaces[name]
 	if sp == nil {
-		sp = &space{name: strings.Clone(name)}
+		sp = &space{name: strings.Clone(name), stored: new(index.Index[*storedTuple]), changes: new(change)}
 		m.spaces[sp.name] = sp
 		m.mayBeEmpty(sp)
 	}
@@ -41,65 +52,53 @@ func (m *Machine) mayBeEmpty(sp *space) {
 }
 
 func (sp *space) isEmpty() bool {
-	return sp.stored.Len()+len(sp.registers)+sp.readers.Len()+sp.takers.Len()+sp.subscribers.Len() == 0 &&
-		sp.box == nil
-}
-
-func (sp *space) interestsOf(w *waiter) []*interest {
-	in := &sp.takers
-	switch w.op.Kind {
-	case wire.Subscribe:
-		return []*interest{&sp.subscribers}
-	case wire.Read:
-		in = &sp.readers
-	}
-	if w.op.Wait == wire.IfExists {
-		return []*interest{in, &sp.undecided}
-	}
-	return []*interest{in}
+	return sp.stored.Len()+len(sp.registers)+len(sp.queues) == 0 && sp.box == nil
 }
 
 // insert adds st as the newest tuple of its space.
 func (m *Machine) insert(st *storedTuple) {
 	m.terms = index.AppendTerms(m.terms[:0], st.tuple)
 	st.ref = st.space.stored.Add(st, m.terms)
-	st.space.lastRef = st.ref
+	st.terms, st.generation = uint32(len(m.terms)), st.space.generation
 	st.space.holds[st.hold]++
-	m.account(st.space, st.size())
+	m.account(st.space, st.size(), indexBytes(len(m.terms)))
 }
 
-func (m *Machine) account(sp *space, bytes int) {
-	sp.bytes += bytes
-	m.bytes += bytes
+// addLease notes that st has the lease id.
+func (st *storedTuple) addLease(id leasing.ID) {
+	if st.space.leases == nil {
+		st.space.leases = new(index.Index[leasing.ID])
+	}
+	st.tie().lease = id
+	st.ties.leaseRef = st.space.leases.Add(id, nil)
+}
+
+func (m *Machine) account(sp *space, bytes, indexBytes int) {
+	sp.bytes, sp.indexBytes = sp.bytes+bytes, sp.indexBytes+indexBytes
+	m.bytes, m.indexBytes = m.bytes+bytes, m.indexBytes+indexBytes
 }
 
 // remove ends st for good. Receipts, claims and transactions may still point to it.
 func (m *Machine) remove(st *storedTuple) {
-	if st.gone {
+	if st.gone() {
 		return
 	}
-	st.gone = true
+	st.removed = true
 	m.terms = index.AppendTerms(m.terms[:0], st.tuple)
 	st.space.stored.Remove(st.ref, m.terms)
 	st.space.holds[st.hold]--
-	m.account(st.space, -st.size())
-	if st.ties != nil {
+	m.account(st.space, -st.size(), -indexBytes(len(m.terms)))
+	if st.ties != nil && st.ties.leaseRef != 0 {
+		st.space.leases.Remove(st.ties.leaseRef, nil)
 		m.tupleLeases.Remove(st.ties.lease)
 	}
 	m.hidden(st)
 	m.mayBeEmpty(st.space)
 }
 
-// hidden follows up a tuple that has left view, perhaps for good.
-func (m *Machine) hidden(st *storedTuple) {
-	if st.space.undecided.Len() > 0 {
-		m.touched = append(m.touched, st)
-	}
-}
-
 // restore brings back a tuple that was taken or claimed.
 func (m *Machine) restore(st *storedTuple) {
-	if !st.gone {
+	if !st.gone() {
 		st.setHold(free)
 		m.changed(st, wire.Visible)
 	}
@@ -120,18 +119,17 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 	if err != nil {
 		return reply, err
 	}
-	for i, t := range op.Tuples {
-		growth += t.Size() + overhead
-		if op.Term > 0 {
-			if _, _, used := m.tupleLeases.Get(wire.TupleLease(op.Lease, i), m.now); used {
-				return reply, fault.Invalidf("the lease ID is in use")
-			}
+	for i := 0; op.Term > 0 && i < len(op.Tuples); i++ {
+		if _, used := m.tupleLeases.Peek(wire.TupleLease(op.Lease, i)); used {
+			return reply, fault.Invalidf("the lease ID is in use")
 		}
 	}
-	if acknowledged != nil && !acknowledged.stored.gone {
-		growth -= acknowledged.stored.size()
+	if acknowledged != nil && !acknowledged.stored.gone() {
+		if growth -= acknowledged.stored.size(); m.bounded() {
+			growth -= indexBytes(int(acknowledged.stored.terms))
+		}
 	}
-	if err := m.checkRoom(sp, len(op.Tuples), growth); err != nil {
+	if err := m.checkRoom(sp, op.Tuples, growth); err != nil {
 		return reply, err
 	}
 
@@ -146,7 +144,7 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 	for i, t := range op.Tuples {
 		st := m.addTuple(sp, t.Clone())
 		if op.Term > 0 {
-			st.tie().lease = wire.TupleLease(op.Lease, i)
+			st.addLease(wire.TupleLease(op.Lease, i))
 			m.tupleLeases.Grant(st.ties.lease, st, op.Term, m.now)
 		}
 		if w != nil {
@@ -155,17 +153,6 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 		m.changed(st, wire.Written)
 	}
 	return reply, nil
-}
-
-// checkRoom refuses to add tuples or bytes past a limit.
-func (m *Machine) checkRoom(sp *space, tuples, bytes int) error {
-	if sp.box != nil && tuples > 0 && sp.stored.Len()+tuples > sp.box.capacity {
-		return fault.Limit("mailbox messages", sp.stored.Len()+tuples, sp.box.capacity)
-	}
-	if bytes > 0 {
-		return atMost("stored bytes", m.bytes+bytes, m.limits.Bytes)
-	}
-	return nil
 }
 
 func (m *Machine) addTuple(sp *space, t tuple.Tuple) *storedTuple {
@@ -178,10 +165,26 @@ func (m *Machine) deleteSpace(sp *space) {
 	if sp.box != nil {
 		m.closeMailbox(sp.box)
 	}
+	if m.bounded() {
+		m.dropTuples(sp)
+	}
 	for st := range sp.stored.Candidates(nil) {
 		m.remove(st)
 	}
 	sp.registers = nil
-	m.account(sp, -sp.bytes)
+	m.account(sp, -sp.bytes, -sp.indexBytes)
 	m.mayBeEmpty(sp)
+}
+
+// dropTuples ends all the tuples of a space without visiting them.
+func (m *Machine) dropTuples(sp *space) {
+	sp.stored.DropOrders()
+	if sp.leases != nil && sp.leases.Len() > 0 {
+		m.orphans = append(m.orphans, sp.leases)
+	}
+	sp.generation++
+	sp.stored, sp.leases, sp.holds = new(index.Index[*storedTuple]), nil, [3]int{}
+	for _, q := range byRank(append(sp.undecided.All(), sp.searchers.All()...)) {
+		m.review(q, 0)
+	}
 }

@@ -8,21 +8,32 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
-// overhead is what a tuple or a register counts for beyond its own bytes.
-const overhead = 128
+const (
+	// overhead is what a tuple or a register counts for beyond its own bytes.
+	overhead = 128
+	// It covers freeTerms of a tuple's terms in the index, and each of the rest counts for termBytes.
+	freeTerms, termBytes = 8, 16
+)
+
+func indexBytes(terms int) int { return max(terms-freeTerms, 0) * termBytes }
 
 // A storedTuple stays in its space's index while it is taken or claimed,
 // so that it has its old place if it comes back.
 type storedTuple struct {
-	tuple    tuple.Tuple
-	space    *space
-	serial   uint64
-	ref      index.Ref
-	ties     *ties // nil for most
-	failures uint32
-	hold     hold
-	gone     bool
+	tuple      tuple.Tuple
+	space      *space
+	serial     uint64
+	ref        index.Ref
+	ties       *ties // nil for most
+	failures   uint32
+	terms      uint32 // how many it has in the index
+	generation uint32 // its space's, when it was written
+	hold       hold
+	removed    bool
 }
+
+// gone reports whether st has been removed, alone or with its whole space.
+func (st *storedTuple) gone() bool { return st.removed || st.generation != st.space.generation }
 
 type hold uint8
 
@@ -35,6 +46,7 @@ const (
 // ties are a tuple's lease, its origin, and the transactions that have touched it.
 type ties struct {
 	lease         leasing.ID
+	leaseRef      index.Ref // in its space's leases
 	writer, taker *work
 	readers       []*work
 	origin        string // the subscription that delivered it to a mailbox
@@ -64,7 +76,7 @@ func (st *storedTuple) origin() string {
 }
 
 // exposed reports whether anyone at all may read st.
-func (st *storedTuple) exposed() bool { return !st.gone && st.hold == free && st.taker() == nil }
+func (st *storedTuple) exposed() bool { return !st.gone() && st.hold == free && st.taker() == nil }
 
 // canRead reports whether st is visible under w, which is nil outside a transaction.
 func (st *storedTuple) canRead(w *work) bool {
@@ -91,6 +103,7 @@ func (st *storedTuple) enter(w *work) *ties {
 	t := st.tie()
 	if t.writer != w && !slices.Contains(t.readers, w) {
 		w.stored = append(w.stored, st)
+		w.visit(st.space.name)
 	}
 	return t
 }

@@ -16,7 +16,7 @@ import (
 var stepSince = map[string]wire.Version{
 	"limits": wire.Version1, "batch": wire.Version1, "renew": wire.Version1, "cancel": wire.Version1,
 	"detach": wire.Version1, "prepare": wire.Version1, "finish": wire.Version1, "decide": wire.Version1,
-	"told": wire.Version1, "relay": wire.Version1,
+	"told": wire.Version1, "relay": wire.Version1, "found": wire.Version2,
 }
 
 // StepSince returns the version that a store must have before the leader logs an encoded [Command].
@@ -37,7 +37,12 @@ func StepSince(command codec.Raw) (wire.Version, error) {
 func (m *Machine) Upgrade(now time.Duration, version wire.Version) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now, m.version = now, version
+	if m.now = now; !m.bounded() {
+		for _, w := range m.works {
+			w.recountSpaces()
+		}
+	}
+	m.version = version
 }
 
 // Halted names the operation that the machine could not apply, if there was one.

@@ -1,5 +1,5 @@
 // Package service offers one member's state machine to clients, and does the
-// leader's work outside the log: two-phase commit, and the relays of mailboxes.
+// leader's work outside the log: two-phase commit, the relays of mailboxes, and long searches.
 package service
 
 import (
@@ -61,6 +61,7 @@ func New(ctx context.Context, log *raftlog.Log[machine.Result], m *machine.Machi
 	}
 	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.TxnsChanged, m.PendingTxns, s.coordinate) })
 	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.RelaysChanged, m.Relays, s.keepRelay) })
+	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.SearchesChanged, m.Searches, s.search) })
 	return s
 }
 
@@ -109,7 +110,14 @@ func runEach[K comparable](ctx context.Context, changed wake.Signal, wanted func
 		}
 		select {
 		case key := <-ended:
-			delete(stops, key)
+			for more := true; more; { // so that jobs that end together cost one look
+				delete(stops, key)
+				select {
+				case key = <-ended:
+				default:
+					more = false
+				}
+			}
 		case <-changed:
 		case <-ctx.Done():
 			return
@@ -237,7 +245,7 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	reply, err := s.machine.Query(&q.Op)
+	reply, err := s.machine.Query(ctx, &q.Op)
 	if err != nil {
 		return wire.Failed(err), nil
 	}

@@ -75,6 +75,10 @@ const (
 	Unsubscribe Kind = 23
 	// Disown is Unsubscribe that also drops what the subscription delivered.
 	Disown Kind = 24
+	// SetAside moves some of what the take with the ID After took to the space of
+	// failures, which needs no room. Misfits are their places in the take's reply.
+	// It must travel in the batch that is the take's receipt.
+	SetAside Kind = 25
 )
 
 // Operations that only read. They travel in a [Query], as Read, Scan and Observe may
@@ -142,6 +146,7 @@ type Op struct {
 	Ref         *Ref             `djinn:"ref,omitempty"`
 	Participant *Participant     `djinn:"participant,omitempty"`
 	Source      *Source          `djinn:"source,omitempty"`
+	Misfits     []int            `djinn:"misfits,omitempty"`
 }
 
 // A RegisterStep tests one register of a space, sets it, or both. If any test

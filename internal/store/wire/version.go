@@ -32,7 +32,7 @@ func (k Kind) Since() Version {
 }
 
 // laterKinds gives the version of each operation that the first one lacks.
-var laterKinds = map[Kind]Version{}
+var laterKinds = map[Kind]Version{SetAside: Version2}
 
 // ErrUpgrade says that an operation has not run, because a member of the store is too old for it.
 var ErrUpgrade = fault.New("store.upgrade", "a member of the store must be upgraded")

@@ -1,0 +1,51 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/tuple"
+)
+
+// TakeFitting is Do for a take whose caller may find that it cannot use some of the tuples.
+// Misfits returns their places, before the store has its receipt, and must not block.
+// They move to the space of failures in the step that makes the take final.
+//
+// AsideErr says why that move failed, or is not known to have happened. Unless
+// [wire.NeedsUpgrade] holds for it, the store still has the tuples, in one space or the other.
+func (c *Client) TakeFitting(ctx context.Context, op wire.Op, misfits func([]tuple.Tuple) []int) (asideErr, err error) {
+	for {
+		k := &call{misfits: misfits}
+		if err := c.start(ctx, k, op); err != nil {
+			return nil, err
+		}
+		if _, err := c.wait(ctx, k); errors.Is(err, wire.ErrAgain) {
+			continue
+		} else if err != nil || k.aside == nil {
+			return nil, err
+		}
+		// The take has happened, so the end of ctx must not hide what became of it.
+		ctx, cancel := context.WithTimeout(c.pool.ctx, wire.SessionTerm)
+		if asideErr = wake.On(ctx, k.aside.done); asideErr == nil {
+			asideErr = k.aside.err
+		}
+		cancel()
+		return asideErr, nil
+	}
+}
+
+// setAside puts the move first in the next batch, which is the take's receipt. The caller holds the mutex.
+func (c *Client) setAside(take uint64, misfits []int) *call {
+	if len(misfits) == 0 {
+		return nil
+	}
+	op := wire.Op{Kind: wire.SetAside, ID: c.lastID.Add(1), After: take, Misfits: misfits}
+	k := &call{id: op.ID, kind: op.Kind, done: make(chan struct{})}
+	k.op, _ = op.Encode() // Numbers always encode.
+	c.queue = slices.Insert(c.queue, 0, k)
+	c.work.Notify()
+	return k
+}

@@ -1,0 +1,66 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
+)
+
+// moveToFailed moves st to the space of failures, without its lease. That needs
+// no room. Under w, which has taken st, the move is part of the transaction.
+func (m *Machine) moveToFailed(st *storedTuple, w *work) {
+	if w == nil {
+		m.remove(st)
+	}
+	moved := m.addTuple(m.space(st.space.name+wire.FailedSuffix), st.tuple)
+	if w != nil {
+		moved.enter(w).writer = w
+	}
+	m.changed(moved, wire.Written)
+}
+
+// setAside runs the SetAside operations of a batch, which must come before the
+// receipts that the batch also carries. It returns their errors, by place in the batch.
+func (m *Machine) setAside(s *session, ops []wire.Op) (errs map[int]error) {
+	for i := range ops {
+		if op := &ops[i]; op.Kind == wire.SetAside && m.checkVersion(op) == nil {
+			if errs == nil {
+				errs = map[int]error{}
+			}
+			errs[i] = m.setAsideFrom(s, op)
+		}
+	}
+	return errs
+}
+
+func (m *Machine) setAsideFrom(s *session, op *wire.Op) error {
+	i := slices.IndexFunc(s.receipts, func(r receipt) bool { return r.request == op.After && r.stored != nil })
+	if i < 0 {
+		return fault.Invalidf("request %d is not a take that awaits its receipt", op.After)
+	}
+	r := &s.receipts[i]
+	if r.work != nil && r.work.frozen {
+		return wire.ErrNotActive
+	}
+	misfit := make([]bool, len(r.stored))
+	for _, place := range op.Misfits {
+		if place < 0 || place >= len(r.stored) {
+			return fault.Invalidf("request %d took no tuple %d", op.After, place)
+		}
+		if st := r.stored[place]; !st.gone() && st.space.box != nil {
+			return fault.Invalidf("a mailbox has no space of failures")
+		}
+		misfit[place] = true
+	}
+	var kept []*storedTuple
+	for place, st := range r.stored {
+		if !misfit[place] {
+			kept = append(kept, st)
+		} else if !st.gone() {
+			m.moveToFailed(st, r.work)
+		}
+	}
+	r.stored = kept // so that nothing is set aside twice
+	return nil
+}
