@@ -30,7 +30,7 @@ HOST +ADDRESS +ROLE +STATE +ID
 	sh.ended(impatient.start("cluster", "status"), statusUnreachable, "no leader.*cluster recover")
 	impatient.prints(`recovered store default, .*`, "cluster", "recover", joined[:8])
 
-	sh.start("serve").Stderr.Await("removed from the store")
+	sh.start("serve").Stderr.Await("stopped here for good")
 	var spare admin.Member
 	proc.Eventually(t, "a spare", func() bool {
 		var status admin.Status

@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/tuple"
 )
 
 // removeAttempts allows for a leader that hands over before it can be removed.
@@ -92,7 +93,23 @@ func (s Store) Remove(ctx context.Context, member string) (Member, error) {
 		}
 		v, err = s.lookAvailable(ctx)
 	}
+	if l, listed := find(v.listings, m.ID); err == nil && listed && m.Reachable {
+		s.awaitSpare(ctx, l)
+	}
 	return m, err
+}
+
+// awaitSpare gives a member that was removed time to notice. Then it can be added
+// again at once, and does not take a restore that follows for the end of its store.
+func (s Store) awaitSpare(ctx context.Context, removed memberitem.Listing) {
+	ctx, cancel := context.WithTimeout(ctx, stopTime)
+	defer cancel()
+	server, _ := lookup.Attribute[lookup.HostedBy](removed.Item)
+	for wake.After(ctx, retryPause) == nil {
+		if spares, _ := s.Client.Lookup(ctx, lookup.Type(memberitem.SpareType).Having(tuple.Like(server))); len(spares) > 0 {
+			return
+		}
+	}
 }
 
 // Recover makes a surviving member, named as for Add, the only one of a store

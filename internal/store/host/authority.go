@@ -94,7 +94,7 @@ func (h *Host) listen(ctx context.Context, m *localMember, started time.Time) {
 // store, or if another member of its own epoch has been retired.
 func (h *Host) checkEpoch(ctx context.Context, m *localMember, listings []memberitem.Listing) bool {
 	own := m.describe()
-	if own.Provisional || len(m.peers()) == 0 { // It has nothing to serve or to keep.
+	if own.Provisional || !slices.ContainsFunc(m.peers(), m.is) { // It has nothing to serve.
 		return false
 	}
 	var checks sync.WaitGroup

@@ -41,15 +41,31 @@ func (c *labCluster) djinn(args ...string) string {
 	return c.Host("operator").Run(c.binary, append([]string{"--timeout", "20s"}, args...)...)
 }
 
+// serveAndWait returns once the server is listening for signals.
+func (c *labCluster) serveAndWait(host string) {
+	c.t.Helper()
+	c.serve(host)
+	c.servers[host].Stderr.Await("serving HTTP")
+}
+
+// try reports whether a command succeeds.
+func (c *labCluster) try(args ...string) bool {
+	return c.Host("operator").Start(c.binary, args...).Wait() == 0
+}
+
+// status is empty if the store has no leader.
+func (c *labCluster) status() (status admin.Status) {
+	if p := c.Host("operator").Start(c.binary, "cluster", "status", "--json"); p.Wait() == 0 {
+		must(c.t, json.Unmarshal([]byte(p.Stdout.String()), &status))
+	}
+	return status
+}
+
 // awaitHealth waits until three members vote and are in reach, and returns the leader's host.
 func (c *labCluster) awaitHealth() (leader string) {
 	c.t.Helper()
 	proc.Eventually(c.t, "three healthy members", func() bool {
-		p := c.Host("operator").Start(c.binary, "cluster", "status", "--json")
-		var status admin.Status
-		if p.Wait() != 0 || json.Unmarshal([]byte(p.Stdout.String()), &status) != nil {
-			return false
-		}
+		status := c.status()
 		for _, m := range status.Members {
 			if !m.Reachable || m.Behind > 16 {
 				return false

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", len(faults), "how many faults TestLabFaults injects")
+	faultCount = flag.Int("faults", len(faults)+len(epochFaults), "how many faults TestLabFaults injects")
 	faultSeed  = flag.Uint64("seed", 1, "the seed of TestLabFaults")
 )
 
@@ -25,7 +25,7 @@ type labFault struct {
 var faults = []labFault{
 	{"SIGKILL", func(c *labCluster, victim string) func() {
 		c.servers[victim].Kill()
-		return func() { c.serve(victim) }
+		return func() { c.serveAndWait(victim) }
 	}},
 	{"SIGSTOP", func(c *labCluster, victim string) func() {
 		c.servers[victim].Signal(syscall.SIGSTOP)
@@ -52,18 +52,20 @@ var faults = []labFault{
 			if status := c.servers[host].Stop(); status != 0 {
 				c.t.Errorf("the server on %s stopped with status %d", host, status)
 			}
-			c.serve(host)
+			c.serveAndWait(host)
 			c.awaitHealth()
 		}
 		return func() {}
 	}},
 }
 
-// TestLabFaults does each fault to the leader, in a seeded order. In later
-// rounds a third of them strike another member.
+// TestLabFaults does each fault once in a round, in a seeded order, and then checks
+// the round's history. The first round strikes the leader, and later ones another
+// member a third of the time.
 func TestLabFaults(t *testing.T) {
 	t.Parallel()
 	c := newLabCluster(t)
+	c.Host(standIn)
 	c.serve("a")
 	c.serve("b", "--join")
 	c.serve("c", "--join")
@@ -71,26 +73,40 @@ func TestLabFaults(t *testing.T) {
 
 	w := startWorkload(t, *faultSeed, c.node("lucky"), c.node("unlucky"))
 	random := rand.New(rand.NewPCG(*faultSeed, 0))
-	pauses := map[string][]time.Duration{}
+	pauses, counts := map[string][]time.Duration{}, map[string]int{}
+	kinds, done := len(faults)+len(epochFaults), 0
+	defer func() { t.Logf("TOTAL seed %d: %d faults %v; %s", *faultSeed, done, counts, w.totals()) }()
 	var order []int
-	for i := range *faultCount {
-		if i%len(faults) == 0 {
-			order = random.Perm(len(faults))
+	for ; done < *faultCount && !t.Failed(); done++ {
+		if done%kinds == 0 {
+			if order = random.Perm(kinds); done > 0 {
+				w.checkRound(t)
+			}
 		}
-		fault, victim := faults[order[i%len(faults)]], leader
-		if i >= len(faults) && random.IntN(3) == 0 {
-			victim = memberHosts[(slices.Index(memberHosts, leader)+1)%len(memberHosts)]
+		kind, victim, began := order[done%kinds], leader, w.now()
+		// In the first round too, the survivor of one recovery lacks writes.
+		if done >= kinds && random.IntN(3) == 0 || done < kinds && kind == kinds-1 {
+			victim = others(leader)[random.IntN(2)]
 		}
-		began := w.now()
-		end := fault.inject(c, victim)
-		time.Sleep(time.Second)
-		w.awaitProgress(t) // with the fault still there
-		pause := w.longestPause(began)
-		end()
-		t.Logf("%v: %s of %s, with %s leading: %v", began.Round(time.Second), fault.name, victim, leader, pause.Round(time.Millisecond))
-		if victim == leader {
-			pauses[fault.name] = append(pauses[fault.name], pause)
+		var name string
+		if kind < len(faults) {
+			name = faults[kind].name
+			t.Logf("%v: %s of %s, with %s leading", began.Round(time.Second), name, victim, leader)
+			end := faults[kind].inject(c, victim)
+			time.Sleep(time.Second)
+			w.awaitProgress(t) // with the fault still there
+			if victim == leader {
+				pauses[name] = append(pauses[name], w.longestPause(began))
+			}
+			end()
+		} else {
+			fault := epochFaults[kind-len(faults)]
+			name = fault.name
+			t.Logf("%v: %s, on %s, with %s leading", began.Round(time.Second), name, victim, leader)
+			w.withOneTaker(func() { fault.run(c, w, victim) })
+			c.regrow()
 		}
+		counts[name]++
 		leader = c.awaitHealth()
 	}
 	w.stop()

@@ -61,7 +61,7 @@ func (h *Host) consultLeader(ctx context.Context, m *localMember, listings []mem
 	case !listed && empty:
 		h.joining = own.ID.String()
 		err = errors.Join(h.stopMember(), h.discard())
-	case !listed && status.Epoch == own.Epoch: // A later epoch is for watchEpochs.
+	case !listed && (status.Epoch == own.Epoch || !caughtUp): // Otherwise watchEpochs retires it.
 		return h.leave()
 	case caughtUp && self.Role == admin.Joining:
 		if _, err = call[struct{}](ctx, h, leader, admin.MethodPromote, admin.Subject{ID: m.id}); err == nil {

@@ -13,6 +13,8 @@ import (
 )
 
 // Get and swap work on a register, put and take on a queue. Zero is no value.
+// Mark and rollBack work on both. Mark is the moment of a backup, or the end of a
+// survivor's log, and rollBack is the restore or recovery that returns to it.
 type verb int
 
 const (
@@ -20,6 +22,8 @@ const (
 	swap
 	put
 	take
+	mark
+	rollBack
 )
 
 type request struct {
@@ -32,36 +36,71 @@ type response struct {
 	unknown bool
 }
 
-// storeModel's state is a queue. That of the register is at most one long.
+// A modelState is a queue. That of the register is at most one long.
+type modelState struct {
+	values, marked []int
+	hasMark        bool
+}
+
 var storeModel = porcupine.Model{
 	Partition: func(history []porcupine.Operation) [][]porcupine.Operation {
 		parts := make([][]porcupine.Operation, 2)
 		for _, op := range history {
-			part := op.Input.(request).verb / put
-			parts[part] = append(parts[part], op)
+			if v := op.Input.(request).verb; v >= mark {
+				parts[0], parts[1] = append(parts[0], op), append(parts[1], op)
+			} else {
+				parts[v/put] = append(parts[v/put], op)
+			}
 		}
 		return parts
 	},
-	Init:  func() any { return []int{} },
-	Equal: func(a, b any) bool { return slices.Equal(a.([]int), b.([]int)) },
+	Init: func() any { return modelState{} },
+	Equal: func(a, b any) bool {
+		x, y := a.(modelState), b.(modelState)
+		return x.hasMark == y.hasMark && slices.Equal(x.values, y.values) && slices.Equal(x.marked, y.marked)
+	},
 	Step: func(state, input, output any) (bool, any) {
-		values, in, out := state.([]int), input.(request), output.(response)
+		s, in, out := state.(modelState), input.(request), output.(response)
 		first := 0
-		if len(values) > 0 {
-			first = values[0]
+		if len(s.values) > 0 {
+			first = s.values[0]
 		}
 		fits := out.unknown || out.value == first
 		switch in.verb {
 		case swap:
-			return fits, []int{in.value}
+			s.values = []int{in.value}
 		case put:
-			return true, append(slices.Clone(values), in.value)
+			fits, s.values = true, append(slices.Clone(s.values), in.value)
 		case take:
-			return fits, values[min(1, len(values)):]
-		default:
-			return fits, values
+			s.values = s.values[min(1, len(s.values)):]
+		case mark:
+			fits, s.marked, s.hasMark = true, s.values, true
+		case rollBack:
+			fits, s = s.hasMark, modelState{values: s.marked}
 		}
+		return fits, s
 	},
+}
+
+// resolve narrows the operations that got no answer, each of which would double
+// the search. Every value is written once. So a write took effect before its value
+// was first seen, and one whose value was never seen, like a read, changes no answer.
+func resolve(history []porcupine.Operation) (resolved []porcupine.Operation) {
+	seen := map[int]int64{}
+	for _, op := range history {
+		if out := op.Output.(response); !out.unknown {
+			seen[out.value] = min(op.Return, cmp.Or(seen[out.value], op.Return))
+		}
+	}
+	for _, op := range history {
+		if in := op.Input.(request); op.Output.(response).unknown && in.verb != take {
+			if op.Return = seen[in.value]; op.Return == 0 {
+				continue
+			}
+		}
+		resolved = append(resolved, op)
+	}
+	return resolved
 }
 
 // A hold is one grant of a lock. The holder had the right to it up to until.
@@ -93,9 +132,14 @@ func TestLabCheckersCatchPlantedFaults(t *testing.T) {
 		sent, got int
 	}
 	for name, steps := range map[string][]step{
-		"double take": {{put, 1, 0}, {take, 0, 1}, {take, 0, 1}},
-		"lost write":  {{put, 1, 0}, {take, 0, 0}},
-		"stale read":  {{swap, 1, 0}, {swap, 2, 1}, {get, 0, 1}},
+		"double take":                     {{put, 1, 0}, {take, 0, 1}, {take, 0, 1}},
+		"lost write":                      {{put, 1, 0}, {take, 0, 0}},
+		"loss from before the backup":     {{put, 1, 0}, {mark, 0, 0}, {put, 2, 0}, {rollBack, 0, 0}, {take, 0, 0}},
+		"loss from after the restore":     {{mark, 0, 0}, {swap, 1, 0}, {rollBack, 0, 0}, {swap, 2, 0}, {get, 0, 0}},
+		"loss with no restore":            {{mark, 0, 0}, {put, 1, 0}, {take, 0, 0}},
+		"write that outlives its restore": {{mark, 0, 0}, {swap, 1, 0}, {rollBack, 0, 0}, {get, 0, 1}},
+		"take undone twice":               {{put, 1, 0}, {mark, 0, 0}, {take, 0, 1}, {rollBack, 0, 0}, {take, 0, 1}, {take, 0, 1}},
+		"stale read":                      {{swap, 1, 0}, {swap, 2, 1}, {get, 0, 1}},
 	} {
 		var history []porcupine.Operation
 		for i, s := range steps {

@@ -5,8 +5,11 @@ package host_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -31,17 +34,30 @@ type workload struct {
 	start  time.Time
 	serial atomic.Int64
 	stop   func()
+	nodes  []*djinn.Node
+
+	// working is held by each operation, so that a round can end between them.
+	working sync.RWMutex
+	round   int
+	// taking is held by each take: alone while oneTaker is set.
+	taking   sync.RWMutex
+	oneTaker atomic.Bool
 
 	mu         sync.Mutex
 	operations []porcupine.Operation
 	holds      []hold
 	// successes are the times at which the first node's operations succeeded.
-	successes               []time.Duration
-	unknown, leased, missed int
+	successes []time.Duration
+	// vanished holds the leased tuples that went early, and losses what may explain that.
+	vanished, losses                   []span
+	checked, unknown, leased, lostPuts int
 }
 
+// A span is when something began and when it had ended.
+type span struct{ from, to time.Duration }
+
 func startWorkload(t *testing.T, seed uint64, nodes ...*djinn.Node) *workload {
-	w := &workload{start: time.Now()}
+	w := &workload{start: time.Now(), nodes: nodes}
 	stopping := make(chan struct{})
 	var workers sync.WaitGroup
 	w.stop = sync.OnceFunc(func() {
@@ -74,13 +90,33 @@ func startWorkload(t *testing.T, seed uint64, nodes ...*djinn.Node) *workload {
 func (w *workload) now() time.Duration { return time.Since(w.start) }
 
 func (w *workload) operate(ctx context.Context, node *djinn.Node, random *rand.Rand, timed bool) {
-	register, queue := space.NewRegister[int](node.Space("faults"), "register"), space.Of[Job](node.Space("queue"))
+	w.working.RLock()
+	defer w.working.RUnlock()
 	// Takes outnumber puts, since a long queue is costly to check.
-	in := request{[]verb{get, swap, put, take, take}[random.IntN(5)], int(w.serial.Add(1))}
-	var out response
+	v := []verb{get, swap, put, take, take}[random.IntN(5)]
+	switch {
+	case v != take:
+	case !w.oneTaker.Load() && w.taking.TryRLock():
+		defer w.taking.RUnlock()
+	case w.taking.TryLock():
+		defer w.taking.Unlock()
+	default:
+		v = get
+	}
+	if out := w.perform(ctx, node, v); timed && !out.unknown {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.successes = append(w.successes, w.now())
+	}
+}
+
+func (w *workload) perform(ctx context.Context, node *djinn.Node, v verb) (out response) {
+	place := node.Space(fmt.Sprint("round-", w.round))
+	register, queue := space.NewRegister[int](place, "register"), space.Of[Job](place)
+	in := request{v, int(w.serial.Add(1))}
 	var err error
 	called := w.now()
-	switch in.verb {
+	switch v {
 	case get:
 		out.value, _, err = register.Get(ctx)
 	case swap:
@@ -91,20 +127,62 @@ func (w *workload) operate(ctx context.Context, node *djinn.Node, random *rand.R
 		var job Job
 		if job, err = queue.TryTake(ctx, tuple.Template{}); errors.Is(err, space.ErrNoMatch) {
 			err = nil
+		} else if err == nil {
+			// A take is final once the store has its receipt, which the next write carries.
+			_ = touch(ctx, node) // If the epoch has ended meanwhile, the take was before that.
 		}
 		out.value = job.N
 	}
 	returned := w.now()
-
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if err != nil {
 		out.unknown, returned = true, math.MaxInt64
+	}
+	w.record(in, out, called, returned)
+	return out
+}
+
+func touch(ctx context.Context, node *djinn.Node) error {
+	return space.NewRegister[int](node.Space("scratch"), "touched").Set(ctx, 1)
+}
+
+func (w *workload) record(in request, out response, called, returned time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if out.unknown {
 		w.unknown++
-	} else if timed {
-		w.successes = append(w.successes, w.now())
 	}
 	w.operations = append(w.operations, porcupine.Operation{Input: in, Output: out, Call: int64(called), Return: int64(returned)})
+}
+
+// withOneTaker has takes go one at a time during f. A new epoch puts back each
+// tuple whose take was not yet final, and of overlapping takes that may be the earlier.
+func (w *workload) withOneTaker(f func()) {
+	w.oneTaker.Store(true)
+	defer w.oneTaker.Store(false)
+	w.taking.Lock()
+	w.taking.Unlock() //nolint:staticcheck // It waits for the takes in progress.
+	f()
+}
+
+// mark says that the next or last rollBack returns to some moment between from and to.
+func (w *workload) mark(from, to time.Duration) { w.record(request{verb: mark}, response{}, from, to) }
+
+// rollBack runs a restore or a recovery.
+func (w *workload) rollBack(f func()) {
+	began := w.now()
+	f()
+	w.record(request{verb: rollBack}, response{}, began, w.now())
+}
+
+// awaitEveryNode waits until each node has written to the store as it now is.
+func (w *workload) awaitEveryNode(t *testing.T) {
+	for _, node := range w.nodes {
+		proc.Eventually(t, "a client to find the new epoch", func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), proc.Patience)
+			defer cancel()
+			return touch(ctx, node) == nil
+		})
+	}
 }
 
 // holdLock takes the lock, and either releases it or lets its lease run out.
@@ -136,7 +214,7 @@ func (w *workload) watchLease(ctx context.Context, node *djinn.Node, _ *rand.Ran
 	if _, err := jobs.WriteLeased(ctx, shortTerm, job); err != nil {
 		return
 	}
-	early := false
+	written, early := w.now(), false
 	for ; w.now() < due && !early; time.Sleep(2 * workPause) {
 		_, err := jobs.TryRead(ctx, tuple.Like(job))
 		early = errors.Is(err, space.ErrNoMatch) && w.now() < due
@@ -144,7 +222,7 @@ func (w *workload) watchLease(ctx context.Context, node *djinn.Node, _ *rand.Ran
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.leased++; early {
-		w.missed++
+		w.vanished = append(w.vanished, span{written, w.now()})
 	}
 }
 
@@ -171,17 +249,82 @@ func (w *workload) longestPause(since time.Duration) (longest time.Duration) {
 	return longest
 }
 
+// checkRound empties the queue, so that any lost write shows, and checks the
+// history so far. The next round has a new register and queue.
+func (w *workload) checkRound(t *testing.T) {
+	w.working.Lock()
+	defer w.working.Unlock()
+	for _, v := range []verb{get, take} {
+		proc.Eventually(t, "the round's last answers", func() bool {
+			out := w.perform(t.Context(), w.nodes[0], v)
+			return !out.unknown && (v == get || out.value == 0)
+		})
+	}
+	w.mu.Lock()
+	history := w.operations
+	w.operations, w.checked = nil, w.checked+len(history)
+	w.round++
+	w.noteLosses(history)
+	w.mu.Unlock()
+	if result := porcupine.CheckOperationsTimeout(storeModel, resolve(history), 10*time.Minute); result != porcupine.Ok {
+		t.Errorf("the linearizability of round %d is %s; its history is in %s", w.round, result, saveHistory(t, history))
+	}
+}
+
+// noteLosses finds the spans whose writes a rollBack may have lost, and counts the puts that were.
+func (w *workload) noteLosses(history []porcupine.Operation) {
+	var marks, rollBacks []porcupine.Operation
+	taken := map[int]bool{}
+	for _, op := range history {
+		switch op.Input.(request).verb {
+		case mark:
+			marks = append(marks, op)
+		case rollBack:
+			rollBacks = append(rollBacks, op)
+		case take:
+			taken[op.Output.(response).value] = true
+		}
+	}
+	for i, op := range rollBacks {
+		w.losses = append(w.losses, span{time.Duration(marks[i].Call), time.Duration(op.Return)})
+	}
+	for _, op := range history {
+		if in := op.Input.(request); in.verb == put && !op.Output.(response).unknown && !taken[in.value] {
+			w.lostPuts++
+		}
+	}
+}
+
+// saveHistory writes a file that outlasts the test.
+func saveHistory(t *testing.T, history []porcupine.Operation) (path string) {
+	file, err := os.CreateTemp("", "djinn-history-*.txt")
+	must(t, err)
+	for _, op := range history {
+		_, err := fmt.Fprintf(file, "%v %v %+v %+v\n", time.Duration(op.Call), time.Duration(op.Return), op.Input, op.Output)
+		must(t, err)
+	}
+	must(t, file.Close())
+	return file.Name()
+}
+
+func (w *workload) totals() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return fmt.Sprintf("%v, %d operations (%d with no answer), %d locks, %d leased tuples, %d new epochs (which dropped %d untaken tuples)",
+		w.now().Round(time.Second), w.checked, w.unknown, len(w.holds), w.leased, len(w.losses), w.lostPuts)
+}
+
+// check is for a workload that has stopped.
 func (w *workload) check(t *testing.T) {
-	t.Logf("%v: %d operations (%d with no answer), %d locks, %d leased tuples",
-		w.now().Round(time.Second), len(w.operations), w.unknown, len(w.holds), w.leased)
+	w.checkRound(t)
 	if len(w.holds) < 2 || w.leased == 0 {
-		t.Error("too little was done to check")
+		t.Errorf("too little was done to check: %s", w.totals())
 	}
-	if result := porcupine.CheckOperationsTimeout(storeModel, w.operations, time.Minute); result != porcupine.Ok {
-		t.Errorf("the history's linearizability is %s", result)
-	}
-	if w.missed > 0 {
-		t.Errorf("%d tuples vanished before their leases ended", w.missed)
+	for _, gone := range w.vanished {
+		// It must have been acknowledged after the mark, and written before the new epoch.
+		if !slices.ContainsFunc(w.losses, func(loss span) bool { return gone.from > loss.from && gone.to-shortTerm < loss.to }) {
+			t.Errorf("a tuple that was written at %v had vanished at %v, before its lease ended", gone.from, gone.to)
+		}
 	}
 	must(t, checkHolds(w.holds))
 }

@@ -1,0 +1,90 @@
+//go:build lab
+
+package host_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/djinn/djinn/internal/testkit/proc"
+)
+
+// smallDiskVariable tells the test's second process, which has its own mounts, where to put its disk.
+const smallDiskVariable = "SMALL_DISK"
+
+func TestLabAFullDiskShowsAndTheRegistrarCarriesOn(t *testing.T) {
+	t.Parallel()
+	mount := os.Getenv(smallDiskVariable)
+	if mount == "" {
+		proc.Build(t, "cmd/djinn")
+		self, err := os.Executable()
+		must(t, err)
+		cmd := proc.Command(self, "-test.run=^"+t.Name()+"$", "-test.v")
+		cmd.Env = append(cmd.Env, smallDiskVariable+"="+t.TempDir())
+		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
+		if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS") {
+			t.Fatalf("%v\n%s", err, output)
+		}
+		return
+	}
+	must(t, syscall.Mount("tmpfs", mount, "tmpfs", 0, "size=4m"))
+	c := newLabCluster(t)
+	serve := func() {
+		c.serve("a", "--state", mount)
+		c.servers["a"].Stderr.Await("serving HTTP")
+	}
+	get := func(path string) string {
+		return c.Host("a").Run("curl", "-s", "-w", " status %{http_code}", "http://127.0.0.1:7161"+path)
+	}
+	wantHealth := func(ready, available, doctorStatus int, diagnosis string) {
+		t.Helper()
+		proc.Eventually(t, fmt.Sprint("/readyz to give ", ready), func() bool { return strings.HasSuffix(get("/readyz"), fmt.Sprint(ready)) })
+		wantText(t, get("/healthz"), "status 200")
+		if metrics := get("/metrics"); !regexp.MustCompile(fmt.Sprintf(`djinn_store_available\{.*\} %d\n`, available)).MatchString(metrics) {
+			t.Errorf("djinn_store_available is not %d in:\n%s", available, metrics)
+		}
+		doctor := c.Host("operator").Start(c.binary, "doctor", "--timeout", "1s")
+		if status := doctor.Wait(); status != doctorStatus {
+			t.Errorf("doctor exited with %d:\n%s", status, doctor.Stdout)
+		}
+		wantText(t, doctor.Stdout.String(), diagnosis)
+	}
+	ballast := filepath.Join(mount, "ballast")
+	fill := func() { wantError(t, os.WriteFile(ballast, make([]byte, 4<<20), 0o600), "no space left") }
+
+	serve()
+	c.djinn("space", "write", "jobs", "Job", `{"n":1}`)
+	fill() // Nothing writes to the store, so only a probe can tell.
+	wantHealth(503, 0, 6, "no space left")
+	c.djinn("backup", filepath.Join(t.TempDir(), "backup"))
+
+	// The log's own free pages are used up, so that the next start cannot write at all.
+	for size := 100_000; size > 0; size /= 10 {
+		for c.try("space", "write", "filler", "Filler", `{"text":"`+strings.Repeat("x", size)+`"}`) {
+		}
+	}
+	c.servers["a"].Kill()
+	serve()
+	c.djinn("register", "lamp", "--detach")
+	wantText(t, c.djinn("find", "lamp"), "lamp")
+	wantHealth(503, 0, 6, "make room")
+
+	must(t, os.Remove(ballast))
+	wantHealth(200, 1, 0, "takes writes")
+	wantText(t, c.djinn("space", "take", "jobs"), "1")
+	t.Log(c.servers["a"].Stderr)
+
+	// A server whose store has yet to be made starts too.
+	c.servers["a"].Kill()
+	must(t, os.RemoveAll(filepath.Join(mount, "group-public")))
+	fill()
+	serve()
+	wantHealth(503, 0, 6, "no space left")
+	must(t, os.Remove(ballast))
+	c.djinn("space", "write", "jobs", "Job", `{"n":2}`)
+}
