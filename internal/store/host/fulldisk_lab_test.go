@@ -70,14 +70,13 @@ func TestLabAFullDiskShowsAndTheRegistrarCarriesOn(t *testing.T) {
 	}
 	c.servers["a"].Kill()
 	serve()
-	c.djinn("register", "lamp", "--detach")
-	wantText(t, c.djinn("find", "lamp"), "lamp")
+	c.Host("b").Start(c.binary, "register", "lamp")
+	proc.Eventually(t, "an item to be found", func() bool { return c.try("find", "lamp") })
 	wantHealth(503, 0, 6, "make room")
 
 	must(t, os.Remove(ballast))
 	wantHealth(200, 1, 0, "takes writes")
 	wantText(t, c.djinn("space", "take", "jobs"), "1")
-	t.Log(c.servers["a"].Stderr)
 
 	// A server whose store has yet to be made starts too.
 	c.servers["a"].Kill()
