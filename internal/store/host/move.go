@@ -58,7 +58,7 @@ func (h *Host) move(ctx context.Context, r *retiree, to uuid.UUID) (moved admin.
 	ctx = h.config.Client.Context(ctx)
 	origins, err := admin.Ask[[]machine.Origin](ctx, admin.Store{Client: h.config.Client, Name: to.String()}, admin.MethodOrigins)
 	if errors.Is(err, remote.ErrNoMethod) {
-		return moved, fmt.Errorf("the leader of the store that is to take the tuples must be upgraded first: %w", err)
+		return moved, errors.New("the leader of the store that is to take them runs an older Djinn; upgrade it first")
 	} else if err != nil {
 		return moved, err
 	}
