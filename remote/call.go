@@ -143,11 +143,30 @@ func decodeResult[R any](encoded codec.Raw, method string) (R, error) {
 	if _, ignored := any((*R)(nil)).(*struct{}); ignored {
 		encoded = ""
 	}
-	result, err := codec.Decode[R](encoded)
+	result, err := decodeValue[R](encoded, false)
 	if err != nil {
 		return result, fmt.Errorf("result of %s: %w", method, err)
 	}
 	return result, nil
+}
+
+// decodeValue decodes an argument or a result. A tuple.Value in it takes a NaN,
+// an infinity or an extension only as its stand-in, which few values need.
+func decodeValue[T any](encoded codec.Raw, strict bool) (T, error) {
+	decode := codec.Decode[T]
+	if strict {
+		decode = codec.DecodeStrict[T]
+	}
+	value, err := decode(encoded)
+	if err == nil {
+		return value, nil
+	}
+	if portable := codec.Portable(encoded); portable != encoded {
+		if value, err := decode(portable); err == nil {
+			return value, nil
+		}
+	}
+	return value, err
 }
 
 // repeatable lets the target repeat an idempotent call whose outcome is unknown.
@@ -188,6 +207,11 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 				consumed = 0
 			}
 		}
+		clear(elements) // or a quiet stream would hold their frames
+	}
+	// A server may answer a plain method with a result, whatever the credit.
+	if r := codec.NewReader(string(in.result)); r.Len() > 0 && !r.Nil() {
+		consume(in.result)
 	}
 	return alignDeadline(ctx, in.err)
 }

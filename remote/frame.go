@@ -2,7 +2,6 @@ package remote
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"io"
 	"math"
@@ -154,14 +153,22 @@ func readPayload(r io.Reader, claimed uint32, limit int, f *frame) (err error) {
 		data = make([]byte, claimed)
 		_, err = io.ReadFull(r, data)
 	} else {
-		var grown bytes.Buffer
-		_, err = io.CopyN(&grown, r, int64(claimed))
-		data = grown.Bytes()
+		data, err = readGrowing(r, int(claimed))
 	}
 	if err != nil {
 		return err
 	}
 	return parseFrame(unsafe.String(unsafe.SliceData(data), len(data)), f)
+}
+
+// readGrowing takes memory only as bytes arrive, and ends with none to spare.
+func readGrowing(r io.Reader, size int) (data []byte, err error) {
+	for len(data) < size && err == nil {
+		grown := make([]byte, min(max(4*len(data), eagerSize), size))
+		_, err = io.ReadFull(r, grown[copy(grown, data):])
+		data = grown
+	}
+	return data, err
 }
 
 func parseFrame(data string, f *frame) error {
@@ -178,9 +185,9 @@ func parseFrame(data string, f *frame) error {
 	}
 	body := func() codec.Raw {
 		if fields == f.kind.fields() && r.Len() > 0 {
-			return codec.Raw(data[len(data)-r.Len():])
+			return codec.Keep(codec.Raw(data[len(data)-r.Len():]), len(data))
 		}
-		return r.Raw()
+		return codec.Keep(r.Raw(), len(data))
 	}
 	switch f.kind {
 	case kindCall:
@@ -195,10 +202,10 @@ func parseFrame(data string, f *frame) error {
 		var codes []string
 		for range r.Array() {
 			if code := r.Text(); len(codes) < maxErrorCodes {
-				codes = append(codes, code)
+				codes = append(codes, codec.Keep(code, len(data)))
 			}
 		}
-		f.err = fault.Restore(codes, r.Text())
+		f.err = fault.Restore(codes, codec.Keep(r.Text(), len(data)))
 	case kindCredit:
 		f.credit = int(min(r.Uint(), maxCredit))
 	}

@@ -57,7 +57,6 @@ func (in *inbox) finish(result codec.Raw, err error) {
 
 // drain swaps the waiting elements for spare. Once finished is true, in.err is final.
 func (in *inbox) drain(spare []element) (elements []element, finished bool) {
-	clear(spare)
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	elements, in.elements = in.elements, spare[:0]

@@ -1,7 +1,9 @@
 package remote
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -9,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
 )
 
 // listMethod is answered by every service.
@@ -39,7 +42,7 @@ type MethodInfo struct {
 
 // Func makes a method of f. Use struct{} as A or R for no argument or result.
 // Calls run concurrently. The context ends when the caller gives up or is lost.
-// A panic fails that call alone.
+// A panic fails that call alone. See [Methods.Err] for types that cannot travel.
 func Func[A, R any](f func(ctx context.Context, arg A) (R, error)) Method {
 	result := codec.For[R]()
 	return Method{
@@ -53,7 +56,7 @@ func Func[A, R any](f func(ctx context.Context, arg A) (R, error)) Method {
 			if err != nil {
 				return err
 			}
-			return call.sendResult(ctx, func(b []byte) ([]byte, error) { return result.Append(b, value) })
+			return call.sendResult(ctx, func(b []byte) ([]byte, error) { return appendResult(b, call, result, value) })
 		},
 	}
 }
@@ -71,7 +74,7 @@ func StreamFunc[A, R any](f func(ctx context.Context, arg A, send func(R) error)
 				return err
 			}
 			err = f(ctx, arg, func(value R) error {
-				return call.sendElement(ctx, func(b []byte) ([]byte, error) { return result.Append(b, value) })
+				return call.sendElement(ctx, func(b []byte) ([]byte, error) { return appendResult(b, call, result, value) })
 			})
 			if err != nil {
 				return err
@@ -114,15 +117,49 @@ func (methods Methods) Guard(check func(ctx context.Context, method string) erro
 }
 
 func decodeArg[A any](call *serverCall) (A, error) {
-	decode := codec.Decode[A]
-	if call.request.flags&flagStrict != 0 {
-		decode = codec.DecodeStrict[A]
-	}
-	arg, err := decode(call.request.body)
+	arg, err := decodeValue[A](call.request.body, call.request.flags&flagStrict != 0)
 	if err != nil {
 		return arg, fmt.Errorf("argument of %s: %w", call.request.method, err)
 	}
 	return arg, nil
+}
+
+// appendResult drops the code "invalid" from its error, which would tell the
+// caller that its call was refused for a fault of its own.
+func appendResult[R any](b []byte, call *serverCall, result codec.Codec[R], value R) ([]byte, error) {
+	b, err := result.Append(b, value)
+	if errors.Is(err, ErrInvalid) {
+		err = fault.Restore(nil, fmt.Sprintf("%s ran, but its result cannot be sent: %v", call.request.method, err))
+	}
+	return b, err
+}
+
+// Err names each method whose argument or result is of a type that cannot travel,
+// and the field at fault. Registering a service reports it, and [Server.Handle] logs it.
+func (methods Methods) Err() error {
+	refusal, _ := methods.inspect()
+	return refusal
+}
+
+// inspect returns what Err does, and the fields that travel only while they are empty.
+func (methods Methods) inspect() (refusal, doubt error) {
+	for _, name := range slices.Sorted(maps.Keys(methods)) {
+		m := methods[name]
+		if m.run == nil {
+			continue
+		}
+		note := func(all *error, what string, err error) {
+			if err != nil {
+				*all = errors.Join(*all, fmt.Errorf("%s of %s: %w", what, name, err))
+			}
+		}
+		arg, result := codec.Inspect(m.arg), codec.Inspect(m.result)
+		note(&refusal, "argument", arg.Receive)
+		note(&refusal, "result", result.Send)
+		note(&doubt, "argument", cmp.Or(arg.Send, arg.Doubt))
+		note(&doubt, "result", result.Doubt)
+	}
+	return refusal, doubt
 }
 
 // listed returns the names that people may call, sorted.

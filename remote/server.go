@@ -23,7 +23,7 @@ type ServerConfig struct {
 	// MaxCallMemory caps the bytes that calls in progress hold, over all connections.
 	// Past it, each connection may still hold 256 KiB. The default is 256 MiB.
 	MaxCallMemory int
-	// Logger hears of panics and refused connections. The default is [slog.Default].
+	// Logger hears of panics, refused connections and types that cannot travel. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -71,6 +71,11 @@ func (s *Server) Handle(name string, sets ...Methods) {
 	added := &service{methods: Methods{}}
 	for _, set := range sets {
 		maps.Copy(added.methods, set)
+	}
+	if refusal, doubt := added.methods.inspect(); refusal != nil {
+		s.config.Logger.Error("a method has a type that cannot travel", "service", name, "err", refusal)
+	} else if doubt != nil {
+		s.config.Logger.Warn("a method has a field that must stay empty, since it cannot travel", "service", name, "err", doubt)
 	}
 	added.methods[listMethod] = Func(added.methods.describe)
 	added.ctx, added.cancel = context.WithCancel(context.Background())

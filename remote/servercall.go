@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -20,6 +21,8 @@ type serverCall struct {
 	conn    *serverConn
 	request frame
 	cancel  context.CancelCauseFunc // nil for an inline call
+	// answered is set before the result or error is sent, since the caller may then use the ID again.
+	answered atomic.Bool
 
 	sending  sync.Mutex // makes checking and spending credit one step
 	lastSent time.Time
@@ -51,6 +54,7 @@ func (call *serverCall) run(ctx context.Context, method Method) {
 func (call *serverCall) sendResult(ctx context.Context, appendBody func([]byte) ([]byte, error)) error {
 	if call.request.credit == 0 {
 		id := call.request.id
+		call.answered.Store(true)
 		f := frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id, byReader: call.cancel == nil}
 		return call.conn.link.send(ctx, &f, appendBody)
 	}
@@ -61,12 +65,14 @@ func (call *serverCall) sendResult(ctx context.Context, appendBody func([]byte) 
 }
 
 func (call *serverCall) sendEnd(ctx context.Context) error {
+	call.answered.Store(true)
 	return call.conn.link.send(ctx, &frame{kind: kindResult, id: call.request.id}, func(b []byte) ([]byte, error) {
 		return codec.AppendNil(b), nil
 	})
 }
 
 func (call *serverCall) sendError(err error) {
+	call.answered.Store(true)
 	// This fails only when the link is down, and then nobody is left to tell.
 	_ = call.conn.link.send(call.conn.ctx, &frame{kind: kindError, id: call.request.id, err: err}, nil)
 }

@@ -92,9 +92,9 @@ func (c *serverConn) call(id uint64) *serverCall {
 func (c *serverConn) dispatch(inline *serverCall) error {
 	request := &inline.request
 	c.mu.Lock()
-	open, repeated := len(c.calls), c.calls[request.id] != nil
+	open, earlier := len(c.calls), c.calls[request.id]
 	c.mu.Unlock()
-	if request.id == 0 || repeated {
+	if request.id == 0 || earlier != nil && !earlier.answered.Load() {
 		return fault.Invalidf("bad frame: call ID %d is not free", request.id)
 	}
 
@@ -141,7 +141,9 @@ func (c *serverConn) spawn(service *service, method Method, request frame) {
 		}
 		call.run(ctx, method)
 		c.mu.Lock()
-		delete(c.calls, call.request.id)
+		if c.calls[call.request.id] == call {
+			delete(c.calls, call.request.id)
+		}
 		c.mu.Unlock()
 	})
 }

@@ -99,6 +99,9 @@ func (r *rule) prepare() (err error) {
 	default:
 		return fault.Invalidf("unknown operator %.16q", r.op)
 	}
+	if f, ok := codec.NonFinite(r.value.raw); ok && !suits {
+		return fault.Invalidf("%q cannot take the operand %v: only = and != can", r.op, f)
+	}
 	if !suits {
 		return fault.Invalidf("%q cannot take an operand that is %v", r.op, kind)
 	}

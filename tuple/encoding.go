@@ -53,7 +53,7 @@ func readCanonical(r *codec.Reader, limit string, depth int) codec.Raw {
 		r.Fail(fault.Limit(limit, len(raw), MaxSize))
 		return ""
 	}
-	return raw
+	return codec.Raw(r.Keep(string(raw)))
 }
 
 func appendValue(b []byte, v Value) ([]byte, error) { return codec.AppendRaw(b, v.raw), nil }
@@ -80,7 +80,7 @@ func readCondition(r *codec.Reader, c *Condition) {
 	if r.Array() != 4 {
 		r.Fail(fault.Invalidf("a condition is a list of a type, a field, an operator and an operand"))
 	}
-	typ, field, op := r.Text(), r.Text(), Op(r.Text())
+	typ, field, op := r.Keep(r.Text()), r.Keep(r.Text()), Op(r.Keep(r.Text()))
 	var operand Value
 	if readValue(r, &operand); r.Err() == nil {
 		*c = compile(typ, field, op, operand)
@@ -108,7 +108,7 @@ func readTemplate(r *codec.Reader, t *Template) {
 	if r.Array() != 2 {
 		r.Fail(fault.Invalidf("a template is a list of a type and its conditions"))
 	}
-	*t = Type(r.Text())
+	*t = Type(r.Keep(r.Text()))
 	r.Fail(t.err)
 	if n := r.Array(); n > MaxConditions {
 		r.Fail(fault.Limit("conditions", n, MaxConditions))
@@ -178,7 +178,8 @@ func (t *Tuple) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// MarshalJSON returns v as JSON. Bytes are {"$bytes":"base64"} and times {"$time":"RFC 3339"}.
+// MarshalJSON returns v as JSON. Bytes are {"$bytes":"base64"}, times {"$time":"RFC 3339"},
+// and floats that are not finite {"$float":"NaN"}, {"$float":"+Inf"} or {"$float":"-Inf"}.
 func (v Value) MarshalJSON() ([]byte, error) { return v.raw.MarshalJSON() }
 
 // UnmarshalJSON reads what MarshalJSON writes.

@@ -1,6 +1,7 @@
 package tuple
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ func deriveTypeName(t reflect.Type) string {
 //
 // A field is named by lowering its first word (Frame, ID and HTTPPort become
 // frame, id and httpPort) unless it is tagged `djinn:"name"`,
-// `djinn:"name,omitempty"` or `djinn:"-"`. Embedded structs are flattened, and
+// `djinn:"name,omitempty"` or `djinn:"-"`; `msgpack:"-"` leaves it out too. Embedded structs are flattened, and
 // nil pointers, slices and maps are left out.
 func From(v any) (Tuple, error) {
 	value := reflect.Indirect(reflect.ValueOf(v))
@@ -68,7 +69,7 @@ func From(v any) (Tuple, error) {
 }
 
 // Of returns [From] of each value. It never panics: a value that makes no tuple,
-// such as a struct with a NaN, gives one that carries the error (see [Tuple.Err]).
+// such as a struct with a channel, gives one that carries the error (see [Tuple.Err]).
 func Of(values ...any) []Tuple {
 	tuples := make([]Tuple, len(values))
 	for i, v := range values {
@@ -132,7 +133,7 @@ func zeroFields(v reflect.Value) (names []string) {
 
 // Bind narrows t to tuples that can be read as a T. It sets T's type, unless t
 // names a subtype of that, and refuses any other type or a condition on a field
-// that T lacks. For T = Tuple it only checks t.
+// that T lacks, or a T with a field that no tuple can fill. For T = Tuple it only checks t.
 func Bind[T any](t Template) (Template, error) {
 	goType := indirect(reflect.TypeFor[T]())
 	if t.err != nil || goType == reflect.TypeFor[Tuple]() {
@@ -152,12 +153,15 @@ func (t *Template) bind(goType reflect.Type) error {
 	if err := checkType(name); err != nil {
 		return err
 	}
+	if err := codec.Inspect(goType).Receive; err != nil {
+		return fmt.Errorf("%v: %w", goType, err)
+	}
 	if isA(name, t.typ) {
 		t.typ = name
 	} else if !isA(t.typ, name) {
 		return fault.Invalidf("the template is for %s, which is not a %s", t.typ, name)
 	}
-	if goType.Kind() != reflect.Struct || len(t.conditions) == 0 {
+	if goType.Kind() != reflect.Struct || len(t.conditions) == 0 || codec.HasOwnForm(goType) {
 		return nil
 	}
 	fields, err := codec.Fields(goType)

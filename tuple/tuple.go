@@ -81,7 +81,10 @@ func build(typ string, fields any) (Tuple, error) {
 	if err != nil {
 		return Tuple{}, err
 	}
-	return finish(raw)
+	if t, err := finish(raw); err == nil {
+		return t, nil
+	}
+	return finish(codec.Portable(raw)) // Few tuples need that pass.
 }
 
 func start(b []byte, typ string) []byte { return codec.AppendString(codec.AppendArray(b, 2), typ) }
@@ -169,19 +172,19 @@ func (t Tuple) IsZero() bool { return t.raw == "" }
 // Size returns how many bytes t takes when encoded.
 func (t Tuple) Size() int { return len(t.raw) }
 
-// Clone returns t in memory of its own. A tuple that was received shares the
-// memory of its whole message, so clone one that you will keep for long.
+// Clone returns t in memory of its own. There is seldom a need: a tuple that was
+// received shares its message's memory only if that is small, or mostly the tuple.
 func (t Tuple) Clone() Tuple { return Tuple{strings.Clone(t.raw)} }
 
 // Type returns the full type name, such as "Job/Render".
 func (t Tuple) Type() string {
 	typ, _ := t.open()
-	return typ
+	return codec.Keep(typ, len(t.raw))
 }
 
 // Is reports whether t's type is typ or a subtype of it. Every tuple is a "".
 func (t Tuple) Is(typ string) bool {
-	own := t.Type()
+	own, _ := t.open()
 	return own != "" && isA(own, typ)
 }
 
@@ -191,7 +194,7 @@ func (t Tuple) Get(name string) (Value, bool) {
 	if !seekField(&r, name) {
 		return Value{}, false
 	}
-	return Value{r.Raw()}, true
+	return Value{codec.Keep(r.Raw(), len(t.raw))}, true
 }
 
 // seekField moves r from the start of a map to the value called name.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"strings"
 	"testing"
@@ -122,7 +121,7 @@ func TestRefusals(t *testing.T) {
 		kind  error
 		text  string
 	}{
-		{math.NaN(), ErrInvalid, "x: NaN"}, {[]any{math.Inf(1)}, ErrInvalid, "x[0]: +Inf"}, {"\xff", ErrInvalid, "UTF-8"},
+		{[]any{map[int]int{}}, ErrInvalid, "x[0]: values"}, {"\xff", ErrInvalid, "UTF-8"},
 		{uint64(1 << 63), ErrInvalid, "out of range"}, {time.Unix(1<<40, 0), ErrInvalid, "9999"}, {func() {}, ErrInvalid, "func()"},
 		{nest(MaxDepth), ErrLimit, "nesting"}, {make([]byte, MaxSize), ErrLimit, "tuple size"},
 	} {

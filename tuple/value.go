@@ -3,6 +3,7 @@ package tuple
 import (
 	"encoding/base64"
 	"iter"
+	"strconv"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -47,13 +48,19 @@ func ValueOf(v any) (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	return codec.Decode[Value](raw)
+	if value, err := codec.Decode[Value](raw); err == nil {
+		return value, nil
+	}
+	return codec.Decode[Value](codec.Portable(raw)) // Few values need that pass.
 }
 
 // Kind returns the type of v.
 func (v Value) Kind() Kind {
 	if v.raw == "" {
 		return KindNull
+	}
+	if _, ok := codec.NonFinite(v.raw); ok {
+		return KindFloat
 	}
 	r := codec.NewReader(string(v.raw))
 	return Kind(r.Kind() - codec.KindNil)
@@ -114,6 +121,9 @@ func (v Value) Elements() iter.Seq[Value] {
 			var elem Value
 			if !r.Nil() {
 				elem.raw = r.Raw()
+				if kind := elem.Kind(); kind != KindInt && kind != KindFloat { // Lists of numbers are long.
+					elem.raw = codec.Keep(elem.raw, len(v.raw))
+				}
 			}
 			if !yield(elem) {
 				return
@@ -131,15 +141,16 @@ func (v Value) Fields() iter.Seq2[string, Value] {
 }
 
 func yieldFields(r *codec.Reader, yield func(string, Value) bool) {
+	whole := r.Len()
 	for range r.Map() {
-		if name := r.Text(); !yield(name, Value{r.Raw()}) {
+		if name := codec.Keep(r.Text(), whole); !yield(name, Value{codec.Keep(r.Raw(), whole)}) {
 			return
 		}
 	}
 }
 
 // Any returns v as a bool, int64, float64, string, []byte, time.Time, []any,
-// map[string]any or nil.
+// map[string]any or nil, or as the type of a registered msgpack extension.
 func (v Value) Any() any {
 	out, _ := codec.Decode[any](v.raw) // Every canonical value decodes.
 	return out
@@ -148,6 +159,9 @@ func (v Value) Any() any {
 // String returns v as plain text: text as it is, with no quotes or escapes,
 // bytes in base64, a time in RFC 3339, null as "", and the rest as JSON.
 func (v Value) String() string {
+	if f, ok := codec.NonFinite(v.raw); ok {
+		return strconv.FormatFloat(f, 'g', -1, 64)
+	}
 	r := codec.NewReader(string(v.raw))
 	switch v.Kind() {
 	case KindNull:

@@ -1,5 +1,6 @@
-// Package codec maps Go values and JSON to and from msgpack. Values are read
-// in place, every length and range is checked, and no input causes a panic.
+// Package codec maps Go values and JSON to and from msgpack. Every length and
+// range is checked, and no input causes a panic. Types with an encoding of their
+// own, and all but the commonest primitives, are written by vmihailenco/msgpack.
 package codec
 
 import (
@@ -8,12 +9,14 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/vmihailenco/msgpack/v5"
 )
 
 // Raw is one encoded value. The empty Raw stands for nil.
 type Raw string
 
-// Format bytes. Each wider form of a family follows its narrowest one.
+// Format bytes. Each wider form of a family follows its narrowest one. The
+// library has them as variables, which a switch cannot jump on.
 const (
 	fixMap   = 0x80
 	fixArray = 0x90
@@ -56,19 +59,10 @@ func AppendBool(b []byte, v bool) []byte {
 
 // AppendInt appends v in its shortest form.
 func AppendInt(b []byte, v int64) []byte {
-	switch {
-	case v >= 0:
+	if v >= 0 {
 		return AppendUint(b, uint64(v))
-	case v >= -32:
-		return append(b, byte(v))
-	case v >= math.MinInt8:
-		return append(b, int1, byte(v))
-	case v >= math.MinInt16:
-		return binary.BigEndian.AppendUint16(append(b, int1+1), uint16(v))
-	case v >= math.MinInt32:
-		return binary.BigEndian.AppendUint32(append(b, int1+2), uint32(v))
 	}
-	return binary.BigEndian.AppendUint64(append(b, int1+3), uint64(v))
+	return appendPrimitive(b, func(e *msgpack.Encoder) error { return e.EncodeInt(v) })
 }
 
 // AppendUint appends v in its shortest form.
@@ -77,9 +71,20 @@ func AppendUint(b []byte, v uint64) []byte {
 	case v < fixMap:
 		return append(b, byte(v))
 	case v <= math.MaxUint32:
-		return appendFrom8(b, uint1, v)
+		return appendSized(b, uint1, v)
 	}
 	return binary.BigEndian.AppendUint64(append(b, uint1+3), v)
+}
+
+// appendSized appends n in 8, 16 or 32 bits, whose codes are code8 and the two after it.
+func appendSized(b []byte, code8 byte, n uint64) []byte {
+	switch {
+	case n <= math.MaxUint8:
+		return append(b, code8, byte(n))
+	case n <= math.MaxUint16:
+		return binary.BigEndian.AppendUint16(append(b, code8+1), uint16(n))
+	}
+	return binary.BigEndian.AppendUint32(append(b, code8+2), uint32(n))
 }
 
 // AppendFloat appends v, always in 64 bits.
@@ -94,28 +99,18 @@ func appendTextHead(b []byte, size int) []byte {
 	if size < 32 {
 		return append(b, fixText|byte(size))
 	}
-	return appendFrom8(b, text8, uint64(size))
+	return appendSized(b, text8, uint64(size))
 }
 
 // AppendBytes appends v as binary.
-func AppendBytes(b, v []byte) []byte {
-	return append(appendFrom8(b, bin8, uint64(len(v))), v...)
-}
+func AppendBytes(b, v []byte) []byte { return append(appendSized(b, bin8, uint64(len(v))), v...) }
 
 // AppendUUID appends v as 16 binary bytes.
 func AppendUUID(b []byte, v uuid.UUID) []byte { return AppendBytes(b, v[:]) }
 
 // AppendTime appends the instant v, without its zone, as msgpack's timestamp.
 func AppendTime(b []byte, v time.Time) []byte {
-	sec, nsec := uint64(v.Unix()), uint64(v.Nanosecond())
-	switch {
-	case sec>>32 == 0 && nsec == 0:
-		return binary.BigEndian.AppendUint32(append(b, fixExt1+2, extTime), uint32(sec))
-	case sec>>34 == 0:
-		return binary.BigEndian.AppendUint64(append(b, fixExt1+3, extTime), nsec<<34|sec)
-	}
-	b = binary.BigEndian.AppendUint32(append(b, ext8, 12, extTime), uint32(nsec))
-	return binary.BigEndian.AppendUint64(b, sec)
+	return appendPrimitive(b, func(e *msgpack.Encoder) error { return e.EncodeTime(v) })
 }
 
 // AppendArray starts an array. The caller appends n values.
@@ -123,7 +118,7 @@ func AppendArray(b []byte, n int) []byte {
 	if n < 16 {
 		return append(b, fixArray|byte(n))
 	}
-	return appendFrom16(b, array16, uint64(n))
+	return appendPrimitive(b, func(e *msgpack.Encoder) error { return e.EncodeArrayLen(n) })
 }
 
 // AppendMap starts a map. The caller appends n keys, each followed by its value.
@@ -131,19 +126,5 @@ func AppendMap(b []byte, n int) []byte {
 	if n < 16 {
 		return append(b, fixMap|byte(n))
 	}
-	return appendFrom16(b, map16, uint64(n))
-}
-
-func appendFrom8(b []byte, code byte, n uint64) []byte {
-	if n <= math.MaxUint8 {
-		return append(b, code, byte(n))
-	}
-	return appendFrom16(b, code+1, n)
-}
-
-func appendFrom16(b []byte, code byte, n uint64) []byte {
-	if n <= math.MaxUint16 {
-		return binary.BigEndian.AppendUint16(append(b, code), uint16(n))
-	}
-	return binary.BigEndian.AppendUint32(append(b, code+1), uint32(n))
+	return appendPrimitive(b, func(e *msgpack.Encoder) error { return e.EncodeMapLen(n) })
 }

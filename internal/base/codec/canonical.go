@@ -21,7 +21,7 @@ const (
 //
 // It refuses what a tuple cannot hold: NaN, infinities, ints beyond int64, bad
 // UTF-8, years beyond 0 to 9999, extensions, and nesting past MaxDepth, of
-// which depth levels count as used already.
+// which depth levels count as used already. See Portable for a way around that.
 func (r *Reader) Canonical(depth int) Raw {
 	from := r.at
 	if r.skipCanonical(depth) {
@@ -49,7 +49,7 @@ func (t token) check() error {
 		}
 	case KindFloat:
 		if f := t.float(); math.IsNaN(f) || math.IsInf(f, 0) {
-			return fault.Invalidf("%v is not a finite number", f)
+			return fault.Invalidf(`%v must be given as the map {"$float": "%[1]v"}`, f)
 		}
 	case KindTime:
 		if sec, _ := timestamp(t.body); sec < firstSecond || sec > lastSecond {
@@ -74,7 +74,7 @@ func (t token) appendHead(b []byte) []byte {
 	case KindText:
 		return appendTextHead(b, len(t.body))
 	case KindBytes:
-		return appendFrom8(b, bin8, uint64(len(t.body)))
+		return appendSized(b, bin8, uint64(len(t.body)))
 	case KindTime:
 		return AppendTime(b, t.time())
 	case KindArray:

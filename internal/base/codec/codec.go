@@ -8,7 +8,8 @@ import (
 )
 
 // Codec writes and reads one Go type. Read reports errors through the Reader.
-// Decoded strings alias the input, and a field that the input lacks keeps its value.
+// A field that the input lacks keeps its value. A hand-written Read passes what
+// it takes from the input through [Reader.Keep].
 type Codec[T any] struct {
 	Append func(b []byte, v T) ([]byte, error)
 	Read   func(r *Reader, v *T)
@@ -110,7 +111,7 @@ func Build(write func([]byte) ([]byte, error)) (Raw, error) {
 	return Raw(b), nil
 }
 
-// Decode returns data as a T. It skips unknown fields.
+// Decode returns data as a T, which does not hold on to data (see Keep). It skips unknown fields.
 func Decode[T any](data Raw) (T, error) { return decode[T](data, false) }
 
 // DecodeStrict is Decode, but an unknown field is an error.
@@ -124,7 +125,7 @@ func decode[T any](data Raw, strict bool) (T, error) {
 	f := formFor(reflect.TypeFor[T]())
 	w := borrow[T](f)
 	defer w.giveBack(f)
-	w.reader = Reader{input: string(data), strict: strict}
+	w.reader = Reader{input: string(data), strict: strict, keeps: true}
 	f.decode(&w.reader, reflect.ValueOf(&w.value).Elem(), 0)
 	if err := w.reader.End(); err != nil {
 		return zero, err
@@ -144,7 +145,7 @@ func Unmarshal(data Raw, into any) error {
 	}
 	r := readers.Get().(*Reader)
 	defer readers.Put(r)
-	*r = Reader{input: string(data)}
+	*r = Reader{input: string(data), keeps: true}
 	formFor(target.Type()).decode(r, target, 0)
 	err := r.End()
 	*r = Reader{}

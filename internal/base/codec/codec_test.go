@@ -186,8 +186,9 @@ func TestJSON(t *testing.T) {
 	}
 	_, err := FromJSON([]byte(strings.Repeat("[", 33) + strings.Repeat("]", 33)))
 	wantError(t, err, fault.ErrLimit, "nesting")
-	_, err = AppendJSON(nil, must(Marshal(math.NaN())))
-	wantError(t, err, fault.ErrInvalid, "NaN")
+	if got := string(must(AppendJSON(nil, must(Marshal([]any{math.NaN(), &extension{1}}))))); got != `[{"$float":"NaN"},{"$ext":7,"data":{"$bytes":"AQ=="}}]` {
+		t.Errorf("stand-ins: %s", got)
+	}
 }
 
 func BenchmarkStruct(b *testing.B) {

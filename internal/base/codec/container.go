@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/djinn/djinn/internal/base/fault"
 )
@@ -42,6 +43,7 @@ func pointerForm(t reflect.Type, elem *form) form {
 	}
 	return form{
 		shape: elem.shape,
+		parts: []part{{form: elem}},
 		write: func(b []byte, v reflect.Value, depth int) ([]byte, error) {
 			if v.IsNil() {
 				return AppendNil(b), nil
@@ -76,6 +78,7 @@ func listForm(t reflect.Type, elem *form) form {
 	}
 	return form{
 		shape: "[" + elem.shape + "]",
+		parts: []part{{step: "[]", form: elem}},
 		write: func(b []byte, v reflect.Value, depth int) (_ []byte, err error) {
 			if isSlice && v.IsNil() {
 				return AppendNil(b), nil
@@ -116,6 +119,7 @@ func listForm(t reflect.Type, elem *form) form {
 func mapForm(t reflect.Type, elem *form) form {
 	return form{
 		shape: "{text: " + elem.shape + ", ...}",
+		parts: []part{{step: "[]", form: elem}},
 		write: func(b []byte, v reflect.Value, depth int) ([]byte, error) { return writeMap(b, v, elem, depth) },
 		read: func(r *Reader, v reflect.Value, depth int) {
 			n := r.Map()
@@ -128,7 +132,7 @@ func mapForm(t reflect.Type, elem *form) form {
 			}
 			key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
 			for range n {
-				if key.SetString(r.validText()); r.err != nil {
+				if key.SetString(r.keptText()); r.err != nil {
 					return
 				}
 				value.SetZero()
@@ -190,7 +194,7 @@ func (r *Reader) dynamic(depth int) any {
 	case KindFloat:
 		return r.Float()
 	case KindText:
-		return r.validText()
+		return r.keptText()
 	case KindBytes:
 		return r.Bytes()
 	case KindTime:
@@ -198,8 +202,19 @@ func (r *Reader) dynamic(depth int) any {
 	case KindArray:
 		return readAs[[]any](r, depth)
 	case KindMap:
+		if _, ok := NonFinite(Raw(r.rest())); ok {
+			return r.Float()
+		}
+		if strings.HasPrefix(r.rest(), extStart) {
+			if value, ok := r.extensionValue(); ok {
+				return value
+			}
+		}
 		return readAs[map[string]any](r, depth)
 	default:
+		if value, ok := r.extensionValue(); ok {
+			return value
+		}
 		r.Skip()
 		r.Fail(errExtension)
 		return nil

@@ -19,6 +19,11 @@ type form struct {
 	shape string
 	write func(b []byte, v reflect.Value, depth int) ([]byte, error)
 	read  func(r *Reader, v reflect.Value, depth int) // never sees nil
+
+	parts   []part
+	fault   error // why the type itself cannot travel
+	noData  bool  // the fault is that it is a function, a channel or an interface
+	exposes bool  // a user's method sees a pointer to the value, and may keep it
 }
 
 func (f *form) decode(r *Reader, v reflect.Value, depth int) {
@@ -33,8 +38,8 @@ func (f *form) decode(r *Reader, v reflect.Value, depth int) {
 type mapping struct {
 	form
 	workspaces sync.Pool
-	// exposed says that a user's method sees a pointer into the value, and may keep it.
-	exposed bool
+	exposed    bool // some part exposes
+	verdict    Verdict
 }
 
 var forms sync.Map // reflect.Type to *mapping
@@ -45,9 +50,10 @@ func formFor(t reflect.Type) *mapping {
 	}
 	parts := compiler{}
 	f := &mapping{form: *parts.form(t)}
-	for part, form := range parts {
-		f.exposed = f.exposed || form.shape == "text" && isTextual(part)
+	for _, form := range parts {
+		f.exposed = f.exposed || form.exposes
 	}
+	f.verdict.judge(part{form: parts[t]}, "", map[part]bool{})
 	forms.Store(t, f)
 	return f
 }
@@ -58,31 +64,40 @@ type compiler map[reflect.Type]*form
 func (c compiler) form(t reflect.Type) *form {
 	if c[t] == nil {
 		c[t] = &form{shape: t.Name()}
-		f, ok := ownForm(t)
+		f, ok := fixedForm(t)
 		if !ok {
 			f = c.byKind(t)
+			if goesThroughLibrary(t) {
+				f = libraryForm(t, f)
+			}
 		}
 		*c[t] = f
 	}
 	return c[t]
 }
 
-// ownForm covers the types that are not mapped by their kind.
-func ownForm(t reflect.Type) (form, bool) {
+// HasOwnForm reports whether t is encoded as a whole, and not by its kind or its fields.
+func HasOwnForm(t reflect.Type) bool {
+	_, fixed := fixedForm(t)
+	return fixed || goesThroughLibrary(t)
+}
+
+// fixedForm covers the types whose form does not depend on what they are made of.
+func fixedForm(t reflect.Type) (form, bool) {
 	if d, ok := definitions.Load(t); ok {
 		return d.(definition).form, true
 	}
 	switch {
 	case t == reflect.TypeFor[Raw]():
-		return scalar("any", AppendRaw, (*Reader).Raw), true
+		return scalar("any", AppendRaw, (*Reader).KeptRaw), true
 	case t == reflect.TypeFor[time.Time]():
 		return scalar("time", AppendTime, (*Reader).Time), true
 	case t == reflect.TypeFor[time.Duration]():
 		return scalar("duration", func(b []byte, d time.Duration) []byte { return AppendInt(b, int64(d)) }, readDuration), true
 	case t.Kind() == reflect.Array && t.Elem() == reflect.TypeFor[byte]():
 		return byteArrayForm(t), true
-	case isTextual(t):
-		return form{"text", writeTextual, readTextual}, true
+	case isTextual(t) && !borrowsEncoding(t):
+		return form{shape: "text", write: writeTextual, read: readTextual, exposes: true}, true
 	}
 	return form{}, false
 }
@@ -97,40 +112,44 @@ func scalar[T any](shape string, write func([]byte, T) []byte, read func(*Reader
 func (c compiler) byKind(t reflect.Type) form {
 	switch t.Kind() {
 	case reflect.Bool:
-		return form{"bool", writeBool, func(r *Reader, v reflect.Value, _ int) { v.SetBool(r.Bool()) }}
+		return form{shape: "bool", write: writeBool, read: func(r *Reader, v reflect.Value, _ int) { v.SetBool(r.Bool()) }}
 	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
-		return form{"int", writeInt, readInt}
+		return form{shape: "int", write: writeInt, read: readInt}
 	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64:
-		return form{"int", writeUint, readUint}
+		return form{shape: "int", write: writeUint, read: readUint}
 	case reflect.Float32, reflect.Float64:
-		return form{"float", writeFloat, readFloat}
+		return form{shape: "float", write: writeFloat, read: readFloat}
 	case reflect.String:
-		return form{"text", writeString, func(r *Reader, v reflect.Value, _ int) { v.SetString(r.validText()) }}
+		return form{shape: "text", write: writeString, read: func(r *Reader, v reflect.Value, _ int) { v.SetString(r.keptText()) }}
 	case reflect.Pointer:
 		return pointerForm(t, c.form(t.Elem()))
 	case reflect.Slice, reflect.Array:
 		if t.Kind() == reflect.Slice && t.Elem() == reflect.TypeFor[byte]() {
-			return form{"bytes", writeBytes, func(r *Reader, v reflect.Value, _ int) { v.SetBytes(r.Bytes()) }}
+			return form{shape: "bytes", write: writeBytes, read: func(r *Reader, v reflect.Value, _ int) { v.SetBytes(r.Bytes()) }}
 		}
 		return listForm(t, c.form(t.Elem()))
 	case reflect.Map:
 		if t.Key().Kind() == reflect.String {
 			return mapForm(t, c.form(t.Elem()))
 		}
+		return failingForm(fault.Invalidf("values of Go type %v cannot be encoded: a map's keys must be strings", t))
 	case reflect.Struct:
 		return c.structForm(t)
 	case reflect.Interface:
 		if t.NumMethod() == 0 {
-			return form{"any", writeInterface, readInterface}
+			return form{shape: "any", write: writeInterface, read: readInterface}
 		}
 	default:
 	}
-	return failingForm(fault.Invalidf("values of Go type %v cannot be encoded", t))
+	f := failingForm(fault.Invalidf("values of Go type %v cannot be encoded", t))
+	f.noData = t.Kind() == reflect.Func || t.Kind() == reflect.Chan || t.Kind() == reflect.Interface
+	return f
 }
 
 func failingForm(err error) form {
 	return form{
 		shape: "unsupported",
+		fault: err,
 		write: func(b []byte, _ reflect.Value, _ int) ([]byte, error) { return b, err },
 		read:  func(r *Reader, _ reflect.Value, _ int) { r.Fail(err) },
 	}
@@ -156,16 +175,20 @@ func readUint(r *Reader, v reflect.Value, _ int) {
 	}
 }
 
-// writeFloat widens a float32 by its decimal spelling, so that 0.1 stays 0.1.
 func writeFloat(b []byte, v reflect.Value, _ int) ([]byte, error) {
-	f := v.Float()
 	if v.Kind() == reflect.Float32 {
-		wide, err := strconv.ParseFloat(strconv.FormatFloat(f, 'g', -1, 32), 64)
-		if err == nil && float32(wide) == float32(f) {
-			f = wide
-		}
+		return AppendFloat(b, widen(float32(v.Float()))), nil
 	}
-	return AppendFloat(b, f), nil
+	return AppendFloat(b, v.Float()), nil
+}
+
+// widen goes by f's decimal spelling, so that 0.1 stays 0.1.
+func widen(f float32) float64 {
+	wide, err := strconv.ParseFloat(strconv.FormatFloat(float64(f), 'g', -1, 32), 64)
+	if err != nil || float32(wide) != f {
+		return float64(f)
+	}
+	return wide
 }
 
 func readFloat(r *Reader, v reflect.Value, _ int) {
@@ -245,9 +268,7 @@ type textual interface {
 	encoding.TextUnmarshaler
 }
 
-func isTextual(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[textual]())
-}
+func isTextual(t reflect.Type) bool { return implements[textual](t) }
 
 func writeTextual(b []byte, v reflect.Value, _ int) ([]byte, error) {
 	text, err := addressable(v).Addr().Interface().(textual).MarshalText()

@@ -133,7 +133,7 @@ func appendTagged(b []byte, object map[string]any) ([]byte, error) {
 	return b, fault.Invalidf("%s or %s must be its object's only member, and hold text", bytesTag, timeTag)
 }
 
-// AppendJSON appends v as JSON that FromJSON reads back. It refuses NaN and infinities.
+// AppendJSON appends v as JSON that FromJSON reads back, with the stand-ins of Portable.
 func AppendJSON(b []byte, v Raw) ([]byte, error) {
 	if v == "" {
 		return append(b, "null"...), nil
@@ -150,6 +150,10 @@ func (r *Reader) appendJSON(b []byte) []byte {
 	t := r.next()
 	if t.big {
 		return strconv.AppendUint(b, t.n, 10)
+	}
+	if t.needsStandIn() {
+		standIn := NewReader(string(t.appendStandIn(nil)))
+		return standIn.appendJSON(b)
 	}
 	if r.Fail(t.check()); r.err != nil {
 		return b

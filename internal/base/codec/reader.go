@@ -20,6 +20,7 @@ type Reader struct {
 	err    error
 	spent  int  // bytes that the mapper has allocated
 	strict bool // the mapper refuses unknown fields
+	keeps  bool // decoded values must not hold on to the input
 }
 
 // NewReader returns a Reader of data.
@@ -129,8 +130,13 @@ func (r *Reader) Uint() uint64 {
 
 func outOfRange(n, of any) error { return fault.Invalidf("%v is out of range for %v", n, of) }
 
-// Float reads a float or an int.
+// Float reads a float, its stand-in, or an int.
 func (r *Reader) Float() float64 {
+	if data := r.rest(); data != "" && data[0] == floatStart[0] {
+		if t, ok := r.standIn(); ok {
+			return t.float()
+		}
+	}
 	switch t := r.next(); {
 	case t.big:
 		return float64(t.n)

@@ -177,7 +177,10 @@ func FuzzCheck(f *testing.F) {
 		if r.End() != nil {
 			return
 		}
-		if again := must(Marshal(must(Decode[any](canonical)))); again != canonical {
+		if strings.Contains(data, "$ext") {
+			return // What a registered extension writes back is its own affair.
+		}
+		if again := Portable(must(Marshal(must(Decode[any](canonical))))); again != canonical {
 			t.Fatalf("canonical %x, but marshals as %x", canonical, again)
 		}
 	})

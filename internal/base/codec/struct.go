@@ -40,35 +40,36 @@ func collectFields(fields []Field, index []int, embedding []reflect.Type) []Fiel
 	t := embedding[len(embedding)-1]
 	for i := range t.NumField() {
 		f := t.Field(i)
-		tag := f.Tag.Get("djinn")
-		name, options, _ := strings.Cut(tag, ",")
+		name, options, _ := strings.Cut(f.Tag.Get("djinn"), ",")
 		at := append(slices.Clone(index), i)
 		switch inner := flattened(f); {
-		case tag == "-":
+		case isExcluded(f):
 		case inner != nil && name == "":
 			if !slices.Contains(embedding, inner) {
 				fields = collectFields(fields, at, append(embedding, inner))
 			}
-		case f.IsExported():
+		case f.IsExported() || embedsStruct(f) && inner == nil:
 			fields = append(fields, Field{cmp.Or(name, lowerName(f.Name)), at, options == "omitempty"})
 		}
 	}
 	return fields
 }
 
+// isExcluded reports whether a tag leaves f out. Our own tag has the last word.
+func isExcluded(f reflect.StructField) bool {
+	if tag := f.Tag.Get("djinn"); tag != "" {
+		return tag == "-"
+	}
+	name, _, _ := strings.Cut(f.Tag.Get("msgpack"), ",")
+	return name == "-"
+}
+
 // flattened returns the plain struct type that f embeds, or nil.
 func flattened(f reflect.StructField) reflect.Type {
-	t := f.Type
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	if !f.Anonymous || t.Kind() != reflect.Struct {
+	if !embedsStruct(f) || HasOwnForm(indirect(f.Type)) {
 		return nil
 	}
-	if _, own := ownForm(t); own {
-		return nil
-	}
-	return t
+	return indirect(f.Type)
 }
 
 // lowerName lowers the first word of a Go name: Frame, ID, HTTPPort, URLs and
@@ -91,6 +92,7 @@ func lowerName(name string) string {
 type member struct {
 	Field
 	form *form
+	key  string // the name, encoded
 }
 
 type members []member
@@ -100,12 +102,59 @@ func (c compiler) structForm(t reflect.Type) form {
 	if err != nil {
 		return failingForm(err)
 	}
-	ms, shapes := make(members, len(fields)), make([]string, len(fields))
+	ms, shapes, parts := make(members, len(fields)), make([]string, len(fields)), make([]part, len(fields))
 	for i, f := range fields {
-		ms[i] = member{f, c.form(t.FieldByIndex(f.Index).Type)}
-		shapes[i] = f.Name + ": " + ms[i].form.shape
+		declared := t.FieldByIndex(f.Index)
+		inner := c.form(declared.Type)
+		if !declared.IsExported() { // Reflection cannot call its methods.
+			inner = new(failingForm(fault.Invalidf("the embedded Go type %v cannot be encoded: give it an exported name", declared.Type)))
+		}
+		ms[i] = member{f, inner, string(AppendString(nil, f.Name))}
+		shapes[i] = f.Name + ": " + inner.shape
+		parts[i] = part{"." + f.Name, inner, f.omitEmpty || canBeNil(t, f.Index)}
 	}
-	return form{"{" + strings.Join(shapes, ", ") + "}", ms.write, ms.read}
+	f := form{shape: "{" + strings.Join(shapes, ", ") + "}", write: ms.write, read: ms.read, parts: parts}
+	if len(fields) == 0 && hasPrivateData(t) {
+		return opaqueForm(t, f)
+	}
+	if isTextual(t) { // It borrows that encoding, in which programs that do not notice write it.
+		f.exposes = true
+		f.read = func(r *Reader, v reflect.Value, depth int) {
+			if r.Kind() != KindText {
+				ms.read(r, v, depth)
+			} else if err := recovering(func() error { readTextual(r, v, depth); return nil }); err != nil {
+				r.Fail(fault.Invalidf("want map, got text")) // The lender is a nil pointer.
+			}
+		}
+	}
+	return f
+}
+
+// canBeNil reports whether the field at index can be sent as nil, or lies in an embedded pointer.
+func canBeNil(t reflect.Type, index []int) bool {
+	for i := range index {
+		switch field := t.FieldByIndex(index[:i+1]).Type; field.Kind() {
+		case reflect.Pointer, reflect.Slice:
+			return true
+		case reflect.Map:
+			return field.Key().Kind() == reflect.String
+		default:
+		}
+	}
+	return false
+}
+
+// opaqueForm is for a struct whose data would all be dropped. Only its zero value loses nothing.
+func opaqueForm(t reflect.Type, empty form) form {
+	f := empty
+	f.fault = fault.Invalidf(`Go type %v has only unexported fields: export them, give it methods to marshal and unmarshal it, or leave it out with the tag djinn:"-"`, t)
+	f.write = func(b []byte, v reflect.Value, depth int) ([]byte, error) {
+		if !v.IsZero() {
+			return b, f.fault
+		}
+		return empty.write(b, v, depth)
+	}
+	return f
 }
 
 func (ms members) write(b []byte, v reflect.Value, depth int) ([]byte, error) {
@@ -121,7 +170,7 @@ func (ms members) write(b []byte, v reflect.Value, depth int) ([]byte, error) {
 		if err != nil || m.omitEmpty && isEmpty(field) {
 			continue
 		}
-		if b, err = m.form.write(AppendString(b, m.Name), field, depth+1); err != nil {
+		if b, err = m.form.write(append(b, m.key...), field, depth+1); err != nil {
 			return b, inField(m.Name, err)
 		}
 		written++

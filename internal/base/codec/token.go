@@ -17,7 +17,7 @@ const (
 // Kind is the type of an encoded value.
 type Kind uint8
 
-// The kinds. KindExt is any extension but the timestamp; it can only be skipped.
+// The kinds. KindExt is any extension but the timestamp.
 const (
 	KindInvalid Kind = iota
 	KindNil
@@ -44,7 +44,7 @@ func tooDeep() error { return fault.Limit("nesting", MaxDepth+1, MaxDepth) }
 type token struct {
 	kind Kind
 	big  bool   // n is above MaxInt64, rather than negative
-	n    uint64 // a count, or the bits of a bool, an int or a float64
+	n    uint64 // a count, an extension's type, or the bits of a bool, an int or a float64
 	body string // of text, bytes or an extension
 }
 
@@ -156,8 +156,10 @@ func (r *Reader) container(kind Kind, n uint64) token {
 }
 
 func (r *Reader) extension(size uint64) token {
-	if r.number(1) != extTime {
-		return r.sized(KindExt, size)
+	if id := r.number(1); id != extTime {
+		t := r.sized(KindExt, size)
+		t.n = id
+		return t
 	}
 	t := r.sized(KindTime, size)
 	if _, nsec := timestamp(t.body); nsec >= int64(time.Second) {

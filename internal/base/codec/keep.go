@@ -1,0 +1,30 @@
+package codec
+
+import "strings"
+
+// sharedSize is the most memory that a small piece may hold on to. Most messages
+// are under it, and are decoded with no copy.
+const sharedSize = 1 << 10
+
+// Keep returns a piece of a string of size whole in a form that can be kept for
+// long: as a copy, unless the whole is small, or the piece is most of it.
+func Keep[S ~string](piece S, whole int) S {
+	if whole <= sharedSize || len(piece) >= whole-whole/4 {
+		return piece
+	}
+	return S(strings.Clone(string(piece)))
+}
+
+// Keep is [Keep] for a piece of r's input that goes into a decoded value. A
+// Reader from NewReader reads in place, and returns the piece itself.
+func (r *Reader) Keep(piece string) string {
+	if !r.keeps {
+		return piece
+	}
+	return Keep(piece, len(r.input))
+}
+
+// KeptRaw is Raw, and then Keep.
+func (r *Reader) KeptRaw() Raw { return Raw(r.Keep(string(r.Raw()))) }
+
+func (r *Reader) keptText() string { return r.Keep(r.validText()) }
