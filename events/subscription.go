@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -70,7 +71,10 @@ func Subscribe[E any](ctx context.Context, target remote.Target, name string, op
 	for _, option := range options {
 		option(&s.config)
 	}
-	var err error
+	err := codec.Inspect(reflect.TypeFor[E]()).Receive
+	if err != nil {
+		return nil, fmt.Errorf("event %s: %w", name, err)
+	}
 	if s.filter, err = codec.Marshal(s.config.filter); err != nil {
 		return nil, fmt.Errorf("filter: %w", err)
 	}

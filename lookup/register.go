@@ -63,6 +63,11 @@ func newRegisterConfig(options []RegisterOption) (registerConfig, error) {
 	for _, option := range options {
 		option(&config)
 	}
+	for _, methods := range config.methods {
+		if err := methods.Err(); err != nil {
+			return config, err
+		}
+	}
 	for _, p := range config.ports {
 		if p.number < 1 || p.number > 65535 {
 			return config, fault.Invalidf("port %d is not between 1 and 65535", p.number)

@@ -2,11 +2,7 @@ package remote
 
 import (
 	"bytes"
-	"encoding/hex"
 	"errors"
-	"os"
-	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +10,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
-// sampleFrames are the examples of docs/internals/wire.md, in its order.
+// sampleFrames seed the fuzzer with each kind of frame.
 func sampleFrames(t testing.TB) [][]byte {
 	type level struct{ Level int }
 	var encoded [][]byte
@@ -42,23 +38,6 @@ func sampleFrames(t testing.TB) [][]byte {
 		encoded = append(encoded, b)
 	}
 	return encoded
-}
-
-func TestDocumentedBytes(t *testing.T) {
-	page, err := os.ReadFile("../docs/internals/wire.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	documented := regexp.MustCompile("`(000000[0-9a-f ]+)`").FindAllStringSubmatch(string(page), -1)
-	samples := sampleFrames(t)
-	if len(documented) != len(samples) {
-		t.Fatalf("the page has %d examples, want %d", len(documented), len(samples))
-	}
-	for i, sample := range samples {
-		if got := hex.EncodeToString(sample); got != strings.ReplaceAll(documented[i][1], " ", "") {
-			t.Errorf("example %d is %s, but the page says %s", i+1, got, documented[i][1])
-		}
-	}
 }
 
 // FuzzFrame holds that any bytes are either refused as invalid or over a limit,

@@ -19,7 +19,10 @@ type Register[T any] struct {
 
 // NewRegister returns the register of that name in s. It contacts nobody. A
 // register that was never set holds the zero T.
-func NewRegister[T any](s *Space, name string) *Register[T] { return &Register[T]{s.place, name} }
+func NewRegister[T any](s *Space, name string) *Register[T] {
+	declare[T]()
+	return &Register[T]{s.place, name}
+}
 
 // Get returns the value and its version. The version rises with each change, and is 0 while unset.
 func (r *Register[T]) Get(ctx context.Context) (value T, version uint64, err error) {

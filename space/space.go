@@ -55,7 +55,10 @@ type place struct {
 }
 
 // Of returns s as a space of Go values, such as Of[Job](node.Space("render")).
-func Of[T any](s *Space) *Typed[T] { return &Typed[T]{s.place} }
+func Of[T any](s *Space) *Typed[T] {
+	declare[T]()
+	return &Typed[T]{s.place}
+}
 
 // Name returns the space's name.
 func (s *Typed[T]) Name() string { return s.name }

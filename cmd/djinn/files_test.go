@@ -47,7 +47,6 @@ func TestFileErrorsNameFileLineAndKey(t *testing.T) {
 		"[[service]]\nport = 1\ntype = 'a b'":                      `f.toml:3: .*a b`,
 		"[[service]]\ntype = 'a'\ncheck = 'tcp'":                   `f.toml:3: a tcp check needs a port`,
 		"[[service]]\ntype = 'a'\n[[service]]\ntype = 'a'":         `f.toml:3: .*same service as on line 1`,
-		"[[service]]\ntype = 'a'\n[service.attributes]\nx = nan":   `f.toml:4: .*NaN`,
 		"[[service]]\ntype = 'a'\nattributes = ['ppm']":            `f.toml:3: .*ppm`,
 		"[[service]]\nport = 'x'\n[[service]]\ntype = 'a'\nid = 1": `f.toml:2: .*f.toml:5: `,
 	} {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -95,7 +94,7 @@ func TestBadMessagesAreRefusedWithTheReason(t *testing.T) {
 			"reply: bad subject":   a.Send("a", nil, bus.ReplyTo("*")),
 			"no reply subject":     a.SendReply(bus.Message{Subject: "a"}, nil),
 			"a struct, a map":      a.Send("a", 21.5),
-			"NaN":                  a.Send("a", map[string]float64{"c": math.NaN()}),
+			"c: text":              a.Send("a", map[string]string{"c": "\xff"}),
 			"message size limit":   a.Send("a", map[string]string{"s": strings.Repeat("x", bus.MaxMessageSize)}),
 			"fields have the ID 3": a.Send("a", []bus.Field{{ID: 3}, {Name: "x", ID: 3}}),
 			`are called "x"`:       a.Send("a", []bus.Field{{Name: "x"}, {Name: "x"}}),

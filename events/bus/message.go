@@ -21,7 +21,7 @@ import (
 const MaxMessageSize = wire.MaxBody
 
 // A Message is what a subscriber receives. Its fields stay encoded until they
-// are asked for, in memory that it shares with the messages that came with it.
+// are asked for.
 type Message struct {
 	Subject string
 	// Reply is the subject for answers, or "" if none are wanted.
@@ -48,7 +48,7 @@ func (m Message) Decode(into any) error {
 
 // Fields returns the fields: those of a []Field in its order, and others in order of name.
 func (m Message) Fields() ([]Field, error) {
-	r := codec.NewReader(string(m.body))
+	r := codec.NewKeepingReader(string(m.body))
 	var fields []Field
 	switch {
 	case m.body == "":
@@ -58,13 +58,13 @@ func (m Message) Fields() ([]Field, error) {
 			if r.Array() != 3 {
 				r.Fail(fault.Invalidf("a field is a list of a name, an ID and a value"))
 			}
-			f := Field{Name: r.Text(), ID: uint16(r.Uint())}
+			f := Field{Name: r.Keep(r.Text()), ID: uint16(r.Uint())}
 			valueCodec().Read(&r, &f.Value)
 			fields = append(fields, f)
 		}
 	default:
 		for n := r.Map(); n > 0 && r.Err() == nil; n-- {
-			f := Field{Name: r.Text()}
+			f := Field{Name: r.Keep(r.Text())}
 			valueCodec().Read(&r, &f.Value)
 			fields = append(fields, f)
 		}

@@ -96,5 +96,9 @@ func (r *reader) open(p *wire.Parcel) {
 }
 
 func newMessage(p *wire.Parcel, place int, record wire.Record) Message {
-	return Message{Subject: record.Subject, Reply: record.Reply, Source: p.Source, Seq: p.First + uint64(place), body: record.Body}
+	whole := len(p.Records)
+	return Message{
+		Subject: codec.Keep(record.Subject, whole), Reply: codec.Keep(record.Reply, whole), body: codec.Keep(record.Body, whole),
+		Source: p.Source, Seq: p.First + uint64(place),
+	}
 }

@@ -15,6 +15,9 @@ func Keep[S ~string](piece S, whole int) S {
 	return S(strings.Clone(string(piece)))
 }
 
+// NewKeepingReader returns a Reader like Decode's, for values that will outlive data.
+func NewKeepingReader(data string) Reader { return Reader{input: data, keeps: true} }
+
 // Keep is [Keep] for a piece of r's input that goes into a decoded value. A
 // Reader from NewReader reads in place, and returns the piece itself.
 func (r *Reader) Keep(piece string) string {

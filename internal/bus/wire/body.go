@@ -23,7 +23,14 @@ func ReadBody(r *codec.Reader) (codec.Raw, error) {
 	if kind := r.Kind(); kind != codec.KindMap {
 		return "", fault.Invalidf(`a message's fields must be a struct, a map or a JSON object such as {"value":21.5}, not %v`, kind)
 	}
+	again := *r
 	body := r.Canonical(0)
+	if r.Err() != nil { // Few bodies need this pass.
+		if raw := again.Raw(); again.End() == nil {
+			*r = codec.NewReader(string(codec.Portable(raw)))
+			body = r.Canonical(0)
+		}
+	}
 	return body, r.End()
 }
 

@@ -212,7 +212,7 @@ func AppendParcel(b []byte, p Parcel) ([]byte, error) {
 	return codec.Append(b, p.Notice)
 }
 
-// ReadParcel reads what AppendParcel wrote. The records alias the input.
+// ReadParcel reads what AppendParcel wrote.
 func ReadParcel(r *codec.Reader, p *Parcel) {
 	fields := r.Array()
 	if fields < parcelFields {
@@ -225,7 +225,7 @@ func ReadParcel(r *codec.Reader, p *Parcel) {
 	for range r.Array() / 2 {
 		p.Picks = append(p.Picks, Pick{Member: r.Uint(), Mask: r.Uint()})
 	}
-	p.Records = r.Binary()
+	p.Records = r.Keep(r.Binary())
 	if !r.Nil() {
 		notice, err := codec.Decode[Notice](r.Raw())
 		p.Notice = &notice

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -62,9 +64,11 @@ func (line *callLine) run(ctx context.Context, c Commands, args []string) error 
 		return err
 	}
 	if len(args) > 2 {
-		if line.arg, err = codec.FromJSON([]byte(args[2])); err != nil {
+		arg, err := codec.FromJSON([]byte(args[2]))
+		if err != nil {
 			return fmt.Errorf("%w\nput the argument in single quotes, as in '{\"level\":80}'", err)
 		}
+		line.arg = codec.Native(arg)
 	}
 	items, err := c.findItems(ctx, template, line.wait)
 	if err != nil {
@@ -114,18 +118,44 @@ func (line *callLine) callOne(ctx context.Context, node *djinn.Node, item lookup
 		return err
 	}
 	received := 0
-	for result, err := range remote.Stream[codec.Raw](ctx, route, line.method, line.arg, remote.Strict) {
+	for result, err := range line.results(ctx, node, route) {
 		if err != nil && received > 0 {
 			return cli.UntilStopped(ctx, err)
 		} else if err != nil {
 			return err
 		}
 		received++
-		if err := emit(result); err != nil || received == line.count {
+		if err := emit(result); errors.Is(err, fault.ErrInvalid) { // which is no fault of the command line's
+			return fmt.Errorf("%s ran, but its result cannot be shown as JSON: %s", line.method, err.Error())
+		} else if err != nil || received == line.count {
 			return err
 		}
 	}
 	return nil
+}
+
+// results makes a plain call or opens a stream, as the service's list of methods says.
+// A method that is not in the list gets a stream, which suits both kinds.
+func (line *callLine) results(ctx context.Context, node *djinn.Node, route remote.Route) iter.Seq2[codec.Raw, error] {
+	listing, cancel := cli.Within(ctx, node.Timeout())
+	defer cancel()
+	methods, _ := remote.ListMethods(listing, route) // If that fails, the call will say why, or do without.
+	i := slices.IndexFunc(methods, func(m remote.MethodInfo) bool { return m.Name == line.method })
+	return func(yield func(codec.Raw, error) bool) {
+		if i >= 0 && !methods[i].Stream {
+			yield(remote.Call[codec.Raw](ctx, route, line.method, line.arg, remote.Strict))
+			return
+		}
+		empty := true
+		for result, err := range remote.Stream[codec.Raw](ctx, route, line.method, line.arg, remote.Strict) {
+			if empty = false; !yield(result, err) {
+				return
+			}
+		}
+		if empty && i < 0 { // The nil that ended it may have been a plain method's result.
+			yield("", nil)
+		}
+	}
 }
 
 type serviceResult struct {

@@ -2,11 +2,14 @@ package httpapi
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"iter"
 	"strings"
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/remote"
@@ -51,7 +54,8 @@ func (g *Gateway) callByTemplate(x *exchange) error {
 }
 
 func (g *Gateway) call(x *exchange, target remote.Target) error {
-	method, arg := x.r.PathValue("method"), x.value()
+	encoded, _ := codec.Marshal(x.value()) // A Value is always encodable.
+	method, arg := x.r.PathValue("method"), codec.Native(encoded)
 	streams, timeout := x.flag("stream"), x.waitTime("timeout")
 	if strings.Contains(method, "/") {
 		x.fail(fault.Errorf(remote.ErrNoMethod, "%q is machinery, which cannot be called over HTTP", method))
@@ -62,19 +66,34 @@ func (g *Gateway) call(x *exchange, target remote.Target) error {
 	if streams {
 		return g.serveResults(x, results(target, method, arg))
 	}
-	return answer(x, timeout, func(ctx context.Context) (tuple.Value, error) {
-		result, err := remote.Call[tuple.Value](ctx, target, method, arg, remote.Strict)
-		return result, shape.ServiceFailure(err)
+	return answer(x, timeout, func(ctx context.Context) (json.RawMessage, error) {
+		return resultJSON(remote.Call[codec.Raw](ctx, target, method, arg, remote.Strict))
 	})
 }
 
+// resultJSON shows a result as a tuple would hold it, or as it came if no tuple could.
+func resultJSON(result codec.Raw, err error) (json.RawMessage, error) {
+	if err != nil {
+		return nil, shape.ServiceFailure(err)
+	}
+	if value, err := tuple.ValueOf(result); err == nil {
+		return value.MarshalJSON()
+	}
+	shown, err := result.MarshalJSON()
+	if err != nil { // Its code would blame the request.
+		return nil, shape.ServiceFailure(errors.New("the method ran, but its result cannot be shown as JSON: " + err.Error()))
+	}
+	return shown, nil
+}
+
 // results is the source of a streaming method's elements, which "end" follows if all went well.
-func results(target remote.Target, method string, arg tuple.Value) source {
+func results(target remote.Target, method string, arg codec.Raw) source {
 	return func(ctx context.Context) (iter.Seq2[event, error], error) {
 		return func(yield func(event, error) bool) {
-			for result, err := range remote.Stream[tuple.Value](ctx, target, method, arg, remote.Strict) {
+			for element, err := range remote.Stream[codec.Raw](ctx, target, method, arg, remote.Strict) {
+				result, err := resultJSON(element, err)
 				if err != nil {
-					yield(event{}, shape.ServiceFailure(err))
+					yield(event{}, err)
 					return
 				}
 				if !yield(event{"result", result}, nil) {

@@ -17,8 +17,10 @@ type level struct{ Level int }
 func (r *rig) lamp(name string) (id string, stopped chan struct{}) {
 	stopped = make(chan struct{})
 	registration, err := r.site.Node(name).Register(r.t.Context(), lookup.Item{Types: []string{"lamp"}, Name: name}, lookup.Handler(remote.Methods{
-		"On":  remote.Func(func(_ context.Context, l level) (level, error) { return l, nil }).Doc("Turns it on."),
-		"Off": remote.Func(func(context.Context, struct{}) (struct{}, error) { return struct{}{}, errors.New("stuck") }),
+		"On":   remote.Func(func(_ context.Context, l level) (level, error) { return l, nil }).Doc("Turns it on."),
+		"Off":  remote.Func(func(context.Context, struct{}) (struct{}, error) { return struct{}{}, errors.New("stuck") }),
+		"Flip": remote.Func(func(_ context.Context, f float64) (float64, error) { return -f, nil }),
+		"Dies": remote.Func(func(context.Context, struct{}) (time.Time, error) { return time.Unix(1<<40, 0), nil }),
 		"Warm": remote.Func(func(ctx context.Context, _ struct{}) (string, error) {
 			select {
 			case <-time.After(time.Minute):
@@ -54,6 +56,8 @@ func TestCalls(t *testing.T) {
 		r.do("POST "+methods+"/On", `{"level":80}`).equals(`{"level":80}`)
 		r.do("POST "+methods+"/On", `{"levl":80}`).is(400, "levl")
 		r.do("POST "+methods+"/Off", "").is(502, "stuck", `"code":"service-failed"`)
+		r.do("POST "+methods+"/Flip", `{"$float":"-Inf"}`).equals(`{"$float":"+Inf"}`)
+		r.do("POST "+methods+"/Dies", "").is(502, "9999")
 		r.do("POST "+methods+"/Dim", "").is(404, `"code":"no-method"`)
 		r.do("POST "+methods+"/%2Fmethods", "").is(404, "machinery")
 		r.do("POST "+methods+"/Warm", "").is(504)

@@ -46,7 +46,11 @@ var tuples = codec.For[tuple.Tuple]()
 func init() {
 	codec.Define(codec.Codec[Record]{
 		Append: func(b []byte, r Record) ([]byte, error) { return r.append(b) },
-		Read:   readRecord,
+		Read: func(r *codec.Reader, record *Record) {
+			own := codec.NewReader(string(r.KeptRaw())) // One copy serves all of its strings.
+			readRecord(&own, record)
+			r.Fail(own.Err())
+		},
 	})
 }
 

@@ -1,12 +1,14 @@
 package raftlog
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -35,18 +37,24 @@ func (e *logEntry) encode(term uint64) []byte {
 	if e.version != 0 {
 		fields++
 	}
-	b := codec.AppendArray(make([]byte, 0, size), fields)
-	b = codec.AppendUint(b, term)
-	b = codec.AppendInt(b, int64(e.time))
-	b = codec.AppendBool(b, e.resume)
-	b = codec.AppendArray(b, len(e.commands))
+	out := bytes.NewBuffer(make([]byte, 0, size))
+	w := msgpack.GetEncoder()
+	defer msgpack.PutEncoder(w)
+	w.Reset(out)
+	// The encoder fails only if its writer does, and a buffer never does.
+	_ = w.EncodeArrayLen(fields)
+	_ = w.EncodeUint(term)
+	_ = w.EncodeInt(int64(e.time))
+	_ = w.EncodeBool(e.resume)
+	_ = w.EncodeArrayLen(len(e.commands))
 	for _, command := range e.commands {
-		b = codec.AppendBytes(b, []byte(command))
+		_ = w.EncodeBytesLen(len(command))
+		out.WriteString(command)
 	}
 	if e.version != 0 {
-		b = codec.AppendUint(b, uint64(e.version))
+		_ = w.EncodeUint(uint64(e.version))
 	}
-	return b
+	return out.Bytes()
 }
 
 func decodeEntry(data []byte) (e *logEntry, term uint64, err error) {
