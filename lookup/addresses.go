@@ -111,6 +111,7 @@ func (c *Client) listen() (*remote.Server, int, error) {
 }
 
 // rank puts the endpoints that this host reaches best first, and keeps the order of protocols.
+// It leaves out those on another machine's container bridges.
 func (c *Client) rank(endpoints []Endpoint) []Endpoint {
 	// A lone IPv6 address may still need this host's zone.
 	if len(endpoints) == 0 || len(endpoints) == 1 && !strings.HasPrefix(endpoints[0].Addr, "[") {
@@ -121,6 +122,7 @@ func (c *Client) rank(endpoints []Endpoint) []Endpoint {
 		return endpoints // the holder's own order is the next best
 	}
 	local, _ := links.Current()
+	endpoints = withoutForeignBridges(endpoints, local)
 	ranked := make([]Endpoint, 0, len(endpoints))
 	for i, e := range endpoints {
 		if slices.ContainsFunc(endpoints[:i], func(earlier Endpoint) bool { return earlier.Protocol == e.Protocol }) {
@@ -131,4 +133,30 @@ func (c *Client) rank(endpoints []Endpoint) []Endpoint {
 		}
 	}
 	return ranked
+}
+
+// withoutForeignBridges keeps such an endpoint only if its port is offered nowhere else.
+func withoutForeignBridges(endpoints []Endpoint, local []network.Interface) []Endpoint {
+	addrs, ports := make([]netip.Addr, len(endpoints)), make([]uint16, len(endpoints))
+	for i, e := range endpoints {
+		at, _ := netip.ParseAddrPort(e.Addr) // zero for a host name
+		addrs[i], ports[i] = at.Addr(), at.Port()
+	}
+	bridges := network.ForeignBridges(addrs, local)
+	if bridges == nil {
+		return endpoints
+	}
+	offered := map[port]bool{}
+	for i, e := range endpoints {
+		if !slices.Contains(bridges, addrs[i]) {
+			offered[port{protocol: e.Protocol, number: int(ports[i])}] = true
+		}
+	}
+	var kept []Endpoint
+	for i, e := range endpoints {
+		if !slices.Contains(bridges, addrs[i]) || !offered[port{protocol: e.Protocol, number: int(ports[i])}] {
+			kept = append(kept, e)
+		}
+	}
+	return kept
 }

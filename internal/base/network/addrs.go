@@ -15,7 +15,6 @@ import (
 func Addrs(ifaces []Interface) []netip.Addr {
 	var lan4, lan6, tunnels, linkLocal, bridges, loopback []netip.Addr
 	for _, iface := range ifaces {
-		hasRoutable := slices.ContainsFunc(iface.Addrs, func(p netip.Prefix) bool { return !p.Addr().IsLinkLocalUnicast() })
 		for _, prefix := range iface.Addrs {
 			switch addr := prefix.Addr(); {
 			case iface.IsLoopback():
@@ -24,7 +23,7 @@ func Addrs(ifaces []Interface) []netip.Addr {
 				}
 			case addr.IsLinkLocalUnicast():
 				// Every container brings a veth with such an address, at which nobody can be reached.
-				if !hasRoutable && !iface.isContainerBridge() {
+				if !iface.hasRoutable() && !iface.isContainerBridge() {
 					linkLocal = append(linkLocal, addr)
 				}
 			case iface.isContainerBridge():
@@ -46,22 +45,22 @@ func Addrs(ifaces []Interface) []netip.Addr {
 }
 
 // Rank orders "host:port" addresses for dialling from the host that has the
-// local interfaces. Those on one of its LANs come first. Those inside its own
-// container bridges come last, since they lead to this host and not to the one
-// that advertised them. The order is otherwise kept, less repeats. A link-local
+// local interfaces. Those on one of its LANs come first. Next come its guests, inside
+// its container bridges. Last come the bridges' own addresses, which lead to this host and
+// not to the one that advertised them, and those of a family that it lacks. The order is otherwise kept, less repeats. A link-local
 // IPv6 address with no zone is listed once for each LAN that it may be on.
 func Rank(addrs []string, local []Interface) []string {
-	var near, far, last []string
+	var near, guests, far, last []string
 	for _, text := range addrs {
 		target, err := netip.ParseAddrPort(text)
 		addr := target.Addr().Unmap()
 		var lans []Interface
-		bridged := false
+		bridged, bridge := false, addr == dockerBridge
 		for _, iface := range local {
 			switch {
 			case !iface.OnLink(addr) || iface.IsLoopback():
 			case iface.isContainerBridge():
-				bridged = true
+				bridged, bridge = true, bridge || iface.Has(addr) || isStockBridgeAddr(addr)
 			default:
 				lans = append(lans, iface)
 			}
@@ -73,15 +72,19 @@ func Rank(addrs []string, local []Interface) []string {
 			for _, lan := range lans {
 				far = append(far, netip.AddrPortFrom(lan.Zoned(addr), target.Port()).String())
 			}
+		case bridge && (len(lans) == 0 || addr == dockerBridge):
+			last = append(last, text)
 		case len(lans) > 0:
 			near = append(near, text)
-		case bridged:
+		case bridged && addr.IsGlobalUnicast():
+			guests = append(guests, text)
+		case bridged || lacksFamily(local, addr):
 			last = append(last, text)
 		default:
 			far = append(far, text)
 		}
 	}
-	return collect.Distinct(slices.Concat(near, far, last))
+	return collect.Distinct(slices.Concat(near, guests, far, last))
 }
 
 // IsLocal reports whether the other end of a TCP connection is on this machine.
