@@ -19,6 +19,10 @@ type Query struct {
 	MaxInterval time.Duration
 	// Repeats asks for Repeated events.
 	Repeats bool
+	// Devices says that the instances are other people's, and may be sloppy. Addresses that do
+	// not work on their link are left out, an instance is reported even if it has none, and each
+	// question is also asked in the way that responders answer by unicast.
+	Devices bool
 }
 
 // An EventKind says what happened to an instance.
@@ -52,21 +56,21 @@ type Browser struct {
 }
 
 // Browse starts looking for instances. It reports one once its port, TXT
-// strings and an address are known.
+// strings and an address are known, all from one device.
 func (e *Endpoint) Browse(q Query) (*Browser, error) {
 	serviceType, subtype, err := ParseType(q.Type)
 	if err != nil {
 		return nil, err
 	}
 	return e.startBrowser(&browse{
-		name: fold(browseName(serviceType, subtype)), serviceType: serviceType, subtype: subtype,
+		name: fold(browseName(serviceType, subtype)), serviceType: serviceType, subtype: subtype, devices: q.Devices,
 		maxInterval: max(cmp.Or(q.MaxInterval, lastInterval), firstInterval),
 	}, q.Repeats)
 }
 
 // BrowseTypes starts looking for service types. Its instances have only a Type.
 func (e *Endpoint) BrowseTypes() (*Browser, error) {
-	return e.startBrowser(&browse{name: typesName, maxInterval: lastInterval}, false)
+	return e.startBrowser(&browse{name: typesName, maxInterval: lastInterval, devices: true}, false)
 }
 
 func (e *Endpoint) startBrowser(what *browse, repeats bool) (*Browser, error) {

@@ -3,6 +3,7 @@ package dnssd
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -22,10 +23,20 @@ const (
 	refreshCount = 4
 )
 
+// A cacheKey keeps apart what different hosts say, since sloppy devices share names.
+// PTR records belong to no one host, and have no sender.
+type cacheKey struct {
+	recordKey
+	sender netip.Addr
+}
+
 // A cached record lives for its ttl from heard.
 type cached struct {
 	record
+	sender       netip.Addr
 	first, heard time.Time
+	// located is set on an SRV record once its sender has given an address for its target.
+	located bool
 	// repeated is set once it has been heard twice, as real services' records are.
 	repeated bool
 	// multicast is set once it has been heard other than in answer to a one-shot question.
@@ -59,28 +70,27 @@ func (c *cached) refreshAt(jitter float64) time.Time {
 
 // A cache holds the records heard on one link.
 type cache struct {
-	sets  map[setKey]map[recordKey]*cached
+	sets  map[setKey]map[cacheKey]*cached
 	bytes int
 }
 
 // put takes in a record. An answer to a one-shot question has a token lifetime,
 // which must not shorten a real one.
-func (c *cache) put(now time.Time, r record, oneShot bool) {
-	key := r.key()
+func (c *cache) put(now time.Time, r record, sender netip.Addr, oneShot bool) {
+	if r.kind == dns.TypePTR {
+		sender = netip.Addr{}
+	}
+	key := cacheKey{r.key(), sender}
 	r.ttl = min(r.ttl, maxTTL)
 	held := c.sets[key.setKey][key]
+	if r.kind != dns.TypePTR {
+		c.supersede(now, r, key)
+	}
 	if r.ttl == 0 {
 		if held != nil {
 			held.expireSoon(now)
 		}
 		return
-	}
-	if r.unique && r.kind != dns.TypePTR {
-		for _, other := range c.sets[key.setKey] {
-			if now.Sub(other.heard) > lastChance && other != held {
-				other.expireSoon(now)
-			}
-		}
 	}
 	if held != nil {
 		if oneShot && !held.expiring && held.expiry().Sub(now) > r.ttl {
@@ -94,17 +104,31 @@ func (c *cache) put(now time.Time, r record, oneShot bool) {
 		c.remove(slices.MinFunc(slices.Collect(maps.Values(c.sets[key.setKey])), evictionOrder))
 	}
 	if c.sets[key.setKey] == nil {
-		c.sets[key.setKey] = map[recordKey]*cached{}
+		c.sets[key.setKey] = map[cacheKey]*cached{}
 	}
-	held = &cached{record: r, first: now, heard: now, multicast: !oneShot}
+	held = &cached{record: r, sender: sender, first: now, heard: now, multicast: !oneShot}
 	c.sets[key.setKey][key] = held
 	if c.bytes += held.cost(); c.bytes > maxCacheBytes {
 		c.evict()
 	}
 }
 
+// supersede ends the records that r withdraws or replaces. A host flushes only its own, but an
+// instance is at one host: another that offered it stays only if it speaks up too.
+func (c *cache) supersede(now time.Time, r record, key cacheKey) {
+	for otherKey, other := range c.sets[key.setKey] {
+		ends := r.kind == dns.TypeSRV
+		if otherKey.sender == key.sender {
+			ends = r.unique && otherKey != key
+		}
+		if r.ttl == 0 && otherKey.recordKey == key.recordKey || r.ttl > 0 && ends && now.Sub(other.heard) > lastChance {
+			other.expireSoon(now)
+		}
+	}
+}
+
 func (c *cache) remove(held *cached) {
-	key := held.key()
+	key := cacheKey{held.key(), held.sender}
 	c.bytes -= held.cost()
 	if delete(c.sets[key.setKey], key); len(c.sets[key.setKey]) == 0 {
 		delete(c.sets, key.setKey)
@@ -157,15 +181,40 @@ func (c *cache) expire(now time.Time) (next time.Time) {
 	return next
 }
 
-// newest picks the SRV or TXT record that stands, while the one before it lingers.
-func (c *cache) newest(key setKey) *cached {
+// newest picks the SRV or TXT record of a sender that stands, while the one before it lingers.
+func (c *cache) newest(key setKey, sender netip.Addr) *cached {
 	var best *cached
 	for _, held := range c.sets[key] {
-		if best == nil || held.supersedes(best) {
+		if held.sender == sender && (best == nil || held.supersedes(best)) {
 			best = held
 		}
 	}
 	return best
+}
+
+// offers lists the SRV record that stands for an instance at each of its senders.
+func (c *cache) offers(name string) (offers []*cached) {
+	key := setKey{name, dns.TypeSRV}
+	for _, held := range c.sets[key] {
+		if held == c.newest(key, held.sender) {
+			offers = append(offers, held)
+		}
+	}
+	return offers
+}
+
+// addresses lists the address records for the target of srv: those of its own sender, and the others.
+func (c *cache) addresses(srv *cached) (own, others []*cached) {
+	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
+		for _, held := range c.sets[setKey{fold(srv.target), kind}] {
+			if held.sender == srv.sender {
+				own = append(own, held)
+			} else {
+				others = append(others, held)
+			}
+		}
+	}
+	return own, others
 }
 
 func (c *cached) supersedes(other *cached) bool {

@@ -92,9 +92,9 @@ func Open(ctx context.Context, cfg Config) (*Endpoint, error) {
 
 // Close says goodbye for every publication and ends every browser.
 func (e *Endpoint) Close() {
-	_ = e.do(func(time.Time) {
+	_ = e.do(func(now time.Time) {
 		e.responder.removeAll()
-		e.send(e.responder.refresh())
+		e.send(e.responder.refresh(now))
 		for id, p := range e.sockets {
 			e.leave(id, p)
 		}
@@ -182,7 +182,13 @@ func (e *Endpoint) joinLinks(ctx context.Context, ifaces []network.Interface) (r
 			wanted[l.id()] = l
 		}
 	}
+	local, err := e.stack.Interfaces()
+	if err != nil {
+		local = ifaces
+	}
 	_ = e.do(func(now time.Time) {
+		e.responder.setLocal(local)
+		e.querier.local = local
 		for id, p := range e.sockets {
 			if _, ok := wanted[id]; !ok {
 				e.leave(id, p)

@@ -32,6 +32,7 @@ const (
 // escaped: those that come from the network need quoting before they are shown.
 type Instance struct {
 	// Name is one label of up to 63 bytes. Dots and spaces are part of it.
+	// A browser joins with dots the labels of a device that sends several.
 	Name string
 	// Type is a service type, such as "_ipp._tcp".
 	Type string
@@ -43,8 +44,8 @@ type Instance struct {
 
 	// Host and Addrs say where the service runs. To publish one on this host,
 	// leave both empty: each link is then told its own interface's addresses.
-	// Host alone points at a name that someone else answers for. Addrs are
-	// published under a new name that starts like Host.
+	// Host alone points at a name that someone else answers for. Each link is told those
+	// of Addrs that work there, under a new name that starts like Host.
 	Host  string
 	Addrs []netip.Addr
 

@@ -68,9 +68,20 @@ func (l link) reaches(addr netip.Addr) bool {
 
 func (l link) owns(addr netip.Addr) bool { return l.IsLoopback() || l.Has(addr) }
 
-// suits reports whether addr can mean anything to the link's other hosts.
-func (l link) suits(addr netip.Addr) bool {
-	return addr.IsValid() && !addr.IsUnspecified() && !addr.IsMulticast() && (l.IsLoopback() || !addr.IsLoopback())
+// unsuited reports whether addr can mean nothing to the link's other hosts.
+func (l link) unsuited(addr netip.Addr) bool {
+	return !addr.IsValid() || addr.IsUnspecified() || addr.IsMulticast() || addr.IsLoopback() && !l.IsLoopback()
+}
+
+// subnets lists those of the link's own family, in order.
+func (l link) subnets() (subnets []netip.Prefix) {
+	for _, prefix := range l.Addrs {
+		if prefix.Addr().Is6() == l.v6 {
+			subnets = append(subnets, prefix.Masked())
+		}
+	}
+	slices.SortFunc(subnets, netip.Prefix.Compare)
+	return slices.Compact(subnets)
 }
 
 // A datagram is a packet that the rules want sent.

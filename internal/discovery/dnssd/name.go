@@ -67,6 +67,28 @@ func parent(name string) string {
 	return name[next:]
 }
 
+// typeLabels is the number of labels in a name such as "_ipp._tcp.local.".
+const typeLabels = 3
+
+// typeOf returns the service type in an instance's folded name, or "" if it is not local.
+func typeOf(name string) string {
+	at, whole := dns.PrevLabel(name, typeLabels)
+	if serviceType, local := strings.CutSuffix(name[at:], localSuffix); local && !whole && at > 0 {
+		return serviceType
+	}
+	return ""
+}
+
+// instanceName returns the unescaped bytes before the type in an instance's name. They
+// should be one label, but many devices send each dot in a name as a break between two.
+func instanceName(name string) string {
+	var labels []string
+	for wire := wireName(name); len(wire) > 1; wire = wire[1+wire[0]:] {
+		labels = append(labels, string(wire[1:1+wire[0]]))
+	}
+	return strings.Join(labels[:max(0, len(labels)-typeLabels)], ".")
+}
+
 // Clip shortens text to at most n bytes without splitting a character.
 func Clip(text string, n int) string {
 	if len(text) <= n {

@@ -18,7 +18,8 @@ const (
 	flagResponse      = 1 << 15
 	flagAuthoritative = 1 << 10
 	flagTruncated     = 1 << 9
-	opcodeAndRcode    = 0xf<<11 | 0xf
+	opcodeBits        = 0xf << 11
+	rcodeBits         = 0xf
 	// classTopBit asks for a unicast answer in a question, and flushes caches in a record.
 	classTopBit = 1 << 15
 )
@@ -47,7 +48,7 @@ func readMessage(packet []byte) (message, bool) {
 	}
 	word := func(at int) uint16 { return binary.BigEndian.Uint16(packet[at:]) }
 	flags := word(2)
-	if flags&opcodeAndRcode != 0 {
+	if flags&opcodeBits != 0 || flags&flagResponse == 0 && flags&rcodeBits != 0 {
 		return message{}, false
 	}
 	m := message{id: word(0), response: flags&flagResponse != 0, truncated: flags&flagTruncated != 0}
@@ -91,8 +92,8 @@ func (r *record) readData(packet []byte, start int) bool {
 		nameAt += srvFixed
 		fallthrough
 	case dns.TypePTR:
-		target, end, err := dns.UnpackDomainName(packet, nameAt)
-		if err != nil || end != len(packet) {
+		target, _, err := dns.UnpackDomainName(packet, nameAt) // Some devices pad the name.
+		if err != nil {
 			return false
 		}
 		r.data, r.target = string(packet[start:nameAt]), target

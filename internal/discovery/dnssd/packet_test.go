@@ -59,7 +59,7 @@ func TestEveryByteSurvivesInALabel(t *testing.T) {
 		label := string([]byte{'a', byte(b), '1', '2', '3', byte(b)})
 		name := escape(label) + "." + ippName
 		m, _ := readMessage(packed(t, message{questions: []question{{name: name}}}))
-		if got := m.questions[0].name; got != name || firstLabel(got) != label || parent(got) != ippName {
+		if got := m.questions[0].name; got != name || instanceName(got) != label || typeOf(got) != "_ipp._tcp" {
 			t.Errorf("byte %d: %q came back as %q", b, name, got)
 		}
 	}

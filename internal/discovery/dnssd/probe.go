@@ -9,63 +9,82 @@ import (
 	"github.com/miekg/dns"
 )
 
-// advanceProbes returns the services to probe for, and confirms those that nobody contested.
-func (r *responder) advanceProbes(now time.Time) (probes []*service) {
+// advanceProbes returns the probes that are due, and confirms the claims that nobody contested.
+func (r *responder) advanceProbes(now time.Time) (out []datagram) {
 	r.nextProbe = time.Time{}
-	for _, s := range r.services {
-		if !s.probing {
-			continue
+	for _, z := range r.zones {
+		packets := z.splitter(false)
+		for _, s := range r.services {
+			c := z.claims[s]
+			if !c.probing {
+				continue
+			}
+			if c.sent == probeCount {
+				c.probing, c.sent, c.due, r.stale = false, 0, now, true
+				continue
+			}
+			if r.nextProbe = now.Add(probeGap); reached(now, c.due) {
+				c.sent++
+				packets.add(c.probe())
+			}
 		}
-		if s.sent == probeCount {
-			s.probing, s.sent, s.due, r.stale = false, 0, now, true
-			continue
-		}
-		r.nextProbe = now.Add(probeGap)
-		if reached(now, s.due) {
-			s.sent++
-			probes = append(probes, s)
-		}
+		out = append(out, z.datagrams(z.group(), packets.packets)...)
 	}
-	return probes
+	return out
 }
 
-func (z *zone) probe(services []*service) []datagram {
-	packets := z.splitter(false)
-	for _, s := range services {
-		if z.announced[s] == nil {
-			continue
-		}
-		srv, txt := s.srv(), s.txt()
-		srv.unique, txt.unique = false, false
-		// The group's socket hears no unicast, so the question asks for none.
-		packets.add(message{questions: []question{{name: srv.name, kind: dns.TypeANY}}, authorities: []record{srv, txt}})
+func (c *claim) probe() message {
+	proposed := c.proposal()
+	for i := range proposed {
+		proposed[i].unique = false
 	}
-	return z.datagrams(z.group(), packets.packets)
+	// The group's socket hears no unicast, so the question asks for none.
+	return message{questions: []question{{name: proposed[0].name, kind: dns.TypeANY}}, authorities: proposed}
 }
 
-// findConflicts looks for other hosts that answer under our names (RFC 6762 §9).
-func (r *responder) findConflicts(now time.Time, records []record) {
+// said reports whether rec is ours on any link, since two of them may lead to one LAN.
+func (r *responder) said(s *service, rec record) bool {
+	key := rec.key()
+	for c := range r.claims(s) {
+		if c.said(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// findConflicts looks for other hosts on z that answer under our names (RFC 6762 §9).
+func (r *responder) findConflicts(now time.Time, z *zone, records []record) {
 	for _, rec := range records {
-		name := fold(rec.name)
-		s := r.byName[name]
-		if s == nil || rec.ttl == 0 || (rec.kind != dns.TypeSRV && rec.kind != dns.TypeTXT) || s.said(rec) || s.hasTwinIn(records) {
+		s := r.byName[fold(rec.name)]
+		c := z.claims[s]
+		if c == nil || c.records == nil || rec.ttl == 0 || (rec.kind != dns.TypeSRV && rec.kind != dns.TypeTXT) ||
+			r.said(s, rec) || s.hasTwinIn(records) {
 			continue
 		}
-		if s.probing {
-			if s.sent == 0 {
-				continue // It answers no probe of ours, so it may be stale.
-			}
-			from := s.label
-			for _, z := range r.zones {
-				z.disown(name)
-			}
-			delete(r.byName, name)
-			s.nextLabel()
-			r.claimName(s)
-			r.renamed(from, s.label)
+		if c.probing && c.sent == 0 {
+			continue // It answers no probe of ours, so it may be stale.
 		}
-		r.probeFrom(now, s, now.Add(r.noteConflict(now)))
+		if s.notBefore = now.Add(r.noteConflict(now)); c.probing {
+			r.rename(s, z)
+		}
+		r.probeFrom(now, c, s.notBefore)
 	}
+}
+
+// rename gives up the name of s, which a host on lost has. Other interfaces get a goodbye for it.
+func (r *responder) rename(s *service, lost *zone) {
+	from, name := s.label, fold(s.fullName())
+	for _, z := range r.zones {
+		if z.Index == lost.Index {
+			z.disown(name)
+		}
+	}
+	delete(r.byName, name)
+	s.nextLabel()
+	r.claimName(s)
+	r.outdate(s)
+	r.renamed(from, s.label)
 }
 
 // noteConflict returns how long to wait before probing again.
@@ -82,10 +101,10 @@ func (r *responder) noteConflict(now time.Time) time.Duration {
 
 // breakTies yields to a host that probes for one of our unconfirmed names with
 // records that sort later (RFC 6762 §8.2).
-func (r *responder) breakTies(now time.Time, proposed []record) {
+func (r *responder) breakTies(now time.Time, z *zone, proposed []record) {
 	rivals := map[*service][]record{}
 	for _, rec := range proposed {
-		if s := r.byName[fold(rec.name)]; s != nil && s.probing {
+		if s := r.byName[fold(rec.name)]; s != nil && z.claims[s].probing {
 			rivals[s] = append(rivals[s], rec)
 		}
 	}
@@ -94,9 +113,9 @@ func (r *responder) breakTies(now time.Time, proposed []record) {
 	}
 	for s, theirs := range rivals {
 		slices.SortFunc(theirs, order)
-		foreign := slices.ContainsFunc(theirs, func(rec record) bool { return !s.said(rec) })
-		if foreign && !s.hasTwinIn(theirs) && slices.CompareFunc([]record{s.txt(), s.srv()}, theirs, order) < 0 {
-			r.probeFrom(now, s, later(s.due, now.Add(tieBreakWait)))
+		foreign := slices.ContainsFunc(theirs, func(rec record) bool { return !r.said(s, rec) })
+		if c := z.claims[s]; foreign && !s.hasTwinIn(theirs) && slices.CompareFunc(c.proposal(), theirs, order) < 0 {
+			r.probeFrom(now, c, later(c.due, now.Add(tieBreakWait)))
 		}
 	}
 }

@@ -20,7 +20,7 @@ func (e *Endpoint) Publish(in Instance) (*Publication, error) {
 		return nil, err
 	}
 	p := &Publication{endpoint: e}
-	if err := e.do(func(now time.Time) { p.service = e.responder.add(now, in) }); err != nil {
+	if err := e.do(func(time.Time) { p.service = e.responder.add(in) }); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -32,7 +32,7 @@ func (p *Publication) Update(in Instance) error {
 	if err != nil {
 		return err
 	}
-	return p.do(func(now time.Time, r *responder) { r.update(now, p.service, in) })
+	return p.do(func(_ time.Time, r *responder) { r.update(p.service, in) })
 }
 
 // Announce multicasts the instance once more, unless that is about to happen.

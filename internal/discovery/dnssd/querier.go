@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 const (
@@ -23,6 +25,10 @@ const (
 	maxUnresolved = 512
 	// maxWithdrawn bounds the goodbyes remembered after a one-shot question, per link.
 	maxWithdrawn = 512
+	// maxStrays bounds the addresses that are kept for an SRV record yet to come, per link.
+	maxStrays = 64
+	// maxOneShots bounds the one-shot questions that one scan asks about instances and hosts.
+	maxOneShots = 16
 
 	// A link with more than manySets of records and questions is scanned once in its scanGap at most, and its
 	// packets wake browsers no more often. Both cost in proportion, and the LAN decides how often there is cause.
@@ -37,6 +43,7 @@ type browse struct {
 	// serviceType is empty when the PTR records name types rather than instances.
 	serviceType, subtype string
 	maxInterval          time.Duration
+	devices              bool // as in Query
 }
 
 // A repeatedQuestion is asked at intervals that double (RFC 6762 §5.2).
@@ -55,7 +62,9 @@ type linkQuerier struct {
 	link
 	cache
 	// hosts holds the targets of SRV records, whose addresses are worth caching.
-	hosts  map[string]bool
+	hosts map[string]bool
+	// strays holds the latest addresses of other hosts, since some devices send them ahead of their SRV records.
+	strays []cached
 	asking map[setKey]*repeatedQuestion
 	// jitter is shared by the link's records, so that those heard together are refreshed together.
 	jitter float64
@@ -82,6 +91,8 @@ func (w *linkQuerier) scanGap() time.Duration {
 type querier struct {
 	browses []*browse
 	links   map[linkID]*linkQuerier
+	// local holds all the host's interfaces.
+	local []network.Interface
 	// changed is set when instances may look different. The driver clears it.
 	changed bool
 }
@@ -92,7 +103,7 @@ func (q *querier) setLink(now time.Time, l link) {
 	w := q.links[l.id()]
 	if w == nil {
 		w = &linkQuerier{hosts: map[string]bool{}, asking: map[setKey]*repeatedQuestion{}, jitter: rand.Float64() * 0.02}
-		w.sets, w.withdrawn = map[setKey]map[recordKey]*cached{}, map[recordKey]bool{}
+		w.sets, w.withdrawn = map[setKey]map[cacheKey]*cached{}, map[recordKey]bool{}
 		q.links[l.id()] = w
 	}
 	w.link = l
@@ -140,20 +151,20 @@ func (w *linkQuerier) restart(now time.Time, b *browse) {
 func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m message, oneShot bool) {
 	w := q.links[id]
 	switch {
-	case w == nil || len(q.browses) == 0 || from.Port() != mdnsPort:
+	case w == nil || len(q.browses) == 0:
 	case oneShot && (!m.response || !w.reaches(from.Addr()) || now.Sub(w.lastOneShot) > oneShotWindow):
 	case m.response:
 		if oneShot && m.truncated {
 			w.restDue = now.Add(restWait)
 		}
-		q.learn(now, w, slices.Concat(m.answers, m.extras), oneShot)
-	case !m.truncated:
+		q.learn(now, w, from.Addr(), slices.Concat(m.answers, m.authorities, m.extras), oneShot)
+	case !m.truncated && from.Port() == mdnsPort:
 		w.overhear(now, m)
 	}
 }
 
 // learn caches the records that some browse has a use for.
-func (q *querier) learn(now time.Time, w *linkQuerier, records []record, oneShot bool) {
+func (q *querier) learn(now time.Time, w *linkQuerier, sender netip.Addr, records []record, oneShot bool) {
 	keep := func(r record, token bool) {
 		if oneShot && w.withdrawn[r.key()] {
 			return
@@ -161,14 +172,21 @@ func (q *querier) learn(now time.Time, w *linkQuerier, records []record, oneShot
 		if r.ttl == 0 && now.Sub(w.lastOneShot) <= oneShotWindow && len(w.withdrawn) < maxWithdrawn {
 			w.withdrawn[r.key()] = true
 		}
-		w.put(now, r, token)
+		w.put(now, r, sender, token)
 		w.wake = sooner(w.wake, now.Add(spread()))
 		if !w.crowded() || now.Sub(w.reported) >= w.scanGap() { // Otherwise the scan reports it.
 			w.reported, q.changed = now, true
 		}
 	}
 	listsTypes := slices.ContainsFunc(q.browses, func(b *browse) bool { return b.name == typesName })
+	var newHosts bool
 	for _, r := range records {
+		// Some devices announce an instance under a subtype alone.
+		if base, ok := r.underBaseType(); ok && q.wants(base) {
+			if held := w.sets[base.set()][cacheKey{recordKey: base.key()}]; held == nil || !held.multicast {
+				keep(base, true)
+			}
+		}
 		// Some responders announce an instance but not its type, which the next question may be an hour from finding.
 		if listsTypes && r.kind == dns.TypePTR && r.ttl > 0 && isTypeName(r.name) {
 			keep(ptrRecord(typesName, r.name, r.ttl), true)
@@ -176,15 +194,37 @@ func (q *querier) learn(now time.Time, w *linkQuerier, records []record, oneShot
 		if q.wants(r) {
 			keep(r, oneShot)
 			if r.kind == dns.TypeSRV {
-				w.hosts[fold(r.target)] = true
+				newHosts, w.hosts[fold(r.target)] = newHosts || !w.hosts[fold(r.target)], true
 			}
 		}
 	}
+	if newHosts {
+		w.strays = slices.DeleteFunc(w.strays, func(stray cached) bool {
+			wanted := stray.sender == sender && w.hosts[fold(stray.name)]
+			if wanted && now.Sub(stray.heard) < oneShotWindow {
+				keep(stray.record, !stray.multicast)
+			}
+			return wanted
+		})
+	}
 	for _, r := range records {
-		if r.isAddress() && w.hosts[fold(r.name)] && w.suits(r.addr()) {
+		switch {
+		case !r.isAddress() || w.unsuited(r.addr()):
+		case w.hosts[fold(r.name)]:
 			keep(r, oneShot)
+		default:
+			w.strays = append(w.strays[max(0, len(w.strays)+1-maxStrays):], cached{record: r, sender: sender, heard: now, multicast: !oneShot})
 		}
 	}
+}
+
+// underBaseType returns the PTR record of the whole type that one of a subtype implies.
+func (r record) underBaseType() (record, bool) {
+	if r.kind != dns.TypePTR {
+		return r, false
+	}
+	_, base, ok := strings.Cut(fold(r.name), "._sub.")
+	return ptrRecord(base, r.target, r.ttl), ok
 }
 
 func (q *querier) wants(r record) bool {
@@ -199,20 +239,12 @@ func (q *querier) wants(r record) bool {
 		slices.ContainsFunc(q.browses, func(b *browse) bool { return b.serviceType == serviceType })
 }
 
-// typeOf returns the service type in an instance's folded name, or "" if it is not local.
-func typeOf(name string) string {
-	if serviceType, local := strings.CutSuffix(parent(name), localSuffix); local {
-		return serviceType
-	}
-	return ""
-}
-
 // overhear counts another host's question as our own, if it will be given
 // every answer that we would be (RFC 6762 §7.3).
 func (w *linkQuerier) overhear(now time.Time, query message) {
 	hidden := map[setKey]bool{}
 	for _, r := range query.answers {
-		if held := w.sets[r.set()][r.key()]; held == nil || held.expiring || held.expiry().Sub(now) < r.ttl/2 {
+		if held := w.sets[r.set()][cacheKey{recordKey: r.key()}]; held == nil || held.expiring || held.expiry().Sub(now) < r.ttl/2 {
 			hidden[r.set()] = true
 		}
 	}
@@ -237,19 +269,18 @@ func (w *linkQuerier) overhear(now time.Time, query message) {
 // tick returns what is due, and when to call it again (zero: not before the next input).
 func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
 	for _, w := range q.links {
-		for _, ask := range w.oneShots {
-			m := message{id: uint16(rand.Uint32()), questions: []question{ask}}
-			out, w.lastOneShot = append(out, datagram{message: m, link: w.id(), to: w.group(), oneShot: true}), now
-			clear(w.withdrawn)
-		}
-		w.oneShots = nil
 		if w.crowded() && !w.wake.IsZero() {
 			w.wake = later(w.wake, w.scanned.Add(w.scanGap()))
 		}
 		if reached(now, w.wake) {
 			out, q.changed = append(out, w.scan(now, q.browses)...), true
 		}
-		next = sooner(next, w.wake)
+		for _, ask := range w.oneShots {
+			m := message{id: uint16(rand.Uint32()), questions: []question{ask}}
+			out, w.lastOneShot = append(out, datagram{message: m, link: w.id(), to: w.group(), oneShot: true}), now
+			clear(w.withdrawn)
+		}
+		w.oneShots, next = nil, sooner(next, w.wake)
 	}
 	return out, next
 }
@@ -276,6 +307,10 @@ func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
 		}
 		a := w.asking[key]
 		if a.most = most; reached(now, a.next) {
+			// The first question has had its one-shot already.
+			if a.interval > 0 && slices.ContainsFunc(browses, func(b *browse) bool { return b.devices && b.name == key.name }) {
+				w.askOneShot(question{name: key.name, kind: key.kind})
+			}
 			due[key] = true
 			a.asked(now)
 		}
@@ -285,7 +320,9 @@ func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
 		for _, held := range w.sets[key] {
 			for reached(now, held.refreshAt(w.jitter)) {
 				due[key] = true
-				held.refreshes++
+				if held.refreshes++; !held.multicast {
+					w.askOneShot(question{name: held.name, kind: held.kind})
+				}
 			}
 			w.wake = sooner(w.wake, held.refreshAt(w.jitter))
 		}
@@ -293,13 +330,18 @@ func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
 	return w.datagrams(w.group(), w.queries(now, due))
 }
 
+// askOneShot asks from the free port too. Some responders answer only by unicast, which the group's socket does not hear.
+func (w *linkQuerier) askOneShot(ask question) {
+	if (ask.kind == dns.TypePTR || len(w.oneShots) < maxOneShots) && !slices.Contains(w.oneShots, ask) {
+		w.oneShots = append(w.oneShots, ask)
+	}
+}
+
 // interests walks from each browse to its instances and their hosts. It returns the
 // questions to repeat, each with its longest interval, and the sets to keep fresh.
 func (w *linkQuerier) interests(browses []*browse) (repeated map[setKey]time.Duration, needed map[setKey]bool) {
 	repeated, needed = map[setKey]time.Duration{}, map[setKey]bool{}
-	// need asks for keys until one of them has an answer.
-	need := func(keys ...setKey) {
-		missing := !slices.ContainsFunc(keys, func(key setKey) bool { return len(w.sets[key]) > 0 })
+	need := func(missing bool, keys ...setKey) {
 		for _, key := range keys {
 			needed[key] = true
 			// Those being asked keep their place, so that their back-off grows.
@@ -317,10 +359,18 @@ func (w *linkQuerier) interests(browses []*browse) (repeated map[setKey]time.Dur
 			if b.serviceType == "" || held.expiring {
 				continue
 			}
-			need(setKey{ptr.target, dns.TypeSRV})
-			need(setKey{ptr.target, dns.TypeTXT})
-			if srv := w.newest(setKey{ptr.target, dns.TypeSRV}); srv != nil && isLocal(srv.target) {
-				need(setKey{fold(srv.target), dns.TypeA}, setKey{fold(srv.target), dns.TypeAAAA})
+			srvKey, txtKey := setKey{ptr.target, dns.TypeSRV}, setKey{ptr.target, dns.TypeTXT}
+			need(len(w.sets[srvKey]) == 0, srvKey)
+			need(len(w.sets[txtKey]) == 0, txtKey)
+			for _, srv := range w.offers(ptr.target) {
+				need(w.newest(txtKey, srv.sender) == nil, txtKey)
+				own, others := w.addresses(srv)
+				srv.located = srv.located || own != nil
+				// A new sender for the host's name is the device at a new address, or a namesake. The answer tells which.
+				need(slices.ContainsFunc(others, func(held *cached) bool { return held.first.After(srv.heard) }), srvKey)
+				if isLocal(srv.target) {
+					need(own == nil, setKey{fold(srv.target), dns.TypeA}, setKey{fold(srv.target), dns.TypeAAAA})
+				}
 			}
 		}
 	}

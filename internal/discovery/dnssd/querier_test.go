@@ -159,7 +159,7 @@ func TestMissingRecordsAreAskedFor(t *testing.T) {
 	count(t, "address questions", askedAt(b.run(200*ms), "printer.local.", dns.TypeA), 1)
 	b.hear(peer, response(records[3]))
 	count(t, "instances without text", b.found(what), 0)
-	b.run(textWait)
+	b.run(recordWait)
 	count(t, "instances whose text never came", b.found(what), 1)
 }
 
@@ -184,14 +184,13 @@ func TestWhatIsNotAResult(t *testing.T) {
 	b.hear(peer, response(ptrRecord("_http._tcp.local.", web, otherTTL), ptrRecord(ippName, web, otherTTL),
 		srvRecord(web, "printer.local.", 80), txtRecord(web, nil, otherTTL), advert("").answers[3]))
 	b.hear(peer, message{answers: advert("a known answer").answers})
-	b.hear(legacyPeer, advert("from the wrong port"))
 	b.querier.receive(b.now, lan.id(), peer, advert("unicast that nobody asked for"), true)
 	if cached := b.querier.links[lan.id()].bytes; cached != 0 {
 		t.Errorf("%d bytes cached", cached)
 	}
 	local := advert("desk")
 	local.answers[3] = addressRecord("printer.local.", netip.MustParseAddr("127.0.0.1"))
-	b.hear(peer, local)
+	b.hear(otherPeer, local)
 	count(t, "instances", b.found(what), 0)
 }
 

@@ -72,30 +72,6 @@ func ptrRecord(name, target string, ttl time.Duration) record {
 	return record{name: name, kind: dns.TypePTR, target: target, ttl: ttl}
 }
 
-func srvRecord(name, host string, port uint16) record {
-	data := binary.BigEndian.AppendUint16(make([]byte, srvFixed-2), port)
-	return record{name: name, kind: dns.TypeSRV, data: string(data), target: host, ttl: hostTTL, unique: true}
-}
-
-func txtRecord(name string, texts []string, ttl time.Duration) record {
-	if len(texts) == 0 {
-		texts = []string{""} // RFC 6763 §6.1 forbids empty rdata.
-	}
-	var data []byte
-	for _, text := range texts {
-		data = append(append(data, byte(len(text))), text...)
-	}
-	return record{name: name, kind: dns.TypeTXT, data: string(data), ttl: ttl, unique: true}
-}
-
-func addressRecord(host string, addr netip.Addr) record {
-	kind := dns.TypeAAAA
-	if addr.Is4() {
-		kind = dns.TypeA
-	}
-	return record{name: host, kind: kind, data: string(addr.AsSlice()), ttl: hostTTL, unique: true}
-}
-
 // nsecRecord says that name has these kinds of record and no others (RFC 6762 §6.1).
 func nsecRecord(name string, kinds ...uint16) record {
 	var bitmap []byte

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/djinn/djinn/internal/base/network"
 )
 
-// textWait is how long an instance waits for its TXT record. Some devices have none.
-const textWait = time.Second
+// recordWait is how long an instance waits for its sender's TXT or address records. Some devices have none.
+const recordWait = time.Second
 
 // A resolvedInstance has all its records, and says when its SRV record was last heard.
 type resolvedInstance struct {
@@ -32,17 +34,21 @@ func (q *querier) view(now time.Time, b *browse) map[string]resolvedInstance {
 		}
 	}
 	found := make(map[string]resolvedInstance, len(spelled))
+	chosen := make(map[string]string, len(spelled))
 	for name, spelling := range spelled {
 		if b.serviceType == "" {
 			if serviceType, subtype, err := ParseType(name); err == nil && subtype == "" {
 				found[name] = resolvedInstance{Instance: Instance{Type: serviceType}}
 			}
-		} else if s, ok := q.resolve(now, name); ok {
-			s.Name, s.Type, s.leaving = firstLabel(spelling), b.serviceType, leaving[name]
+		} else if s, ok := q.resolve(now, b, name); ok {
+			s.Name, s.Type, s.leaving = instanceName(spelling), b.serviceType, leaving[name]
 			if b.subtype != "" {
 				s.Subtypes = []string{b.subtype}
 			}
-			found[name] = s
+			// A dot in a label and a dot between labels spell one name, and the same one must win each time.
+			if key := fold(escape(s.Name)); name > chosen[key] {
+				found[key], chosen[key] = s, name
+			}
 		}
 	}
 	return found
@@ -56,7 +62,7 @@ func (q *querier) complete(now time.Time, b *browse) bool {
 			return false
 		}
 		for key, ptr := range w.sets[setKey{b.name, dns.TypePTR}] {
-			if _, ok := q.resolve(now, key.target); !ok || !ptr.multicast {
+			if _, ok := q.resolve(now, b, key.target); !ok || !ptr.multicast {
 				return false
 			}
 		}
@@ -64,40 +70,82 @@ func (q *querier) complete(now time.Time, b *browse) bool {
 	return true
 }
 
-func (q *querier) resolve(now time.Time, name string) (s resolvedInstance, ok bool) {
-	srv, heard := q.latest(setKey{name, dns.TypeSRV})
-	txt, _ := q.latest(setKey{name, dns.TypeTXT})
-	if srv == nil || (txt == nil && (srv.expiring || now.Sub(srv.first) < textWait)) {
+// An offer is what one sender on one link says of an instance.
+type offer struct {
+	srv *cached
+	// text is the TXT record's data, and since is when it or the SRV record appeared.
+	text  string
+	since time.Time
+	addrs []netip.Addr
+}
+
+// sameDevice reports whether nothing tells two senders apart, as with one device on two links.
+func (o offer) sameDevice(other offer) bool {
+	return o.srv.key() == other.srv.key() &&
+		(o.text == other.text || slices.ContainsFunc(o.addrs, func(addr netip.Addr) bool { return slices.Contains(other.addrs, addr) }))
+}
+
+// resolve describes an instance from the records of one device. Of several with that
+// name it takes the one that appeared or changed last, a choice that repeats do not alter.
+func (q *querier) resolve(now time.Time, b *browse, name string) (s resolvedInstance, ok bool) {
+	var offers []offer
+	for _, w := range q.links {
+		for _, srv := range w.offers(name) {
+			if o, ok := q.offerOf(now, b, w, srv); ok {
+				offers = append(offers, o)
+			}
+		}
+	}
+	if offers == nil {
 		return s, false
 	}
-	s.heard, s.Port, s.Host = heard, srv.port(), strings.TrimSuffix(srv.target, ".")
-	if txt != nil {
-		s.Text = txt.texts()
+	best := slices.MaxFunc(offers, func(a, b offer) int {
+		return cmp.Or(cmp.Compare(min(len(a.addrs), 1), min(len(b.addrs), 1)), a.since.Compare(b.since),
+			cmp.Compare(a.srv.rdata(), b.srv.rdata()), cmp.Compare(a.text, b.text), a.srv.sender.Compare(b.srv.sender))
+	})
+	s.Port, s.Host, s.Text = best.srv.port(), strings.TrimSuffix(best.srv.target, "."), record{data: best.text}.texts()
+	for _, o := range offers {
+		if o.sameDevice(best) {
+			s.heard, s.Addrs = later(s.heard, o.srv.heard), append(s.Addrs, o.addrs...)
+		}
 	}
-	for _, w := range q.links {
-		for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
-			for _, held := range w.sets[setKey{fold(srv.target), kind}] {
-				s.Addrs = append(s.Addrs, w.Zoned(held.addr()))
-			}
+	if b.devices { // This host's own daemon is heard on its container bridges too.
+		if wide := q.validOn(network.Interface{}, s.Addrs); slices.ContainsFunc(wide, netip.Addr.IsGlobalUnicast) {
+			s.Addrs = wide
 		}
 	}
 	slices.SortFunc(s.Addrs, netip.Addr.Compare)
 	s.Addrs = slices.Compact(s.Addrs)
-	return s, len(s.Addrs) > 0 || (s.Host != "" && !isLocal(srv.target))
+	return s, true
 }
 
-// latest picks among the links' SRV or TXT records the one that appeared last,
-// a choice that repeats do not alter. It also says when any was last heard.
-func (q *querier) latest(key setKey) (best *cached, heard time.Time) {
-	for _, w := range q.links {
-		held := w.newest(key)
-		if held == nil {
-			continue
-		}
-		heard = later(heard, held.heard)
-		if best == nil || cmp.Or(held.first.Compare(best.first), cmp.Compare(held.rdata(), best.rdata())) > 0 {
-			best = held
-		}
+// offerOf gathers the records that go with srv, and reports whether there are enough.
+func (q *querier) offerOf(now time.Time, b *browse, w *linkQuerier, srv *cached) (o offer, ok bool) {
+	o = offer{srv: srv, since: srv.first}
+	waited := !srv.expiring && now.Sub(srv.first) >= recordWait
+	if txt := w.newest(setKey{fold(srv.name), dns.TypeTXT}, srv.sender); txt != nil {
+		o.text, o.since = txt.data, later(o.since, txt.first)
+	} else if !waited {
+		return o, false
 	}
-	return best, heard
+	records, others := w.addresses(srv)
+	// A sender with no address for the target speaks for another host, which gives its own.
+	proxy := waited && !srv.located
+	if records == nil && others != nil && proxy {
+		host := slices.MaxFunc(others, func(a, b *cached) int { return cmp.Or(a.first.Compare(b.first), a.sender.Compare(b.sender)) }).sender
+		records = slices.DeleteFunc(others, func(held *cached) bool { return held.sender != host })
+	}
+	for _, held := range records {
+		o.addrs = append(o.addrs, w.Zoned(held.addr()))
+	}
+	if b.devices {
+		o.addrs = q.validOn(w.Interface, o.addrs)
+	}
+	return o, records != nil || srv.target != "." && !isLocal(srv.target) || b.devices && proxy
+}
+
+// validOn drops the routable addresses that do not work on a link. Link-local ones work where they were heard.
+func (q *querier) validOn(link network.Interface, addrs []netip.Addr) []netip.Addr {
+	valid := network.ValidOn(link, slices.DeleteFunc(slices.Clone(addrs), netip.Addr.IsLinkLocalUnicast), q.local)
+	return slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool { return addr.IsGlobalUnicast() && !slices.Contains(valid, addr) })
 }

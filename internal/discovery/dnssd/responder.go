@@ -1,14 +1,15 @@
 package dnssd
 
 import (
-	"cmp"
-	"crypto/sha256"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 // The timers of probing and announcing (RFC 6762 §8).
@@ -22,9 +23,6 @@ const (
 	conflictWindow = 10 * time.Second
 	conflictWait   = 5 * time.Second
 
-	// formerKept is how many replaced records of a service are still known for our own.
-	formerKept = 8
-
 	// With more than manyServices, changes within rebuildGap share one rebuild of the zones.
 	manyServices = 16
 	rebuildGap   = 20 * time.Millisecond
@@ -35,31 +33,17 @@ type service struct {
 	Instance
 	label   string // Name, or what a conflict made of it
 	renames int
-	host    string
-	// former holds replaced records, whose late echoes are no conflict.
-	former []recordKey
-
-	probing bool
-	// sent counts the probes or the announcements so far, and due is the time of the next.
-	sent int
-	due  time.Time
+	// notBefore holds back the probes that follow a burst of conflicts.
+	notBefore time.Time
 }
 
 func (s *service) fullName() string { return escape(s.label) + "." + browseName(s.Type, "") }
-func (s *service) ownsHost() bool   { return s.Host == "" || len(s.Addrs) > 0 }
-func (s *service) srv() record      { return srvRecord(s.fullName(), s.host, s.Port) }
-func (s *service) txt() record      { return txtRecord(s.fullName(), s.Text, s.ttl()) }
 
 func (s *service) ttl() time.Duration {
 	if s.Unique {
 		return hostTTL
 	}
 	return otherTTL
-}
-
-func (s *service) said(r record) bool {
-	key := r.key()
-	return key == s.srv().key() || key == s.txt().key() || slices.Contains(s.former, key)
 }
 
 // hasTwinIn reports whether the sender of records publishes s too, perhaps in another state.
@@ -76,6 +60,8 @@ type responder struct {
 	hostname, tag string
 	renamed       func(from, to string)
 
+	// local holds all the host's interfaces, also those that are not in use.
+	local    []network.Interface
 	services []*service
 	byName   map[string]*service
 	zones    map[linkID]*zone
@@ -91,76 +77,98 @@ func newResponder(hostname, tag string, renamed func(from, to string)) *responde
 	return &responder{hostname: hostname, tag: tag, renamed: renamed, byName: map[string]*service{}, zones: map[linkID]*zone{}}
 }
 
-// setLink adds a link or takes in its change. Either may mean new neighbours.
-func (r *responder) setLink(now time.Time, l link) {
-	if r.zones[l.id()] == nil {
-		r.zones[l.id()] = &zone{}
-	}
-	r.zones[l.id()].link = l
+// setLocal takes in the host's interfaces, which decide what addresses each link is told.
+func (r *responder) setLocal(local []network.Interface) {
+	r.local = local
 	for _, s := range r.services {
-		r.start(now, s)
+		r.outdate(s)
 	}
-	r.stale = true
+}
+
+// setLink adds a link or takes in its change. A new link, or new subnets on one, may
+// mean new neighbours, so names are probed for again there, and only there (RFC 6762 §8).
+func (r *responder) setLink(now time.Time, l link) {
+	z := r.zones[l.id()]
+	if z == nil {
+		z = &zone{claims: map[*service]*claim{}}
+		r.zones[l.id()] = z
+	}
+	moved := !slices.Equal(z.subnets(), l.subnets())
+	z.link, r.stale = l, true
+	for s, c := range z.claims {
+		if c.current = false; moved && c.records != nil {
+			r.start(now, s, c)
+		}
+	}
 }
 
 func (r *responder) dropLink(id linkID) { delete(r.zones, id) }
 
-func (r *responder) add(now time.Time, in Instance) *service {
-	s := &service{Instance: in, label: in.Name, host: r.hostFor(in)}
-	r.services = append(r.services, s)
+// claims yields the claims of s on the links where it is published.
+func (r *responder) claims(s *service) iter.Seq[*claim] {
+	return func(yield func(*claim) bool) {
+		for _, z := range r.zones {
+			if c := z.claims[s]; c != nil && c.records != nil && !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// outdate has the records of s built again.
+func (r *responder) outdate(s *service) {
+	for _, z := range r.zones {
+		if c := z.claims[s]; c != nil {
+			c.current = false
+		}
+	}
+	r.stale = true
+}
+
+func (r *responder) add(in Instance) *service {
+	s := &service{Instance: in, label: in.Name}
+	r.services, r.stale = append(r.services, s), true
 	r.claimName(s)
-	r.start(now, s)
 	return s
 }
 
-func (r *responder) update(now time.Time, s *service, in Instance) {
+func (r *responder) update(s *service, in Instance) {
 	if in.equal(s.Instance) {
 		return
 	}
-	s.former = append(s.former, s.srv().key(), s.txt().key())
-	s.former = s.former[max(0, len(s.former)-formerKept):]
-	moved := in.Name != s.Name || in.Type != s.Type
 	delete(r.byName, fold(s.fullName()))
-	s.Instance, s.host, r.stale = in, r.hostFor(in), true
-	if moved {
+	if in.Name != s.Name || in.Type != s.Type {
 		s.label, s.renames = in.Name, 0
 	}
+	s.Instance = in
 	r.claimName(s)
-	if moved || s.probing {
-		r.start(now, s)
-	} else {
-		s.sent, s.due = 0, now
-	}
+	r.outdate(s)
 }
 
 func (r *responder) remove(s *service) {
 	r.services = slices.DeleteFunc(r.services, func(other *service) bool { return other == s })
 	delete(r.byName, fold(s.fullName()))
+	for _, z := range r.zones {
+		delete(z.claims, s)
+	}
 	r.stale = true
 }
 
 func (r *responder) removeAll() {
 	r.services, r.stale = nil, true
 	clear(r.byName)
+	for _, z := range r.zones {
+		clear(z.claims)
+	}
 }
 
 // repeat announces s once more.
 func (r *responder) repeat(now time.Time, s *service) {
-	if s.due.IsZero() {
-		s.sent, s.due = announceCount-1, now
+	for c := range r.claims(s) {
+		if c.due.IsZero() {
+			c.sent, c.due = announceCount-1, now
+		}
 	}
-}
-
-func (r *responder) hostFor(in Instance) string {
-	switch {
-	case len(in.Addrs) > 0:
-		// The name follows from the addresses alone, so all who claim it say the same.
-		sum := sha256.Sum256(fmt.Append(nil, in.Addrs))
-		return hostLabel(cmp.Or(in.Host, r.hostname), fmt.Sprintf("%x", sum[:6])) + localSuffix
-	case in.Host != "":
-		return in.Host + "."
-	}
-	return hostLabel(r.hostname, r.tag) + localSuffix
 }
 
 // claimName gives s the first name that no other service of ours has.
@@ -178,16 +186,16 @@ func (s *service) nextLabel() {
 }
 
 // start begins with probing, or with announcing if the name needs no probe.
-func (r *responder) start(now time.Time, s *service) {
-	if s.Unique && !s.probing {
-		s.sent, s.due, r.stale = 0, now, true
+func (r *responder) start(now time.Time, s *service, c *claim) {
+	if s.Unique && s.renames == 0 && !c.probing {
+		c.sent, c.due = 0, now
 		return
 	}
-	r.probeFrom(now, s, now)
+	r.probeFrom(now, c, later(now, s.notBefore))
 }
 
-func (r *responder) probeFrom(now time.Time, s *service, at time.Time) {
-	s.probing, s.sent, s.due, r.stale = true, 0, at, true
+func (r *responder) probeFrom(now time.Time, c *claim, at time.Time) {
+	c.probing, c.sent, c.due, r.stale = true, 0, at, true
 	if r.nextProbe.IsZero() {
 		r.nextProbe = now.Add(between(0, probeGap))
 	}
@@ -199,27 +207,29 @@ func (r *responder) receive(now time.Time, id linkID, from netip.AddrPort, m mes
 	if z == nil || len(r.services) == 0 {
 		return nil
 	}
-	out := r.refresh()
+	out := r.refresh(now)
 	if !m.response {
-		r.breakTies(now, m.authorities)
+		r.breakTies(now, z, m.authorities)
 		return append(out, z.answer(now, from, m)...)
 	}
 	if from.Port() == mdnsPort {
 		records := slices.Concat(m.answers, m.extras)
 		z.overhear(now, records)
-		r.findConflicts(now, records)
+		r.findConflicts(now, z, records)
 	}
 	return out
 }
 
 // refresh brings the zones up to date, and returns the goodbyes that this calls for.
-func (r *responder) refresh() []datagram {
+func (r *responder) refresh(now time.Time) []datagram {
 	if !r.stale {
 		return nil
 	}
-	r.stale = false
 	var out []datagram
 	for _, z := range r.zones {
+		for _, s := range r.services {
+			r.revise(now, z, s)
+		}
 		s := z.splitter(true)
 		for _, rec := range z.rebuild(r.services) {
 			rec.ttl, rec.unique = 0, false
@@ -227,6 +237,7 @@ func (r *responder) refresh() []datagram {
 		}
 		out = append(out, z.datagrams(z.group(), s.packets)...)
 	}
+	r.stale = false
 	return out
 }
 
@@ -235,38 +246,36 @@ func (r *responder) tick(now time.Time) (out []datagram, next time.Time) {
 	if next = r.rebuilt.Add(rebuildGap); r.stale && len(r.services) > manyServices && now.Before(next) {
 		return nil, next
 	}
-	var probes []*service
-	if reached(now, r.nextProbe) {
-		probes = r.advanceProbes(now)
-	}
 	if r.stale {
 		r.rebuilt = now
 	}
-	out, next = r.refresh(), r.nextProbe
-	for _, s := range r.services {
-		if s.probing {
-			continue
-		}
-		if reached(now, s.due) {
-			r.announce(now, s)
-		}
-		next = sooner(next, s.due)
+	out = r.refresh(now)
+	if reached(now, r.nextProbe) {
+		out = append(out, r.advanceProbes(now)...)
+		out = append(out, r.refresh(now)...)
 	}
+	next = r.nextProbe
 	for _, z := range r.zones {
+		for _, s := range r.services {
+			if c := z.claims[s]; !c.probing {
+				if reached(now, c.due) {
+					z.announce(now, s, c)
+				}
+				next = sooner(next, c.due)
+			}
+		}
 		answers, due := z.flush(now)
-		out, next = slices.Concat(out, z.probe(probes), answers), sooner(next, due)
+		out, next = append(out, answers...), sooner(next, due)
 	}
 	return out, next
 }
 
-func (r *responder) announce(now time.Time, s *service) {
-	for _, z := range r.zones {
-		for _, e := range z.announced[s] {
-			z.schedule(e, later(now, e.sent.Add(repeatGap)), netip.Addr{})
-		}
+func (z *zone) announce(now time.Time, s *service, c *claim) {
+	for _, e := range z.announced[s] {
+		z.schedule(e, later(now, e.sent.Add(repeatGap)), netip.Addr{})
 	}
-	s.due = now.Add(repeatGap << s.sent)
-	if s.sent++; s.sent == announceCount {
-		s.due = time.Time{}
+	c.due = now.Add(repeatGap << c.sent)
+	if c.sent++; c.sent == announceCount {
+		c.due = time.Time{}
 	}
 }

@@ -56,8 +56,8 @@ func TestConflictWhileProbingRenames(t *testing.T) {
 			t.Errorf("spoke for the other host's name: %+v", r)
 		}
 	}
-	if s.label != "desk (2)" || s.probing {
-		t.Errorf("name %q, probing %v", s.label, s.probing)
+	if s.label != "desk (2)" || b.probing(s) {
+		t.Errorf("name %q, probing %v", s.label, b.probing(s))
 	}
 }
 
@@ -99,8 +99,8 @@ func TestTieBreak(t *testing.T) {
 		if delayed := len(b.run(999*ms)) == 0; delayed != wantDelay {
 			t.Errorf("against %s: waited %v, want %v", text, delayed, wantDelay)
 		}
-		if b.run(2 * time.Second); s.probing || s.label != "desk" {
-			t.Errorf("against %s: name %q, probing %v", text, s.label, s.probing)
+		if b.run(2 * time.Second); b.probing(s) || s.label != "desk" {
+			t.Errorf("against %s: name %q, probing %v", text, s.label, b.probing(s))
 		}
 	}
 }
@@ -215,10 +215,10 @@ func TestUnicastAnswers(t *testing.T) {
 func TestUpdateAndGoodbye(t *testing.T) {
 	b := settledRig(t, desk)
 	s := b.responder.services[0]
-	echo := message{response: true, answers: []record{s.txt()}}
+	echo := message{response: true, answers: []record{txtRecord(deskName, desk.Text, otherTTL)}}
 	changed := desk
 	changed.Text, changed.Subtypes = []string{"rp=other"}, nil
-	b.responder.update(b.now, s, changed)
+	b.responder.update(s, changed)
 	packets := b.run(0)
 	if gone := count(t, "goodbyes", packets[0].answers, 1)[0]; gone.ttl != 0 || !strings.HasPrefix(gone.name, "_color.") {
 		t.Errorf("goodbye %+v", gone)

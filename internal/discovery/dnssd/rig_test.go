@@ -1,11 +1,14 @@
 package dnssd
 
 import (
+	"encoding/binary"
 	"net"
 	"net/netip"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/miekg/dns"
 
 	"github.com/djinn/djinn/internal/base/network"
 )
@@ -62,7 +65,7 @@ func (b *rig) publish(in Instance) *service {
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	return b.responder.add(b.now, in)
+	return b.responder.add(in)
 }
 
 func (b *rig) browse(serviceType string) *browse {
@@ -80,7 +83,7 @@ func (b *rig) hear(from netip.AddrPort, m message) {
 func (b *rig) send(datagrams []datagram) {
 	for _, d := range datagrams {
 		b.sent = append(b.sent, sent{d, b.now, len(packed(b.t, d.message))})
-		if d.to == groupV4 && !d.oneShot {
+		if d.to == groupV4 && !d.oneShot && d.link == lan.id() {
 			b.hear(self, d.message)
 		}
 	}
@@ -145,3 +148,29 @@ func count[T any](t *testing.T, what string, got []T, want int) []T {
 	}
 	return got
 }
+
+func srvRecord(name, host string, port uint16) record {
+	data := binary.BigEndian.AppendUint16(make([]byte, srvFixed-2), port)
+	return record{name: name, kind: dns.TypeSRV, data: string(data), target: host, ttl: hostTTL, unique: true}
+}
+
+func txtRecord(name string, texts []string, ttl time.Duration) record {
+	if len(texts) == 0 {
+		texts = []string{""} // RFC 6763 §6.1 forbids empty rdata.
+	}
+	var data []byte
+	for _, text := range texts {
+		data = append(append(data, byte(len(text))), text...)
+	}
+	return record{name: name, kind: dns.TypeTXT, data: string(data), ttl: ttl, unique: true}
+}
+
+func addressRecord(host string, addr netip.Addr) record {
+	kind := dns.TypeAAAA
+	if addr.Is4() {
+		kind = dns.TypeA
+	}
+	return record{name: host, kind: kind, data: string(addr.AsSlice()), ttl: hostTTL, unique: true}
+}
+
+func (b *rig) probing(s *service) bool { return b.responder.zones[lan.id()].claims[s].probing }

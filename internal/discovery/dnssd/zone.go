@@ -48,6 +48,7 @@ func lifetimes(records []record) map[recordKey]time.Duration {
 // A zone is what a responder says on one link.
 type zone struct {
 	link
+	claims     map[*service]*claim
 	answerSets map[recordKey]*answerSet
 	byName     map[string][]*answerSet
 	// announced holds each service's answer sets, in the order of its announcement.
@@ -80,8 +81,8 @@ func (z *zone) rebuild(services []*service) (goodbyes []record) {
 }
 
 func (z *zone) addService(s *service, old map[recordKey]*answerSet) {
-	addrs := z.addrsFor(s)
-	if len(addrs) == 0 && s.ownsHost() {
+	c := z.claims[s]
+	if c.records == nil {
 		return
 	}
 	put := func(records []record, extras ...*answerSet) *answerSet {
@@ -95,7 +96,7 @@ func (z *zone) addService(s *service, old map[recordKey]*answerSet) {
 			z.answerSets[key] = e
 			z.byName[key.name] = append(z.byName[key.name], e)
 		}
-		e.live = e.live || !s.probing
+		e.live = e.live || !c.probing
 		return e
 	}
 	one := func(r record, extras ...*answerSet) *answerSet { return put([]record{r}, extras...) }
@@ -103,41 +104,28 @@ func (z *zone) addService(s *service, old map[recordKey]*answerSet) {
 	var located []*answerSet
 	var kinds []uint16
 	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
-		var records []record
-		for _, addr := range addrs {
-			if r := addressRecord(s.host, addr); r.kind == kind {
-				records = append(records, r)
-			}
-		}
-		if records != nil {
+		if records := c.all(kind); len(records) > 0 {
 			located, kinds = append(located, put(records)), append(kinds, kind)
 		}
 	}
 	if len(located) == 2 {
 		located[0].extras, located[1].extras = located[1:], located[:1]
 	}
+	srv := c.all(dns.TypeSRV)[0]
 	if located != nil {
-		one(nsecRecord(s.host, kinds...))
+		one(nsecRecord(srv.target, kinds...))
 	}
-	name, typeName := s.fullName(), browseName(s.Type, "")
-	details := append([]*answerSet{one(s.srv(), located...), one(s.txt())}, located...)
-	one(nsecRecord(name, dns.TypeTXT, dns.TypeSRV))
-	var pointers []*answerSet
-	for _, subtype := range append([]string{""}, s.Subtypes...) {
-		pointers = append(pointers, one(ptrRecord(browseName(s.Type, subtype), name, s.ttl()), details...))
-	}
-	z.announced[s] = slices.Concat(pointers, details, []*answerSet{one(ptrRecord(typesName, typeName, otherTTL))})
-}
-
-// addrsFor lists the addresses under which s is known on this link.
-func (z *zone) addrsFor(s *service) []netip.Addr {
-	addrs := slices.Clone(s.Addrs)
-	if len(addrs) == 0 && s.ownsHost() {
-		for _, prefix := range z.Addrs[:min(len(z.Addrs), MaxAddrs)] {
-			addrs = append(addrs, prefix.Addr())
+	details := append([]*answerSet{one(srv, located...), put(c.all(dns.TypeTXT))}, located...)
+	one(nsecRecord(srv.name, dns.TypeTXT, dns.TypeSRV))
+	var pointers, listing []*answerSet
+	for _, ptr := range c.all(dns.TypePTR) {
+		if ptr.name == typesName {
+			listing = append(listing, one(ptr))
+		} else {
+			pointers = append(pointers, one(ptr, details...))
 		}
 	}
-	return slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !z.suits(addr) })
+	z.announced[s] = slices.Concat(pointers, details, listing)
 }
 
 // disown drops an instance name without a goodbye, since it is another host's.

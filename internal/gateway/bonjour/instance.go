@@ -107,16 +107,17 @@ func bestEndpoints(item lookup.Item) []lookup.Endpoint {
 }
 
 // locate gives the first endpoint's port, and the addresses that have it, or else its host name.
+// The responder chooses among the addresses for each link.
 func locate(endpoints []lookup.Endpoint) (host string, addrs []netip.Addr, port uint16) {
 	host, portText, _ := net.SplitHostPort(endpoints[0].Addr) // A registrar has checked both.
 	number, _ := strconv.ParseUint(portText, 10, 16)
 	port = uint16(number)
 	for _, e := range endpoints {
-		if at, err := netip.ParseAddrPort(e.Addr); err == nil && at.Port() == port {
+		if at, err := netip.ParseAddrPort(e.Addr); err == nil && at.Port() == port && !at.Addr().IsUnspecified() && len(addrs) < dnssd.MaxAddrs {
 			addrs = append(addrs, at.Addr())
 		}
 	}
-	if addrs = usable(addrs); addrs == nil && endpoints[0].IsLoopback() {
+	if addrs == nil && endpoints[0].IsLoopback() {
 		addrs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
 	}
 	if addrs != nil {

@@ -43,7 +43,7 @@ func foldASCII(text string) string {
 
 // itemOf describes an instance as an item. Gateway is nil when browsing directly.
 func itemOf(in dnssd.Instance, gateway uuid.UUID) lookup.Item {
-	item := lookup.Item{ID: idOf(in), Name: asText(in.Name), Endpoints: endpointsOf(in)}
+	item := lookup.Item{ID: idOf(in), Name: asText(in.Name), Endpoints: endpointsOf(in, gateway == uuid.Nil)}
 	for _, subtype := range in.Subtypes {
 		item.Types = append(item.Types, serviceType{in.Type, subtype}.String())
 	}
@@ -98,12 +98,14 @@ func fieldsOf(texts []string) tuple.Fields {
 	return fields
 }
 
-func endpointsOf(in dnssd.Instance) (endpoints []lookup.Endpoint) {
-	if in.Port == 0 { // It only holds a name, or carries text.
+// endpointsOf keeps zones only if asked to, since they name one host's interfaces.
+func endpointsOf(in dnssd.Instance, zoned bool) (endpoints []lookup.Endpoint) {
+	// Port 0 only holds a name or carries text. A local name with no address leads nowhere.
+	if in.Port == 0 || len(in.Addrs) == 0 && (in.Host == "" || strings.HasSuffix(foldASCII(in.Host), ".local")) {
 		return nil
 	}
 	protocol := in.Type[len(in.Type)-len("tcp"):]
-	in.Addrs = usable(in.Addrs)
+	in.Addrs = usable(in.Addrs, zoned)
 	for _, addr := range in.HostPorts() {
 		endpoints = append(endpoints, lookup.Endpoint{Protocol: protocol, Addr: addr})
 	}
@@ -111,11 +113,14 @@ func endpointsOf(in dnssd.Instance) (endpoints []lookup.Endpoint) {
 }
 
 // usable keeps the addresses of the widest reach: routable ones, or else link-local
-// ones, or else loopback. Zones go, since they name one host's interfaces.
-func usable(addrs []netip.Addr) (kept []netip.Addr) {
+// ones, or else loopback.
+func usable(addrs []netip.Addr, zoned bool) (kept []netip.Addr) {
 	for _, inReach := range []func(netip.Addr) bool{netip.Addr.IsGlobalUnicast, netip.Addr.IsLinkLocalUnicast, netip.Addr.IsLoopback} {
 		for _, addr := range addrs {
-			if addr = addr.Unmap().WithZone(""); inReach(addr) && len(kept) < dnssd.MaxAddrs && !slices.Contains(kept, addr) {
+			if !zoned {
+				addr = addr.WithZone("")
+			}
+			if inReach(addr) && len(kept) < dnssd.MaxAddrs && !slices.Contains(kept, addr) {
 				kept = append(kept, addr)
 			}
 		}

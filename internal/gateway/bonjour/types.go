@@ -27,9 +27,9 @@ func (t serviceType) String() string {
 
 func (t serviceType) query() dnssd.Query {
 	if t.subtype == "" {
-		return dnssd.Query{Type: t.base}
+		return dnssd.Query{Type: t.base, Devices: true}
 	}
-	return dnssd.Query{Type: t.subtype + "._sub." + t.base}
+	return dnssd.Query{Type: t.subtype + "._sub." + t.base, Devices: true}
 }
 
 // parseType reads "_ipp._tcp", and a subtype as "_ipp._tcp/_color" or "_color._sub._ipp._tcp".
