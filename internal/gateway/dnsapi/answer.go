@@ -1,6 +1,7 @@
 package dnsapi
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 type request struct {
 	packet []byte
 	from   asker
+	// to is the server's address that was asked.
+	to     netip.Addr
 	stream bool
 }
 
@@ -48,7 +51,7 @@ func (z *zone) respond(r request, remaining func(uuid.UUID) time.Duration) []byt
 	case unproven:
 		reply.Authoritative, reply.Truncated = true, true
 	default:
-		z.answer(reply, r.from, size, remaining)
+		z.answer(reply, r, size, remaining)
 	}
 	packet, err := reply.Pack()
 	if err != nil || unproven && len(packet) > len(r.packet) {
@@ -82,7 +85,7 @@ func objection(query *dns.Msg, unpacking error) int {
 }
 
 // answer fills in the reply to a question about the zone, in at most size bytes.
-func (z *zone) answer(reply *dns.Msg, from asker, size int, remaining func(uuid.UUID) time.Duration) {
+func (z *zone) answer(reply *dns.Msg, r request, size int, remaining func(uuid.UUID) time.Duration) {
 	q := reply.Question[0]
 	reply.Authoritative, reply.Compress = true, true
 	var answer, extra section
@@ -90,16 +93,21 @@ func (z *zone) answer(reply *dns.Msg, from asker, size int, remaining func(uuid.
 	key, possible := questionKey(q.Name)
 	switch services := z.find(key); {
 	case possible && key == "":
-		if q.Qtype == dns.TypeSOA || q.Qtype == dns.TypeANY {
-			answer.add("", authority())
+		if describeApex(&answer, &extra, q, r.to); q.Qtype == dns.TypeSOA || q.Qtype == dns.TypeANY {
 			ttl = 0
 		}
 	case services == nil:
 		reply.Rcode = dns.RcodeNameError
 	default:
-		for svc := range services {
-			if describe(&answer, &extra, q, svc.item, from.choose(svc.targets)) {
-				ttl = min(ttl, max(remaining(svc.item.ID), 0))
+		if host := aliasOf(q, services, r.from); host != "" {
+			// A cache that kept the alias would follow it for SRV and TXT too.
+			answer.add(host, &dns.CNAME{Hdr: header(q.Name, dns.TypeCNAME), Target: host})
+			ttl = 0
+			break
+		}
+		for item, targets := range services {
+			if describe(&answer, &extra, q, item, r.from.choose(targets)) {
+				ttl = min(ttl, max(remaining(item.ID), 0))
 			}
 			if len(answer.records) > size/leastRecord {
 				break // already more than fits

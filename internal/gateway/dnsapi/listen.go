@@ -97,7 +97,7 @@ func (s *Server) serveUDP(addr netip.Addr) (io.Closer, error) {
 			} else if err != nil {
 				continue
 			}
-			if reply := s.respond(buffer[:n], from.Addr(), false); reply != nil {
+			if reply := s.respond(buffer[:n], from.Addr(), addr, false); reply != nil {
 				_ = conn.WriteTo(reply, from) // the asker repeats its question
 			}
 		}
@@ -130,13 +130,14 @@ func (s *Server) converse(conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(s.life, func() { _ = conn.Close() })()
 	from := conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
+	to := conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr()
 	framed := dns.Conn{Conn: conn}
 	for conn.SetDeadline(time.Now().Add(idleTimeout)) == nil {
 		packet, err := framed.ReadMsgHeader(nil)
 		if err != nil {
 			return
 		}
-		reply := s.respond(packet, from, true)
+		reply := s.respond(packet, from, to, true)
 		if reply == nil {
 			return
 		}

@@ -2,6 +2,7 @@ package dnsapi
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -62,6 +63,43 @@ func describe(answer, extra *section, q dns.Question, item lookup.Item, targets 
 		found = true
 	}
 	return found
+}
+
+// aliasOf returns the host name that answers a question for addresses, if the items have only host names.
+func aliasOf(q dns.Question, items listing, from asker) (host string) {
+	if q.Qtype != dns.TypeA && q.Qtype != dns.TypeAAAA && q.Qtype != dns.TypeCNAME {
+		return ""
+	}
+	for _, targets := range items {
+		for _, t := range from.choose(targets) {
+			if t.host == "" {
+				return ""
+			}
+			if (host == "" || t.host < host) && !strings.EqualFold(t.host, q.Name) {
+				host = t.host
+			}
+		}
+	}
+	return host
+}
+
+// describeApex adds the records of the zone's own name. That is also the name of its
+// server, so that no item can have it, and its address is the one that was asked.
+func describeApex(answer, extra *section, q dns.Question, server netip.Addr) {
+	wants := func(recordType uint16) bool { return q.Qtype == recordType || q.Qtype == dns.TypeANY }
+	if wants(dns.TypeSOA) {
+		answer.add("SOA", authority())
+	}
+	if wants(dns.TypeNS) {
+		answer.add("NS", &dns.NS{Hdr: header(q.Name, dns.TypeNS), Ns: origin})
+	}
+	switch self := (target{addr: server.Unmap()}); {
+	case !server.IsValid() || server.Zone() != "":
+	case self.addr.Is4() && wants(dns.TypeA) || self.addr.Is6() && wants(dns.TypeAAAA):
+		answer.addAddress(q.Name, self)
+	case wants(dns.TypeNS):
+		extra.addAddress(origin, self)
+	}
 }
 
 // textOf spells an item's attributes as "djinn register" takes them.

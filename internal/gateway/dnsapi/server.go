@@ -137,9 +137,9 @@ func (s *Server) apply(event lookup.Event) {
 	}
 }
 
-func (s *Server) respond(packet []byte, from netip.Addr, stream bool) []byte {
+func (s *Server) respond(packet []byte, from, to netip.Addr, stream bool) []byte {
 	ifaces, _ := s.links.Current()
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.zone.respond(request{packet: packet, from: locate(from, ifaces), stream: stream}, s.config.Remaining)
+	return s.zone.respond(request{packet: packet, from: locate(from, ifaces), to: to, stream: stream}, s.config.Remaining)
 }

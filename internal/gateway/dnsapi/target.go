@@ -18,14 +18,32 @@ type target struct {
 	addr netip.Addr
 	host string
 	port uint16
+	// protocol is the endpoint's, in lower case.
+	protocol string
+}
+
+// transport is the label of RFC 2782 under which the target is found.
+func (t target) transport() string {
+	if t.protocol == "udp" {
+		return "_udp"
+	}
+	return "_tcp"
+}
+
+func only(targets []target, keep func(target) bool) []target {
+	return slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return !keep(t) })
 }
 
 func targetsOf(item lookup.Item) (targets []target) {
-	for _, endpoint := range item.Addrs("") {
-		host, portText, _ := net.SplitHostPort(endpoint)
+	onlyCalls := !slices.ContainsFunc(item.Endpoints, func(e lookup.Endpoint) bool { return e.Protocol != lookup.ProtocolDjinn })
+	for _, endpoint := range item.Endpoints {
+		if endpoint.Protocol == lookup.ProtocolDjinn && !onlyCalls {
+			continue
+		}
+		host, portText, _ := net.SplitHostPort(endpoint.Addr)
 		port, _ := strconv.ParseUint(portText, 10, 16) // registrars accept only what parses
 		addr, err := netip.ParseAddr(host)
-		t := target{addr: addr.Unmap(), port: uint16(port)}
+		t := target{addr: addr.Unmap(), port: uint16(port), protocol: strings.ToLower(endpoint.Protocol)}
 		switch {
 		case t.addr.IsUnspecified() || strings.EqualFold(strings.TrimSuffix(host, "."), "localhost"):
 			t.addr = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -46,38 +64,38 @@ func targetsOf(item lookup.Item) (targets []target) {
 type asker struct {
 	// local means on this machine, and onLink on a subnet of one of its interfaces.
 	local, onLink bool
-	subnet        netip.Prefix
+	// link leads to the asker, and is zero if a router does. ifaces holds all of this machine's.
+	link   network.Interface
+	ifaces []network.Interface
 }
 
 func locate(addr netip.Addr, ifaces []network.Interface) asker {
-	addr = addr.Unmap().WithZone("")
-	if addr.IsLoopback() {
-		return asker{local: true, onLink: true}
-	}
-	from := asker{onLink: addr.IsLinkLocalUnicast()}
+	zone, addr := addr.Zone(), addr.Unmap().WithZone("")
+	from := asker{local: addr.IsLoopback(), onLink: addr.IsLinkLocalUnicast(), ifaces: ifaces}
 	for _, iface := range ifaces {
-		for _, prefix := range iface.Addrs {
-			if prefix.Contains(addr) {
-				from.onLink, from.subnet = true, prefix
-				from.local = from.local || prefix.Addr() == addr
-			}
+		if iface.OnLink(addr) && (zone == "" || zone == iface.Name || zone == strconv.Itoa(iface.Index)) {
+			from.onLink, from.link, from.local = true, iface, from.local || iface.Has(addr)
 		}
+	}
+	if from.local {
+		from.onLink, from.link = true, network.Interface{Flags: net.FlagLoopback}
 	}
 	return from
 }
 
-// choose returns the targets to tell the asker of. Resolvers reorder addresses,
-// so a worse one has to be left out: those off the asker's subnet yield to those
-// on it. Loopback is a last resort even for this machine, where a forwarder may
-// be asking for another.
+// choose returns the targets to tell the asker of. Resolvers reorder addresses, so a
+// worse one has to be left out. Loopback is a last resort even for this machine, where
+// a forwarder may be asking for another.
 func (a asker) choose(targets []target) []target {
 	elsewhere := slices.ContainsFunc(targets, func(t target) bool { return !t.addr.IsLoopback() })
-	return slices.DeleteFunc(slices.Clone(targets), func(t target) bool {
-		if t.addr.IsLoopback() {
-			return !a.local || elsewhere
+	byPort := map[uint16][]netip.Addr{}
+	for _, t := range targets {
+		if t.addr.IsValid() && (!t.addr.IsLoopback() || !elsewhere) {
+			byPort[t.port] = append(byPort[t.port], t.addr)
 		}
-		return !a.subnet.Contains(t.addr) && slices.ContainsFunc(targets, func(other target) bool {
-			return other.port == t.port && other.addr.Is4() == t.addr.Is4() && a.subnet.Contains(other.addr)
-		})
-	})
+	}
+	for port, addrs := range byPort {
+		byPort[port] = network.ValidOn(a.link, addrs, a.ifaces)
+	}
+	return only(targets, func(t target) bool { return t.host != "" || slices.Contains(byPort[t.port], t.addr) })
 }

@@ -2,7 +2,6 @@ package dnsapi
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +23,8 @@ type zone struct {
 type service struct {
 	item    lookup.Item
 	targets []target
-	keys    []string
+	// names holds the targets that each of its keys leads to.
+	names map[string][]target
 }
 
 // A node is a name that exists. One with no services has names beneath it.
@@ -40,12 +40,12 @@ func newZone(exports func(string) bool) *zone {
 
 func (z *zone) put(item lookup.Item) {
 	z.remove(item.ID)
-	svc := &service{item: item, targets: targetsOf(item), keys: z.keysOf(item)}
-	if len(svc.keys) == 0 {
+	svc := &service{item: item, targets: targetsOf(item)}
+	if svc.names = z.namesOf(svc); len(svc.names) == 0 {
 		return
 	}
 	z.services[item.ID] = svc
-	for _, key := range svc.keys {
+	for key := range svc.names {
 		for name := range upwards(key) {
 			if z.nodes[name] == nil {
 				z.nodes[name] = &node{services: map[*service]struct{}{}}
@@ -62,7 +62,7 @@ func (z *zone) remove(id uuid.UUID) {
 		return
 	}
 	delete(z.services, id)
-	for _, key := range svc.keys {
+	for key := range svc.names {
 		delete(z.nodes[key].services, svc)
 		for name := range upwards(key) {
 			if z.nodes[name].uses--; z.nodes[name].uses == 0 {
@@ -72,28 +72,45 @@ func (z *zone) remove(id uuid.UUID) {
 	}
 }
 
-// keysOf lists TYPE and NAME.TYPE for each exported type and its supertypes.
-func (z *zone) keysOf(item lookup.Item) []string {
-	var keys []string
-	name := keyOf(item.Name)
-	for _, serviceType := range item.Types {
+// namesOf lists TYPE and NAME.TYPE for each exported type and its supertypes. A type also
+// has the spellings of RFC 2782, _TYPE._tcp and _TYPE._udp, for the targets of that transport.
+func (z *zone) namesOf(svc *service) map[string][]target {
+	types := map[string][]target{}
+	for _, serviceType := range svc.item.Types {
 		if !z.exports(serviceType) {
 			continue
 		}
 		parts := strings.Split(serviceType, "/")
 		for i := range parts {
-			key := keyOf(strings.Join(parts[:i+1], "/"))
-			if key != "" {
-				keys = append(keys, key)
-			}
-			if key != "" && name != "" {
-				keys = append(keys, name+"."+key)
+			if key := keyOf(strings.Join(parts[:i+1], "/")); key != "" {
+				types[key] = svc.targets
 			}
 		}
 	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	names, name := map[string][]target{}, keyOf(svc.item.Name)
+	add := func(key string, targets []target) {
+		if names[key] = targets; name != "" {
+			names[name+"."+key] = targets
+		}
+	}
+	for key := range types {
+		if strings.Contains(key, "._tcp") || strings.Contains(key, "._udp") {
+			continue // a DNS-SD type, which has that form already
+		}
+		label := "_" + strings.TrimPrefix(strings.ReplaceAll(key, ".", "-"), "_")
+		for _, transport := range transports {
+			if targets := only(svc.targets, func(t target) bool { return t.transport() == transport }); len(targets) > 0 {
+				add(label+"."+transport, targets)
+			}
+		}
+	}
+	for key, targets := range types {
+		add(key, targets)
+	}
+	return names
 }
+
+var transports = []string{"_tcp", "_udp"}
 
 // upwards yields "a.b.c", "b.c" and "c".
 func upwards(key string) iter.Seq[string] {
@@ -104,26 +121,66 @@ func upwards(key string) iter.Seq[string] {
 	}
 }
 
-// find returns the services at a key, in no fixed order, or nil if there is no
-// such name. PORT.ID gives the item with its targets at that port alone.
-func (z *zone) find(key string) iter.Seq[*service] {
-	if svc := z.byID(key); svc != nil {
-		return slices.Values([]*service{svc})
+// A listing yields items with their targets, in no fixed order.
+type listing = iter.Seq2[lookup.Item, []target]
+
+// find returns what is at a key, or nil if there is no such name.
+func (z *zone) find(key string) listing {
+	if found := z.findName(key); found != nil {
+		return found
 	}
-	port, id, _ := strings.Cut(key, ".")
-	if svc := z.byID(id); svc != nil {
-		narrowed := &service{item: svc.item}
-		for _, t := range svc.targets {
-			if strconv.Itoa(int(t.port)) == port {
-				narrowed.targets = append(narrowed.targets, t)
+	first, rest, _ := strings.Cut(key, ".")
+	transport, name, _ := strings.Cut(rest, ".")
+	switch protocol, underscored := strings.CutPrefix(first, "_"); {
+	case z.byID(rest) != nil && !underscored: // PORT.ID
+		return narrow(z.findName(rest), func(targets []target) []target {
+			return only(targets, func(t target) bool { return strconv.Itoa(int(t.port)) == first })
+		})
+	case slices.Contains(transports, first) && z.findName(rest) != nil:
+		return func(func(lookup.Item, []target) bool) {} // It has names beneath it (RFC 8020).
+	case underscored && slices.Contains(transports, transport): // _PROTOCOL._tcp.NAME
+		return narrow(z.findName(name), func(targets []target) []target {
+			if named := only(targets, func(t target) bool { return t.protocol == protocol && t.transport() == transport }); len(named) > 0 {
+				return named
+			}
+			return only(targets, func(t target) bool { return "_"+t.protocol == transport })
+		})
+	}
+	return nil
+}
+
+// findName is find for an ID, or a key of some service.
+func (z *zone) findName(key string) listing {
+	if svc := z.byID(key); svc != nil {
+		return func(yield func(lookup.Item, []target) bool) { yield(svc.item, svc.targets) }
+	}
+	n := z.nodes[key]
+	if n == nil {
+		return nil
+	}
+	return func(yield func(lookup.Item, []target) bool) {
+		for svc := range n.services {
+			if !yield(svc.item, svc.names[key]) {
+				return
 			}
 		}
-		if narrowed.targets != nil {
-			return slices.Values([]*service{narrowed})
+	}
+}
+
+// narrow keeps the targets that pick returns, and the items that have any. With none it returns nil.
+func narrow(all listing, pick func([]target) []target) listing {
+	if all == nil {
+		return nil
+	}
+	narrowed := func(yield func(lookup.Item, []target) bool) {
+		for item, targets := range all {
+			if targets = pick(targets); len(targets) > 0 && !yield(item, targets) {
+				return
+			}
 		}
 	}
-	if n := z.nodes[key]; n != nil {
-		return maps.Keys(n.services)
+	for range narrowed {
+		return narrowed
 	}
 	return nil
 }

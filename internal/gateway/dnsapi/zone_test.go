@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	lan       = []network.Interface{{Name: "eth0", Addrs: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24")}}}
+	lan       = []network.Interface{{Name: "eth0", Addrs: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24"), netip.MustParsePrefix("fd00::1/64")}}}
 	neighbour = locate(netip.MustParseAddr("10.0.0.9"), lan)
 )
 
@@ -158,11 +158,79 @@ func TestAddressesSuitTheAsker(t *testing.T) {
 		{"10.0.0.1", "local", "NOERROR 127.0.0.1"},
 		{"10.0.0.9", "local", "NOERROR"},
 		{"192.0.2.1", "local", "NOERROR"},
-		{"127.0.0.1", "both", "NOERROR 10.0.0.5, 172.17.0.1"},
+		{"127.0.0.1", "both", "NOERROR 10.0.0.5"},
 		{"::ffff:10.0.0.9", "both", "NOERROR 10.0.0.5"},
 	} {
 		from := locate(netip.MustParseAddr(c.from), lan)
 		reply, _ := exchange(t, z, request{packet: pack(t, question(c.name+".djinn.", dns.TypeA)), from: from, stream: true})
+		if got := summary(reply); got != c.want {
+			t.Errorf("%s asks for %s: %s, want %s", c.from, c.name, got, c.want)
+		}
+	}
+}
+
+func TestTheFormsThatResolversAskFor(t *testing.T) {
+	ldap, web := item("ldap/replica", "dc 1", "10.0.0.5:389"), item("acme.web", "", "10.0.0.6:8000")
+	ldap.Endpoints = append(ldap.Endpoints, lookup.Endpoint{Protocol: "udp", Addr: "10.0.0.5:390"})
+	web.Endpoints = append(web.Endpoints, lookup.Endpoint{Protocol: "https", Addr: "10.0.0.6:443"})
+	z := zoneOf(ldap, web, item("_sip._udp", "", "10.0.0.7:5060"), item("nas", "", "nas.example.org:445"),
+		item("mixed", "", "nas.example.org:1"), item("mixed", "", "10.0.0.8:1"))
+	for ask, want := range map[string]string{
+		"_ldap._tcp SRV":           "NOERROR 1 1 389 389.ID.djinn.",
+		"_LDAP._UDP SRV":           "NOERROR 1 1 390 390.ID.djinn.",
+		"_ldap-replica._tcp SRV":   "NOERROR 1 1 389 389.ID.djinn.",
+		"dc-1._ldap._tcp A":        "NOERROR 10.0.0.5",
+		"_acme-web._tcp SRV":       "NOERROR 1 1 443 443.ID.djinn., 1 1 8000 8000.ID.djinn.",
+		"_acme-web._udp SRV":       "NXDOMAIN",
+		"_sip._udp A":              "NOERROR 10.0.0.7",
+		"_https._tcp.acme.web SRV": "NOERROR 1 1 443 443.ID.djinn.",
+		"_http._tcp.acme.web SRV":  "NOERROR 1 1 8000 8000.ID.djinn.",
+		"_http._udp.acme.web SRV":  "NXDOMAIN",
+		"_tcp.acme.web A":          "NOERROR",
+		"_tcp.nothing A":           "NXDOMAIN",
+		"nas A":                    "NOERROR nas.example.org.",
+		"nas SRV":                  "NOERROR 1 1 445 nas.example.org.",
+		"mixed A":                  "NOERROR 10.0.0.8",
+		"mixed AAAA":               "NOERROR",
+		" NS":                      "NOERROR djinn.",
+		" A":                       "NOERROR 10.0.0.1",
+		" AAAA":                    "NOERROR",
+	} {
+		name, kind, _ := strings.Cut(ask, " ")
+		query := question(strings.TrimPrefix(name+".djinn.", "."), dns.StringToType[kind])
+		reply, _ := exchange(t, z, request{packet: pack(t, query), from: neighbour, to: netip.MustParseAddr("10.0.0.1")})
+		if got := strings.NewReplacer(ldap.ID.String(), "ID", web.ID.String(), "ID").Replace(summary(reply)); got != want {
+			t.Errorf("%s: %s, want %s", ask, got, want)
+		}
+		if kind == "NS" && len(reply.Extra) != 1 {
+			t.Errorf("the server's address is %v", reply.Extra)
+		}
+	}
+}
+
+func TestAddressesSuitTheAskersLink(t *testing.T) {
+	prefixes := func(texts ...string) (all []netip.Prefix) {
+		for _, text := range texts {
+			all = append(all, netip.MustParsePrefix(text))
+		}
+		return all
+	}
+	ifaces := []network.Interface{
+		{Name: "eth0", Addrs: prefixes("10.0.0.1/24", "fe80::1/64")}, {Name: "eth1", Addrs: prefixes("fd01::1/64", "fe80::2/64")},
+		{Name: "docker0", Addrs: prefixes("172.17.0.1/16", "fe80::3/64")},
+	}
+	z := zoneOf(item("here", "", "10.0.0.1:1", "[fd01::1]:1", "172.17.0.1:1"), item("there", "", "10.0.0.5:1", "172.17.0.1:1"))
+	for _, c := range []struct{ from, name, want string }{
+		{"fe80::9%eth0", "here", "NOERROR 10.0.0.1"},
+		{"fd01::9", "here", "NOERROR fd01::1"},
+		{"127.0.0.1", "here", "NOERROR 10.0.0.1, fd01::1"},
+		{"192.0.2.1", "here", "NOERROR 10.0.0.1, fd01::1"},
+		{"172.17.0.2", "here", "NOERROR 172.17.0.1"},
+		{"172.17.0.2", "there", "NOERROR 10.0.0.5"},
+	} {
+		query := pack(t, question(c.name+".djinn.", dns.TypeANY))
+		reply, _ := exchange(t, z, request{packet: query, from: locate(netip.MustParseAddr(c.from), ifaces), stream: true})
+		reply.Answer = slices.DeleteFunc(reply.Answer, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeSRV || rr.Header().Rrtype == dns.TypeTXT })
 		if got := summary(reply); got != c.want {
 			t.Errorf("%s asks for %s: %s, want %s", c.from, c.name, got, c.want)
 		}
