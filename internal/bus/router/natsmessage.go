@@ -3,6 +3,7 @@ package router
 import (
 	"encoding/json"
 	"fmt"
+	"hash/fnv"
 	"strconv"
 	"strings"
 
@@ -22,6 +23,8 @@ const (
 	sourceHeader = "Djinn-Source"
 	seqHeader    = "Djinn-Seq"
 	viaHeader    = "Djinn-Via"
+	// sumHeader ties the others to one message. Some clients copy all headers to a reply, or to what they pass on.
+	sumHeader = "Djinn-Sum"
 )
 
 // natsHop stands for NATS in a path. A message that has been there never goes back.
@@ -40,7 +43,21 @@ func toNATS(p *wire.Parcel, place int, record wire.Record) (*nats.Msg, error) {
 		sourceHeader: {p.Source.String()},
 		seqHeader:    {strconv.FormatUint(p.First+uint64(place), 10)},
 		viaHeader:    {formatVia(p.Via)},
+		sumHeader:    {sumOf(record.Subject, data)},
 	}}, nil
+}
+
+func sumOf(subject string, data []byte) string {
+	sum := fnv.New64a()
+	_, _ = sum.Write([]byte(subject + " ")) // A hash never fails.
+	_, _ = sum.Write(data)
+	return strconv.FormatUint(sum.Sum64(), 16)
+}
+
+// fromRouter reports whether the headers of m are its own. Older routers send no sum.
+func fromRouter(m *nats.Msg) bool {
+	sum := m.Header.Get(sumHeader)
+	return m.Header.Get(sourceHeader) != "" && (sum == "" || sum == sumOf(m.Subject, m.Data))
 }
 
 func formatVia(via []uint64) string {
@@ -104,7 +121,7 @@ func fromNATS(m *nats.Msg, stock *wire.Packer) (p wire.Parcel, err error) {
 	if err := record.Check(); err != nil {
 		return p, err
 	}
-	if m.Header.Get(sourceHeader) == "" {
+	if !fromRouter(m) {
 		stock.Add(record)
 		return stock.Seal(), nil
 	}
