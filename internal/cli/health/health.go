@@ -3,12 +3,20 @@ package health
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"iter"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"sync"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/network"
@@ -38,24 +46,71 @@ func TCP(addrs func() []string) Check {
 	}
 }
 
+// Refusing returns those of the "host:port" addresses that accept no connection.
+func Refusing(ctx context.Context, addrs []string) (refusing []string) {
+	errs := make([]error, len(addrs))
+	var dialling sync.WaitGroup
+	for i := range addrs {
+		dialling.Go(func() { errs[i] = TCP(func() []string { return addrs[i : i+1] }).once(ctx) })
+	}
+	dialling.Wait()
+	for i, err := range errs {
+		if err != nil {
+			refusing = append(refusing, addrs[i])
+		}
+	}
+	return refusing
+}
+
+// Trust says which certificates an HTTPS check accepts. The zero value means the system's authorities.
+type Trust struct {
+	// CAFile holds the certificates to trust in their place, in PEM. Each check reads it, so it can be renewed.
+	CAFile string
+	// Insecure accepts any certificate.
+	Insecure bool
+}
+
+// Config reads CAFile, if there is one.
+func (t Trust) Config() (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: t.Insecure}
+	if t.CAFile == "" {
+		return config, nil
+	}
+	data, err := os.ReadFile(t.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	config.RootCAs = x509.NewCertPool()
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil || !config.RootCAs.AppendCertsFromPEM(data) {
+		return nil, fault.Invalidf("%s holds no PEM certificate", t.CAFile)
+	}
+	return config, nil
+}
+
 // HTTP passes when a GET of target has a status below 400. It follows no redirect and uses no proxy.
-func HTTP(target string) (Check, error) {
+func HTTP(target string, trust Trust) (Check, error) {
 	if u, err := url.Parse(target); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return nil, fault.Invalidf("%q is not an http:// or https:// URL", target)
 	}
-	transport := &http.Transport{
-		DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
-			return network.From(ctx).Dial(ctx, addr)
-		},
-	}
 	return func(ctx context.Context) error {
+		config, err := trust.Config()
+		if err != nil {
+			return err
+		}
+		transport := &http.Transport{
+			DisableKeepAlives: true, TLSClientConfig: config,
+			DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
+				return network.From(ctx).Dial(ctx, addr)
+			},
+		}
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
 		if err != nil {
 			return err
 		}
 		response, err := (&http.Client{Transport: transport, CheckRedirect: noRedirect}).Do(request)
-		if err != nil {
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted && trust.CAFile == "" {
+			return fmt.Errorf("%w; give --check-ca FILE to trust it", err)
+		} else if err != nil {
 			return err
 		}
 		defer response.Body.Close()

@@ -49,7 +49,7 @@ func TestChecksAgainstAServer(t *testing.T) {
 	}))
 	defer server.Close()
 	for path, passes := range map[string]bool{"/204": true, "/302": true, "/404": false, "/503": false} {
-		check, err := HTTP(server.URL + path)
+		check, err := HTTP(server.URL+path, Trust{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -65,7 +65,7 @@ func TestChecksAgainstAServer(t *testing.T) {
 	if tcp(t.Context()) == nil {
 		t.Error("a closed port passes")
 	}
-	if _, err := HTTP("localhost:80/health"); err == nil {
+	if _, err := HTTP("localhost:80/health", Trust{}); err == nil {
 		t.Error("a URL with no scheme is accepted")
 	}
 }

@@ -54,6 +54,8 @@ func (c Commands) hold(ctx context.Context, s service, fail func(error)) (*holde
 			} else if err := h.register(ctx); err != nil && ctx.Err() == nil {
 				fail(err)
 				return
+			} else {
+				s.noteRefusals(ctx, node)
 			}
 		}
 	})

@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/health"
@@ -32,6 +31,7 @@ type serviceSettings struct {
 	lease               time.Duration
 	check               string
 	checkEvery          time.Duration
+	checkTrust          health.Trust
 }
 
 // declare declares the flags that describe a service, which are also its keys in a file.
@@ -44,6 +44,8 @@ func (s *serviceSettings) declare(flags *pflag.FlagSet) {
 	flags.Var(cli.Lease(&s.lease, 0), "lease", "how long the item outlasts a silent holder (default 10s)")
 	flags.Var(cli.Text(&s.check, checkHealthTarget), "check", "stay registered only while the port accepts, or a GET succeeds: `tcp|URL`")
 	flags.Var(cli.Duration(&s.checkEvery, health.DefaultInterval), "check-every", "the pause between checks")
+	flags.StringVar(&s.checkTrust.CAFile, "check-ca", "", "trust the certificates in this PEM `FILE` for an https:// check")
+	flags.BoolVar(&s.checkTrust.Insecure, "check-insecure", false, "accept any certificate in an https:// check")
 }
 
 func checkID(text string) error {
@@ -52,7 +54,7 @@ func checkID(text string) error {
 }
 
 func checkHealthTarget(text string) error {
-	if _, err := health.HTTP(text); err != nil && text != "tcp" {
+	if _, err := health.HTTP(text, health.Trust{}); err != nil && text != "tcp" {
 		return fmt.Errorf("%q is neither tcp nor an http:// or https:// URL", text)
 	}
 	return nil
@@ -65,6 +67,13 @@ func (s service) validate() (key string, err error) {
 		return "check", errors.New("a tcp check needs a port, or an address to advertise")
 	case s.checkEvery == 0:
 		return "check-every", errors.New("check-every must be more than 0")
+	case s.checkTrust.Insecure && s.checkTrust.CAFile != "":
+		return "check-insecure", errors.New("check-insecure cannot go with check-ca")
+	case s.checkTrust != health.Trust{} && !strings.HasPrefix(strings.ToLower(s.check), "https://"):
+		return "check", errors.New("check-ca and check-insecure need a check with an https:// URL")
+	}
+	if _, err := s.checkTrust.Config(); err != nil {
+		return "check-ca", err
 	}
 	if err := lookup.Type(s.typ).Err(); err != nil {
 		return "type", err
@@ -106,26 +115,4 @@ func (s service) options() (options []lookup.RegisterOption) {
 		options = append(options, lookup.Port(s.protocol, int(s.port)))
 	}
 	return options
-}
-
-// healthCheck returns the service's check, or nil. A port is checked on this
-// machine even if another address is advertised, since that may only work from outside.
-func (s service) healthCheck(ctx context.Context, node *djinn.Node) health.Check {
-	switch {
-	case s.check == "":
-		return nil
-	case s.check != "tcp":
-		check, _ := health.HTTP(s.check) // the flag checked it
-		return check
-	case s.port == 0:
-		return health.TCP(func() []string { return []string{s.advertise} })
-	}
-	return health.TCP(func() (addrs []string) {
-		all, _ := network.From(ctx).Interfaces() // loopback is still worth a try
-		own := network.Addrs(network.Select(all, node.Interfaces()))
-		for _, addr := range append([]netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, own...) {
-			addrs = append(addrs, netip.AddrPortFrom(addr, s.port).String())
-		}
-		return addrs
-	})
 }

@@ -1,0 +1,64 @@
+package lookupcmd
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/cli/health"
+)
+
+// healthCheck returns the service's check, or nil. A tcp check tests the addresses that the item
+// lists. With a port and an advertised address it tests the port, since the address may only work from outside.
+func (s service) healthCheck(ctx context.Context, node *djinn.Node) health.Check {
+	listed := func() []string { return s.portAddrs(ctx, node) }
+	loopback := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), s.port).String()
+	switch {
+	case s.check == "":
+		return nil
+	case s.check != "tcp":
+		check, _ := health.HTTP(s.check, s.checkTrust) // the flag checked it
+		return check
+	case s.port == 0:
+		return health.TCP(func() []string { return []string{s.advertise} })
+	case s.advertise != "":
+		cli.Note("%s is checked at port %d of this machine, and not at %s", s.label(), s.port, s.advertise)
+		return health.TCP(func() []string { return append([]string{loopback}, listed()...) })
+	}
+	return func(ctx context.Context) error {
+		err := health.TCP(listed)(ctx)
+		if err != nil && health.TCP(func() []string { return []string{loopback} })(ctx) == nil {
+			return fmt.Errorf("port %d accepts only on the loopback: let the service listen on every address, or give --iface lo", s.port)
+		}
+		return err
+	}
+}
+
+// portAddrs lists the service's port at each address that this machine gives out, ready to dial.
+func (s service) portAddrs(ctx context.Context, node *djinn.Node) (addrs []string) {
+	all, _ := network.From(ctx).Interfaces() // with none, the check fails
+	used := network.Select(all, node.Interfaces())
+	for _, addr := range network.Addrs(used) {
+		for _, iface := range used {
+			if iface.Has(addr) {
+				addrs = append(addrs, netip.AddrPortFrom(iface.Zoned(addr), s.port).String())
+			}
+		}
+	}
+	return addrs
+}
+
+// noteRefusals names the addresses that the item lists and that accept no connection, though its check passes.
+func (s service) noteRefusals(ctx context.Context, node *djinn.Node) {
+	if s.port == 0 || s.advertise != "" || s.protocol == "udp" {
+		return
+	}
+	if refusing := health.Refusing(ctx, s.portAddrs(ctx, node)); refusing != nil && ctx.Err() == nil {
+		cli.Note("%s passes its check, but is also listed where it accepts no connection: %s\nlet it listen on every address, or narrow the list with --iface or --advertise",
+			s.label(), strings.Join(refusing, ", "))
+	}
+}
