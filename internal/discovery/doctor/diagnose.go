@@ -31,7 +31,7 @@ const (
 // A Finding is the result of one check. Its text may come from other machines.
 type Finding struct {
 	Level Level `json:"level"`
-	// Check is "interface", "multicast", "registrar", "store" or "verdict".
+	// Check is "interface", "multicast", "registrar", "stock-client", "store" or "verdict".
 	Check   string `json:"check"`
 	Subject string `json:"subject,omitempty"`
 	Detail  string `json:"detail"`
@@ -85,6 +85,7 @@ func (e *evidence) diagnose() Report {
 	findings = append(findings, collect.Map(e.links, e.judgeLink)...)
 	slices.SortFunc(e.candidates, func(a, b *candidate) int { return cmp.Compare(a.name, b.name) })
 	findings = append(findings, collect.Map(e.candidates, e.judgeCandidate)...)
+	findings = append(findings, e.judgeStockOpinion()...)
 	findings = append(findings, e.judgeStores()...)
 	verdict, err := e.conclude(findings)
 	return Report{Findings: append(findings, verdict), Err: err}

@@ -34,6 +34,7 @@ type evidence struct {
 	ifaces     []network.Interface
 	links      []dnssd.LinkStatus
 	candidates []*candidate
+	stock      *stockOpinion
 	// search is why a Finder with this configuration found no registrar.
 	search    error
 	stores    []admin.Status
@@ -44,8 +45,10 @@ type evidence struct {
 type candidate struct {
 	name    string
 	locator bool
-	addrs   []string
-	groups  []string
+	// target is an announcement's host and port, as by srvTarget.
+	target string
+	addrs  []string
+	groups []string
 	// connected is set if a TCP connection was made, whatever came of it.
 	connected atomic.Bool
 	// reached is the address that answered as a registrar.
@@ -77,6 +80,9 @@ func Examine(ctx context.Context, config discovery.Config, wait time.Duration) (
 	limited, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	var probes sync.WaitGroup
+	if e.multicasts() { // only now, so that it overhears few answers to our own questions
+		probes.Go(func() { e.stock = askStockClient(ctx, e.used(), wait) })
+	}
 	for _, l := range e.candidates {
 		if l.locator || e.wants(l) {
 			probes.Go(func() { l.err = e.follow(limited, l) })
@@ -128,7 +134,7 @@ func (e *evidence) listen(ctx context.Context, wait time.Duration) error {
 
 // announced reads the record that docs/reference/discovery.md describes.
 func (e *evidence) announced(instance dnssd.Instance) *candidate {
-	l := &candidate{name: instance.Name, addrs: network.Rank(instance.HostPorts(), e.used())}
+	l := &candidate{name: instance.Name, target: srvTarget(instance.Host, int(instance.Port)), addrs: network.Rank(instance.HostPorts(), e.used())}
 	for {
 		group, ok := instance.Value(wire.GroupKey(len(l.groups)))
 		if !ok {
