@@ -183,7 +183,7 @@ func TestOneOfTwoRegistrarsKilledThenBothRestartedEmpty(t *testing.T) {
 	})
 }
 
-func TestLANAddressComesBeforeDockers(t *testing.T) {
+func TestAnotherHostsDockerAddressIsLeftOut(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site.Site) {
 		s.Server("server")
 		for _, host := range []string{"device", "client"} {
@@ -192,7 +192,7 @@ func TestLANAddressComesBeforeDockers(t *testing.T) {
 		register(t, s.Node("device"), printer("hp"), lookup.Port("tcp", 631), whoAreYou("hp"))
 		client := s.Node("client")
 		got := find(t, client, printers)[0].Addrs("tcp")
-		if want := []string{s.Host("device").Addr().String() + ":631", "172.17.0.1:631"}; !slices.Equal(got, want) {
+		if want := []string{s.Host("device").Addr().String() + ":631"}; !slices.Equal(got, want) {
 			t.Errorf("addresses are %v, want %v", got, want)
 		}
 		wantAnswer(t, client.Service(printers), "hp")
