@@ -126,10 +126,13 @@ func (s *FilteredSource[F, E]) EmitEach(event func(filter F) (value E, ok bool))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var failure error
+	distinct := map[codec.Raw]codec.Raw{} // so that the subscribers who get the same event share it
 	for sub := range s.subscribers {
 		if value, ok := event(sub.filter); ok {
 			encoded, err := s.encode(value)
 			failure = cmp.Or(failure, err)
+			encoded = cmp.Or(distinct[encoded], encoded)
+			distinct[encoded] = encoded
 			sub.log.Append(encoded, len(encoded))
 		}
 	}

@@ -154,6 +154,28 @@ func TestClientThatNeverReadsIsDropped(t *testing.T) {
 	})
 }
 
+func TestWhatWaitsForClientsThatDoNotReadIsCallMemory(t *testing.T) {
+	run(t, setup{config: remote.ServerConfig{MaxCallMemory: 8 << 20}}, func(r *rig) {
+		var sockets []net.Conn
+		for range 6 {
+			socket := r.raw()
+			_, err := socket.Write(append(helloFrame(1), frameOf(1, 1, "test", "Fill", 0, 0, 0, 3<<20)...))
+			r.ok(err)
+			sockets = append(sockets, socket)
+		}
+		time.Sleep(3500 * time.Millisecond)
+		kept := 0
+		for _, socket := range sockets {
+			if _, err := io.CopyN(io.Discard, socket, 3<<20); err == nil {
+				kept++
+			}
+		}
+		if kept != 2 {
+			r.Errorf("%d answers of 3 MiB were kept in 8 MiB", kept)
+		}
+	})
+}
+
 func TestClientThatNeverReadsCannotStartMuchWork(t *testing.T) {
 	run(t, setup{}, func(r *rig) {
 		var started atomic.Int64

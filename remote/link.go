@@ -58,6 +58,7 @@ type link struct {
 	heard   atomic.Bool
 	chunks  atomic.Uint64 // writes begun
 	waiting atomic.Int64  // senders in awaitRoom
+	batched atomic.Int64  // the size of the batch being written
 	deaf    atomic.Bool   // the reader is writing, so silence means nothing
 	wake    wake.Signal
 	done    chan struct{} // closed once err is set
@@ -74,6 +75,7 @@ type link struct {
 	stuck      int            // beats in a row during one write
 	lastChunks uint64
 	writing    bool
+	backlog    int // bytes that the account holds for a peer that is not reading
 	beats      *time.Timer
 	err        error
 }
@@ -233,6 +235,7 @@ func (l *link) writeWithheld() {
 
 // write is run by whoever set l.writing, and clears that.
 func (l *link) write(batch []byte) {
+	l.batched.Store(int64(len(batch)))
 	for chunk := range slices.Chunk(batch, writeChunk) {
 		l.chunks.Add(1)
 		if _, err := l.conn.Write(chunk); err != nil {
@@ -266,6 +269,7 @@ func (l *link) beat() {
 		l.silent = 0
 	}
 	if !l.sent && len(l.unsent) == 0 {
+		l.unsent = nil // An idle link keeps no buffers: the writer swaps its own in for the next beat.
 		l.queueControl(&frame{kind: kindPing}, nil)
 	}
 	l.sent = false
@@ -274,15 +278,33 @@ func (l *link) beat() {
 		l.stuck, l.lastChunks = 0, chunks
 	}
 	silent, stuck := l.silent >= silentBeats, l.stuck >= stuckBeats
+	var noRoom error
 	if l.err == nil {
 		l.beats.Reset(heartbeat)
+		noRoom = l.chargeBacklog()
 	}
 	l.mu.Unlock()
 	if silent {
 		l.abort(errSilent)
 	} else if stuck {
 		l.abort(errStuck)
+	} else if noRoom != nil {
+		l.abort(fmt.Errorf("the peer is not reading: %w", noRoom))
 	}
+}
+
+// chargeBacklog counts what waits for the peer against the account, while the peer reads nothing.
+func (l *link) chargeBacklog() error {
+	l.account.release(l.backlog)
+	if l.backlog = 0; l.stuck == 0 {
+		return nil
+	}
+	backlog := int(l.batched.Load()) + len(l.unsent)
+	err := l.account.reserve(backlog)
+	if err == nil {
+		l.backlog = backlog
+	}
+	return err
 }
 
 // end stops the link. What is queued is still written, for a short while.
@@ -295,6 +317,7 @@ func (l *link) end(cause error) {
 	l.err = cause
 	close(l.done)
 	l.beats.Stop()
+	l.account.release(l.backlog)
 	_ = l.conn.SetWriteDeadline(time.Now().Add(flushTimeout)) // a dead socket fails the write too
 	l.wakeWriter()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/djinn/djinn/lookup"
 )
 
-// BusConfig sets up the bus daemon. Zero gives the default.
+// BusConfig sets up the bus daemon. Zero gives the default, which for sizes follows [Config.MaxMemory].
 type BusConfig struct {
 	// NoMulticast makes the daemon exchange messages with the others by TCP alone.
 	NoMulticast bool

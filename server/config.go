@@ -26,6 +26,11 @@ type Config struct {
 	State string
 	// Memory keeps everything in memory, and writes nothing to State.
 	Memory bool
+	// MaxMemory is the server's memory budget in bytes, at least 128 MiB. Each limit that is
+	// left at zero is in proportion to it, and is documented as it is at 4 GiB. The default is
+	// the least of 4 GiB (1 GiB in a 32-bit program), half of the machine's memory and nine tenths of
+	// its container's. The Go runtime's own memory limit is left to the embedding program.
+	MaxMemory int64
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 
@@ -38,7 +43,7 @@ type Config struct {
 	HTTP     HTTPConfig
 }
 
-// Limits caps what clients may ask of a server. Zero gives the default.
+// Limits caps what clients may ask of a server. Zero gives the default, which follows [Config.MaxMemory].
 type Limits struct {
 	// Connections defaults to 16,384.
 	Connections int

@@ -62,6 +62,10 @@ func (s *Server) startHTTP(ctx context.Context) error {
 		StoreName: s.storeName(), NeedsStore: !s.config.Store.Off,
 		Server: shape.Server{ID: s.id, Host: host, Groups: s.config.Groups, Addr: s.Addr()},
 		Hosts:  hosts, Tokens: tokens, NeedToken: keyed, TLS: config.TLS,
+		Limits: httpapi.Limits{
+			Connections: s.shares.httpConnections, Streams: s.shares.httpStreams,
+			ReplayBytes: s.shares.httpReplayBytes, BodyBytes: s.shares.httpRequestBodyBytes,
+		},
 	}))
 
 	url := "http://" + dialable(listener.Addr(), host) + "/"

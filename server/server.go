@@ -20,8 +20,10 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/memory"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/lookup/statedir"
+	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/host"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/remote"
@@ -30,6 +32,7 @@ import (
 // A Server is a registrar and the services around it, on one port.
 type Server struct {
 	config    Config
+	shares    shares
 	logger    *slog.Logger
 	id        uuid.UUID
 	identity  *statedir.Secret
@@ -53,8 +56,13 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if len(config.Groups) == 0 {
 		config.Groups = []string{discovery.DefaultGroup}
 	}
+	budget, err := memory.Resolve(config.MaxMemory)
+	if err != nil {
+		return nil, err
+	}
 	s := &Server{config: config, logger: cmp.Or(config.Logger, slog.Default())}
-	ctx, err := s.loadKeys(ctx)
+	s.shares = divide(budget, &s.config)
+	ctx, err = s.loadKeys(client.WithHistory(ctx, s.shares.nodeEvents))
 	if err == nil {
 		err = s.openState()
 	}

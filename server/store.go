@@ -24,7 +24,9 @@ type StoreConfig struct {
 	Off bool
 
 	// MaxBytes caps what the store holds, MaxWaiters its blocked calls, and
-	// MaxLeases what it has granted. Zero gives the default. The leader's apply.
+	// MaxLeases what it has granted. Zero gives the default, which follows
+	// [Config.MaxMemory]. Every member applies the leader's; a leader with no MaxBytes
+	// takes the least among the members.
 	MaxBytes, MaxWaiters, MaxLeases int
 }
 
@@ -40,8 +42,8 @@ func (s *Server) startStore(ctx context.Context) error {
 		Name: c.Name, Join: c.Join, ServerID: s.ID(), Place: fmt.Sprint(s.config.State, s.config.Groups),
 		Client: s.node.Client, Remote: s.remote, Offer: s.offer, Logger: s.logger,
 		Store: service.Config{
-			Lookup: s.node.Client, Logger: s.logger,
-			Limits: machine.Limits{Bytes: c.MaxBytes, Waiters: c.MaxWaiters, Leases: c.MaxLeases},
+			Lookup: s.node.Client, Logger: s.logger, FitMembers: s.shares.setsStoreCap,
+			Limits: machine.Limits{Bytes: int64(c.MaxBytes), Waiters: c.MaxWaiters, Leases: c.MaxLeases, Events: int64(s.shares.storeEvents)},
 		},
 	}
 	if s.dataDir != "" {

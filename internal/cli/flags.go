@@ -3,11 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn/internal/cli/config"
@@ -75,6 +77,34 @@ func Count(target *int) pflag.Value {
 			return 0, fmt.Errorf("%q is not a whole number above 0", text)
 		}
 		return n, nil
+	}}
+}
+
+// Limit is a Count that also takes 0, for the default.
+func Limit(target *int) pflag.Value {
+	return flagValue[int]{target, "N", func(text string) (int, error) {
+		n, err := strconv.ParseInt(text, 0, strconv.IntSize)
+		if err != nil || n < 0 {
+			return 0, fmt.Errorf("%q is not a whole number from 0 to %d", text, math.MaxInt)
+		}
+		return int(n), nil
+	}}
+}
+
+// Size is a flag that takes a number of bytes, bare or with a unit. Zero is for the default.
+func Size[T int | int64](target *T) pflag.Value {
+	return flagValue[T]{target, "SIZE", func(text string) (T, error) {
+		n, err := strconv.ParseUint(strings.TrimPrefix(text, "+"), 0, 64)
+		if err != nil {
+			n, err = humanize.ParseBytes(text)
+		}
+		switch {
+		case err != nil || strings.Contains(text, ","): // In "1,5GB" the comma would be dropped.
+			return 0, fmt.Errorf("%q is not a size such as 500000, 64MiB or 1.5GB", text)
+		case T(n) < 0 || uint64(T(n)) != n:
+			return 0, fmt.Errorf("%s is more than a %d-bit program can hold", text, strconv.IntSize)
+		}
+		return T(n), nil
 	}}
 }
 

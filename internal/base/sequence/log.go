@@ -4,10 +4,14 @@ package sequence
 
 import (
 	"context"
+	"math/bits"
 	"sync"
 
 	"github.com/djinn/djinn/internal/base/wake"
 )
+
+// keptSlots is the size up to which a ring is not worth shrinking.
+const keptSlots = 2048
 
 // Limits bounds what a Log keeps. The newest value is kept whatever its size.
 type Limits struct {
@@ -49,7 +53,7 @@ func (l *Log[T]) Append(value T, size int) uint64 {
 		l.dropFirst()
 	}
 	if l.count == len(l.ring) {
-		l.grow()
+		l.resize(2 * l.count)
 	}
 	l.last++
 	l.count++
@@ -66,8 +70,9 @@ func (l *Log[T]) dropFirst() {
 	*oldest = slot[T]{}
 }
 
-func (l *Log[T]) grow() {
-	ring := make([]slot[T], max(2*len(l.ring), 8))
+// resize moves the values to a ring of at least that many slots.
+func (l *Log[T]) resize(slots int) {
+	ring := make([]slot[T], 1<<bits.Len(uint(max(slots, 8)-1)))
 	for i := range uint64(l.count) {
 		number := l.first() + i
 		ring[number&uint64(len(ring)-1)] = *l.at(number)
@@ -82,12 +87,15 @@ func (l *Log[T]) Last() uint64 {
 	return l.last
 }
 
-// Trim forgets the values numbered up to through.
+// Trim forgets the values numbered up to through, and gives back the room that they took.
 func (l *Log[T]) Trim(through uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.count > 0 && l.first() <= through {
 		l.dropFirst()
+	}
+	if len(l.ring) > keptSlots && l.count <= len(l.ring)/4 {
+		l.resize(2 * l.count)
 	}
 }
 

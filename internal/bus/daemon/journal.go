@@ -15,9 +15,10 @@ const (
 	// deliverySize is where a delivery stops growing, so that most are read in one piece.
 	deliverySize = 44 << 10
 
-	// A queue holds maxEntries, or its share of allEntries if that is less.
+	// A queue holds maxEntries, or its share of all queues' entries if that is less.
 	maxEntries = 1 << 16
-	allEntries = 1 << 22
+	// All queues together hold one entry for this many bytes of the journal's budget.
+	bytesPerEntry = 16
 )
 
 // A journal keeps the parcels that a daemon has accepted, within its window and its budget.

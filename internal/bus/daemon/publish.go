@@ -234,7 +234,9 @@ func (d *Daemon) enqueue(number, private uint64) (shared uint64) {
 	return shared
 }
 
-func (d *Daemon) queueLimit() int { return allEntries / max(len(d.subscriptions), 1) }
+func (d *Daemon) queueLimit() int {
+	return max(d.config.KeepBytes/bytesPerEntry/max(len(d.subscriptions), 1), 1)
+}
 
 // acceptNotice tells the subscribers behind a router of what it lost.
 func (d *Daemon) acceptNotice(p *wire.Parcel, now time.Time, pub *publication) {

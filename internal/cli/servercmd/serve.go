@@ -4,13 +4,13 @@ package servercmd
 import (
 	"cmp"
 	"context"
-	"os"
-	"runtime/debug"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/memory"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/server"
@@ -29,7 +29,9 @@ func (c *Commands) Serve() *cobra.Command {
 		Long: `Run a server. One machine of a group needs to; run a second to survive the loss of the first.
 
 Each flag can also be a variable (--announce-every is DJINN_ANNOUNCE_EVERY) or a
-key in the file of --config. SIGINT and SIGTERM stop the server; SIGHUP does not.`,
+key in the file of --config. SIGINT and SIGTERM stop the server; SIGHUP does not.
+
+A default marked * is the one at --max-memory 4GiB, and is in proportion to the budget.`,
 		Example: `  djinn serve
   djinn serve --group lab --state /var/lib/djinn
   djinn serve --iface lo --memory      # this machine only, and nothing on disk`,
@@ -47,7 +49,7 @@ func (c *Commands) logServing(s *server.Server, config server.Config) {
 		where = append(where, "interfaces", cmp.Or(strings.Join(config.Interfaces, ","), "all"))
 	}
 	groups := cmp.Or(strings.Join(config.Groups, ","), discovery.DefaultGroup)
-	c.Logger.Info("serving", append(where, "groups", groups, "id", s.ID(), "version", c.Version)...)
+	c.Logger.Info("serving", append(where, "groups", groups, "id", s.ID(), "version", c.Version, "max-memory", memory.Budget(config.MaxMemory))...)
 }
 
 func (c *Commands) runServer(ctx context.Context) error {
@@ -55,6 +57,11 @@ func (c *Commands) runServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	var governing sync.WaitGroup
+	defer governing.Wait()
+	defer stop()
+	governing.Go(func() { memory.Budget(config.MaxMemory).Govern(ctx, c.Logger) })
 	hangup := cli.Hangups(ctx)
 	s, err := server.Start(ctx, config)
 	if err != nil {
@@ -62,7 +69,6 @@ func (c *Commands) runServer(ctx context.Context) error {
 	}
 	defer s.Close()
 	c.logServing(s, config)
-	tuneGC()
 	for {
 		select {
 		case <-ctx.Done():
@@ -79,17 +85,5 @@ func (c *Commands) reloadKeys(credentials *secure.Credentials) {
 		c.Logger.Error("reload failed", "error", err)
 	} else if credentials != nil {
 		c.Logger.Info("reloaded the keys and rules")
-	}
-}
-
-// ballast is never touched, so it takes no memory. It only makes a small heap look larger.
-var ballast []byte
-
-// tuneGC suits a server better than Go's default, which collects a small
-// heap hundreds of times a second and lets a large one double.
-func tuneGC() {
-	if os.Getenv("GOGC") == "" && ballast == nil {
-		ballast = make([]byte, 32<<20)
-		debug.SetGCPercent(40)
 	}
 }

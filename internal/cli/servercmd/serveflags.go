@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/memory"
 	"github.com/djinn/djinn/internal/bus/daemon"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/gateway/bonjour"
@@ -31,23 +32,24 @@ func (f *serveFlags) declare(flags *pflag.FlagSet) {
 	flags.Var(cli.Text(&config.Advertise, cli.CheckDialable), "advertise", "announce `HOST:PORT` in place of this machine's addresses")
 	flags.Var(cli.Duration(&config.AnnounceEvery, 0), "announce-every", "repeat the announcement this often")
 	flags.BoolVar(&config.Memory, "memory", false, "keep nothing on disk")
-	flags.Var(cli.Count(&config.Limits.Connections), "max-connections", "the most open connections (default 16384)")
+	flags.Var(cli.Size(&config.MaxMemory), "max-memory", "the memory budget, such as 512MiB (default half of the machine's, up to 4GiB)")
+	flags.Var(cli.Count(&config.Limits.Connections), "max-connections", "the most open connections (default 16384*)")
 	flags.Var(cli.Count(&config.Limits.Calls), "max-calls", "the most calls in progress on one connection (default 16384)")
-	flags.Var(cli.Count(&config.Limits.CallMemory), "max-call-memory", "the most bytes that calls in progress hold (default 268435456)")
-	flags.Var(cli.Count(&config.Limits.Items), "max-items", "the most registered items (default 250000)")
-	flags.Var(cli.Count(&config.Limits.ItemBytes), "max-item-bytes", "the most bytes in all items together (default 268435456)")
-	flags.Var(cli.Count(&config.Limits.Watches), "max-watches", "the most watches of the registrar (default 32768)")
+	flags.Var(cli.Size(&config.Limits.CallMemory), "max-call-memory", "the most bytes that calls in progress hold (default 256MiB*)")
+	flags.Var(cli.Count(&config.Limits.Items), "max-items", "the most registered items (default 250000*)")
+	flags.Var(cli.Size(&config.Limits.ItemBytes), "max-item-bytes", "the most bytes in all items together (default 256MiB*)")
+	flags.Var(cli.Count(&config.Limits.Watches), "max-watches", "the most watches of the registrar (default 32768*)")
 
 	flags.BoolVar(&config.Store.Join, "join", false, "become another member of the group's store, and never create one")
 	flags.BoolVar(&config.Store.Off, "no-store", false, "leave the store to other servers")
-	flags.IntVar(&config.Store.MaxBytes, "max-store-bytes", 0, "cap what the store holds at `N` bytes (default 1 GiB)")
-	flags.IntVar(&config.Store.MaxWaiters, "max-store-waiters", 0, "cap the store's blocked calls at `N` (default 100,000)")
-	flags.IntVar(&config.Store.MaxLeases, "max-store-leases", 0, "cap the store's leases at `N` (default 1,000,000)")
+	flags.Var(cli.Size(&config.Store.MaxBytes), "max-store-bytes", "the most bytes that the store holds (default 1GiB*)")
+	flags.Var(cli.Limit(&config.Store.MaxWaiters), "max-store-waiters", "the most blocked calls in the store (default 100000*)")
+	flags.Var(cli.Limit(&config.Store.MaxLeases), "max-store-leases", "the most leases in the store (default 1000000*)")
 
 	flags.BoolVar(&config.Bus.NoMulticast, "bus-tcp", false, "exchange bus messages with other servers by TCP alone")
-	flags.Var(cli.Count(&config.Bus.Rate), "bus-rate", "the most bytes per second that the bus multicasts (default 33554432)")
-	flags.Var(cli.Count(&config.Bus.KeepBytes), "bus-keep-bytes", "the most bytes of messages kept for slow subscribers (default 67108864)")
-	flags.Var(cli.Count(&config.Bus.Subscriptions), "max-subscriptions", "the most bus subscriptions (default 16384)")
+	flags.Var(cli.Size(&config.Bus.Rate), "bus-rate", "the most bytes per second that the bus multicasts (default 32MiB)")
+	flags.Var(cli.Size(&config.Bus.KeepBytes), "bus-keep-bytes", "the most bytes of messages kept for slow subscribers (default 64MiB*)")
+	flags.Var(cli.Count(&config.Bus.Subscriptions), "max-subscriptions", "the most bus subscriptions (default 16384*)")
 
 	flags.Var(cli.List(&config.Bridge.Import, bonjour.CheckImport), "import", "make items of the Bonjour services of a `TYPE` such as _ipp._tcp, or of \"all\"; repeatable")
 	flags.Var(cli.List(&config.Bridge.Export, bonjour.CheckExport), "export", "publish the items of a `TYPE` to Bonjour, as _TYPE._tcp; repeatable")
@@ -70,19 +72,19 @@ func (c *Commands) serverConfig() (server.Config, error) {
 		config.Store.Name = c.Stores[0] // of a spread space, the first is this machine's own
 	}
 	httpErr := c.flags.fillHTTP(&config.HTTP)
-	return config, cmp.Or(daemon.Config{KeepBytes: config.Bus.KeepBytes}.Check(), checkStore(config.Store, config.Memory), httpErr, c.Keys.Check())
+	budget, budgetErr := memory.Resolve(config.MaxMemory)
+	config.MaxMemory = int64(budget)
+	return config, cmp.Or(budgetErr, daemon.Config{KeepBytes: config.Bus.KeepBytes}.Check(), checkStore(config.Store, config.Memory), httpErr, c.Keys.Check())
 }
 
-func checkStore(store server.StoreConfig, memory bool) error {
+func checkStore(store server.StoreConfig, inMemory bool) error {
 	switch {
 	case store.Off && store.Join:
 		return fault.Invalidf("--join and --no-store cannot be used together")
-	case min(store.MaxBytes, store.MaxWaiters, store.MaxLeases) < 0:
-		return fault.Invalidf("a --max-store limit cannot be negative")
 	case store.Off:
 		return nil
 	}
-	return host.Check(store.Name, store.Join, memory)
+	return host.Check(store.Name, store.Join, inMemory)
 }
 
 func (f *serveFlags) fillHTTP(http *server.HTTPConfig) error {

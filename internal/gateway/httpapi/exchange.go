@@ -34,10 +34,11 @@ const (
 // An exchange is one request and its answer. The methods that read the request
 // keep the first error in err, so a handler reads all that it needs and checks once.
 type exchange struct {
-	w     http.ResponseWriter
-	r     *http.Request
-	query url.Values
-	body  []byte
+	w       http.ResponseWriter
+	r       *http.Request
+	query   url.Values
+	body    []byte
+	account *bodyAccount
 	// local says that the caller is on this machine.
 	local bool
 	err   error
@@ -45,7 +46,7 @@ type exchange struct {
 
 // newExchange reads the request. A parameter or a body that the route lacks is an
 // error: a misspelt or misplaced condition, or an unset variable, would otherwise widen a take.
-func newExchange(w http.ResponseWriter, r *http.Request, params []string, takesBody bool) (*exchange, error) {
+func newExchange(w http.ResponseWriter, r *http.Request, account *bodyAccount, params []string, takesBody bool) (*exchange, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return nil, fault.Invalidf("query: %w; with curl, use --url-query", err)
@@ -63,14 +64,14 @@ func newExchange(w http.ResponseWriter, r *http.Request, params []string, takesB
 			return nil, fault.Invalidf("the parameter %q is given %d times", name, len(values))
 		}
 	}
-	body, err := readBody(w, r)
+	body, err := readBody(w, r, account)
 	if len(body) > 0 && !takesBody && string(body) != "{}" {
 		err = fault.Invalidf("this route takes no body: its parameters go in the URL")
 	}
-	return &exchange{w: w, r: r, query: query, body: body, local: isLocal(r)}, err
+	return &exchange{w: w, r: r, query: query, body: body, account: account, local: isLocal(r)}, err
 }
 
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func readBody(w http.ResponseWriter, r *http.Request, account *bodyAccount) ([]byte, error) {
 	if r.ContentLength == 0 {
 		return nil, nil
 	}
@@ -78,9 +79,12 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength > maxBody {
 		return nil, tooLarge
 	}
-	body, err := io.ReadAll(asText(http.MaxBytesReader(w, r.Body, maxBody)))
+	body, err := io.ReadAll(account.count(asText(http.MaxBytesReader(w, r.Body, maxBody))))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
+	}
+	if errors.Is(err, fault.ErrLimit) {
+		return nil, err
 	}
 	if err != nil {
 		return nil, fault.Invalidf("reading the body: %w", err)

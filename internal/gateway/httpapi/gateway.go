@@ -24,7 +24,6 @@ import (
 )
 
 const (
-	maxConnections = 4096
 	maxHeaderBytes = 64 << 10
 	headerTimeout  = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
@@ -51,6 +50,7 @@ type Config struct {
 	NeedToken bool
 	// TLS turns on HTTPS.
 	TLS    *tls.Config
+	Limits Limits
 	Logger *slog.Logger
 }
 
@@ -62,6 +62,8 @@ type Gateway struct {
 	ownStore storeWatch
 	server   *http.Server
 	streams  *streamTable
+	caches   sharedCaches
+	bodies   bodyBudget
 	metrics  http.Handler
 	requests *prometheus.CounterVec
 	denials  rate.Sometimes
@@ -74,7 +76,9 @@ func Start(ctx context.Context, listener net.Listener, config Config) *Gateway {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	g := &Gateway{
 		config: config, node: config.Node, store: config.Node.Store(), stop: stop,
-		streams: &streamTable{ctx: ctx, byID: map[string]*stream{}},
+		streams: &streamTable{ctx: ctx, limits: config.Limits, byID: map[string]*stream{}},
+		caches:  sharedCaches{lookups: config.Node.Client, byQuery: map[string]*sharedCache{}},
+		bodies:  bodyBudget{limit: config.Limits.BodyBytes},
 		denials: rate.Sometimes{Interval: time.Second},
 	}
 	g.requests, g.metrics = newMetrics(ctx, g)
@@ -91,7 +95,7 @@ func Start(ctx context.Context, listener net.Listener, config Config) *Gateway {
 		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug),
 	}
 	g.running.Go(func() {
-		if err := g.serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+		if err := g.serve(netutil.LimitListener(listener, config.Limits.Connections)); !errors.Is(err, http.ErrServerClosed) {
 			config.Logger.Error("HTTP stopped", "error", err)
 		}
 	})

@@ -134,7 +134,9 @@ func (g *Gateway) routeHandler(route route, public bool) http.Handler {
 		if err := g.checkToken(r); err != nil {
 			return err
 		}
-		x, err := newExchange(w, r, params, takesBody)
+		account := &bodyAccount{budget: &g.bodies}
+		defer account.release()
+		x, err := newExchange(w, r, account, params, takesBody)
 		if err != nil {
 			return err
 		}

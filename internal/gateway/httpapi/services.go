@@ -179,7 +179,7 @@ func (g *Gateway) watchServices(x *exchange) error {
 	template := x.serviceTemplate()
 	return g.serveEvents(x, func(ctx context.Context) (iter.Seq2[event, error], error) {
 		return func(yield func(event, error) bool) {
-			for change, err := range g.node.Watch(ctx, template) {
+			for change, err := range g.caches.watch(ctx, x.query.Encode(), template) {
 				change.Item = x.forCaller(change.Item)
 				if !yield(event{string(change.Kind), change}, err) {
 					return

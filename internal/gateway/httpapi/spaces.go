@@ -53,7 +53,11 @@ func (g *Gateway) listTuples(x *exchange) error {
 			if err != nil {
 				return nil, err
 			}
-			if listed, size = append(listed, t), size+t.Size(); len(listed) == limit || size > listingBudget {
+			listed, size = append(listed, t), size+t.Size()
+			if err := x.account.growTo(size); err != nil {
+				return nil, err
+			}
+			if len(listed) == limit || size > listingBudget {
 				break
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,9 @@ func bare(name string) event { return event{name, map[string]string{"event": nam
 func gapEvent(cause error) event {
 	return event{"gap", map[string]string{"event": "gap", "detail": cause.Error()}}
 }
+
+// problemEvent is the last of a stream that has failed.
+func problemEvent(err error) event { return event{"problem", shape.ProblemOf(err)} }
 
 // serveEvents answers with server-sent events. It carries on after Last-Event-ID if it
 // can. Otherwise it opens the source anew, and tells a returning reader so with "reset".
@@ -85,7 +89,7 @@ func (g *Gateway) resume(cursor, request string, dismiss context.CancelFunc) (s 
 		return nil, 0, nil
 	}
 	if after <= s.sent.Last() {
-		if batch := s.sent.Read(after, make([][]byte, replayLimits.Count)); batch.Missed == 0 {
+		if batch := s.sent.Read(after, make([][]byte, maxReplayEvents)); batch.Missed == 0 {
 			return s, after, batch.Values
 		}
 	}
@@ -148,27 +152,44 @@ func (out *eventWriter) write(text []byte) {
 	}
 }
 
-// follow sends frames until the reader is gone, or until they end, which it reports.
-func (out *eventWriter) follow(frames <-chan []byte, send func(frame []byte)) (ended bool) {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	for {
-		if out.err == nil && len(frames) == 0 {
-			out.err = http.NewResponseController(out.x.w).Flush()
+// follow sends events until the reader is gone, or until they end, which it reports.
+func (out *eventWriter) follow(events <-chan event, send func(frame []byte)) (ended bool) {
+	for out.err == nil {
+		next, more := out.await(events)
+		if out.err != nil || !more {
+			break
 		}
-		if out.err != nil {
-			return false
+		frame, err := next.frame()
+		if err != nil {
+			frame, _ = problemEvent(err).frame() // A problem is plain JSON.
+			send(frame)
+			return true
+		}
+		send(frame)
+	}
+	return out.err == nil
+}
+
+// await receives the next event, or sets out.err. It flushes only if it must wait, so a burst shares one write.
+func (out *eventWriter) await(events <-chan event) (next event, more bool) {
+	runtime.Gosched() // The source may have one ready.
+	select {
+	case next, more = <-events:
+		return next, more
+	default:
+	}
+	for out.err == nil {
+		if out.err = http.NewResponseController(out.x.w).Flush(); out.err != nil {
+			break
 		}
 		select {
-		case frame, ok := <-frames:
-			if !ok {
-				return true
-			}
-			send(frame)
-		case <-ticker.C:
+		case next, more = <-events:
+			return next, more
+		case <-time.After(heartbeat):
 			out.write([]byte(":\n\n"))
 		case <-out.ctx.Done():
-			return false
+			out.err = out.ctx.Err()
 		}
 	}
+	return event{}, false
 }

@@ -13,20 +13,15 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/base/wake"
-	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/remote"
 )
 
 const (
-	maxStreams = 256
 	// linger is how long a stream outlives its reader, who may come back for it.
 	linger = time.Minute
-	// readAhead lets a burst of events share one write.
-	readAhead = 16
+	// These bound the events that a stream can send a second time.
+	maxReplayEvents, maxReplayBytes = 4096, 1 << 20
 )
-
-// replayLimits bound the events that a stream can send a second time.
-var replayLimits = sequence.Limits{Count: 4096, Bytes: 1 << 20}
 
 // An event is one server-sent event. Its data is sent as JSON.
 type event struct {
@@ -39,10 +34,11 @@ type event struct {
 type source func(ctx context.Context) (iter.Seq2[event, error], error)
 
 // A stream is a source that outlives one connection. It draws events only as fast as
-// its reader takes them, so each source keeps its own rule for slow readers.
+// its reader takes them, and encodes none ahead, so what an absent reader has yet to
+// read stays in the history that the source shares among its readers.
 type stream struct {
 	id, request string
-	unsent      chan []byte // Closed when the source ends.
+	unsent      chan event // Closed when the source ends.
 	sent        *sequence.Log[[]byte]
 	stop        context.CancelFunc
 	reading     sync.Mutex // Held by the reader.
@@ -56,8 +52,9 @@ type stream struct {
 
 // streamTable holds the streams, read or lingering.
 type streamTable struct {
-	ctx   context.Context
-	pumps sync.WaitGroup
+	ctx    context.Context
+	limits Limits
+	pumps  sync.WaitGroup
 
 	mu   sync.Mutex
 	byID map[string]*stream
@@ -66,9 +63,10 @@ type streamTable struct {
 // open starts a stream for a reader, whom dismiss ends. The reader must call leave.
 func (t *streamTable) open(request string, open source, dismiss context.CancelFunc) (*stream, error) {
 	ctx, stop := context.WithCancel(t.ctx)
+	replay := sequence.Limits{Count: maxReplayEvents, Bytes: min(t.limits.ReplayBytes/t.limits.Streams, maxReplayBytes)}
 	s := &stream{
 		id: rand.Text(), request: request, stop: stop, readers: 1, dismiss: dismiss,
-		unsent: make(chan []byte, readAhead), sent: sequence.New[[]byte](replayLimits, 0),
+		unsent: make(chan event), sent: sequence.New[[]byte](replay, 0),
 	}
 	if err := t.add(s); err != nil {
 		stop()
@@ -95,7 +93,7 @@ func (t *streamTable) add(s *stream) error {
 	if t.ctx.Err() != nil {
 		return remote.ErrClosed
 	}
-	if len(t.byID) >= maxStreams {
+	if len(t.byID) >= t.limits.Streams {
 		var oldest *stream
 		for _, other := range t.byID {
 			if other.readers == 0 && (oldest == nil || other.idleSince.Before(oldest.idleSince)) {
@@ -103,7 +101,7 @@ func (t *streamTable) add(s *stream) error {
 			}
 		}
 		if oldest == nil {
-			return fault.Limit("HTTP event streams", len(t.byID)+1, maxStreams)
+			return fault.Limit("HTTP event streams", len(t.byID)+1, t.limits.Streams)
 		}
 		t.dropLocked(oldest)
 	}
@@ -185,14 +183,10 @@ func (s *stream) pump(ctx context.Context, opened iter.Seq2[event, error]) {
 		if ctx.Err() != nil {
 			return
 		}
-		var frame []byte
-		if err == nil {
-			frame, err = ev.frame()
-		}
 		if err != nil {
-			frame, _ = event{"problem", shape.ProblemOf(err)}.frame() // A problem is plain JSON.
+			ev = problemEvent(err)
 		}
-		if wake.Send(ctx, s.unsent, frame) != nil || err != nil {
+		if wake.Send(ctx, s.unsent, ev) != nil || err != nil {
 			return
 		}
 	}

@@ -110,9 +110,10 @@ type call struct {
 	pending bool     // the store has made it wait
 	from    *contact // a member of the epoch that answered it
 
+	backlog *backlog // of a subscription
+
 	// These run under the client's mutex.
 	onPending func(sentAt time.Time)
-	onEvent   func(wire.Reply)
 	// misfits names the tuples of a take to set aside, and aside is the call that does so.
 	misfits func([]tuple.Tuple) []int
 	aside   *call

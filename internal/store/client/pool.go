@@ -20,6 +20,7 @@ import (
 // view of the members, which is started when first needed.
 type Pool struct {
 	lookup  *lookup.Client
+	history *history
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -35,7 +36,7 @@ type Pool struct {
 // cancellation is ignored.
 func NewPool(ctx context.Context, lookups *lookup.Client) *Pool {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &Pool{lookup: lookups, ctx: ctx, stop: stop, review: wake.NewSignal(), clients: map[string]*Client{}}
+	return &Pool{lookup: lookups, history: newHistory(ctx), ctx: ctx, stop: stop, review: wake.NewSignal(), clients: map[string]*Client{}}
 }
 
 // Client returns the client of the store with that name or ID, or of the default

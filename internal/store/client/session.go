@@ -236,11 +236,9 @@ func (c *Client) deliver(s *session, reply wire.Reply) {
 		k.from = s.from
 	}
 	switch {
-	case k == nil:
 	case reply.Event:
-		if k.onEvent != nil {
-			k.onEvent(reply)
-		}
+		c.deliverEvent(reply)
+	case k == nil:
 	case reply.Pending:
 		if k.pending = true; k.onPending != nil {
 			k.onPending(k.sentAt)

@@ -7,27 +7,24 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/events"
-	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/tuple"
 )
 
-// backlog bounds the events that wait for a slow reader.
-var backlog = sequence.Limits{Count: 65536, Bytes: 16 << 20}
-
 // A Feed merges the events of one subscription in each of some stores. It
 // subscribes again whenever a session is lost, and marks the gap.
 type Feed struct {
-	log     *sequence.Log[tuple.Tuple] // the zero Tuple marks a gap
-	ctx     context.Context            // ends with the feed, and its cause says why
+	backlog *backlog
+	ctx     context.Context // ends with the feed, and its cause says why
 	end     context.CancelCauseFunc
 	running sync.WaitGroup
 }
 
-// Subscribe runs the Subscribe operation that op gives for each client. Every event
+// Subscribe runs the Subscribe operation op at each of one pool's clients. Every event
 // after it returns is delivered or reported missed. Ctx bounds the subscribing only.
 func Subscribe(ctx context.Context, clients []*Client, op wire.Op) (*Feed, error) {
-	f := &Feed{log: sequence.New[tuple.Tuple](backlog, 0)}
+	f := &Feed{backlog: clients[0].pool.history.newBacklog()}
+	op.Shared = true
 	f.ctx, f.end = context.WithCancelCause(context.Background())
 	for _, c := range clients {
 		k, err := f.register(ctx, c, op)
@@ -44,7 +41,7 @@ func Subscribe(ctx context.Context, clients []*Client, op wire.Op) (*Feed, error
 func (f *Feed) register(ctx context.Context, c *Client, op wire.Op) (*call, error) {
 	for {
 		registered := make(chan struct{})
-		k := &call{onPending: func(time.Time) { close(registered) }, onEvent: f.receive}
+		k := &call{onPending: func(time.Time) { close(registered) }, backlog: f.backlog}
 		if err := c.start(ctx, k, op); err != nil {
 			return nil, err
 		}
@@ -60,12 +57,19 @@ func (f *Feed) register(ctx context.Context, c *Client, op wire.Op) (*call, erro
 	}
 }
 
-func (f *Feed) receive(event wire.Reply) {
+// deliverEvent adds an event to the backlog of each subscription that it names.
+func (c *Client) deliverEvent(event wire.Reply) {
+	backlogs := make([]*backlog, 0, 8)
+	for _, id := range append(event.Also, event.ID) {
+		if k := c.sent[id]; k != nil && k.backlog != nil {
+			backlogs = append(backlogs, k.backlog)
+		}
+	}
 	var t tuple.Tuple
 	if len(event.Tuples) > 0 {
 		t = event.Tuples[0]
 	}
-	f.log.Append(t, t.Size())
+	c.pool.history.add(t, backlogs...)
 }
 
 func (f *Feed) maintain(c *Client, k *call, op wire.Op) error {
@@ -81,7 +85,7 @@ func (f *Feed) maintain(c *Client, k *call, op wire.Op) error {
 		if k, err = f.register(f.ctx, c, op); err != nil {
 			return err
 		}
-		f.log.Append(tuple.Tuple{}, 0)
+		c.pool.history.add(tuple.Tuple{}, f.backlog)
 	}
 }
 
@@ -89,33 +93,30 @@ func (f *Feed) maintain(c *Client, k *call, op wire.Op) error {
 // is [events.ErrMissed], with the number to go on from. Once the feed has ended and
 // its events are read, the error is the cause.
 func (f *Feed) Next(ctx context.Context, after uint64) (tuple.Tuple, uint64, error) {
-	f.log.Trim(after)
-	var one [1]tuple.Tuple
 	for {
 		ended := context.Cause(f.ctx)
-		batch := f.log.Read(after, one[:])
+		t, number, more := f.backlog.next(after)
 		switch {
 		case ctx.Err() != nil:
 			return tuple.Tuple{}, after, ctx.Err()
-		case batch.Missed > 0:
-			return tuple.Tuple{}, after + batch.Missed, events.ErrMissed
-		case batch.More == nil && one[0].IsZero():
-			return tuple.Tuple{}, batch.Last, events.ErrMissed
-		case batch.More == nil:
-			return one[0], batch.Last, nil
+		case more == nil && t.IsZero():
+			return t, number, events.ErrMissed
+		case more == nil:
+			return t, number, nil
 		case ended != nil:
 			return tuple.Tuple{}, after, ended
 		}
 		select {
-		case <-batch.More:
+		case <-more:
 		case <-f.ctx.Done():
 		case <-ctx.Done():
 		}
 	}
 }
 
-// Close ends the subscriptions with a cause.
+// Close ends the subscriptions with a cause, and forgets the events that were not read.
 func (f *Feed) Close(cause error) {
 	f.end(cause)
 	f.running.Wait()
+	f.backlog.close()
 }

@@ -12,23 +12,32 @@ import (
 )
 
 // Limits caps what a store holds. They are logged with each command, so members
-// that are configured differently still agree. Zero means the default.
+// that are configured differently still agree. Sizes are int64 because a 32-bit member
+// must read those of a 64-bit leader. Zero means the default.
 type Limits struct {
 	// Bytes caps tuples and registers, with 128 bytes of overhead for each, and the index. The default is 1 GiB.
-	Bytes int
+	Bytes int64
 	// Waiters caps blocked calls and subscriptions. The default is 100,000.
 	Waiters int
 	// Leases caps sessions, claims, locks and transactions. The default is 1,000,000.
 	Leases int
+	// Events caps the bytes of the events that wait in all outboxes, from version 2. The default is 256 MiB.
+	Events int64 `djinn:"events,omitempty"`
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{Bytes: cmp.Or(l.Bytes, 1<<30), Waiters: cmp.Or(l.Waiters, 100_000), Leases: cmp.Or(l.Leases, 1_000_000)}
+	return Limits{
+		Bytes: cmp.Or(l.Bytes, 1<<30), Waiters: cmp.Or(l.Waiters, 100_000),
+		Leases: cmp.Or(l.Leases, 1_000_000), Events: cmp.Or(l.Events, 256<<20),
+	}
 }
+
+// bytes is Bytes, as far as this program can count.
+func (l Limits) bytes() int { return int(min(l.Bytes, math.MaxInt)) }
 
 // noLimits is for the steps that no command asks for. The limits of an earlier
 // command would not do, since a member that starts from a snapshot has none.
-var noLimits = Limits{Bytes: math.MaxInt, Waiters: math.MaxInt, Leases: math.MaxInt}
+var noLimits = Limits{Bytes: math.MaxInt, Waiters: math.MaxInt, Leases: math.MaxInt, Events: math.MaxInt64}
 
 // A Command is one record of the log. It has Limits and one other field. B is
 // the batch, which the leader logs without decoding.
@@ -71,7 +80,7 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	defer m.mu.Unlock()
 	defer m.finishStep()
 	m.now, m.limits = now, c.Limits.withDefaults()
-	m.capacity = m.limits.Bytes
+	m.capacity = m.limits.bytes()
 	switch {
 	case c.Batch != nil && m.haltAtUnknown(c.Batch):
 	case c.Batch != nil:

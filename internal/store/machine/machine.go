@@ -72,6 +72,7 @@ type state struct {
 	settled     lease.Table[uuid.UUID, wire.State] // outcomes kept for repeated calls
 
 	bytes, indexBytes, waiting int
+	eventTuples                eventTuples
 	orderBytes                 *atomic.Int64 // of the ordered indexes, which are this member's own
 	version                    wire.Version  // whose rules apply
 }
@@ -88,7 +89,7 @@ func newState() state {
 // NewMachine returns an empty store.
 func NewMachine() *Machine {
 	return &Machine{
-		state: newState(), capacity: Limits{}.withDefaults().Bytes, scanning: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+		state: newState(), capacity: Limits{}.withDefaults().bytes(), scanning: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
 		TxnsChanged: wake.NewSignal(), RelaysChanged: wake.NewSignal(), SearchesChanged: wake.NewSignal(),
 	}
 }
@@ -168,6 +169,7 @@ func (m *Machine) settle() {
 // finishStep settles, and drops the spaces that hold nothing.
 func (m *Machine) finishStep() {
 	m.settle()
+	m.shedEvents()
 	for _, sp := range m.emptied {
 		if sp.isEmpty() {
 			delete(m.spaces, sp.name)

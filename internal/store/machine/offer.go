@@ -135,13 +135,14 @@ func (m *Machine) changed(st *storedTuple, level wire.Level) {
 	if level == 0 {
 		return
 	}
+	n := notice{tuple: st.tuple}
 	for _, w := range waitersOf(st.space.subscribers.matching(st.tuple)) {
 		switch {
 		case level < w.op.Level || !st.canRead(w.work):
 		case w.forward != nil:
 			m.forward(w.forward, st.tuple)
 		default:
-			w.emit(st.tuple)
+			m.emit(&n, w)
 		}
 	}
 }

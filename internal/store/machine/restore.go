@@ -91,6 +91,9 @@ func (r *restorer) run() error {
 		return err
 	}
 	r.restoreTransactions(&saved)
+	if err := r.eventTuples.restoreEvents(&saved); err != nil {
+		return err
+	}
 	for _, s := range saved.Sessions {
 		r.restoreSession(s)
 	}

@@ -25,14 +25,14 @@ func (m *Machine) checkRoom(sp *space, tuples []tuple.Tuple, bytes int) error {
 	}
 	bytes += size + len(tuples)*overhead
 	// A term takes a byte of its tuple at least, so only a store that is nearly full has to count them.
-	if m.bounded() && size >= (m.limits.Bytes-m.used()-bytes)/termBytes {
+	if m.bounded() && size >= (m.limits.bytes()-m.used()-bytes)/termBytes {
 		for _, t := range tuples {
 			m.terms = index.AppendTerms(m.terms[:0], t)
 			bytes += indexBytes(len(m.terms))
 		}
 	}
 	if bytes > 0 {
-		return atMost("stored bytes", m.used()+bytes, m.limits.Bytes)
+		return atMost("stored bytes", m.used()+bytes, m.limits.bytes())
 	}
 	return nil
 }

@@ -220,7 +220,7 @@ func TestTheIndexCountsAgainstTheCap(t *testing.T) {
 		wide[string(rune(0x100+i))] = i
 	}
 	r, one := newRig(t), tuple.Must("Wide", wide)
-	r.limits.Bytes = 2 * (one.Size() + overhead)
+	r.limits.Bytes = int64(2 * (one.Size() + overhead))
 	p := r.open()
 	if err := p.do(writeOp(one)).Err(); !errors.Is(err, tuple.ErrLimit) {
 		t.Errorf("a tuple whose terms do not fit: %v", err)
@@ -233,11 +233,11 @@ func TestTheIndexCountsAgainstTheCap(t *testing.T) {
 		t.Fatal("no ordered index was counted")
 	}
 	for p.do(writeOp(jobs(100, 50)...)).Err() == nil {
-		if total := r.used() + int(r.orderBytes.Load()); total > r.limits.Bytes {
+		if total := r.used() + int(r.orderBytes.Load()); total > r.limits.bytes() {
 			t.Fatalf("the store holds %d bytes", total)
 		}
 	}
-	if free := r.limits.Bytes - r.used(); free > 50*200 {
+	if free := r.limits.bytes() - r.used(); free > 50*200 {
 		t.Errorf("a write was refused with %d bytes free", free)
 	}
 }

@@ -133,6 +133,7 @@ func (s *session) post(reply wire.Reply) {
 func (m *Machine) confirm(s *session, heard uint64) {
 	for ; s.heard < heard && len(s.outbox) > 0; s.heard++ {
 		s.outboxSize -= s.outbox[0].Size()
+		m.eventTuples.release(s.outbox[0])
 		s.outbox[0], s.outbox = wire.Reply{}, s.outbox[1:]
 	}
 	m.dropReceipts(s, func(r receipt) bool {
@@ -211,6 +212,9 @@ func (s *session) end(m *Machine, _ ending) {
 		case r.stored != nil:
 			m.undo(r)
 		}
+	}
+	for _, reply := range s.outbox {
+		m.eventTuples.release(reply)
 	}
 	s.posted.Notify()
 }

@@ -26,6 +26,7 @@ type savedState struct {
 	ID                   uuid.UUID
 	Epoch, Serial, Fence uint64
 	Spaces               []savedSpace
+	EventTuples          []tuple.Tuple `djinn:"eventTuples,omitempty"` // from version 2
 	Mailboxes            []savedMailbox
 	Works                []savedWork
 	Transactions         []savedTransaction
@@ -101,6 +102,8 @@ type savedSession struct {
 	Receipts []savedReceipt
 	Outbox   []wire.Reply `djinn:"outbox,omitempty"`
 	Heard    uint64
+	// EventTuples numbers the tuple of each event in Outbox among the state's, from 1. A gap has 0.
+	EventTuples []int `djinn:"eventTuples,omitempty"`
 }
 
 type savedReceipt struct {
@@ -149,6 +152,9 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	stored := m.saveSpaces(&saved)
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)
+	if m.version >= wire.Version2 {
+		saveEventTuples(&saved)
+	}
 	saved.Disownings = slices.Clone(m.disownings)
 	for _, leases := range m.orphans {
 		saved.Orphans = slices.AppendSeq(saved.Orphans, leases.Candidates(nil))

@@ -6,7 +6,6 @@ import (
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/wire"
-	"github.com/djinn/djinn/tuple"
 )
 
 // A waiter is an operation that could not finish yet, or a subscription. It is
@@ -40,6 +39,7 @@ func (m *Machine) addWaiter(s *session, op *wire.Op, needsSearch bool) error {
 	if m.waiting >= m.limits.Waiters {
 		return fault.Limit("store waiters", m.waiting+1, m.limits.Waiters)
 	}
+	op.Shared = op.Shared && m.version >= wire.Version2
 	// A copy of its own, so that a long wait does not keep the whole batch in memory.
 	encoded, err := op.Encode()
 	if err != nil {
@@ -154,18 +154,4 @@ func (m *Machine) retryAll(waiters []*waiter) {
 	for _, w := range slices.Clone(waiters) {
 		m.retry(w)
 	}
-}
-
-// emit posts an event, or one notice of a gap while the client is too far behind.
-func (w *waiter) emit(t tuple.Tuple) {
-	w.events++
-	event := wire.Reply{ID: w.op.ID, Event: true, Number: w.events}
-	full := w.session.outboxSize > maxOutbox
-	if !full {
-		event.Tuples = []tuple.Tuple{t}
-	}
-	if !full || !w.dropping {
-		w.session.post(event)
-	}
-	w.dropping = full
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -35,20 +36,23 @@ type Config struct {
 	// Lookup finds the other parties of transactions, and what mailboxes subscribe to.
 	Lookup *lookup.Client
 	Limits machine.Limits
-	Logger *slog.Logger
+	// FitMembers lowers Limits.Bytes, while this member leads, to the least among the members.
+	FitMembers bool
+	Logger     *slog.Logger
 }
 
 // A Service offers one member's machine to clients. While the member leads, it
 // also coordinates transactions and keeps the subscriptions of mailboxes.
 type Service struct {
-	log     *raftlog.Log[machine.Result]
-	machine *machine.Machine
-	limits  machine.Limits
-	lookup  *lookup.Client
-	logger  *slog.Logger
-	stores  *client.Pool
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	log      *raftlog.Log[machine.Result]
+	machine  *machine.Machine
+	limits   machine.Limits
+	maxBytes atomic.Int64 // in place of limits.Bytes
+	lookup   *lookup.Client
+	logger   *slog.Logger
+	stores   *client.Pool
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // New returns the service for a machine that log drives. It sees ctx's
@@ -58,6 +62,10 @@ func New(ctx context.Context, log *raftlog.Log[machine.Result], m *machine.Machi
 	s := &Service{
 		log: log, machine: m, limits: config.Limits, lookup: config.Lookup,
 		logger: cmp.Or(config.Logger, slog.Default()), stores: client.NewPool(ctx, config.Lookup), stop: stop,
+	}
+	s.maxBytes.Store(s.limits.Bytes)
+	if config.FitMembers {
+		s.whileLeading(ctx, s.fitSmallestMember)
 	}
 	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.TxnsChanged, m.PendingTxns, s.coordinate) })
 	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.RelaysChanged, m.Relays, s.keepRelay) })
@@ -137,6 +145,7 @@ func (s *Service) Methods() remote.Methods {
 	return remote.Methods{
 		wire.MethodSubmit:            remote.Func(s.submit),
 		wire.MethodListen:            remote.StreamFunc(s.listen),
+		methodRoom:                   remote.Func(s.room),
 		wire.MethodQuery:             remote.Func(s.query),
 		wire.LeasePrefix + "/renew":  remote.Func(s.renew),
 		wire.LeasePrefix + "/cancel": remote.Func(s.cancel),
@@ -151,6 +160,7 @@ type command = machine.Command[codec.Raw]
 
 func (s *Service) propose(ctx context.Context, c command) (machine.Result, error) {
 	c.Limits = s.limits
+	c.Limits.Bytes = s.maxBytes.Load()
 	encoded, err := codec.Marshal(&c)
 	if err == nil {
 		err = s.requireStep(encoded)

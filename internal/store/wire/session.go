@@ -90,7 +90,9 @@ type Reply struct {
 	// Pending says that the result will come through the session's outbox.
 	Pending bool `djinn:"pending,omitempty"`
 	// Event marks an event. One with no tuple says that events were dropped.
-	Event   bool     `djinn:"event,omitempty"`
+	Event bool `djinn:"event,omitempty"`
+	// Also names further subscriptions that an event is for.
+	Also    []uint64 `djinn:"also,omitempty"`
 	Failure *Failure `djinn:"failure,omitempty"`
 	Number  uint64   `djinn:"number,omitempty"`
 	// Rest is left out of the commonest replies, which keeps them small.
@@ -146,9 +148,12 @@ func (r Reply) More() Rest {
 	return *r.Rest
 }
 
+// IDSize is what each of a reply's Also adds to its size.
+const IDSize = 8
+
 // Size is about the bytes that r takes when encoded.
 func (r Reply) Size() int {
-	size := 32
+	size := 32 + len(r.Also)*IDSize
 	for _, t := range r.Tuples {
 		size += t.Size()
 	}
