@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 )
 
 // ServerConfig tunes a [Server]. The zero value gives the defaults.
@@ -45,7 +46,8 @@ type Server struct {
 	mu        sync.RWMutex
 	services  map[string]*service
 	protocols map[string]func(context.Context, net.Conn)
-	greeting  list.List // of net.Conn, oldest first
+	distant   map[*link]network.Caller // the callers on other machines
+	greeting  list.List                // of net.Conn, oldest first
 }
 
 type service struct {
@@ -61,6 +63,7 @@ func NewServer(ctx context.Context, config ServerConfig) *Server {
 	config.MaxCalls = cmp.Or(config.MaxCalls, defaultMaxCalls)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Server{config: config, services: map[string]*service{}, protocols: map[string]func(context.Context, net.Conn){}}
+	s.distant = map[*link]network.Caller{}
 	s.memory.limit = cmp.Or(config.MaxCallMemory, defaultMaxCallMemory)
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return s

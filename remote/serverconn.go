@@ -36,6 +36,9 @@ func (s *Server) serveCalls(socket net.Conn) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
 	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), calls: map[uint64]*serverCall{}}
 	c.starting = make(chan struct{}, maxStarting)
+	if !PeerFrom(c.ctx).Local {
+		defer s.listCaller(l)()
+	}
 
 	err := c.serve()
 	if isRefusal(err) {

@@ -139,7 +139,7 @@ func (r *Registrar) nextStamp(old *revision, record *catalog.Record) catalog.Sta
 }
 
 func (r *Registrar) mayReplace(old *revision, record *catalog.Record, owner catalog.Token, from holder) error {
-	if stamp, _, ok := r.evicted.Get(record.ID, time.Since(r.start)); ok && stamp.SameIncarnation(record.Stamp) {
+	if stamp, _, ok := r.evicted.Get(record.ID, r.now()); ok && stamp.SameIncarnation(record.Stamp) {
 		return fault.Errorf(fault.ErrDenied, "%w", catalog.ErrDeregistered)
 	}
 	switch {
@@ -180,6 +180,7 @@ func (r *Registrar) hold(old, rev *revision, request catalog.Registration, from 
 		return nil, granted, err
 	}
 	rev.registration.lease = granted.ID
+	rev.registration.noteTerm(granted.Term, r.now())
 	r.commit(change{before: old, after: rev})
 	return rev, granted, nil
 }
@@ -252,7 +253,7 @@ func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) 
 		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",
 			rev.ID, rev.registration.holder.Value())
 	}
-	now := time.Since(r.start)
+	now := r.now()
 	for range r.evicted.Expire(now) { // Expire drops what it yields
 	}
 	if _, state, err := r.grantor.Get(rev.registration.lease); err == nil && rev.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {

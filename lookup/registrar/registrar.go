@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +17,6 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/sequence"
-	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/join"
 	"github.com/djinn/djinn/internal/lookup/statedir"
@@ -60,7 +58,7 @@ type Registrar struct {
 	config  Config
 	own     *statedir.Secret // what it holds detached items with at other registrars
 	start   time.Time
-	epoch   uint64
+	epoch   atomic.Uint64   // names the unbroken history that changes holds
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -81,6 +79,11 @@ type Registrar struct {
 	evicted  lease.Table[uuid.UUID, catalog.Stamp]
 	joiner   *join.Joiner // nil until Share
 	closeErr error
+
+	servers      []*remote.Server
+	outage       outage
+	coldSince    time.Duration // when the last warm-up began
+	nextThorough time.Duration // when a survey may next be thorough
 }
 
 // New returns a registrar, with the items that were saved in its directory. It
@@ -94,12 +97,12 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	config.MaxWatches = cmp.Or(config.MaxWatches, defaultMaxWatches)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	r := &Registrar{
-		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(), epoch: join.NewStamp(ctx).Nonce | 1,
+		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(),
 		changes: sequence.New[change](history, 0),
 		notify:  events.NewFilteredSource[notifyFilter, catalog.Notification[codec.Raw]](catalog.EventsNotify),
 	}
-	r.warmAt.Store(math.MaxUint64)
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	r.startCold()
 	r.grantor = leasing.NewGrantor(leasing.GrantorConfig[*registration]{OnEnd: r.leaseEnded, OnRenew: r.leaseRenewed})
 	if config.Dir != "" {
 		if err := r.load(); err != nil {
@@ -107,13 +110,16 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 			return nil, err
 		}
 	}
-	r.running.Go(r.warmUp)
+	r.running.Go(r.followCallers)
 	return r, nil
 }
 
 // Serve offers the registrar on a server, under the name that clients expect.
 // Announce the same server with package discovery.
 func (r *Registrar) Serve(server *remote.Server) {
+	r.mu.Lock()
+	r.servers = append(r.servers, server)
+	r.mu.Unlock()
 	server.Handle(catalog.Service, r.grantor.Methods(""), r.notify.Methods(), remote.Methods{
 		catalog.MethodRegister:   remote.Func(r.register).Inline(),
 		catalog.MethodDetach:     remote.Func(r.detach),
@@ -123,15 +129,6 @@ func (r *Registrar) Serve(server *remote.Server) {
 		catalog.MethodList:       remote.StreamFunc(r.list),
 		catalog.MethodWatch:      remote.StreamFunc(r.watch),
 	})
-}
-
-func (r *Registrar) warmUp() {
-	if wake.After(r.ctx, catalog.WarmUp) == nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.warmAt.Store(r.changes.Last() + 1)
-		r.changes.Append(change{}, 0) // wakes the watchers
-	}
 }
 
 // Stats counts what a registrar holds now, and what it has done since it started.

@@ -35,10 +35,12 @@ type registration struct {
 	holder unique.Handle[holder]
 	// shared holds a detached item at other registrars. The registrar's mutex guards it.
 	shared *join.Registration
-	// restored is set from a restart until the next renewal.
+	// restored is set from a restart or a reprieve until the next renewal.
 	restored atomic.Bool
 	// renewed is set while a renewal waits to be saved.
 	renewed atomic.Bool
+	// term is that of the last grant or renewal, which was at renewedAt.
+	term, renewedAt atomic.Int64
 }
 
 // A holder is the machine that an item came from.
@@ -167,6 +169,9 @@ func (r *Registrar) leaseEnded(reg *registration, cause error) {
 	}
 	reason := catalog.Cancelled
 	if errors.Is(cause, leasing.ErrExpired) {
+		if r.reprieve(rev) {
+			return
+		}
 		reason = catalog.Expired
 		r.expirations.Add(1)
 	}

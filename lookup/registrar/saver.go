@@ -110,6 +110,7 @@ func (r *Registrar) restore(item savedItem) error {
 	from := holder{Host: strings.Clone(item.Holder.Host), Origin: strings.Clone(item.Holder.Origin)}
 	rev.registration = &registration{id: rev.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
 	rev.registration.restored.Store(true)
+	rev.registration.noteTerm(item.State.Term, r.now())
 	r.items.Put(rev)
 	r.bytes += len(rev.encoded)
 	r.grantor.Restore(item.Lease, rev.registration, item.State)
@@ -118,6 +119,7 @@ func (r *Registrar) restore(item savedItem) error {
 
 // leaseRenewed saves the renewals that the grace after a restart would not make up for.
 func (r *Registrar) leaseRenewed(reg *registration, term time.Duration) {
+	reg.noteTerm(term, r.now())
 	if (reg.restored.Swap(false) || term > lease.MaxGrace) && !reg.renewed.Swap(true) {
 		r.saver.markDirty(reg.id)
 	}

@@ -1,0 +1,96 @@
+package registrar
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/leasing"
+)
+
+const (
+	// The callers are surveyed every surveyInterval, and before a lease ends unless
+	// the last survey is fresher than surveyFreshness.
+	surveyInterval  = time.Second
+	surveyFreshness = 100 * time.Millisecond
+)
+
+func (r *Registrar) now() time.Duration { return time.Since(r.start) }
+
+// followCallers notices outages, and ends each warm-up.
+func (r *Registrar) followCallers() {
+	wake.Every(r.ctx, surveyInterval, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.survey(false)
+		if r.warmAt.Load() == math.MaxUint64 && r.now() >= r.coldSince+catalog.WarmUp {
+			r.warmAt.Store(r.changes.Last() + 1)
+			r.changes.Append(change{}, 0) // wakes the watchers
+		}
+	})
+}
+
+// survey looks at the callers, under the mutex. It lists the interfaces only if
+// told to be thorough, or if there are signs of trouble.
+func (r *Registrar) survey(thorough bool) {
+	var callers []network.Caller
+	for _, server := range r.servers {
+		callers = append(callers, server.Callers()...)
+	}
+	var ifaces []network.Interface
+	heard := slices.ContainsFunc(callers, func(c network.Caller) bool { return c.Silence < suspectSilence })
+	if len(callers) > 0 && (thorough || !heard || r.outage.ongoing) {
+		ifaces, _ = network.From(r.ctx).Interfaces() // without them, silence alone decides
+	}
+	if r.outage.observe(callers, ifaces, r.now()) {
+		r.startCold()
+	}
+}
+
+// startCold breaks the history. Watchers start again from a snapshot, and keep
+// what it lacks until holders have had time to come back.
+func (r *Registrar) startCold() {
+	r.coldSince = r.now()
+	r.warmAt.Store(math.MaxUint64)
+	r.epoch.Store(join.NewStamp(r.ctx).Nonce | 1)
+}
+
+// noteWatcher keeps a watcher that ends an outage from reading the history of it.
+func (r *Registrar) noteWatcher() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.outage.ongoing {
+		r.survey(false)
+	}
+}
+
+// reprieve extends a lease that has just run out, under the mutex, if an outage
+// kept its holder from renewing.
+func (r *Registrar) reprieve(rev *revision) bool {
+	reg, now := rev.registration, r.now()
+	if reg.holder.Value().Origin == "" || rev.Home == r.config.ID {
+		return false
+	}
+	if now >= r.nextThorough {
+		r.nextThorough = now + surveyFreshness
+		r.survey(true)
+	}
+	renewed, term := time.Duration(reg.renewedAt.Load()), time.Duration(reg.term.Load())
+	longer := r.outage.excuse(renewed, renewed+term, now)
+	if longer <= 0 {
+		r.outage.costly = r.outage.costly || r.outage.ongoing
+		return false
+	}
+	reg.restored.Store(true)
+	r.grantor.Restore(reg.lease, reg, leasing.State{Term: term, Remaining: longer, Graced: true})
+	return true
+}
+
+func (reg *registration) noteTerm(term, now time.Duration) {
+	reg.term.Store(int64(term))
+	reg.renewedAt.Store(int64(now))
+}
