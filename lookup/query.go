@@ -142,9 +142,8 @@ func mergeAnswers(outcomes []outcome[answer]) (answer, error) {
 				merged.Records = append(merged.Records, record)
 				continue
 			}
-			kept := &merged.Records[i]
-			if order := record.Stamp.Compare(kept.Stamp); order > 0 || order == 0 && len(record.Endpoints) > len(kept.Endpoints) {
-				*kept = record
+			if record.Precedence(&merged.Records[i]) > 0 {
+				merged.Records[i] = record
 			}
 		}
 		merged.Total = max(merged.Total, o.value.Total, len(merged.Records))

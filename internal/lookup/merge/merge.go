@@ -4,6 +4,9 @@
 // An item is shown while any source holds it, in the latest state that any has
 // reported. A source that is out of reach, or that is starting again, goes on
 // holding what it held until there is better evidence.
+//
+// To keep the view steady, one source's word may outweigh another's, but never for
+// more than echoTime once both are up to date. So the view ends up as a lookup would.
 package merge
 
 import (
@@ -43,13 +46,21 @@ type View struct {
 	shown     catalog.Table[*State]
 	items     map[uuid.UUID]*item
 	sources   []*Source
-	removed   lease.Table[uuid.UUID, catalog.Stamp]
+	removed   lease.Table[uuid.UUID, removal]
+	reviews   lease.Table[uuid.UUID, struct{}] // ends when an item is to be settled again
 	discarded lease.Table[uuid.UUID, catalog.Stamp]
 }
 
+type removal struct {
+	stamp  catalog.Stamp
+	source *Source
+}
+
 type item struct {
-	current  *State
+	current  *State // nil while every holding is outweighed
 	holdings []holding
+	// aheadUntil is set while current is later than any state that is held.
+	aheadUntil time.Duration
 }
 
 type holding struct {
@@ -58,6 +69,8 @@ type holding struct {
 	run    int // the source's run when it last said so
 	// Another source's expiry of this state counts until then, should this one turn out to be lost.
 	disputedUntil time.Duration
+	// outweighedUntil is set while a removal elsewhere keeps this from counting.
+	outweighedUntil time.Duration
 }
 
 // A Source is one registrar's word.
@@ -90,12 +103,18 @@ func (v *View) Disconnect(s *Source, now time.Duration) {
 	s.connected, s.synced, s.lostAt = false, false, now
 	// A pulled cable takes seconds to notice, during which the source could not confirm an expiry.
 	for id, it := range v.items {
-		held := len(it.holdings)
-		it.holdings = slices.DeleteFunc(it.holdings, func(h holding) bool { return h.source == s && now < h.disputedUntil })
-		if len(it.holdings) < held {
-			v.settle(id, catalog.Expired, false, now)
+		if h := it.heldBy(s); h != nil && now < h.disputedUntil {
+			h.outweighedUntil = now + echoTime
+			v.settle(id, catalog.Expired, waitForSameRun, now)
 		}
 	}
+}
+
+func (it *item) heldBy(s *Source) *holding {
+	if i := slices.IndexFunc(it.holdings, func(h holding) bool { return h.source == s }); i >= 0 {
+		return &it.holdings[i]
+	}
+	return nil
 }
 
 // Reset notes the start of a snapshot.
@@ -106,7 +125,17 @@ func (v *View) Reset(s *Source) {
 
 // Synced notes that a source has told everything up to cursor.
 func (v *View) Synced(s *Source, cursor catalog.Cursor, warming bool, now time.Duration) {
+	returned := !s.synced
 	s.synced, s.Cursor, s.warming = true, cursor, warming
+	if returned {
+		// What it still holds against another's word counts again, unless it too gives that up soon.
+		for id, it := range v.items {
+			if h := it.heldBy(s); h != nil && h.outweighedUntil != 0 {
+				h.outweighedUntil = now + echoTime
+				v.settle(id, catalog.Lost, waitForAny, now)
+			}
+		}
+	}
 	if !warming && s.swept != s.run {
 		s.swept = s.run
 		v.forget(func(h holding) bool { return h.source == s && h.run != s.run }, now)
@@ -128,28 +157,28 @@ func (v *View) Progress() (synced, syncing int) {
 
 // Put notes that a source holds a state.
 func (v *View) Put(s *Source, state *State, now time.Duration) {
-	if floor, _, ok := v.removed.Get(state.ID, now); ok && floor.SameIncarnation(state.Stamp) && state.Stamp.Version <= floor.Version {
-		return
-	}
 	it := v.items[state.ID]
 	if it == nil {
 		if v.items == nil {
 			v.items = map[uuid.UUID]*item{}
 		}
-		it = &item{current: state}
+		it = new(item)
 		v.items[state.ID] = it
 	}
-	// Of two copies of one state, one may have been stripped of loopback endpoints.
-	switch order := state.Stamp.Compare(it.current.Stamp); {
-	case order > 0 || order == 0 && len(state.Endpoints) > len(it.current.Endpoints):
-		it.current = state
-	case order == 0:
+	if it.current != nil && it.current.same(state) {
 		state = it.current
 	}
-	it.holdings = slices.DeleteFunc(it.holdings, func(h holding) bool { return h.source == s })
-	it.holdings = append(it.holdings, holding{source: s, state: state, run: s.run})
-	v.show(state.ID, catalog.Unmatched, now)
+	held := holding{source: s, state: state, run: s.run}
+	// From the source that reported the removal it is no echo, but a return to older data.
+	if last, left, ok := v.removed.Get(state.ID, now); ok && last.source != s &&
+		last.stamp.SameIncarnation(state.Stamp) && state.Stamp.Version <= last.stamp.Version {
+		held.outweighedUntil = now + left.Remaining
+	}
+	it.holdings = append(slices.DeleteFunc(it.holdings, func(h holding) bool { return h.source == s }), held)
+	v.settle(state.ID, catalog.Unmatched, waitForAny, now)
 }
+
+func (s *State) same(other *State) bool { return s.Stamp == other.Stamp && s.Equal(&other.Item) }
 
 // Remove notes that a source no longer holds an item, whose last state there had stamp.
 func (v *View) Remove(s *Source, id uuid.UUID, stamp catalog.Stamp, reason catalog.Reason, now time.Duration) {
@@ -157,73 +186,36 @@ func (v *View) Remove(s *Source, id uuid.UUID, stamp catalog.Stamp, reason catal
 	if it == nil {
 		return
 	}
-	it.holdings = slices.DeleteFunc(it.holdings, func(h holding) bool {
+	it.holdings = slices.DeleteFunc(it.holdings, func(h holding) bool { return h.source == s })
+	for i := range it.holdings {
+		h := &it.holdings[i]
 		order := h.state.Stamp.Compare(stamp)
 		cancelled := reason == catalog.Cancelled && h.state.Stamp.SameIncarnation(stamp)
-		return h.source == s || order <= 0 && (h.doubtful() || cancelled) || order < 0 && reason == catalog.Unmatched
-	})
-	for i, h := range it.holdings {
-		if reason == catalog.Expired && h.state.Stamp.Compare(stamp) <= 0 {
-			it.holdings[i].disputedUntil = now + echoTime
+		switch {
+		case order <= 0 && (h.doubtful() || cancelled), order < 0 && reason == catalog.Unmatched:
+			h.outweighedUntil = now + echoTime
+		case order <= 0 && reason == catalog.Expired:
+			h.disputedUntil = now + echoTime
 		}
 	}
-	if len(it.holdings) == 0 && reason != catalog.Expired {
-		v.removed.Grant(id, stamp, echoTime, now)
+	wasHeld := it.current != nil
+	v.settle(id, reason, waitForSameRun, now)
+	if wasHeld && it.current == nil && reason != catalog.Expired {
+		v.removed.Grant(id, removal{stamp, s}, echoTime, now)
 	}
-	// Another source that lags behind will catch up, so the latest state stays.
-	v.settle(id, reason, false, now)
 }
 
 func (v *View) forget(drop func(holding) bool, now time.Duration) {
 	for id, it := range v.items {
-		if kept := slices.DeleteFunc(it.holdings, drop); len(kept) < len(it.holdings) {
-			it.holdings = kept
-		}
-		v.settle(id, catalog.Lost, true, now)
-	}
-}
-
-// settle removes an item that nobody holds. It falls back to the best state
-// still held if told to, or if the latest incarnation has gone altogether.
-func (v *View) settle(id uuid.UUID, reason catalog.Reason, fallBack bool, now time.Duration) {
-	it := v.items[id]
-	if len(it.holdings) == 0 {
-		delete(v.items, id)
-	} else {
-		best := slices.MaxFunc(it.holdings, func(a, b holding) int { return a.state.Stamp.Compare(b.state.Stamp) }).state
-		if best.Stamp != it.current.Stamp && (fallBack || !best.Stamp.SameIncarnation(it.current.Stamp)) {
-			it.current = best
-		}
-	}
-	v.show(id, reason, now)
-}
-
-// show makes the table agree with an item's current state, and reports the difference.
-func (v *View) show(id uuid.UUID, reason catalog.Reason, now time.Duration) {
-	var after *State
-	if it := v.items[id]; it != nil && !it.current.Hidden {
-		if stamp, _, ok := v.discarded.Get(id, now); !ok || stamp != it.current.Stamp {
-			after = it.current
-		}
-	}
-	before, _ := v.shown.Get(id)
-	switch {
-	case before == after:
-	case after == nil:
-		v.shown.Remove(id)
-		v.OnChange(Change{Before: before, Reason: reason})
-	default:
-		v.shown.Put(after)
-		if before == nil || !before.Equal(&after.Item) {
-			v.OnChange(Change{Before: before, After: after})
-		}
+		it.holdings = slices.DeleteFunc(it.holdings, drop)
+		v.settle(id, catalog.Lost, waitForNone, now)
 	}
 }
 
 // Discard hides an item until it changes, or for DiscardTime.
 func (v *View) Discard(id uuid.UUID, now time.Duration) {
-	if it := v.items[id]; it != nil {
-		v.discarded.Grant(id, it.current.Stamp, DiscardTime, now)
+	if current := v.Current(id); current != nil {
+		v.discarded.Grant(id, current.Stamp, DiscardTime, now)
 		v.show(id, catalog.Discarded, now)
 	}
 }
@@ -236,11 +228,11 @@ func (v *View) Reveal(hidden *State, now time.Duration) {
 	}
 	shown := &State{Record: hidden.Record}
 	for i, h := range it.holdings {
-		if h.state.Stamp == hidden.Stamp {
+		if h.state.same(hidden) {
 			it.holdings[i].state = shown
 		}
 	}
-	if it.current.Stamp == hidden.Stamp {
+	if it.current != nil && it.current.same(hidden) {
 		it.current = shown
 		v.show(hidden.ID, catalog.Unmatched, now)
 	}
@@ -258,6 +250,9 @@ func (v *View) Current(id uuid.UUID) *State {
 func (v *View) Tick(now time.Duration) {
 	for range v.removed.Expire(now) { // Expire drops what it yields
 	}
+	for id := range v.reviews.Expire(now) {
+		v.settle(id, catalog.Lost, waitForAny, now)
+	}
 	for id := range v.discarded.Expire(now) {
 		v.show(id, catalog.Discarded, now)
 	}
@@ -271,7 +266,7 @@ func (v *View) Tick(now time.Duration) {
 
 // Next returns when Tick next has work, or lease.Forever.
 func (v *View) Next() time.Duration {
-	return min(v.removed.Next(), v.discarded.Next(), v.nextAbandon())
+	return min(v.removed.Next(), v.reviews.Next(), v.discarded.Next(), v.nextAbandon())
 }
 
 // nextAbandon returns when a lost source's word stops counting. That takes
