@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/network"
@@ -20,6 +19,8 @@ const (
 	// The clocks are compared every clockPoll. A gap of clockJump means sleep, or a clock that was set.
 	clockPoll = 400 * time.Millisecond
 	clockJump = time.Second
+	// overslept is how late a poll must be to mean sleep, and not a busy machine.
+	overslept = 2 * time.Second
 )
 
 // Why a Finder ends a session.
@@ -191,22 +192,22 @@ func (f *Finder) dropStranded(ifaces []network.Interface) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, s := range f.sessions {
-		local, err := netip.ParseAddrPort(s.conn.LocalAddr().String())
-		if err == nil && !local.Addr().IsLoopback() && !holds(ifaces, local.Addr()) {
+		if network.Stranded(s.conn.LocalAddr(), ifaces) {
 			s.end(errMoved)
 		}
 	}
 	f.reconcile()
 }
 
-// followClock notices sleep, during which the monotonic clock stands still.
+// followClock notices sleep. On Linux and macOS the monotonic clock stands still
+// meanwhile. On Windows it runs on, as both clocks do for a process that is stopped.
 func (f *Finder) followClock() {
 	stack := network.From(f.life)
 	wall, mono := stack.WallClock().Round(0), time.Now()
 	wake.Every(f.life, clockPoll, func() {
 		lastWall, lastMono := wall, mono
 		wall, mono = stack.WallClock().Round(0), time.Now()
-		if (wall.Sub(lastWall) - mono.Sub(lastMono)).Abs() >= clockJump {
+		if passed := mono.Sub(lastMono); passed >= clockPoll+overslept || (wall.Sub(lastWall)-passed).Abs() >= clockJump {
 			f.Recheck()
 		}
 	})

@@ -62,7 +62,12 @@ func (c *Client) NewCache(template Template, options ...CacheOption) (*Cache, er
 	for _, option := range options {
 		option(cache)
 	}
-	cache.view.OnChange = func(change merge.Change) { cache.report(logged{Change: change}) }
+	cache.view.OnChange = func(change merge.Change) {
+		if change.Before != nil && change.After != nil {
+			c.itemChanged(&change.Before.Item, &change.After.Item)
+		}
+		cache.report(logged{Change: change})
+	}
 	cache.ctx, cache.cancel = context.WithCancelCause(context.WithoutCancel(c.ctx))
 	if err := c.spawn(cache.run); err != nil {
 		cache.cancel(err)

@@ -48,6 +48,7 @@ type Client struct {
 	closing   sync.Once
 	warning   sync.Once // that the state directory is unusable
 	pool      *remote.Pool
+	routes    routes
 	joiner    *join.Joiner
 	ephemeral *statedir.Secret // owns items with random IDs
 	saved     func() (*statedir.Secret, error)
@@ -79,6 +80,7 @@ func NewClient(ctx context.Context, finder *discovery.Finder, config Config) (*C
 		finder: finder, config: config, started: time.Now(), pool: remote.NewPool(ctx), ephemeral: statedir.Ephemeral(),
 		registrations: map[uuid.UUID]*Registration{}, shared: map[string]*sharedCache{},
 	}
+	c.routes.conns = map[*remote.Conn]bool{}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.saved = sync.OnceValues(func() (*statedir.Secret, error) {
 		if given := statedir.From(ctx); given != nil {

@@ -14,7 +14,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/backoff"
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
@@ -216,32 +215,6 @@ func (s *Service) connect(ctx context.Context, cache *Cache, item Item) (remote.
 		cancel()
 	})
 	return s.client.Route(dialling, item)
-}
-
-// Route connects to an item's methods. The connection is shared, and closed when
-// it has been idle for a while, so ask again for each call.
-func (c *Client) Route(ctx context.Context, item Item) (remote.Route, error) {
-	if hosted, ok := Attribute[HostedBy](item); ok {
-		id, _ := codec.ParseUUID(hosted.Registrar)
-		registrars, _ := c.finder.Current()
-		for _, registrar := range registrars {
-			if registrar.ID == id && registrar.Conn.Err() == nil {
-				return registrar.Conn.Service(item.ID.String()), nil
-			}
-		}
-	}
-	addrs := item.Addrs(ProtocolDjinn)
-	if len(item.Endpoints) == 0 {
-		return remote.Route{}, fault.Errorf(remote.ErrUnreachable, "%q (%s) has no endpoint for this host", item.Name, item.ID)
-	}
-	if len(addrs) == 0 {
-		return remote.Route{}, fault.Errorf(remote.ErrNoMethod, "%q (%s) offers no methods: it has no %s endpoint", item.Name, item.ID, ProtocolDjinn)
-	}
-	conn, err := c.pool.Connect(ctx, addrs...)
-	if err != nil {
-		return remote.Route{}, fmt.Errorf("%q (%s): %w", item.Name, item.ID, err)
-	}
-	return conn.Service(item.ID.String()), nil
 }
 
 // share returns the cache for a template, starting it if there is none.
