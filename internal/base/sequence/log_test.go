@@ -73,3 +73,14 @@ func TestAwaitEndsWithAValueOrTheContext(t *testing.T) {
 		}
 	})
 }
+
+func TestTrimGivesBackTheRoomOfABurst(t *testing.T) {
+	log := New[int](Limits{Count: 1 << 16, Bytes: 1}, 0)
+	for n := range 50_000 {
+		log.Append(n+1, 0)
+	}
+	log.Trim(49_997)
+	if got := log.Read(49_997, make([]int, 8)).Values; len(log.ring) > 8 || !slices.Equal(got, []int{49_998, 49_999, 50_000}) {
+		t.Errorf("%d slots hold %v", len(log.ring), got)
+	}
+}
