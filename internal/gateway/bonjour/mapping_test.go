@@ -35,6 +35,26 @@ func TestWhereAnExportPoints(t *testing.T) {
 	}
 }
 
+func TestWhereAnImportPoints(t *testing.T) {
+	onSecondLink := []netip.Addr{netip.MustParseAddr("fe80::5%eth1")}
+	for _, c := range []struct {
+		in      dnssd.Instance
+		gateway uuid.UUID
+		want    string
+	}{
+		{dnssd.Instance{Host: "a.local", Addrs: onSecondLink}, uuid.Nil, "[[fe80::5%eth1]:80]"},
+		{dnssd.Instance{Host: "a.local", Addrs: onSecondLink}, uuid.Max, "[[fe80::5]:80]"},
+		{dnssd.Instance{Host: "a.LOCAL"}, uuid.Max, "[]"},
+		{dnssd.Instance{Host: "a.example.org"}, uuid.Max, "[a.example.org:80]"},
+	} {
+		c.in.Name, c.in.Type, c.in.Port = "a", "_ipp._tcp", 80
+		item := itemOf(c.in, c.gateway)
+		if got := fmt.Sprint(item.Addrs("")); got != c.want || item.Validate() != nil {
+			t.Errorf("%+v: got %s, %v; want %s", c.in, got, item.Validate(), c.want)
+		}
+	}
+}
+
 func TestTextThatDoesNotFitIsNamed(t *testing.T) {
 	fields := tuple.Fields{"Big": strings.Repeat("x", 252), "DJINN-ID": "forged", "größe": 1, "z": true}
 	for _, key := range []string{"a", "b", "c", "d", "e"} {
