@@ -131,26 +131,35 @@ func (s *scan) test(sl *slice, keepLock bool, visit func(*storedTuple)) {
 }
 
 // walk calls visit, oldest first, for the matches of t between two serial numbers,
-// whoever holds them. Between slices it stops if it has enough.
+// whoever holds them. Between slices it stops if it has enough, which takes a match at least.
 func (s *scan) walk(t tuple.Template, after, through uint64, visit func(*storedTuple), enough func() bool) {
 	if !s.goesOn() {
 		return
 	}
-	sl := newSlice(t)
+	key := bookmarkKey(t)
+	bookmark := s.space.bookmarks.get(key)
+	sl, long, noMatch := newSlice(t), false, min(through, s.serial)
+	found := func(st *storedTuple) {
+		noMatch = min(noMatch, st.serial-1)
+		visit(st)
+	}
 	for _, st := range s.stored.Search(index.Search[*storedTuple]{
-		Clauses: index.AppendTemplateClauses(nil, t), After: s.space.refAt(after),
+		Clauses: index.AppendTemplateClauses(nil, t), After: s.space.refAt(max(after, bookmark)),
 		Values: visitField, Room: s.hasRoomForOrders, Meter: s.orderBytes, Outside: s.outside,
 	}) {
 		if st.serial > through {
 			break
 		}
 		if sl.add(st) {
-			if s.test(sl, false, visit); enough() || !s.goesOn() {
-				return
+			long = true
+			if s.test(sl, false, found); enough() || !s.goesOn() {
+				break
 			}
 		}
 	}
-	s.test(sl, false, visit)
+	if s.test(sl, false, found); long && after <= bookmark && s.goesOn() {
+		s.space.bookmarks.advance(key, noMatch)
+	}
 }
 
 func visitField(st *storedTuple, field string, visit func(tuple.Value)) {

@@ -182,20 +182,40 @@ func TestQueriesMakeWayAndStillSeeOneInstant(t *testing.T) {
 		if !slices.Equal(read.Tuples, jobs(1, 1)) {
 			t.Errorf("read %+v, want the tuple that came back", read)
 		}
-		count := r.interrupt(where(wire.Op{Kind: wire.Count, Space: "s"}, "n~^.$"), func() {
+		count := r.interrupt(where(wire.Op{Kind: wire.Count, Space: "s"}, "n~^[12]$"), func() {
 			claim("n=1")
 			p.do(wire.Op{Kind: wire.Release, Lease: last})
 		})
 		if count.Number != 1 {
 			t.Errorf("counted %+v, want 1", count)
 		}
-		page := r.interrupt(where(wire.Op{Kind: wire.Scan, Space: "s", Max: 9}, "n~^.$"), func() {
+		page := r.interrupt(where(wire.Op{Kind: wire.Scan, Space: "s", Max: 9}, "n~^[0-9]$"), func() {
 			p.do(wire.Op{Kind: wire.Delete, Space: "s"})
 		})
 		if len(page.Tuples) > 0 || page.Failure != nil {
 			t.Errorf("listed %+v in a deleted space", page)
 		}
 	})
+}
+
+func TestAScanIsNotRepeated(t *testing.T) {
+	r := newRig(t)
+	p := r.open()
+	p.do(writeOp(append(jobs(100, 3000), job(1))...))
+	read := where(wire.Op{Kind: wire.Read, Space: "s"}, "n~^.$")
+	for n := 1; n <= 2; n++ {
+		if reply, err := r.Query(t.Context(), &read); err != nil || reply.Tuples[0] != job(n) {
+			t.Fatalf("read %+v, %v; want job %d", reply, err, n)
+		}
+		p.do(where(takeOp(wire.NoWait), "n=1"))
+		p.do(writeOp(job(2)))
+		// From here on, a scan that tested the old tuples again would find these.
+		for st := range r.spaces["s"].stored.Candidates(nil) {
+			if st.ref > leastSteps && st.ref <= 3000 {
+				st.tuple = job(0)
+			}
+		}
+	}
 }
 
 func TestALoggedListingMovesOnInShortPages(t *testing.T) {

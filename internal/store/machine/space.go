@@ -29,7 +29,8 @@ type space struct {
 	undecided                    interest // readers and takers that wait only while a match may return
 	searchers                    interest // readers and takers that have a search, and are in no other interest
 
-	// For the scans that follow changes, which are no part of the state:
+	// For scans, and no part of the state:
+	bookmarks bookmarks
 	followers atomic.Int32
 	changes   *change
 }
