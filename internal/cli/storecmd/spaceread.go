@@ -158,6 +158,12 @@ func (c Commands) takeBatch(ctx context.Context, q spaceQuery, most int) (taken 
 		waiting, cancel := context.WithTimeout(ctx, takeBatchWait)
 		defer cancel()
 		tuples, err := q.space.In(tx).TakeBatch(waiting, most, q.template)
+		if errors.Is(err, space.ErrNoMatch) { // The time may have gone on a long search.
+			var next tuple.Tuple
+			if next, err = q.space.In(tx).TryTake(ctx, q.template); err == nil {
+				tuples = append(tuples, next)
+			}
+		}
 		if taken = len(tuples); err != nil {
 			return err
 		}
