@@ -17,10 +17,10 @@ func TestClusterCommands(t *testing.T) {
 	first := sh.serve()
 	second := sh.with("DJINN_STATE="+sh.path("second")).start("serve", "--join")
 	joined := second.Stderr.Await(`joined the store.* member=(\S+)`)[1]
-	sh.prints(`store default, ID \S+, epoch \d+
-HOST +ADDRESS +ROLE +STATE +ID
-\S+ +127\.0\.0\.1:\d+ +leader +ok +\S+
-\S+ +127\.0\.0\.1:\d+ +follower +ok +`+joined, "cluster", "status")
+	sh.prints(`store default, ID \S+, epoch \d+, version 2
+HOST +ADDRESS +ROLE +STATE +ID +VERSION
+\S+ +127\.0\.0\.1:\d+ +leader +ok +\S+ +2
+\S+ +127\.0\.0\.1:\d+ +follower +ok +`+joined+" +2", "cluster", "status")
 	sh.fails(statusNoMatch, `no server is called "nobody"`, "cluster", "add", "nobody")
 	sh.fails(statusUsage, "name is empty", "cluster", "remove", "")
 	sh.fails(statusUsage, "needs no recovery", "cluster", "recover", joined)

@@ -78,8 +78,8 @@ func (c Commands) clusterStatus(ctx context.Context, store admin.Store, _ []stri
 		err = c.Out.Record(status, storeHeading(status))
 	}
 	if err == nil && !c.JSON {
-		err = cli.PrintList(c.Out, withRetired(status), "HOST ADDRESS ROLE STATE ID", func(m admin.Member) []string {
-			return []string{m.Host, m.Addr, string(m.Role), memberState(m), m.ID.String()}
+		err = cli.PrintList(c.Out, withRetired(status), "HOST ADDRESS ROLE STATE ID VERSION", func(m admin.Member) []string {
+			return []string{m.Host, m.Addr, string(m.Role), memberState(m), m.ID.String(), memberVersion(m)}
 		})
 	}
 	if err != nil {
@@ -109,6 +109,9 @@ func withRetired(status admin.Status) []admin.Member {
 
 func storeHeading(s admin.Status) string {
 	heading := fmt.Sprintf("store %s, ID %s, epoch %d", s.Name, s.ID, s.Epoch)
+	if s.Version != 0 {
+		heading += fmt.Sprintf(", version %d", s.Version)
+	}
 	if s.Provisional {
 		heading += ", not yet written"
 	}
@@ -118,14 +121,22 @@ func storeHeading(s admin.Status) string {
 	return heading
 }
 
+func memberVersion(m admin.Member) string {
+	if m.Version == 0 {
+		return "-"
+	}
+	return strconv.FormatUint(uint64(m.Version), 10)
+}
+
 func memberState(m admin.Member) string {
-	const lag = 16 // a busy follower is always a few entries behind
 	switch {
 	case !m.Reachable:
 		return "unreachable"
 	case m.Problem != "":
 		return m.Problem
-	case m.Behind > lag:
+	case m.Lagging() && m.LagSeconds > 0:
+		return fmt.Sprintf("%d entries behind (%.0f s)", m.Behind, m.LagSeconds)
+	case m.Lagging():
 		return strconv.FormatUint(m.Behind, 10) + " entries behind"
 	}
 	return "ok"

@@ -62,6 +62,11 @@ func (e *evidence) judgeStores() (findings []Finding) {
 					Detail: fmt.Sprintf("the member on %s (%s) is out of reach", m.Host, m.ID),
 					Remedy: "start it again, or if it is lost for good, see `djinn cluster remove --help`",
 				})
+			case m.Lagging():
+				add(Warning, admin.Problem{
+					Detail: fmt.Sprintf("the member on %s is %d entries behind", m.Host, m.Behind),
+					Remedy: "if that lasts, its link or its disk is too slow for the store's writes",
+				})
 			}
 		}
 		if len(findings) == before && len(s.Problems) == 0 {

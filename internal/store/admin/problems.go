@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -105,5 +106,8 @@ func (s Status) Outage() *Problem {
 
 // Remedy says what to do about the member's Problem.
 func (m Member) Remedy() string {
+	if strings.Contains(m.Problem, "upgrade") { // It is too old for its store.
+		return "restart the server on " + m.Host + " with the newest Djinn that the other members run"
+	}
 	return fmt.Sprintf("see the log of the server on %s; if its disk is full, make room, and it goes on without a restart", m.Host)
 }

@@ -12,7 +12,7 @@ import (
 const (
 	// MethodStatus gives the member's [Status].
 	MethodStatus = "cluster/status"
-	// MethodClaim settles a provisional store, ahead of a join, and gives its Status.
+	// MethodClaim settles a provisional store, ahead of a [Joiner], and gives its Status.
 	MethodClaim = "cluster/claim"
 	// MethodAdd, MethodPromote and MethodRemove ask the leader to change a [Subject].
 	MethodAdd     = "cluster/add"
@@ -59,6 +59,7 @@ type Status struct {
 	Name        string    `json:"name"`
 	ID          uuid.UUID `json:"id"`
 	Epoch       uint64    `json:"epoch"`
+	Version     uint32    `json:"version"`
 	Provisional bool      `json:"provisional"`
 	Memory      bool      `json:"memory"`
 	// Available says that the status comes from a leader with a majority.
@@ -92,6 +93,10 @@ type Member struct {
 	Reachable bool `json:"reachable"`
 	// Behind counts the log entries that the member has yet to store.
 	Behind uint64 `json:"behind"`
+	// LagSeconds bounds the age of the oldest of those.
+	LagSeconds float64 `json:"lag_seconds,omitempty"`
+	// Version is the newest store version that the member has, if that is known.
+	Version uint32 `json:"version,omitempty"`
 	// Problem tells of a disk that refuses writes.
 	Problem string `json:"problem,omitempty"`
 }

@@ -118,6 +118,7 @@ func ask(ctx context.Context, lookups *lookup.Client, members []memberitem.Listi
 		own[members[i].ID], _ = answer.Member(members[i].ID)
 		if !status.Available && (answer.Available || len(status.Members) == 0) {
 			status, leader = answer, members[i]
+			status.Version = max(status.Version, 1) // which says nothing
 		}
 	}
 	if len(status.Members) == 0 {
@@ -129,6 +130,7 @@ func ask(ctx context.Context, lookups *lookup.Client, members []memberitem.Listi
 		m := &status.Members[i]
 		self, answered := own[m.ID]
 		m.Problem = self.Problem
+		m.noteVersion(self, answered, status.Version)
 		if !status.Available {
 			m.Reachable = answered
 		}

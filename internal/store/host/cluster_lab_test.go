@@ -67,7 +67,7 @@ func (c *labCluster) awaitHealth() (leader string) {
 	proc.Eventually(c.t, "three healthy members", func() bool {
 		status := c.status()
 		for _, m := range status.Members {
-			if !m.Reachable || m.Behind > 16 {
+			if !m.Reachable || m.Lagging() {
 				return false
 			}
 			if m.Role == admin.Leader {

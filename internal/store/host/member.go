@@ -198,7 +198,7 @@ func (m *localMember) describe() memberitem.Member {
 
 func (m *localMember) peers() []raftlog.Peer {
 	if m.raft == nil {
-		return []raftlog.Peer{{ID: m.id, Voter: true, Reachable: true}}
+		return []raftlog.Peer{{ID: m.id, Voter: true, Reachable: true, Version: m.log.Version()}}
 	}
 	return m.raft.Peers()
 }

@@ -36,7 +36,10 @@ func (h *Host) methods(m *localMember) remote.Methods {
 		admin.MethodStatus: remote.Func(func(ctx context.Context, _ struct{}) (admin.Status, error) {
 			return h.status(ctx, m), nil
 		}),
-		admin.MethodClaim: adminMethod("cluster", func(ctx context.Context, _ struct{}) (admin.Status, error) {
+		admin.MethodClaim: adminMethod("cluster", func(ctx context.Context, joiner admin.Joiner) (admin.Status, error) {
+			if version := m.log.Version(); version > max(joiner.Version, 1) {
+				return admin.Status{}, fault.Invalidf("the store has version %d, which is too new for this server: upgrade its Djinn", version)
+			}
 			if err := h.readyToGrow(ctx, m); err != nil {
 				return admin.Status{}, err
 			}
@@ -106,19 +109,20 @@ func (h *Host) status(ctx context.Context, m *localMember) admin.Status {
 	own := m.describe()
 	status := admin.Status{
 		Name: own.Name, ID: own.Store, Epoch: own.Epoch, Provisional: own.Provisional,
-		Memory: m.raft == nil, Available: available,
+		Memory: m.raft == nil, Available: available, Version: m.log.Version(),
 	}
 	peers := m.peers()
 	if !slices.ContainsFunc(peers, m.is) {
-		peers = append(peers, raftlog.Peer{ID: m.id, Reachable: true})
+		peers = append(peers, raftlog.Peer{ID: m.id, Reachable: true, Version: wire.Newest})
 	}
 	for _, peer := range peers {
 		where := h.location(peer.ID)
-		row := admin.Member{ID: peer.ID, Host: where.Host, Role: admin.Follower, Reachable: peer.Reachable}
+		row := admin.Member{ID: peer.ID, Host: where.Host, Role: admin.Follower, Reachable: peer.Reachable, Version: peer.Version}
 		if len(where.Addrs) > 0 {
 			row.Addr = where.Addrs[0]
 		}
 		if available && peer.Behind > 0 {
+			row.LagSeconds = peer.Lag.Truncate(time.Second).Seconds()
 			row.Behind = peer.Behind - 1 // The proof was an entry, which only a majority need have yet.
 		}
 		if !peer.Voter {

@@ -13,6 +13,7 @@ import (
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
@@ -121,7 +122,7 @@ func (h *Host) join(ctx context.Context, store string) error {
 	if len(members) == 0 || !members[0].Leader {
 		return errNoLeader
 	}
-	status, err := call[admin.Status](ctx, h, members[0], admin.MethodClaim, nil)
+	status, err := call[admin.Status](ctx, h, members[0], admin.MethodClaim, admin.Joiner{Version: wire.Newest})
 	if err != nil {
 		return err
 	}

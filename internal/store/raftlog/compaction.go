@@ -69,17 +69,30 @@ func (f *footprint) saved(size, live int64) {
 	f.snapshot, f.uncounted = size, max(size-live, 0)
 }
 
-// trailing returns how many entries stay after a snapshot, for members that are
-// only a little behind: a quarter of what the log may grow to.
-func (f *footprint) trailing() uint64 {
+// trailing returns how many entries stay after a snapshot. A few do, for members that are
+// only a little behind. For one that is further behind, all do that cost less than a snapshot.
+func (f *footprint) trailing(behind uint64) uint64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	first, _ := slices.BinarySearch(f.marked, f.total-max(minLogSize, f.next())/4)
+	first := f.markWithin(minLogSize + f.next())
 	f.marks, f.marked = slices.Delete(f.marks, 0, first), slices.Delete(f.marked, 0, first)
-	if len(f.marks) == 0 {
+	if few := f.entriesFrom(f.markWithin(max(minLogSize, f.next()) / 4)); behind < few {
+		return few
+	}
+	return f.entriesFrom(0)
+}
+
+// markWithin finds the first mark that is no more than size bytes from the log's end.
+func (f *footprint) markWithin(size int64) int {
+	i, _ := slices.BinarySearch(f.marked, f.total-size)
+	return i
+}
+
+func (f *footprint) entriesFrom(mark int) uint64 {
+	if mark == len(f.marks) {
 		return 1
 	}
-	return f.applied - f.marks[0] + 1
+	return f.applied - f.marks[mark] + 1
 }
 
 // needed is the most that the log's file should have to hold, for now.
@@ -108,8 +121,14 @@ func (m *Member[R]) takeSnapshots(ctx context.Context) {
 }
 
 func (m *Member[R]) compact() error {
+	var behind uint64
+	for _, peer := range m.Peers() {
+		if peer.Reachable {
+			behind = max(behind, peer.Behind)
+		}
+	}
 	settings := m.raft.ReloadableConfig()
-	settings.TrailingLogs = m.fsm.footprint.trailing()
+	settings.TrailingLogs = m.fsm.footprint.trailing(behind)
 	if err := m.raft.ReloadConfig(settings); err != nil {
 		return err
 	}

@@ -75,6 +75,22 @@ func TestAMemberOnASlowLinkCatchesUp(t *testing.T) {
 	}
 }
 
+func TestTheLogIsKeptForAMemberThatIsCatchingUp(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		leader, slow := c.members[0], c.members[1]
+		slow.link.rate.Store(1 << 20)
+		proposeMegabytes(t, leader.Log, 6)
+		time.Sleep(4 * time.Second)
+		must(t, leader.compact())
+		proposeMegabytes(t, leader.Log, 4)
+		must(t, leader.compact())
+		time.Sleep(20 * time.Second)
+		if got := slow.link.received.Load() >> 20; got > 10 || slow.book.read().Count != 10 {
+			t.Errorf("it took %d MiB to copy %d of 10", got, slow.book.read().Count)
+		}
+	})
+}
+
 func TestALeaderThatVanishesInMidSnapshotBlocksNobody(t *testing.T) {
 	inCluster(t, 3, func(t *testing.T, c *cluster) {
 		leader, slow := c.members[0], c.members[1]

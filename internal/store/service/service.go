@@ -59,6 +59,7 @@ type Service struct {
 // values; ctx's cancellation is ignored. Close it before the log.
 func New(ctx context.Context, log *raftlog.Log[machine.Result], m *machine.Machine, config Config) *Service {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	config.Limits.Waiters, config.Limits.Leases = fitInt32(config.Limits.Waiters), fitInt32(config.Limits.Leases)
 	s := &Service{
 		log: log, machine: m, limits: config.Limits, lookup: config.Lookup,
 		logger: cmp.Or(config.Logger, slog.Default()), stores: client.NewPool(ctx, config.Lookup), stop: stop,
@@ -178,7 +179,7 @@ func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ wire.Answer,
 			return wire.Answer{}, err
 		}
 	}
-	encoded, refusals, err := s.refuseTooNew(encoded)
+	encoded, refusals, err := s.screen(encoded)
 	if err != nil {
 		return wire.Answer{}, err
 	}

@@ -1,6 +1,9 @@
 package service
 
 import (
+	"math"
+	"slices"
+
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/machine"
@@ -27,36 +30,42 @@ func (s *Service) requireKind(kind wire.Kind) error {
 	return s.log.Require(kind.Since())
 }
 
-// refuseTooNew keeps the operations that some member lacks out of the log, so
-// that the rest still run. It returns the reply to each, by its place in the batch.
-func (s *Service) refuseTooNew(encoded codec.Raw) (_ codec.Raw, refusals map[int]wire.Reply, err error) {
-	kinds, err := codec.Decode[wire.Batch[struct{ Kind wire.Kind }]](encoded)
+// screen makes a batch one that every member applies alike. It refuses the operations
+// that some member lacks, so that the rest still run, and returns the reply to each
+// by its place. It also fits each Max to a 32-bit member.
+func (s *Service) screen(encoded codec.Raw) (_ codec.Raw, refusals map[int]wire.Reply, err error) {
+	type outline struct {
+		Kind wire.Kind
+		Max  int64
+	}
+	outlines, err := codec.Decode[wire.Batch[outline]](encoded)
+	if err != nil || !slices.ContainsFunc(outlines.Ops, func(op outline) bool {
+		return s.requireKind(op.Kind) != nil || op.Max != int64(int32(op.Max))
+	}) {
+		return encoded, nil, err
+	}
+	b, err := codec.Decode[wire.Batch[wire.Op]](encoded)
 	if err != nil {
 		return "", nil, err
 	}
-	var b wire.Batch[wire.Op]
-	for i, op := range kinds.Ops {
-		tooNew := s.requireKind(op.Kind)
-		if tooNew == nil {
-			continue
+	refusals = map[int]wire.Reply{}
+	for i := range b.Ops {
+		op := &b.Ops[i]
+		op.Max = fitInt32(op.Max)
+		if tooNew := s.requireKind(op.Kind); tooNew != nil {
+			reply := wire.Failed(tooNew)
+			reply.ID = op.ID
+			refusals[i], *op = reply, wire.Op{Kind: wire.Refuse, ID: op.ID, Label: tooNew.Error()}
 		}
-		if refusals == nil {
-			if b, err = codec.Decode[wire.Batch[wire.Op]](encoded); err != nil {
-				return "", nil, err
-			}
-			refusals = map[int]wire.Reply{}
-		}
-		reply := wire.Failed(tooNew)
-		reply.ID = b.Ops[i].ID
-		refusals[i], b.Ops[i] = reply, wire.Op{Kind: wire.Refuse, ID: reply.ID, Label: tooNew.Error()}
 	}
-	if refusals != nil {
-		encoded, err = codec.Marshal(b)
-	}
+	encoded, err = codec.Marshal(b)
 	return encoded, refusals, err
 }
 
-// withRefusals gives the refusals of refuseTooNew their own error, since the log has them as denied.
+// fitInt32 is for the counts that are logged as an int. A 32-bit member could not read a larger one.
+func fitInt32(n int) int { return min(max(n, math.MinInt32), math.MaxInt32) }
+
+// withRefusals gives the refusals of screen their own error, since the log has them as denied.
 func withRefusals(answer wire.Answer, refusals map[int]wire.Reply) wire.Answer {
 	if refusals == nil {
 		return answer
