@@ -1,17 +1,20 @@
 #!/bin/bash
-# Builds static archives and their checksums.
+# Builds static archives, Debian packages and their checksums.
 set -euo pipefail
+umask 022
+
+nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.47.0
 
 if [[ $# -lt 1 || ! $1 =~ ^v[0-9][0-9A-Za-z.+-]*$ ]]; then
 	cat >&2 <<-END
 		usage: release.sh VERSION [OS/ARCH]...     such as: release.sh v1.0.0 linux/arm64
-		The archives go to \$OUT, or else to dist/VERSION. The default is every target.
+		The files go to \$OUT, or else to dist/VERSION. The default is every target.
 	END
 	exit 2
 fi
 version=$1
 shift
-(($#)) || set -- linux/amd64 linux/arm64 linux/armv7 darwin/arm64 windows/amd64
+(($#)) || set -- linux/amd64 linux/arm64 linux/armv6 linux/armv7 darwin/arm64 windows/amd64
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "${OUT:=$root/dist/$version}"
@@ -19,23 +22,57 @@ out=$(cd "$OUT" && pwd)
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 cd "$root"
+export CGO_ENABLED=0
 
-archives=()
+# debian_arch TARGET prints nothing for a target that gets no package. Raspberry Pi OS
+# says armhf on a Pi Zero too, so that package holds the ARMv6 build.
+debian_arch() {
+	case $1 in
+	linux/amd64 | linux/arm64) echo "${1#*/}" ;;
+	linux/armv6) echo armhf ;;
+	esac
+}
+
+# package BINARY ARCH FILE
+package() {
+	local deb=$stage/deb
+	if [[ ! -d $deb ]]; then
+		cp -R packaging/deb "$deb"
+		go run -trimpath ./packaging/manual "$version" "$deb/share"
+		gzip -9n "$deb"/share/man/man1/*
+		mkdir -p "$deb/share/doc/djinn"
+		cp -R README.md docs "$deb/share/doc/djinn"
+		cp LICENSE "$deb/share/doc/djinn/copyright"
+		chmod -R u=rwX,go=rX "$deb/share"
+		sed 's#/usr/local/bin/#/usr/bin/#' packaging/djinn.service >"$deb/djinn.service"
+	fi
+	cp "$1" "$deb/djinn"
+	VERSION=${version#v} ARCH=$2 go run -C "$deb" "$nfpm" package --packager deb --target "$3" >&2
+}
+
+files=()
 for target; do
 	os=${target%/*} arch=${target#*/}
 	name=djinn-$version-$os-$arch
 	mkdir "$stage/$name"
-	CGO_ENABLED=0 GOOS=$os GOARCH=${arch%v7} GOARM=7 \
+	arm=7
+	[[ $arch != armv6 ]] || arm=6
+	GOOS=$os GOARCH=${arch%v[67]} GOARM=$arm \
 		go build -trimpath -ldflags "-s -w -X main.release=$version" -o "$stage/$name/" ./cmd/djinn
 	cp -R LICENSE README.md docs "$stage/$name"
 	[[ $os != linux ]] || cp packaging/djinn.service "$stage/$name"
 	if [[ $os == windows ]]; then
-		archives+=("$name.zip")
+		files+=("$name.zip")
 		(cd "$stage" && zip -qr - "$name") >"$out/$name.zip"
 	else
-		archives+=("$name.tar.gz")
+		files+=("$name.tar.gz")
 		tar -C "$stage" --owner=0 --group=0 -czf "$out/$name.tar.gz" "$name"
+	fi
+	deb_arch=$(debian_arch "$target")
+	if [[ $deb_arch ]]; then
+		files+=("djinn_${version#v}_$deb_arch.deb")
+		package "$stage/$name/djinn" "$deb_arch" "$out/${files[-1]}"
 	fi
 done
 cd "$out"
-sha256sum "${archives[@]}" | tee SHA256SUMS
+sha256sum "${files[@]}" | tee SHA256SUMS

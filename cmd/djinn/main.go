@@ -6,32 +6,11 @@ package main
 import (
 	"os"
 
-	"github.com/spf13/cobra"
-
 	"github.com/djinn/djinn/internal/cli"
-	"github.com/djinn/djinn/internal/cli/buscmd"
-	"github.com/djinn/djinn/internal/cli/lookupcmd"
-	"github.com/djinn/djinn/internal/cli/servercmd"
-	"github.com/djinn/djinn/internal/cli/storecmd"
+	"github.com/djinn/djinn/internal/cli/commands"
 )
 
 // release is set when an archive is built: -ldflags "-X main.release=v1.2.3".
 var release string
 
-func main() { os.Exit(cli.Run(release, commands, os.Args[1:])) }
-
-// commands lists every command, under its heading in "djinn help".
-func commands(app *cli.App) []cli.Group {
-	lookup, store := lookupcmd.Commands{App: app}, storecmd.Commands{App: app}
-	bus, server := buscmd.Commands{App: app}, &servercmd.Commands{App: app}
-	group := func(title string, commands ...*cobra.Command) cli.Group {
-		return cli.Group{Title: title, Commands: commands}
-	}
-	return []cli.Group{
-		group("Services", lookup.Register(), lookup.Deregister(), lookup.Find(), lookup.Watch(), lookup.Browse(), lookup.Call()),
-		group("Shared work", store.Space(), store.Lock(), store.Mailbox(), store.Txn()),
-		group("Messages", bus.Pub(), bus.Sub(), bus.Request(), bus.Route()),
-		group("Servers", server.Serve(), server.Config(), server.Doctor(), lookup.Registrars(), store.Cluster(), store.Backup(), store.Restore()),
-		group("Security", server.Key(), server.CA(), server.Token()),
-	}
-}
+func main() { os.Exit(cli.Run(release, commands.All, os.Args[1:])) }

@@ -42,12 +42,12 @@ func TestTheWholeGroupMayTidyUpWhileItsLeaseIsKept(t *testing.T) {
 }
 
 func TestWhatOutlivesAnEndedCommandIsKilledAfterItsGrace(t *testing.T) {
-	for _, signal := range []string{"TERM $PPID", "HUP $PPID", "KILL $$"} {
+	for signal, status := range map[string]string{"TERM $PPID": "143", "HUP $PPID": "129", "KILL $$": "137"} {
 		t.Run(signal, func(t *testing.T) {
 			sh := newShell(t)
 			sh.serve("--memory")
 			sh.write("job", `trap '' TERM HUP; sleep 60 & trap - TERM HUP; kill -s `+signal+`; wait`)
-			sh.ended(sh.script(`"$DJINN" lock l --grace 100ms -- sh job | cat`), 0, "") // cat waits for sleep
+			sh.ended(sh.script(`{ "$DJINN" lock l --grace 100ms -- sh job; echo "status $?" >&2; } | cat`), 0, "status "+status) // cat waits for sleep
 		})
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"testing"
@@ -20,5 +20,5 @@ func TestEveryCommandIsDescribed(t *testing.T) {
 		}
 	}
 	app := new(cli.App)
-	check(app.Root(commands(app)))
+	check(app.Root(All(app)))
 }
