@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/channel/abp"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
 
@@ -43,21 +45,21 @@ func main() {
 	flag.Float64Var(&config.Faults.Reordering, "reorder", 0, "the chance that it is overtaken")
 	flag.DurationVar(&config.Faults.Delay, "delay", 0, "the longest that it is delayed")
 	flag.Uint64Var(&config.Faults.Seed, "seed", 1, "the seed of those faults")
-	demo.Main(usage, func(ctx context.Context) error {
+	cmdline.Main(usage, "this device's `name` in listings (default: after the channel)", func(ctx context.Context) error {
 		if err := config.Faults.Validate(); err != nil {
-			demo.Misused("%v", err)
+			cmdline.Misused("%v", err)
 		}
 		switch {
 		case *name == "":
 			return demo.RunSite(ctx, runBoth)
 		case (*sendPath == "") == (*savePath == ""):
-			demo.Misused("--channel needs either --send or --receive")
+			cmdline.Misused("--channel needs either --send or --receive")
 		}
 		if *sendPath != "" {
-			config.Device = *name + "-sender"
+			config.Device = cmp.Or(cmdline.Name, *name+"-sender")
 			return demo.RunDevice(ctx, send)
 		}
-		config.Device = *name + "-receiver"
+		config.Device = cmp.Or(cmdline.Name, *name+"-receiver")
 		config.Faults.Seed++ // The two directions should not suffer in step.
 		return demo.RunDevice(ctx, receive)
 	})
@@ -79,6 +81,7 @@ func runBoth(ctx context.Context, site *demo.Site) error {
 	fmt.Printf("Variant %v. In each direction %.0f%% are lost, %.0f%% doubled and %.0f%% overtaken.\n",
 		config.Variant, 100*config.Faults.Loss, 100*config.Faults.Duplication, 100*config.Faults.Reordering)
 	start := func(device string, args ...string) (*demo.Device, error) {
+		args = append(args, "--name="+cmp.Or(cmdline.Name, "demo")+"-"+device)
 		return site.Start(func(line string) { fmt.Printf("%-9s %s\n", device+":", line) }, slices.Concat(os.Args[1:], args)...)
 	}
 	receiver, err := start("receiver", "--channel=demo", "--send=", "--receive="+*savePath)

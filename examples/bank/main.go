@@ -5,14 +5,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log"
-	"log/slog"
 	"time"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/examples/internal/cmdline"
+	"github.com/djinn/djinn/examples/internal/demo"
 	"github.com/djinn/djinn/server"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
@@ -30,31 +31,30 @@ type customer struct{ name, branch string }
 
 var errOverdrawn = errors.New("not enough money")
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+const usage = `Bank moves money between accounts in two stores, on two servers of its own.
+They stay on the loopback, in a private group, unless --iface or --group says otherwise.
 
-func run() error {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+`
+
+func main() { cmdline.Main(usage, "the payer's `name` (default alice)", run) }
+
+func run(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	alice, bob := customer{"alice", "north"}, customer{"bob", "south"}
-	var locators []string
+	alice, bob := customer{cmp.Or(cmdline.Name, "alice"), "north"}, customer{"bob", "south"}
+	config := demo.ServerConfig("bank-demo")
 	for _, branch := range []string{alice.branch, bob.branch} {
-		s, err := server.Start(ctx, server.Config{
-			Store: server.StoreConfig{Name: branch}, Locators: locators, NoMulticast: true,
-			Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", Memory: true, Logger: slog.New(slog.DiscardHandler),
-		})
+		config.Store.Name = branch
+		s, err := server.Start(ctx, config)
 		if err != nil {
 			return err
 		}
 		defer s.Close()
-		locators = append(locators, s.Addr())
+		config.Locators = append(config.Locators, s.Addr())
 	}
 	// The node's own store manages its transactions.
-	node, err := djinn.Join(ctx, djinn.IgnoreEnvironment(), djinn.Interfaces("lo"), djinn.Locator(locators...),
-		djinn.Store(alice.branch), djinn.Timeout(20*time.Second))
+	node, err := djinn.Join(ctx, djinn.IgnoreEnvironment(), djinn.Group(config.Groups...), djinn.Interfaces(config.Interfaces...),
+		djinn.Locator(config.Locators...), djinn.Store(alice.branch), djinn.Timeout(20*time.Second))
 	if err != nil {
 		return err
 	}
@@ -110,4 +110,4 @@ func (c customer) accounts(node *djinn.Node) *space.Typed[Account] {
 	return space.Of[Account](node.Store(c.branch).Space("accounts"))
 }
 
-func (c customer) account() tuple.Template { return tuple.Where("owner=" + c.name) }
+func (c customer) account() tuple.Template { return tuple.Where(fmt.Sprintf("owner=%q", c.name)) }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -11,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
 
@@ -21,7 +23,6 @@ const usage = `Usage:
 `
 
 var (
-	name       = flag.String("name", "", "the `name` of the decision, which serves once")
 	deviceName = flag.String("device", "", "which device this is: A or B")
 	preference = flag.Bool("prefer", false, "this device's preference")
 	chosen     = flag.String("protocol", string(solution), "attempt1, attempt2 or solution")
@@ -29,19 +30,19 @@ var (
 )
 
 func main() {
-	demo.Main(usage, func(ctx context.Context) error {
+	cmdline.Main(usage, "the `name` of the decision, which serves once", func(ctx context.Context) error {
 		d := device{protocol: protocol(*chosen), name: *deviceName, preference: *preference}
 		switch {
-		case *name == "" && d.name == "":
+		case d.name == "" && !d.preference:
 			printVerdicts(os.Stdout)
 			return demo.RunSite(ctx, runLive)
-		case *name == "" || d.name != "A" && d.name != "B":
-			demo.Misused("a device needs --name, and --device A or B")
+		case cmdline.Name == "" || d.name != "A" && d.name != "B":
+			cmdline.Misused("a device needs --name, and --device A or B")
 		case !slices.Contains([]protocol{attempt1, attempt2, solution}, d.protocol):
-			demo.Misused("no protocol is called %q", d.protocol)
+			cmdline.Misused("no protocol is called %q", d.protocol)
 		}
 		return demo.RunDevice(ctx, func(ctx context.Context, node *djinn.Node) error {
-			return runDevice(ctx, d, newRegisters(node.Space("consensus"), *name, d.name))
+			return runDevice(ctx, d, newRegisters(node.Space("consensus"), cmdline.Name, d.name))
 		})
 	})
 }
@@ -57,7 +58,7 @@ func runLive(ctx context.Context, site *demo.Site) error {
 		{"A is killed on winning the test-and-set, before it can act", 2},
 	} {
 		fmt.Printf("Live: %s\n", run.title)
-		if err := runPair(ctx, site, fmt.Sprint("--name=run", i), run.steps); err != nil {
+		if err := runPair(ctx, site, fmt.Sprint("--name=", cmp.Or(cmdline.Name, "run"), i), run.steps); err != nil {
 			return err
 		}
 	}

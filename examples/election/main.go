@@ -11,6 +11,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/channel/ring"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
 
@@ -36,21 +37,21 @@ var (
 
 func main() {
 	flag.TextVar(&algorithm, "algorithm", ring.Phased, "phased or flooding")
-	demo.Main(usage, func(ctx context.Context) error {
+	cmdline.Main(usage, "this device's `name` in listings (default: after its ID and ring)", func(ctx context.Context) error {
 		switch {
 		case *sweeping:
 			return sweep(os.Stdout, *chartPath)
 		case *ringName != "":
 			return demo.RunDevice(ctx, runDevice)
 		case *devices < 2 || *devices > maxDevices:
-			demo.Misused("--devices must be from 2 to %d", maxDevices)
+			cmdline.Misused("--devices must be from 2 to %d", maxDevices)
 		}
 		return demo.RunSite(ctx, runRing)
 	})
 }
 
 func runDevice(ctx context.Context, node *djinn.Node) error {
-	config := ring.Config{ID: *id, Algorithm: algorithm, Lease: *lease, Trace: narrator()}
+	config := ring.Config{ID: *id, Algorithm: algorithm, Lease: *lease, Device: cmdline.Name, Trace: narrator()}
 	if *asJSON {
 		config.Trace = func(s ring.Status) { _ = json.NewEncoder(os.Stdout).Encode(s) }
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/channel/ring"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
 
@@ -25,7 +27,8 @@ func runRing(ctx context.Context, site *demo.Site) error {
 	fmt.Printf("Starting %d devices that know only the ring's name.\n", *devices)
 	for id := int64(1); id <= int64(*devices); id++ {
 		device, err := site.Start(func(line string) { seen.note(id, line) },
-			"--ring=demo", "--json", fmt.Sprint("--id=", id), fmt.Sprint("--algorithm=", algorithm), fmt.Sprint("--lease=", *lease))
+			"--ring=demo", "--json", fmt.Sprint("--name=", cmp.Or(cmdline.Name, "demo"), "-", id),
+			fmt.Sprint("--id=", id), fmt.Sprint("--algorithm=", algorithm), fmt.Sprint("--lease=", *lease))
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
@@ -30,7 +32,7 @@ type Strip struct {
 }
 
 func master(ctx context.Context, node *djinn.Node) error {
-	farm, id := node.Space("farm"), rand.Text()
+	farm, id := node.Space("farm"), cmp.Or(cmdline.Name, "master")+"-"+rand.Text()
 	var jobs []Job
 	for top := 0; top < height; top += stripHeight {
 		jobs = append(jobs, Job{id, top})
@@ -42,7 +44,7 @@ func master(ctx context.Context, node *djinn.Node) error {
 
 	picture, done := image.NewPaletted(image.Rect(0, 0, width, height), palette()), map[string]int{}
 	for range jobs {
-		strip, err := space.Of[Strip](farm).Take(ctx, tuple.Where("picture="+id))
+		strip, err := space.Of[Strip](farm).Take(ctx, tuple.Where(fmt.Sprintf("picture=%q", id)))
 		if err != nil {
 			return err
 		}
@@ -66,7 +68,7 @@ func master(ctx context.Context, node *djinn.Node) error {
 // work claims jobs. Ack removes a job and stores its strip in one step, so each job gives exactly one.
 func work(ctx context.Context, node *djinn.Node) error {
 	host, _ := os.Hostname() // only for the master's tally
-	name := fmt.Sprintf("%s/%d", host, os.Getpid())
+	name := cmp.Or(cmdline.Name, fmt.Sprintf("%s/%d", host, os.Getpid()))
 	for {
 		claim, err := space.Of[Job](node.Space("farm")).Claim(ctx, tuple.Template{})
 		if ctx.Err() != nil {

@@ -3,10 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
 
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
 
@@ -22,10 +24,10 @@ var (
 )
 
 func main() {
-	demo.Main(usage, func(ctx context.Context) error {
+	cmdline.Main(usage, "the `name` of this worker in the tally, or of this master in its jobs", func(ctx context.Context) error {
 		switch {
 		case *isMaster && *isWorker:
-			demo.Misused("choose -master or -worker")
+			cmdline.Misused("choose -master or -worker")
 		case *isMaster:
 			return demo.RunDevice(ctx, master)
 		case *isWorker:
@@ -37,12 +39,12 @@ func main() {
 
 func runSite(ctx context.Context, site *demo.Site) error {
 	show := func(line string) { fmt.Println(line) }
-	for range 3 {
-		if _, err := site.Start(show, "-worker"); err != nil {
+	for i := range 3 {
+		if _, err := site.Start(show, "-worker", "-name", fmt.Sprint(cmp.Or(cmdline.Name, "worker"), "-", i+1)); err != nil {
 			return err
 		}
 	}
-	leader, err := site.Start(show, "-master", "-o", *file)
+	leader, err := site.Start(show, "-master", "-name", cmdline.Name, "-o", *file)
 	if err != nil {
 		return err
 	}

@@ -7,34 +7,39 @@ package main
 
 import (
 	"context"
-	"log"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/examples/internal/demo"
 	"github.com/djinn/djinn/examples/office/internal/office"
 )
 
+const usage = `Office runs a server, a lamp, a thermostat, a printer and a controller that uses them.
+They stay on the loopback, in a private group, unless --iface or --group says otherwise.
+
+`
+
 func main() {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-	defer cancel()
-	if err := demo.RunGroup(ctx, run); err != nil {
-		log.Fatal(err)
-	}
+	cmdline.Main(usage, "the lamp's `name` (default desk)", func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		return demo.RunGroup(ctx, run)
+	})
 }
 
 func run(ctx context.Context, options ...djinn.Option) error {
 	ctx, goHome := context.WithCancel(ctx)
 	defer goHome()
 	programs, ctx := errgroup.WithContext(ctx)
-	for _, device := range []office.Program{office.Lamp, office.Thermostat, office.Printer} {
-		programs.Go(func() error { return office.Run(ctx, device, options...) })
-	}
+	programs.Go(func() error { return office.Run(ctx, office.Lamp, cmdline.Name, options...) })
+	programs.Go(func() error { return office.Run(ctx, office.Thermostat, "", options...) })
+	programs.Go(func() error { return office.Run(ctx, office.Printer, "", options...) })
 	programs.Go(func() error {
 		defer goHome()
-		return office.Run(ctx, office.Controller, options...)
+		return office.Run(ctx, office.Controller, cmdline.Name, options...)
 	})
 	return programs.Wait()
 }

@@ -20,11 +20,17 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-parser = argparse.ArgumentParser(description=__doc__)
+parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 parser.add_argument("--server", default="http://127.0.0.1:7161", help="a server's HTTP address")
 parser.add_argument("--name", default="kitchen", help="one word, which is part of the subject")
-parser.add_argument("--lease", default="5s")
+parser.add_argument("--lease", default="5s", help="how long it stays listed after it dies")
+parser.add_argument("--group", help="refuse a server that is not in this group")
+parser.add_argument("--iface", help="serve the reading at this interface's address (Linux only; default: the one towards the server)")
 args = parser.parse_args()
+if args.iface is not None and not hasattr(socket, "SO_BINDTODEVICE"):
+    parser.error("--iface needs Linux")
+if args.iface is not None and args.iface not in dict(socket.if_nameindex()).values():
+    parser.error(f"no interface is called {args.iface!r}")
 
 celsius = 21.0
 # The server is on the LAN, so no proxy should stand between.
@@ -55,6 +61,8 @@ class Metrics(http.server.BaseHTTPRequestHandler):
 def address_towards(url):
     """Returns this machine's address on the way to the server. It sends nothing."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        if args.iface:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, args.iface.encode())
         probe.connect((urllib.parse.urlsplit(url).hostname, 1))
         return probe.getsockname()[0]
 
@@ -76,6 +84,10 @@ service_id = None
 while not stopping.is_set():
     celsius = round(celsius + random.uniform(-0.1, 0.1), 2)
     try:
+        if args.group is not None and not service_id:
+            groups = djinn("GET", "server")["groups"]
+            if args.group not in groups:
+                sys.exit(f"the server at {args.server} is in {', '.join(groups)}, not in {args.group}")
         # The same request registers, renews, and registers again after an outage.
         registered = djinn("POST", "services?lease=" + args.lease, item)
         if not service_id:

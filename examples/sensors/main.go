@@ -2,19 +2,22 @@
 // before readings, and a request asks one room for its value.
 //
 // It runs a server of its own on the loopback. With -join it uses the group that
-// the DJINN_ variables name instead, so that "djinn sub 'sensor.>'" can watch.
+// the flags or the DJINN_ variables name instead, so that "djinn sub 'sensor.>'" can watch.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
+	"strings"
 	"time"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/examples/internal/demo"
 )
 
@@ -26,20 +29,24 @@ type Reading struct {
 
 const tooHot = 30
 
+const usage = `Sensors shows the subject bus. It runs a server of its own, on the loopback
+and in a private group, unless --iface or --group says otherwise.
+
+`
+
 func main() {
 	join := flag.Bool("join", false, "use a running server")
-	flag.Parse()
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-	defer cancel()
-	var err error
-	if *join {
-		err = run(ctx)
-	} else {
-		err = demo.RunGroup(ctx, run)
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
+	cmdline.Main(usage, "the `name` of the room that overheats (default kitchen)", func(ctx context.Context) error {
+		if strings.ContainsAny(cmdline.Name, ".*> ") {
+			cmdline.Misused("--name is part of a subject, so it must be one word")
+		}
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		if *join {
+			return run(ctx, cmdline.JoinOptions()...)
+		}
+		return demo.RunGroup(ctx, run)
+	})
 }
 
 func run(ctx context.Context, options ...djinn.Option) error {
@@ -54,13 +61,14 @@ func run(ctx context.Context, options ...djinn.Option) error {
 	}
 	defer desk.Close()
 
+	hotRoom := cmp.Or(cmdline.Name, "kitchen")
 	queues, err := monitor(ctx, desk.Bus())
 	if err != nil {
 		return err
 	}
 	err = errors.Join(
 		thermometer(ctx, sensors.Bus(), "hall", 19.5, 20),
-		thermometer(ctx, sensors.Bus(), "kitchen", 24, 31.5))
+		thermometer(ctx, sensors.Bus(), hotRoom, 24, 31.5))
 	if err != nil {
 		return err
 	}
@@ -69,7 +77,7 @@ func run(ctx context.Context, options ...djinn.Option) error {
 			return err
 		}
 	}
-	return errors.Join(ask(ctx, desk.Bus(), "kitchen"), ask(ctx, desk.Bus(), "cellar"))
+	return errors.Join(ask(ctx, desk.Bus(), hotRoom), ask(ctx, desk.Bus(), "cellar"))
 }
 
 // monitor listens for readings and alarms. Whenever both are waiting, alarms go first.

@@ -1,72 +1,39 @@
-// Package demo lets an example run as one device, or as a whole site on the loopback.
+// Package demo lets an example run as one device, or as a whole site with a server of its own.
+// A site stays on the loopback, in a private group, unless --iface or --group says otherwise.
 package demo
 
 import (
 	"bufio"
 	"context"
-	"flag"
-	"fmt"
+	"crypto/rand"
 	"io"
 	"log/slog"
 	"os"
 	"os/exec"
-	"os/signal"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/examples/internal/cmdline"
 	"github.com/djinn/djinn/server"
 )
 
 // spawned is set for a device that a Site started, which ends with its standard input.
 const spawned = "DEMO_SPAWNED"
 
-// joinOptions holds what the flags --group, --locator and --iface ask for.
-var joinOptions []djinn.Option
-
-// Main parses the flags and calls run, whose context ends on an interrupt.
-func Main(usage string, run func(ctx context.Context) error) {
-	for name, option := range map[string]func(...string) djinn.Option{"group": djinn.Group, "locator": djinn.Locator, "iface": djinn.Interfaces} {
-		flag.Func(name, "for a separate device: as $DJINN_"+strings.ToUpper(name), func(value string) error {
-			joinOptions = append(joinOptions, option(value))
-			return nil
-		})
-	}
-	flag.Usage = func() {
-		fmt.Fprint(flag.CommandLine.Output(), usage)
-		flag.PrintDefaults()
-	}
-	if flag.Parse(); flag.NArg() > 0 {
-		Misused("%q is not a flag", flag.Arg(0))
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+// RunDevice calls run with a node in the group that the flags and the DJINN_*
+// variables name. The server may start later.
+func RunDevice(ctx context.Context, run func(context.Context, *djinn.Node) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	if os.Getenv(spawned) != "" {
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin) // However it ends, the site has gone.
 			stop()
 		}()
 	}
-	err := run(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
-		os.Exit(1)
-	}
-}
-
-// Misused reports bad usage, and exits.
-func Misused(format string, args ...any) {
-	fmt.Fprintf(os.Stderr, "%s: %s (see --help)\n", filepath.Base(os.Args[0]), fmt.Sprintf(format, args...))
-	os.Exit(2)
-}
-
-// RunDevice calls run with a node in the group that the flags and the DJINN_*
-// variables name. The server may start later.
-func RunDevice(ctx context.Context, run func(context.Context, *djinn.Node) error) error {
-	node, err := djinn.Join(ctx, append(joinOptions, djinn.Timeout(time.Minute), djinn.Logger(quiet()))...)
+	node, err := djinn.Join(ctx, append(cmdline.JoinOptions(), djinn.Timeout(time.Minute), djinn.Logger(quiet()))...)
 	if err != nil {
 		return err
 	}
@@ -78,10 +45,11 @@ func quiet() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 }
 
-// A Site is a private server on the loopback, and copies of this program as its devices.
+// A Site is a server of its own, and copies of this program as its devices.
 type Site struct {
 	// Dir is a directory that lasts as long as the site.
 	Dir     string
+	config  server.Config
 	server  *server.Server
 	devices []*Device
 }
@@ -92,29 +60,47 @@ func RunSite(ctx context.Context, run func(context.Context, *Site) error) error 
 }
 
 // RunGroup starts a site for devices in this process, and calls run with the
-// options under which they find its server: by multicast, on the loopback alone.
+// options under which they find its server: by multicast.
 func RunGroup(ctx context.Context, run func(context.Context, ...djinn.Option) error) error {
 	return runPrivate(ctx, true, func(ctx context.Context, s *Site) error {
-		return run(ctx, djinn.IgnoreEnvironment(), djinn.Group(filepath.Base(s.Dir)), djinn.Interfaces("lo"), djinn.State(s.Dir))
+		return run(ctx, djinn.IgnoreEnvironment(), djinn.Group(s.config.Groups...), djinn.Interfaces(s.config.Interfaces...), djinn.State(s.Dir))
 	})
 }
 
-// runPrivate gives the server a group and a state directory that keep it apart from anything else here.
+// ServerConfig describes a server that keeps nothing, and that nobody can find unless --group or --iface is given.
+func ServerConfig(privateGroup string) server.Config {
+	if cmdline.Locators != nil {
+		cmdline.Misused("--locator is for joining a running server, and this starts its own")
+	}
+	config := server.Config{
+		Groups: cmdline.Groups, Interfaces: cmdline.Interfaces, Listen: ":0", Memory: true, Logger: quiet(),
+		NoMulticast: cmdline.Groups == nil && cmdline.Interfaces == nil,
+	}
+	if config.Groups == nil {
+		config.Groups = []string{privateGroup}
+	}
+	if config.Interfaces == nil {
+		config.Interfaces, config.Listen = []string{"lo"}, "127.0.0.1:0"
+	}
+	return config
+}
+
+// runPrivate gives the server a state directory and a store's name that no other has, even in a shared group.
 func runPrivate(ctx context.Context, multicast bool, run func(context.Context, *Site) error) error {
+	private := "demo-" + strings.ToLower(rand.Text()[:8])
+	config := ServerConfig(private)
 	dir, err := os.MkdirTemp("", "djinn-demo-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	srv, err := server.Start(ctx, server.Config{
-		Groups: []string{filepath.Base(dir)}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", NoMulticast: !multicast,
-		State: dir, Memory: true, Logger: quiet(),
-	})
+	config.State, config.Store.Name, config.NoMulticast = dir, private, config.NoMulticast && !multicast
+	srv, err := server.Start(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer srv.Close()
-	site := &Site{Dir: dir, server: srv}
+	site := &Site{Dir: dir, config: config, server: srv}
 	defer func() {
 		for _, d := range site.devices {
 			d.Kill()
@@ -138,7 +124,8 @@ func (s *Site) Start(heard func(line string), args ...string) (*Device, error) {
 	}
 	cmd := exec.Command(self, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "DJINN_") })
-	cmd.Env = append(cmd.Env, spawned+"=1", "DJINN_IFACE=lo", "DJINN_LOCATOR="+s.server.Addr(), "DJINN_STATE="+s.Dir)
+	cmd.Env = append(cmd.Env, spawned+"=1", "DJINN_LOCATOR="+s.server.Addr(), "DJINN_STATE="+s.Dir, "DJINN_STORE="+s.config.Store.Name,
+		"DJINN_GROUP="+strings.Join(s.config.Groups, ","), "DJINN_IFACE="+strings.Join(s.config.Interfaces, ","))
 	cmd.Stderr = os.Stderr
 	if _, err := cmd.StdinPipe(); err != nil {
 		return nil, err

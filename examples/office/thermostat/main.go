@@ -3,4 +3,7 @@ package main
 
 import "github.com/djinn/djinn/examples/office/internal/office"
 
-func main() { office.Main(office.Thermostat) }
+func main() {
+	office.Main(office.Thermostat, `A thermostat. Follow it with "djinn call thermostat Readings".`,
+		"the thermostat's `name` (default wall)")
+}

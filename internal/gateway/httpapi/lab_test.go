@@ -75,7 +75,12 @@ func TestLabPrometheusScrapesThePythonDevice(t *testing.T) {
 		python.Args, python.Env = append(python.Args, args...), append(python.Env, "DJINN_HTTP_TOKEN="+token)
 		return proc.Start(t, python)
 	}
-	device := startDevice("--lease", "4s")
+	for flag, complaint := range map[string]string{"--group": "not in other", "--iface": "no interface", "--grou": "unrecognized"} {
+		if refused := startDevice(flag, "other"); refused.Wait() == 0 || !strings.Contains(refused.Stderr.String(), complaint) {
+			t.Errorf("%s other: %s", flag, refused.Stderr)
+		}
+	}
+	device := startDevice("--lease", "4s", "--group", "public", "--iface", "lan0")
 	id := device.Stdout.Await(`registered as (\S+)`)[1]
 	hub.Start("prometheus", "--config.file", configFile, "--storage.tsdb.path", filepath.Join(hub.Dir(), "data"), "--web.listen-address", "127.0.0.1:9090").
 		Stderr.Await("ready to receive web requests")

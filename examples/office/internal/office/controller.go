@@ -11,8 +11,11 @@ import (
 )
 
 // Controller knows no address: it asks for devices by what they are and where they stand.
-func Controller(ctx context.Context, node *djinn.Node) error {
+func Controller(ctx context.Context, node *djinn.Node, lampName string) error {
 	lamp := lookup.Type("lamp").Where("Location.room=201")
+	if lampName != "" {
+		lamp = lamp.Where(fmt.Sprintf("name=%q", lampName))
+	}
 	thermostat := lookup.Type("thermostat").Where("Location.room=201")
 	printer := lookup.Type("printer").Where("ppm>=20")
 	for _, wanted := range []lookup.Template{lamp, thermostat, printer} {

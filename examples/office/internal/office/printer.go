@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/djinn/djinn"
@@ -30,7 +31,7 @@ var ErrNoPaper = remote.NewError("printer.no-paper", "the tray holds too little 
 const traySize = 250
 
 // Printer offers a method that streams its results.
-func Printer(ctx context.Context, node *djinn.Node) error {
+func Printer(ctx context.Context, node *djinn.Node, name string) error {
 	methods := remote.Methods{
 		"Print": remote.StreamFunc(func(_ context.Context, document Document, send func(Progress) error) error {
 			if document.Pages > traySize {
@@ -44,6 +45,6 @@ func Printer(ctx context.Context, node *djinn.Node) error {
 			return nil
 		}).Doc("Print a document, and report each page"),
 	}
-	item := lookup.Item{Types: []string{"printer"}, Name: "hp-3", Attributes: tuple.Of(room, Engine{PPM: 30, Duplex: true})}
+	item := lookup.Item{Types: []string{"printer"}, Name: cmp.Or(name, "hp-3"), Attributes: tuple.Of(room, Engine{PPM: 30, Duplex: true})}
 	return offer(ctx, node, item, methods)
 }

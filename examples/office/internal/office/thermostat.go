@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,7 @@ import (
 type Temperature struct{ Celsius int64 }
 
 // Thermostat emits an event for each reading of a room that warms or cools towards its target.
-func Thermostat(ctx context.Context, node *djinn.Node) error {
+func Thermostat(ctx context.Context, node *djinn.Node, name string) error {
 	now := Temperature{18}
 	var target atomic.Int64
 	target.Store(now.Celsius)
@@ -29,7 +30,7 @@ func Thermostat(ctx context.Context, node *djinn.Node) error {
 	readings := events.NewSource[Temperature]("Readings")
 	defer readings.Close()
 
-	item := lookup.Item{Types: []string{"thermostat"}, Name: "wall", Attributes: tuple.Of(room)}
+	item := lookup.Item{Types: []string{"thermostat"}, Name: cmp.Or(name, "wall"), Attributes: tuple.Of(room)}
 	registration, err := node.Register(ctx, item, djinn.Handler(methods, readings.Methods()))
 	if err != nil {
 		return err
