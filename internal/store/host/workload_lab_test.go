@@ -27,6 +27,8 @@ const (
 	// workPause keeps the load, and so the history, small.
 	workPause = 20 * time.Millisecond
 	shortTerm = time.Second
+	// maxBacklog keeps the queue short: each pair of overlapping puts in it doubles the checker's search.
+	maxBacklog = 3
 )
 
 // A workload uses a store from several nodes, and records what it saw.
@@ -42,6 +44,7 @@ type workload struct {
 	// taking is held by each take: alone while oneTaker is set.
 	taking   sync.RWMutex
 	oneTaker atomic.Bool
+	backlog  atomic.Int64 // about how long the queue is
 
 	mu         sync.Mutex
 	operations []porcupine.Operation
@@ -92,9 +95,10 @@ func (w *workload) now() time.Duration { return time.Since(w.start) }
 func (w *workload) operate(ctx context.Context, node *djinn.Node, random *rand.Rand, timed bool) {
 	w.working.RLock()
 	defer w.working.RUnlock()
-	// Takes outnumber puts, since a long queue is costly to check.
 	v := []verb{get, swap, put, take, take}[random.IntN(5)]
 	switch {
+	case v == put && w.backlog.Load() >= maxBacklog:
+		v = swap
 	case v != take:
 	case !w.oneTaker.Load() && w.taking.TryRLock():
 		defer w.taking.RUnlock()
@@ -122,12 +126,15 @@ func (w *workload) perform(ctx context.Context, node *djinn.Node, v verb) (out r
 	case swap:
 		out.value, err = register.Swap(ctx, in.value)
 	case put:
+		w.backlog.Add(1)
 		err = queue.Write(ctx, Job{in.value})
 	case take:
 		var job Job
 		if job, err = queue.TryTake(ctx, tuple.Template{}); errors.Is(err, space.ErrNoMatch) {
 			err = nil
+			w.backlog.Store(0)
 		} else if err == nil {
+			w.backlog.Add(-1)
 			// A take is final once the store has its receipt, which the next write carries.
 			_ = touch(ctx, node) // If the epoch has ended meanwhile, the take was before that.
 		}
@@ -266,7 +273,7 @@ func (w *workload) checkRound(t *testing.T) {
 	w.round++
 	w.noteLosses(history)
 	w.mu.Unlock()
-	if result := porcupine.CheckOperationsTimeout(storeModel, resolve(history), 10*time.Minute); result != porcupine.Ok {
+	if result := porcupine.CheckOperationsTimeout(storeModel, resolve(history), time.Minute); result != porcupine.Ok {
 		t.Errorf("the linearizability of round %d is %s; its history is in %s", w.round, result, saveHistory(t, history))
 	}
 }
