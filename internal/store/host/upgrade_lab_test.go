@@ -5,8 +5,8 @@ package host_test
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/raftlog"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -35,11 +34,6 @@ func (c *labCluster) serveWith(binary, host string, flags ...string) *proc.Proce
 
 func (c *labCluster) storeDir(host string) string {
 	return filepath.Join(c.Host(host).Dir(), "state", "group-public", "store")
-}
-
-func (c *labCluster) settledStatus() (status admin.Status) {
-	must(c.t, json.Unmarshal([]byte(c.djinn("cluster", "status", "--json")), &status))
-	return status
 }
 
 // stateHashes freezes the members, and hashes the state that each one's directory holds.
@@ -137,12 +131,15 @@ func TestLabRollingUpgrade(t *testing.T) {
 	}
 	wantVersions := func(store, a, b, other wire.Version) {
 		t.Helper()
-		proc.Eventually(t, fmt.Sprint("version ", store), func() bool { return c.settledStatus().Version == store })
-		for _, m := range c.settledStatus().Members {
-			if want := map[string]wire.Version{"a": a, "b": b, "c": other}[m.Host]; m.Version != want {
-				t.Errorf("%s has version %d, not %d", m.Host, m.Version, want)
+		want := map[string]wire.Version{"": store, "a": a, "b": b, "c": other}
+		proc.Eventually(t, fmt.Sprint("the versions ", want), func() bool {
+			status := c.status()
+			got := map[string]wire.Version{"": status.Version}
+			for _, m := range status.Members {
+				got[m.Host] = m.Version
 			}
-		}
+			return maps.Equal(got, want)
+		})
 	}
 
 	restart(c.binary, "c")
