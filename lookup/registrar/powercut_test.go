@@ -5,6 +5,7 @@ package registrar
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -109,5 +110,38 @@ func TestANewSecretSurvivesAPowerCut(t *testing.T) {
 	made := must(statedir.Open(d.dir))
 	if left, err := statedir.Read(d.cutPower()); err != nil || left.ID("a") != made.ID("a") {
 		t.Errorf("the secret is lost or changed: %v", err)
+	}
+}
+
+func TestANewDirectoryIsSyncedInItsParent(t *testing.T) {
+	for name, create := range map[string]func(t *testing.T, dir string){
+		"journal": func(t *testing.T, dir string) { open(t, dir) },
+		"secret":  func(_ *testing.T, dir string) { must(statedir.Open(dir)) },
+		"lock":    func(_ *testing.T, dir string) { must(statedir.TryLock(filepath.Join(dir, "lock"))).Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var mu sync.Mutex
+			var kept []string // the paths that a synced directory held
+			original := statedir.Sync
+			t.Cleanup(func() { statedir.Sync = original })
+			statedir.Sync = func(f *os.File) error {
+				mu.Lock()
+				defer mu.Unlock()
+				names, _ := f.Readdirnames(0) // A file has none.
+				for _, name := range names {
+					kept = append(kept, filepath.Join(f.Name(), name))
+				}
+				return nil
+			}
+			dir := filepath.Join(t.TempDir(), "state", "group")
+			create(t, dir)
+			mu.Lock()
+			defer mu.Unlock()
+			for _, made := range []string{dir, filepath.Dir(dir)} {
+				if !slices.Contains(kept, made) {
+					t.Errorf("a power cut would lose %s", made)
+				}
+			}
+		})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 )
 
@@ -60,7 +60,7 @@ type saver struct {
 
 // load restores the saved items, and starts saving.
 func (r *Registrar) load() error {
-	if err := os.MkdirAll(r.config.Dir, 0o700); err != nil {
+	if err := statedir.MkdirAll(r.config.Dir); err != nil {
 		return err
 	}
 	s := &saver{

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/internal/store/admin"
 )
 
@@ -55,7 +56,11 @@ func saveBackup(path string, write func(io.Writer) error) error {
 	if err := errors.Join(write(draft), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return err
+	}
+	_ = statedir.SyncDir(filepath.Dir(path)) // Some network shares cannot, and the backup is whole all the same.
+	return nil
 }
 
 func (c Commands) Restore() *cobra.Command {

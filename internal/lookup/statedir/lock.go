@@ -18,7 +18,7 @@ type Lock struct {
 
 // TryLock takes the lock at path, creating its directory, or fails with ErrLocked.
 func TryLock(path string) (*Lock, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := MkdirAll(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	return lockFile(path, false)

@@ -20,12 +20,3 @@ func lockOpenFile(f *os.File, wait bool) error {
 	}
 	return err
 }
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return Sync(dir)
-}

@@ -18,6 +18,3 @@ func lockOpenFile(f *os.File, wait bool) error {
 	}
 	return err
 }
-
-// syncDir does nothing, since Windows cannot sync a directory.
-func syncDir(string) error { return nil }

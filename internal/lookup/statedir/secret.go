@@ -105,7 +105,7 @@ func Open(dir string) (*Secret, error) {
 
 // create holds a lock so that, of two first runs, both end up with one secret.
 func create(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := MkdirAll(dir); err != nil {
 		return err
 	}
 	path := filepath.Join(dir, fileName)
@@ -121,26 +121,6 @@ func create(dir string) error {
 		_, err := fmt.Fprintf(w, "%x\n", Ephemeral().key)
 		return err
 	})
-}
-
-// Sync makes a file or a directory outlast a power cut. A test replaces it to learn what would.
-var Sync = (*os.File).Sync
-
-// ReplaceFile replaces a private file with what write produces, whole or not at
-// all, and syncs it. The caller must be the only writer.
-func ReplaceFile(path string, write func(io.Writer) error) error {
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(write(f), Sync(f), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		os.Remove(f.Name())
-		return err
-	}
-	return syncDir(filepath.Dir(path))
 }
 
 // derive hashes the secret with parts. Only half of the hash leaves it, so it cannot be extended.

@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 
+	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
@@ -104,7 +104,7 @@ func create(dir string, identity Identity, format wire.Version, seed func(io.Wri
 }
 
 func fill(dir string, m manifest, seed func(io.Writer) error) error {
-	if err := os.MkdirAll(filepath.Join(dir, snapshotsDir), 0o700); err != nil {
+	if err := statedir.MkdirAll(filepath.Join(dir, snapshotsDir)); err != nil {
 		return err
 	}
 	d, err := openDisk(dir)
@@ -172,16 +172,5 @@ func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(to))
-}
-
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" { // which cannot, and need not
-		return nil
-	}
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return statedir.SyncDir(filepath.Dir(to))
 }
