@@ -4,6 +4,7 @@ package promises
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -134,6 +135,9 @@ func (s *site) useLookup() {
 	holder := s.start("register printer --name hp --advertise 127.0.0.1:631 Location.room=201 ppm:=30")
 	s.record("register", holder.Stdout.Await(`"hp"`)[0])
 	watch.Stdout.Await(`"added".*"hp"`)
+	if _, err := os.Stat(s.path("client/identity")); err != nil {
+		s.t.Errorf("register kept no secret in DJINN_STATE: %v", err)
+	}
 	s.run("find printer ppm>=20 Location.room=201", `"hp"`, `"ppm":30`)
 	s.run("find printer --addr", `127.0.0.1:631`)
 	s.wantStatus("find printer ppm>30", noMatch)

@@ -5,6 +5,7 @@ package promises
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,12 +14,17 @@ import (
 
 var (
 	subcommandList = regexp.MustCompile(`(?m)^\S.*Commands:\n((?:  .*\n)+)`)
-	flagLine       = regexp.MustCompile(`(?m)^  (?:(-\w), |    )--([\w-]+)( \S)?`)
+	flagLine       = regexp.MustCompile(`(?m)^  (?:(-\w), |    )--([\w-]+)( \S)?.*`)
+	flagDefault    = regexp.MustCompile(`\(default "?([^\s")]+)"?\)$`)
 )
+
+// followsBudget matches the flags whose defaults depend on the machine's memory.
+var followsBudget = regexp.MustCompile(`^(max-|bus-keep-bytes$)`)
 
 type flag struct {
 	shorthand  string
 	takesValue bool
+	byDefault  string // if the help gives it as one word
 }
 
 func help(t *testing.T, v version, command string) string {
@@ -44,15 +50,29 @@ func commands(t *testing.T, v version, command string) map[string]string {
 func flagsIn(help string) map[string]flag {
 	flags := map[string]flag{}
 	for _, match := range flagLine.FindAllStringSubmatch(help, -1) {
-		flags[match[2]] = flag{shorthand: match[1], takesValue: match[3] != ""}
+		f := flag{shorthand: match[1], takesValue: match[3] != ""}
+		if value := flagDefault.FindStringSubmatch(match[0]); value != nil {
+			f.byDefault = inBytes(value[1])
+		}
+		flags[match[2]] = f
 	}
 	return flags
+}
+
+// inBytes spells a size such as 32MiB as a release does, and leaves other values alone.
+func inBytes(value string) string {
+	if digits, ok := strings.CutSuffix(value, "MiB"); ok {
+		if n, err := strconv.ParseInt(digits, 10, 64); err == nil {
+			return strconv.FormatInt(n<<20, 10)
+		}
+	}
+	return value
 }
 
 func TestCommandsAndFlags(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release proc.Release) {
 		old := commands(t, release.Build, "")
-		if !flagsIn(old["space take"])["wait"].takesValue {
+		if take := flagsIn(old["space take"]); !take["wait"].takesValue || take["timeout"].byDefault != "2s" {
 			t.Fatal("cannot read the release's help")
 		}
 		for command, oldHelp := range old {
@@ -66,7 +86,8 @@ func TestCommandsAndFlags(t *testing.T) {
 				switch is, ok := flags[name]; {
 				case !ok:
 					t.Errorf("djinn %s --%s is gone", command, name)
-				case is.takesValue != was.takesValue, was.shorthand != "" && is.shorthand != was.shorthand:
+				case is.takesValue != was.takesValue, was.shorthand != "" && is.shorthand != was.shorthand,
+					was.byDefault != "" && is.byDefault != was.byDefault && !followsBudget.MatchString(name):
 					t.Errorf("djinn %s --%s was %+v, and is %+v", command, name, was, is)
 				}
 			}

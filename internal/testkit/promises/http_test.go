@@ -22,6 +22,7 @@ func TestHTTP(t *testing.T) {
 			s.requestSpaces()
 			s.requestMailboxes()
 			s.requestSubjects()
+			s.requestMetrics()
 			// As an answer, the description has its routes, parameters and schemas compared too.
 			s.request("GET /v1/openapi.json", "", `"paths"`)
 		})
@@ -73,9 +74,17 @@ func (s *site) requestServer() {
 	page := s.request("GET /", "", "assets/")
 	s.request("GET /"+regexp.MustCompile(`assets/[\w.-]+`).FindString(page), "")
 	s.request("GET /healthz", "", `"ok"`)
-	s.request("GET /metrics", "", "djinn_")
 	s.request("GET /v1/registrars", "", s.addr)
 	s.request("GET /v1/nothing", "", `"status":404`)
+}
+
+// requestMetrics records each metric's name and type as a JSON field, so that they are compared.
+func (s *site) requestMetrics() {
+	var fields []string
+	for _, metric := range regexp.MustCompile(`# TYPE (djinn_\w+) (\w+)`).FindAllStringSubmatch(s.request("GET /metrics", ""), -1) {
+		fields = append(fields, fmt.Sprintf("%q:%q", metric[1], metric[2]))
+	}
+	s.record("GET /metrics", "{"+strings.Join(fields, ",")+"}", "djinn_")
 }
 
 const printer = `{"types":["printer"],"name":"hp","endpoints":[{"protocol":"http","addr":"127.0.0.1:631"}],` +
