@@ -3,7 +3,10 @@ package lookup_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -125,6 +128,22 @@ func TestDeadDevicesGoWithinTheBound(t *testing.T) {
 	}
 }
 
+func TestWatcherThatStayedMissesNothingAfterAnOutage(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		s.Server("server")
+		expiries := devices(t, s, 1)
+		own := register(t, s.Node("server"), printer("own"))
+		events := settledWatch(t, s, "server")
+		s.Host("d0").Crash()
+		pass(2 * term)
+		events.want(expiries...)
+		find(t, s.Node("client"), printers)
+		pass(2 * time.Second)
+		own.Close()
+		events.want("removed own cancelled")
+	})
+}
+
 func TestOutageExtendsNoDetachedItem(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site.Site) {
 		s.Server("server")
@@ -140,7 +159,15 @@ func TestOutageExtendsNoDetachedItem(t *testing.T) {
 func copyState(t *testing.T, to, from string) {
 	t.Helper()
 	check(t, os.RemoveAll(to))
-	check(t, os.CopyFS(to, os.DirFS(from)))
+	check(t, os.CopyFS(to, withoutLocks{os.DirFS(from)}))
+}
+
+// withoutLocks hides lock files, which hold nothing, and which Windows lets no one read while they are held.
+type withoutLocks struct{ fs.FS }
+
+func (w withoutLocks) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(w.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "held" || strings.HasSuffix(e.Name(), "lock") }), err
 }
 
 func TestWatchSeesADeregistrationRolledBack(t *testing.T) {
@@ -175,17 +202,20 @@ var uses = map[string]func(t *testing.T, client, device *djinn.Node) func(contex
 		jobs := space.Of[tuple.Tuple](client.Space("jobs"))
 		return func(ctx context.Context) error { return jobs.Write(ctx, tuple.Must("Job", nil)) }
 	},
-	"bus": func(t *testing.T, client, device *djinn.Node) func(context.Context) error {
-		subscription, err := device.Bus().Subscribe(t.Context(), "news")
-		check(t, err)
-		return func(ctx context.Context) error {
-			if err := client.Bus().Publish(ctx, "news", nil); err != nil {
-				return err
-			}
-			_, err := subscription.Next(ctx)
+	"bus":                 publishAndReceive,
+	"bus between servers": publishAndReceive,
+}
+
+func publishAndReceive(t *testing.T, client, device *djinn.Node) func(context.Context) error {
+	subscription, err := device.Bus().Subscribe(t.Context(), "news")
+	check(t, err)
+	return func(ctx context.Context) error {
+		if err := client.Bus().Publish(ctx, "news", nil); err != nil {
 			return err
 		}
-	},
+		_, err := subscription.Next(ctx)
+		return err
+	}
 }
 
 func TestEverythingRecoversFromAChangeOfAddress(t *testing.T) {
@@ -195,6 +225,11 @@ func TestEverythingRecoversFromAChangeOfAddress(t *testing.T) {
 				t.Run(fmt.Sprintf("%s %v after the %s moves", name, delay, mover), func(t *testing.T) {
 					onSite(t, func(t *testing.T, s *site.Site) {
 						s.Server("server")
+						if name == "bus between servers" {
+							s.Server("device")
+							s.Server("client")
+							pass(time.Second)
+						}
 						device := s.Node("device")
 						register(t, device, printer("hp"), whoAreYou("hp"))
 						roundTrip := use(t, s.Node("client"), device)

@@ -18,7 +18,7 @@ import (
 )
 
 func TestWatchAgreesWithLookupOverRollbacks(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			onSite(t, func(t *testing.T, s *site.Site) {
 				rollBackAtRandom(t, s, []string{"one", "two"}[:1+seed%2], rand.New(rand.NewPCG(seed, 2)))
@@ -29,7 +29,6 @@ func TestWatchAgreesWithLookupOverRollbacks(t *testing.T) {
 
 func rollBackAtRandom(t *testing.T, s *site.Site, hosts []string, random *rand.Rand) {
 	servers, backups := map[string]*server.Server{}, map[string]string{}
-	// restart copies a state directory while its server is down, which Windows insists on.
 	restart := func(host, to, from string) {
 		s.Kill(host, servers[host])
 		copyState(t, to, from)

@@ -3,7 +3,6 @@ package lookup_test
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -304,7 +303,7 @@ func TestWatcherMeetsRestoredOldData(t *testing.T) {
 		detach(printer("edited", "v=1"))
 		deleted := detach(printer("deleted"))
 		backup := t.TempDir()
-		check(t, os.CopyFS(backup, os.DirFS(s.State("server"))))
+		copyState(t, backup, s.State("server"))
 
 		detach(printer("edited", "v=2"))
 		detach(printer("newer"))
@@ -313,8 +312,7 @@ func TestWatcherMeetsRestoredOldData(t *testing.T) {
 		events.take()
 
 		s.Kill("server", server)
-		check(t, os.RemoveAll(s.State("server")))
-		check(t, os.CopyFS(s.State("server"), os.DirFS(backup)))
+		copyState(t, s.State("server"), backup)
 		s.Server("server", site.OnDisk)
 		pass(2 * term)
 		events.wantItemEvents("added deleted", "changed edited", "removed newer lost")
@@ -368,7 +366,7 @@ func TestClonedStateDirectory(t *testing.T) {
 		original := register(t, s.Node("original"), printer("hp"), lookup.Port("tcp", 631))
 		events := watch(t, s.Node("client"), printers)
 		events.take()
-		check(t, os.CopyFS(s.State("clone"), os.DirFS(s.State("original"))))
+		copyState(t, s.State("clone"), s.State("original"))
 		clone := register(t, s.Node("clone"), printer("hp"), lookup.Port("tcp", 631))
 		pass(10 * term)
 		wantError(t, original.Err(), lookup.ErrSuperseded, "original (10.1.", "clone (10.1.")

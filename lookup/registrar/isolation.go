@@ -8,7 +8,6 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
-	"github.com/djinn/djinn/internal/lookup/join"
 	"github.com/djinn/djinn/leasing"
 )
 
@@ -51,21 +50,24 @@ func (r *Registrar) survey(thorough bool) {
 	}
 }
 
-// startCold breaks the history. Watchers start again from a snapshot, and keep
-// what it lacks until holders have had time to come back.
+// startCold starts a warm-up. Watchers that come back from before it get a snapshot,
+// and keep what that lacks until holders have had time to come back too.
 func (r *Registrar) startCold() {
-	r.coldSince = r.now()
+	r.coldSince, r.resumableFrom = r.now(), r.changes.Last()
 	r.warmAt.Store(math.MaxUint64)
-	r.epoch.Store(join.NewStamp(r.ctx).Nonce | 1)
 }
 
-// noteWatcher keeps a watcher that ends an outage from reading the history of it.
-func (r *Registrar) noteWatcher() {
+// resumeFrom returns where a watcher that asks for cursor starts. Its call may be what ends an outage.
+func (r *Registrar) resumeFrom(cursor catalog.Cursor) catalog.Cursor {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.outage.ongoing {
 		r.survey(false)
 	}
+	if cursor.Seq < r.resumableFrom {
+		return catalog.Cursor{}
+	}
+	return cursor
 }
 
 // reprieve extends a lease that has just run out, under the mutex, if an outage

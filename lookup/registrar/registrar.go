@@ -58,7 +58,7 @@ type Registrar struct {
 	config  Config
 	own     *statedir.Secret // what it holds detached items with at other registrars
 	start   time.Time
-	epoch   atomic.Uint64   // names the unbroken history that changes holds
+	epoch   uint64
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -80,10 +80,11 @@ type Registrar struct {
 	joiner   *join.Joiner // nil until Share
 	closeErr error
 
-	servers      []*remote.Server
-	outage       outage
-	coldSince    time.Duration // when the last warm-up began
-	nextThorough time.Duration // when a survey may next be thorough
+	servers       []*remote.Server
+	outage        outage
+	coldSince     time.Duration // when the last warm-up began
+	resumableFrom uint64        // the place in changes at which it did
+	nextThorough  time.Duration // when a survey may next be thorough
 }
 
 // New returns a registrar, with the items that were saved in its directory. It
@@ -97,7 +98,7 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	config.MaxWatches = cmp.Or(config.MaxWatches, defaultMaxWatches)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	r := &Registrar{
-		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(),
+		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(), epoch: join.NewStamp(ctx).Nonce | 1,
 		changes: sequence.New[change](history, 0),
 		notify:  events.NewFilteredSource[notifyFilter, catalog.Notification[codec.Raw]](catalog.EventsNotify),
 	}

@@ -35,12 +35,11 @@ func (r *Registrar) watch(ctx context.Context, request catalog.WatchRequest, sen
 	if open := int(r.watches.Add(1)); open > r.config.MaxWatches {
 		return fault.Limit("watches", open, r.config.MaxWatches)
 	}
-	r.noteWatcher()
-	w := &watcher{viewer: viewerOf(ctx), registrar: r, query: &request.Query, send: send, cursor: request.After}
+	w := &watcher{viewer: viewerOf(ctx), registrar: r, query: &request.Query, send: send, cursor: r.resumeFrom(request.After)}
 	for ctx.Err() == nil {
 		// A change in what the caller may see is a break in its history.
 		rules, rulesChanged := w.caller.Rules(secure.Lookup)
-		more, err := w.advance(r.epoch.Load() ^ rules)
+		more, err := w.advance(r.epoch ^ rules)
 		if err != nil {
 			return err
 		}
