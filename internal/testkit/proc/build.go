@@ -32,6 +32,7 @@ func Build(t testing.TB, dir string) string {
 // once returns the path that produce gave when this test binary first did job.
 func once(t testing.TB, job string, produce func() (string, error)) string {
 	t.Helper()
+	needUnix(t)
 	result, _ := jobs.LoadOrStore(job, sync.OnceValues(produce))
 	path, err := result.(func() (string, error))()
 	if err != nil {

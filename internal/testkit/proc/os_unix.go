@@ -6,7 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"testing"
 )
+
+func needUnix(testing.TB) {}
 
 // guard puts cmd in a process group whose leader kills it all when release is
 // called, or when this process dies: either closes the leader's input.

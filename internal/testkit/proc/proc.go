@@ -1,5 +1,6 @@
 // Package proc runs real programs in tests. Whatever it starts is killed when
 // the test ends or dies, with the children that stayed in its process group.
+// On Windows, a test that uses it is skipped.
 package proc
 
 import (
@@ -39,6 +40,7 @@ func Command(name string, args ...string) *exec.Cmd {
 // If the test fails, the end of the output is logged.
 func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
+	needUnix(t)
 	p := &Process{t: t, cmd: cmd, ended: make(chan struct{})}
 	p.Stdout, p.Stderr = newOutput(p), newOutput(p)
 	if cmd.Stdout == nil {
