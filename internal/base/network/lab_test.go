@@ -15,13 +15,20 @@ import (
 
 func TestLabAGroupSocketHearsItsOwnInterfaceAlone(t *testing.T) {
 	t.Parallel()
+	for _, system := range []string{"linux", "darwin"} {
+		t.Run(system, func(t *testing.T) { testGroupSocket(t, system) })
+	}
+}
+
+func testGroupSocket(t *testing.T, system string) {
+	t.Parallel()
 	l := lab.New(t)
 	router := l.Host("router", l.LAN("lan"), l.LAN("other"))
 	near, far := l.Host("near"), l.Host("far", l.LAN("other"))
 	for _, group := range []string{"224.0.0.251:5353", "239.1.2.3:7000", "[ff02::fb]:5353", "[ff15::1]:7000"} {
 		group := netip.MustParseAddrPort(group)
 		join := func(host *lab.Host, name string) network.PacketConn {
-			stack := network.From(host.Context(t.Context()))
+			stack := host.StackLike(system)
 			var selected []network.Interface
 			proc.Eventually(t, "a link-local address", func() bool {
 				selected = network.Select(must(stack.Interfaces()), []string{name})
@@ -41,7 +48,11 @@ func TestLabAGroupSocketHearsItsOwnInterfaceAlone(t *testing.T) {
 		lan0, lan1 := join(router, "lan0"), join(router, "lan1")
 		must(0, join(far, "lan0").WriteTo([]byte("far"), group))
 		expect(lan1, "far")
-		must(0, join(near, "lan0").WriteTo([]byte("near"), group))
+		neighbour := join(near, "lan0")
+		if group.Addr().Is4() {
+			must(0, neighbour.WriteTo([]byte("unicast"), netip.AddrPortFrom(router.Addr(), group.Port())))
+		}
+		must(0, neighbour.WriteTo([]byte("near"), group))
 		expect(lan0, "near")
 		must(0, lan1.WriteTo([]byte("own"), group))
 		expect(lan1, "own")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"runtime"
 	"time"
 )
 
@@ -12,10 +13,16 @@ func From(ctx context.Context) Stack {
 	if stack, ok := ctx.Value(stackKey{}).(Stack); ok {
 		return stack
 	}
-	return osStack{}
+	return ownStack
 }
 
-type osStack struct{}
+var ownStack = Like(runtime.GOOS)
+
+// Like returns the operating system's Stack, which opens sockets the way that it
+// does on system, a GOOS. Linux can run every system's way.
+func Like(system string) Stack { return osStack{system} }
+
+type osStack struct{ system string }
 
 func (osStack) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	var dialer net.Dialer

@@ -27,18 +27,6 @@ func (osStack) ListenUDP(_ context.Context, addr netip.Addr, port uint16) (Packe
 	return newUDPConn(conn), nil
 }
 
-func (osStack) ListenGroup(_ context.Context, iface Interface, group netip.AddrPort) (PacketConn, error) {
-	source, err := iface.MulticastSource(group.Addr())
-	if err != nil {
-		return nil, err
-	}
-	conn, err := joinGroup(iface, group)
-	if err != nil {
-		return nil, fmt.Errorf("join %s on %s: %w", group, iface.Name, err)
-	}
-	return sendBy(conn, iface, source)
-}
-
 func (osStack) ListenLink(_ context.Context, iface Interface, group netip.AddrPort) (PacketConn, error) {
 	source, err := iface.MulticastSource(group.Addr())
 	if err != nil {

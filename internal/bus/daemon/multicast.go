@@ -45,6 +45,7 @@ type socket struct {
 	group    netip.AddrPort
 	listener network.PacketConn // receives the group
 	sender   network.PacketConn // sends everything, and receives NACKs and repairs
+	failures network.Streak     // of multicast sends
 }
 
 // link names the socket to followers. It is never 0.
@@ -139,7 +140,9 @@ func (m *multicast) read(s *socket, conn network.PacketConn) {
 func (m *multicast) payloadSize() int {
 	mtu := ethernetMTU
 	for _, s := range *m.sockets.Load() {
-		mtu = min(mtu, max(s.iface.MTU, minMTU))
+		if s.iface.MTU > 0 { // Windows gives -1 for its loopback.
+			mtu = min(mtu, max(s.iface.MTU, minMTU))
+		}
 	}
 	return mtu - ipOverhead - m.sealer.Overhead() - repair.Overhead
 }
@@ -161,9 +164,12 @@ func (m *multicast) send(links []uint64, d *repair.Datagram) {
 
 var datagramBuffers = sync.Pool{New: func() any { return new([2][ethernetMTU]byte) }}
 
-// sendTo ignores failures, which receivers treat like any other loss.
+// sendTo does not retry. Receivers treat a failure like any other loss.
 func (m *multicast) sendTo(by *socket, to netip.AddrPort, d *repair.Datagram) {
 	buffers := datagramBuffers.Get().(*[2][ethernetMTU]byte)
 	defer datagramBuffers.Put(buffers)
-	_ = by.sender.WriteTo(m.sealer.Seal(buffers[1][:0], d.Append(buffers[0][:0])), to)
+	err := by.sender.WriteTo(m.sealer.Seal(buffers[1][:0], d.Append(buffers[0][:0])), to)
+	if to == by.group && by.failures.Note(err) {
+		m.logger.Warn("the bus's multicast keeps failing, so peers there are served by TCP", "iface", by.iface.Name, "err", err)
+	}
 }

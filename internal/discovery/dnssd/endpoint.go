@@ -52,13 +52,22 @@ type sockets struct {
 	link
 	group, oneShot network.PacketConn
 	status         LinkStatus
+	// Each socket has its own record, so that one that works does not hide the other.
+	groupSends, oneShotSends sends
+	joins                    *network.Streak // shared with earlier tries at the same link
+}
+
+// sends is how one socket's multicast fares.
+type sends struct {
+	streak network.Streak
+	err    error
 }
 
 // LinkStatus tells how multicast fares in one address family of one interface.
 type LinkStatus struct {
 	Interface string
 	IPv6      bool
-	// Err is why the link could not be joined, or why the last send failed.
+	// Err is why the link could not be joined, or why the last multicast from one of its sockets failed.
 	Err error
 	// Sent and Heard count packets. FromOthers counts those heard from other hosts.
 	Sent, Heard, FromOthers int
@@ -158,18 +167,26 @@ func (e *Endpoint) do(change func(now time.Time)) error {
 func (e *Endpoint) send(datagrams []datagram) {
 	for _, d := range datagrams {
 		p := e.sockets[d.link]
-		conn := p.group
+		conn, record := p.group, &p.groupSends
 		if d.oneShot {
-			conn = p.oneShot
+			conn, record = p.oneShot, &p.oneShotSends
 		}
 		packet, err := d.pack()
 		if err == nil {
 			err = conn.WriteTo(packet, d.to)
 		}
-		if p.status.Err = err; err != nil {
+		if err != nil {
 			e.log.Debug("mDNS send failed", "link", p.status.String(), "error", err)
 		} else {
 			p.status.Sent++
+		}
+		if !d.to.Addr().IsMulticast() {
+			continue // The asker chose that address.
+		}
+		record.err = err
+		p.status.Err = cmp.Or(p.groupSends.err, p.oneShotSends.err)
+		if record.streak.Note(err) {
+			e.log.Warn("mDNS sends keep failing, so this host cannot be discovered there; run `djinn doctor`", "link", p.status.String(), "error", err)
 		}
 	}
 }
@@ -202,6 +219,10 @@ func (e *Endpoint) joinLinks(ctx context.Context, ifaces []network.Interface) (r
 			p := e.join(ctx, l)
 			if old != nil {
 				old.close()
+				p.joins = old.joins
+			}
+			if p.joins.Note(p.status.Err) {
+				e.log.Warn("joining the mDNS group keeps failing; run `djinn doctor`", "link", p.status.String(), "error", p.status.Err)
 			}
 			if p.group == nil {
 				e.log.Debug("cannot join mDNS group", "link", p.status.String(), "error", p.status.Err)
@@ -218,7 +239,7 @@ func (e *Endpoint) joinLinks(ctx context.Context, ifaces []network.Interface) (r
 }
 
 func (e *Endpoint) join(ctx context.Context, l link) *sockets {
-	p := &sockets{link: l, status: LinkStatus{Interface: l.Name, IPv6: l.v6}}
+	p := &sockets{link: l, joins: new(network.Streak), status: LinkStatus{Interface: l.Name, IPv6: l.v6}}
 	group, err := e.stack.ListenGroup(ctx, l.Interface, l.group())
 	if err != nil {
 		p.status.Err = err

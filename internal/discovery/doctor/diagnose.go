@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/collect"
@@ -151,7 +150,7 @@ func (e *evidence) judgeCandidate(l *candidate) Finding {
 		f.Remedy = fmt.Sprintf("check that port %s is the one in the server's \"serving\" log line, and not that of HTTP or DNS; if it is, the server is stalled, or too busy for this --timeout", port)
 	case unknownName:
 		f.Detail, f.Remedy = l.err.Error(), "check the name's spelling, or give the server's IP address"
-	case errors.Is(l.err, syscall.ECONNREFUSED):
+	case fault.IsRefused(l.err):
 		f.Detail = "its port refuses connections: " + l.err.Error()
 		f.Remedy = fmt.Sprintf("check that `djinn serve` runs there, that its log gives port %s, and that no firewall rejects that port", port)
 	default:

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
@@ -55,7 +54,7 @@ func (p *diskProbe) check() error {
 // lacksRoom reports whether err may be due to a full disk. Libraries flatten some errors, so the disk is asked too.
 func (h *Host) lacksRoom(err error) bool {
 	switch {
-	case errors.Is(err, raftlog.ErrStorage), errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case errors.Is(err, raftlog.ErrStorage), fault.IsDiskFull(err):
 		return true
 	case h.config.Dir == "", errors.Is(err, os.ErrPermission), errors.Is(err, fault.ErrInvalid),
 		errors.Is(err, raftlog.ErrDamaged), errors.Is(err, raftlog.ErrNewer), errors.Is(err, raftlog.ErrInUse):

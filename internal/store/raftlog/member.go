@@ -10,7 +10,6 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/google/uuid"
@@ -223,7 +222,7 @@ func (m *Member[R]) commitToRaft(e *logEntry) ([]R, error) {
 // refusal turns Raft's error into one that says whether the entry may yet run.
 func (m *Member[R]) refusal(err error) error {
 	unwritten := errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress) ||
-		errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+		fault.IsDiskFull(err)
 	failure := m.disk.lastFailure.Load()
 	switch {
 	case unwritten && failure != nil && m.alone():
