@@ -127,12 +127,11 @@ func TestSleepIsNoticedWhereTheMonotonicClockRunsOn(t *testing.T) {
 	inMemory(t, func(t *testing.T, n *memnet.Network) {
 		pc := likeWindows{network.From(n.Host("pc").Context(t.Context())), new(atomic.Int64)}
 		f := find(t, pc, discovery.Config{})
-		// By the time that it wakes, its own queries are many minutes apart.
+		f.sees(atOnce, serve(t, n.Host("nas"), plain{}))
+		pc.nap.Store(int64(time.Minute))
+		time.Sleep(time.Minute)
+		// It wakes on another network. Heartbeats would take five seconds to tell.
 		n.Partition(n.Host("pc"))
-		serve(t, n.Host("nas"), plain{})
-		pc.nap.Store(int64(time.Hour))
-		time.Sleep(time.Hour)
-		n.Heal()
-		f.reaches(2*time.Second, n.Host("nas").Addr().String()+":7160")
+		f.sees(2 * time.Second)
 	})
 }

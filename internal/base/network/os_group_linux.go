@@ -76,12 +76,8 @@ func receiveOnlyFrom(fd int, iface Interface, group netip.Addr) error {
 	case group.Is4():
 		// The option alone is not enough on recent kernels: a packet can go to another
 		// interface's socket on the same port. Before 5.7 only root may name a device.
-		// Emulators, such as qemu-user, lack the option.
-		named := unix.BindToDevice(fd, iface.Name) == nil
-		if err := unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0); !named {
-			return err
-		}
-		return nil
+		_ = unix.BindToDevice(fd, iface.Name)
+		return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0)
 	case group.IsLinkLocalMulticast():
 		return nil // Binding with a zone does it.
 	default:
