@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -58,15 +59,29 @@ func RandomID() RegisterOption { return func(c *registerConfig) { c.random = tru
 // ID is always exclusive.
 func Exclusive() RegisterOption { return func(c *registerConfig) { c.exclusive = true } }
 
+// checkUsable refuses a service whose types leave it nothing to offer. One that has
+// other methods may be in use, so it is served, and the server logs the error.
+func checkUsable(sets []remote.Methods) (errs error) {
+	for _, methods := range sets {
+		err := methods.Err()
+		for name, m := range methods {
+			isMachinery := strings.Contains(name, "/")
+			if err == nil || !isMachinery && (remote.Methods{name: m}).Err() == nil {
+				return nil
+			}
+		}
+		errs = errors.Join(errs, err)
+	}
+	return errs
+}
+
 func newRegisterConfig(options []RegisterOption) (registerConfig, error) {
 	var config registerConfig
 	for _, option := range options {
 		option(&config)
 	}
-	for _, methods := range config.methods {
-		if err := methods.Err(); err != nil {
-			return config, err
-		}
+	if err := checkUsable(config.methods); err != nil {
+		return config, err
 	}
 	for _, p := range config.ports {
 		if p.number < 1 || p.number > 65535 {
