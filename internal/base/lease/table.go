@@ -40,6 +40,9 @@ type Table[K comparable, V any] struct {
 	byKey   map[K]*lease[K, V]
 	queue   queue[K, V]
 	granted uint64
+
+	// GraceEnds is MaxGrace past the last DeferGrace, or 0. Save it with the leases.
+	GraceEnds time.Duration
 }
 
 type lease[K comparable, V any] struct {
@@ -92,10 +95,21 @@ func (t *Table[K, V]) Restore(key K, value V, state State, now time.Duration) {
 // Get returns a lease that has not expired.
 func (t *Table[K, V]) Get(key K, now time.Duration) (value V, state State, ok bool) {
 	l := t.byKey[key]
-	if l == nil || l.expires <= now {
+	if l == nil || t.ends(l) <= now {
 		return value, state, false
 	}
-	return l.value, l.state(now), true
+	graced := *l
+	graced.expires = t.ends(l)
+	return l.value, graced.state(now), true
+}
+
+// ends returns when l expires, with the grace that has been deferred. One
+// that has been granted or renewed since lasts longer than that anyway.
+func (t *Table[K, V]) ends(l *lease[K, V]) time.Duration {
+	if l.graced || t.GraceEnds == 0 {
+		return l.expires
+	}
+	return max(l.expires, t.GraceEnds-MaxGrace+min(l.term, MaxGrace))
 }
 
 // Peek returns what a lease holds, even if it has expired and Expire has yet to collect it.
@@ -117,7 +131,7 @@ func (l *lease[K, V]) state(now time.Duration) State {
 // Renew makes a lease end term from now. It fails if the lease is unknown or has expired.
 func (t *Table[K, V]) Renew(key K, term, now time.Duration) bool {
 	l := t.byKey[key]
-	if l == nil || l.expires <= now {
+	if l == nil || t.ends(l) <= now {
 		return false
 	}
 	l.term, l.expires, l.graced = term, After(now, term), false
@@ -136,7 +150,7 @@ func (t *Table[K, V]) Remove(key K) (value V, ok bool) {
 	return l.value, true
 }
 
-// Next returns the time of the first expiry, or Forever.
+// Next returns when Expire next has work, or Forever.
 func (t *Table[K, V]) Next() time.Duration {
 	if len(t.queue) == 0 {
 		return Forever
@@ -147,9 +161,19 @@ func (t *Table[K, V]) Next() time.Duration {
 // Expire removes and yields the leases that have ended by now, earliest first.
 // The loop may change the table.
 func (t *Table[K, V]) Expire(now time.Duration) iter.Seq2[K, V] {
+	return t.ExpireSome(now, math.MaxInt)
+}
+
+// ExpireSome is Expire that looks at no more than most leases.
+func (t *Table[K, V]) ExpireSome(now time.Duration, most int) iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
-		for t.Next() <= now && t.Next() != Forever {
+		for left := most; left > 0 && t.Next() <= now && t.Next() != Forever; left-- {
 			l := t.queue[0]
+			if ends := t.ends(l); ends > now {
+				l.expires, l.graced = ends, true
+				heap.Fix(&t.queue, 0)
+				continue
+			}
 			t.Remove(l.key)
 			if !yield(l.key, l.value) {
 				return
@@ -168,6 +192,10 @@ func (t *Table[K, V]) Grace(now time.Duration) {
 	}
 	heap.Init(&t.queue)
 }
+
+// DeferGrace is Grace that visits no lease. Each gets its grace when its own term
+// runs out, counted from the last DeferGrace before that.
+func (t *Table[K, V]) DeferGrace(now time.Duration) { t.GraceEnds = After(now, MaxGrace) }
 
 // A Saved is one lease as All reports it.
 type Saved[K comparable, V any] struct {

@@ -48,18 +48,10 @@ func (m *Machine) expire() {
 			break
 		}
 	}
-	left = m.quota(maxEnded)
-	for _, h := range m.held.Expire(m.now) {
+	for _, h := range m.held.ExpireSome(m.now, m.quota(maxEnded)) {
 		h.end(m, expired)
-		if left--; left == 0 {
-			break
-		}
 	}
-	left = m.quota(maxTidied)
-	for range m.settled.Expire(m.now) {
-		if left--; left == 0 {
-			break
-		}
+	for range m.settled.ExpireSome(m.now, m.quota(maxTidied)) {
 	}
 }
 

@@ -3,6 +3,7 @@ package machine
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -158,4 +159,63 @@ func TestOneEntryHandsOutOnlySoMany(t *testing.T) {
 	if r.lead(); r.visible("s") != 0 {
 		t.Errorf("%d tuples were never handed out", r.visible("s"))
 	}
+}
+
+func TestNobodyGetsATupleWhoseLeaseIsOver(t *testing.T) {
+	r := newRig(t)
+	p := r.open()
+	p.do(leased(writeOp(jobs(0, many)...), time.Second))
+	p.do(writeOp(job(-1)))
+	renewed := leasing.Lease{ID: wire.TupleLease(leasing.ID{7}, many-2), Term: time.Hour}
+	r.apply(Command[*batch]{Renew: []leasing.Lease{renewed}})
+	claim := wire.Op{Kind: wire.Claim, Space: "s", Lease: r.newID(), Term: time.Second, Max: 1}
+	p.do(where(claim, fmt.Sprint("n=", many-1)))
+	r.lead()
+
+	r.pass(time.Second)
+	if r.tupleLeases.Len() < maxTidied || r.visible("s") != 2 || r.visible("s.failed") != 0 {
+		t.Fatalf("%d leases are left, %d tuples are counted, and %d have failed", r.tupleLeases.Len(), r.visible("s"), r.visible("s.failed"))
+	}
+	if reply := p.do(where(takeOp(wire.NoWait), fmt.Sprint("n=", many-3))); !errors.Is(reply.Err(), wire.ErrNoMatch) {
+		t.Errorf("a take got %+v", reply)
+	}
+	if reply := p.do(takeOp(wire.NoWait)); len(reply.Tuples) != 1 || reply.Tuples[0] != job(many-2) {
+		t.Errorf("a take of the oldest got %+v", reply)
+	}
+	r.drain(maxTidied, func() int { return r.tupleLeases.Len() - 1 })
+}
+
+func TestGraceIsGivenInParts(t *testing.T) {
+	const locks = 3 * maxEnded
+	r := newRig(t)
+	p := r.open()
+	var last leasing.ID
+	for i := range locks {
+		last = r.newID()
+		p.do(wire.Op{Kind: wire.Lock, Name: fmt.Sprint(i), Lease: last, Term: time.Second})
+	}
+	ungraced := func() (n int) {
+		for l := range r.held.Unordered(r.clock) {
+			if l.State.Remaining <= 0 {
+				n++
+			}
+		}
+		return n
+	}
+	r.clock += 2 * time.Second
+	if r.Resume(r.clock); ungraced() != locks {
+		t.Fatalf("the failover visited %d leases", locks-ungraced())
+	}
+	if _, held := r.LockOf(last); !held {
+		t.Error("a lock was lost before its turn")
+	}
+	r.drain(maxEnded, ungraced)
+
+	// Grace is given once, however often the leader changes.
+	r.pass(time.Second - 1)
+	if r.Resume(r.clock); len(r.locks) != locks {
+		t.Fatalf("%d locks lasted through their grace, want %d", len(r.locks), locks)
+	}
+	r.clock++
+	r.drain(maxEnded, func() int { return len(r.locks) })
 }

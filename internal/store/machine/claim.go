@@ -36,7 +36,8 @@ func (m *Machine) claimToAcknowledge(id leasing.ID) (*claim, error) {
 
 func (c *claim) end(m *Machine, why ending) {
 	st := c.stored
-	if st.gone() {
+	if st.gone() || st.lapsed() {
+		m.remove(st)
 		return
 	}
 	if why == expired {

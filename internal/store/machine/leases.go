@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 )
@@ -42,6 +43,7 @@ func (m *Machine) renew(l leasing.Lease) time.Duration {
 		return term
 	}
 	if st, ok := m.tupleLeases.Peek(l.ID); ok && !st.gone() && m.tupleLeases.Renew(l.ID, term, m.now) {
+		st.ties.leaseEnds = lease.After(m.now, term)
 		return term
 	}
 	return 0

@@ -40,6 +40,7 @@ type Machine struct {
 	effort effort
 
 	capacity int           // the cap on bytes of the last command
+	leastCap atomic.Int64  // part of the state, but read without the lock
 	scanning chan struct{} // holds a token for each scan that is at work
 
 	// These tell the leader to look at PendingTxns, Relays and Searches again.
@@ -55,6 +56,9 @@ type state struct {
 	epoch  uint64
 	serial uint64 // numbers tuples, waiters, batches and register versions
 	fence  uint64 // the last fencing token
+
+	// advanced is the time of the last Advance. Spaces share it, so that a tuple can tell that its lease is over.
+	advanced *time.Duration
 
 	origins []Origin // never changed in place
 
@@ -79,8 +83,8 @@ type state struct {
 
 func newState() state {
 	return state{
-		version: wire.Newest,
-		spaces:  map[string]*space{}, sessions: map[leasing.ID]*session{}, locks: map[string]*lock{},
+		version: wire.Newest, advanced: new(time.Duration),
+		spaces: map[string]*space{}, sessions: map[leasing.ID]*session{}, locks: map[string]*lock{},
 		works: map[uuid.UUID]*work{}, txns: map[uuid.UUID]*transaction{}, relays: map[uint64]*subscription{},
 		searches: map[uint64]*queue{}, chores: chores{unsettled: map[string]int{}}, orderBytes: new(atomic.Int64),
 	}
@@ -119,8 +123,11 @@ func (m *Machine) Begin(now time.Duration, identity raftlog.Identity) {
 func (m *Machine) Resume(now time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now = now
-	m.held.Grace(now)
+	if m.now = now; m.bounded() {
+		m.held.DeferGrace(now)
+	} else {
+		m.held.Grace(now)
+	}
 }
 
 // Advance starts a log entry. It ends leases that are due, and does a part of the
@@ -128,7 +135,7 @@ func (m *Machine) Resume(now time.Duration) {
 func (m *Machine) Advance(now time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now, m.limits, m.effort = now, noLimits, effort{}
+	m.now, *m.advanced, m.limits, m.effort = now, now, noLimits, effort{}
 	m.expire()
 	m.doChores()
 	m.finishStep()

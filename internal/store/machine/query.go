@@ -139,7 +139,8 @@ func (m *Machine) count(ctx context.Context, op *wire.Op) (reply wire.Reply, err
 	if sp == nil {
 		return reply, nil
 	}
-	if len(m.works)+len(m.unsettled) == 0 && first.Type() == "" && len(first.Conditions()) == 0 {
+	allInView := len(m.works)+len(m.unsettled) == 0 && (sp.leases == nil || m.tupleLeases.Next() > *m.advanced)
+	if allInView && first.Type() == "" && len(first.Conditions()) == 0 {
 		return wire.Reply{Number: uint64(sp.holds[free])}, nil
 	}
 	counted := map[index.Ref]uint64{} // a bit for each ref

@@ -12,6 +12,7 @@ import (
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/index"
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 )
@@ -22,7 +23,7 @@ func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 		Machine: NewMachine(), in: bufio.NewReaderSize(snapshot, 64<<10),
 		stored: map[uint64]*storedTuple{}, worksBySerial: map[uint64]*work{}, holdings: map[uint64]holding{},
 	}
-	r.now = now
+	r.now, *r.advanced = now, now
 	err := r.run()
 	if err == nil {
 		_, err = io.Copy(io.Discard, r.in)
@@ -36,6 +37,7 @@ func (m *Machine) Restore(now time.Duration, snapshot io.Reader) error {
 		s.posted.Notify()
 	}
 	m.state = r.state
+	m.leastCap.Store(r.LeastCap())
 	m.TxnsChanged.Notify()
 	m.RelaysChanged.Notify()
 	m.SearchesChanged.Notify()
@@ -80,7 +82,10 @@ func (r *restorer) run() error {
 	if saved.Version < wire.Version1 || saved.Version > wire.Newest {
 		return fault.Invalidf("it has format %d, and this program reads up to format %d", saved.Version, wire.Newest)
 	}
-	r.version, r.origins = saved.Version, saved.Origins
+	r.version, r.origins, r.held.GraceEnds = saved.Version, saved.Origins, saved.GraceEnds
+	if r.leastCap.Store(saved.LeastCap); !r.bounded() {
+		r.leastCap.Store(version1Cap)
+	}
 	r.id, r.epoch, r.serial, r.fence = saved.ID, saved.Epoch, saved.Serial, saved.Fence
 	for _, s := range saved.Spaces {
 		if err := r.restoreSpace(s); err != nil {
@@ -242,7 +247,7 @@ func (r *restorer) restoreLeases(saved *savedState) error {
 	for _, s := range saved.Perishable {
 		st := r.tupleAt(s.Serial)
 		if !st.gone() {
-			st.addLease(s.ID)
+			st.addLease(s.ID, lease.After(r.now, s.State.Remaining))
 		}
 		r.tupleLeases.Restore(s.ID, st, s.State, r.now)
 	}

@@ -6,6 +6,13 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
+// version1Cap is the default cap on bytes of version 1, on any machine.
+const version1Cap = 1 << 30
+
+// LeastCap is the least that a default cap on bytes may be, so that a store that was filled
+// under version 1 goes on taking writes. That is twice what it held when it left that version.
+func (m *Machine) LeastCap() int64 { return m.leastCap.Load() }
+
 // used is what counts against the cap on bytes. From version 2 the terms of the index do too.
 func (m *Machine) used() int {
 	if m.bounded() {

@@ -35,9 +35,11 @@ type savedState struct {
 	Held                 []savedLease  // in the order granted, as are the next two
 	Perishable           []savedLease
 	Settled              []lease.Saved[uuid.UUID, wire.State]
-	Origins              []Origin     `djinn:"origins,omitempty"`
-	Orphans              []leasing.ID `djinn:"orphans,omitempty"`
-	Disownings           []disowning  `djinn:"disownings,omitempty"`
+	Origins              []Origin      `djinn:"origins,omitempty"`
+	Orphans              []leasing.ID  `djinn:"orphans,omitempty"`
+	Disownings           []disowning   `djinn:"disownings,omitempty"`
+	GraceEnds            time.Duration `djinn:"graceEnds,omitempty"` // of Held
+	LeastCap             int64         `djinn:"leastCap,omitempty"`
 }
 
 type savedSpace struct {
@@ -148,11 +150,12 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	saved := savedState{Version: m.version, ID: m.id, Epoch: m.epoch, Serial: m.serial, Fence: m.fence, Settled: m.settled.All(now)}
-	saved.Origins = m.origins
+	saved.Origins, saved.GraceEnds = m.origins, m.held.GraceEnds
 	stored := m.saveSpaces(&saved)
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)
 	if m.version >= wire.Version2 {
+		saved.LeastCap = m.LeastCap()
 		saveEventTuples(&saved)
 	}
 	saved.Disownings = slices.Clone(m.disownings)

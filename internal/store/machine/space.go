@@ -3,10 +3,12 @@ package machine
 import (
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/index"
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
@@ -15,6 +17,7 @@ import (
 // A space is a named set of tuples and registers. It exists while it holds anything.
 type space struct {
 	name              string
+	advanced          *time.Duration // the machine's
 	stored            *index.Index[*storedTuple]
 	leases            *index.Index[leasing.ID] // of its tuples; nil until it has one
 	generation        uint32                   // rises when the space is deleted, which ends all its tuples at once
@@ -39,7 +42,7 @@ type space struct {
 func (m *Machine) space(name string) *space {
 	sp := m.spaces[name]
 	if sp == nil {
-		sp = &space{name: strings.Clone(name), stored: new(index.Index[*storedTuple]), changes: new(change)}
+		sp = &space{name: strings.Clone(name), advanced: m.advanced, stored: new(index.Index[*storedTuple]), changes: new(change)}
 		m.spaces[sp.name] = sp
 		m.mayBeEmpty(sp)
 	}
@@ -66,12 +69,12 @@ func (m *Machine) insert(st *storedTuple) {
 }
 
 // addLease notes that st has the lease id.
-func (st *storedTuple) addLease(id leasing.ID) {
+func (st *storedTuple) addLease(id leasing.ID, ends time.Duration) {
 	if st.space.leases == nil {
 		st.space.leases = new(index.Index[leasing.ID])
 	}
 	st.tie().lease = id
-	st.ties.leaseRef = st.space.leases.Add(id, nil)
+	st.ties.leaseRef, st.ties.leaseEnds = st.space.leases.Add(id, nil), ends
 }
 
 func (m *Machine) account(sp *space, bytes, indexBytes int) {
@@ -145,7 +148,7 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 	for i, t := range op.Tuples {
 		st := m.addTuple(sp, t.Clone())
 		if op.Term > 0 {
-			st.addLease(wire.TupleLease(op.Lease, i))
+			st.addLease(wire.TupleLease(op.Lease, i), lease.After(m.now, op.Term))
 			m.tupleLeases.Grant(st.ties.lease, st, op.Term, m.now)
 		}
 		if w != nil {

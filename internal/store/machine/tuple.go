@@ -2,6 +2,7 @@ package machine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/djinn/djinn/internal/base/index"
 	"github.com/djinn/djinn/leasing"
@@ -47,6 +48,7 @@ const (
 type ties struct {
 	lease         leasing.ID
 	leaseRef      index.Ref // in its space's leases
+	leaseEnds     time.Duration
 	writer, taker *work
 	readers       []*work
 	origin        string // the subscription that delivered it to a mailbox
@@ -75,8 +77,15 @@ func (st *storedTuple) origin() string {
 	return st.ties.origin
 }
 
+// lapsed reports whether st's lease is over, though it has yet to have its turn to be removed.
+func (st *storedTuple) lapsed() bool {
+	return st.ties != nil && st.ties.leaseRef != 0 && st.ties.leaseEnds <= *st.space.advanced
+}
+
 // exposed reports whether anyone at all may read st.
-func (st *storedTuple) exposed() bool { return !st.gone() && st.hold == free && st.taker() == nil }
+func (st *storedTuple) exposed() bool {
+	return !st.gone() && st.hold == free && st.taker() == nil && !st.lapsed()
+}
 
 // canRead reports whether st is visible under w, which is nil outside a transaction.
 func (st *storedTuple) canRead(w *work) bool {

@@ -41,6 +41,7 @@ func (m *Machine) Upgrade(now time.Duration, version wire.Version) {
 		for _, w := range m.works {
 			w.recountSpaces()
 		}
+		m.leastCap.Store(min(2*int64(m.bytes), version1Cap) + int64(m.indexBytes))
 	}
 	m.version = version
 }

@@ -36,7 +36,8 @@ type Config struct {
 	// Lookup finds the other parties of transactions, and what mailboxes subscribe to.
 	Lookup *lookup.Client
 	Limits machine.Limits
-	// FitMembers lowers Limits.Bytes, while this member leads, to the least among the members.
+	// FitMembers lowers Limits.Bytes, while this member leads, to the least among the members,
+	// but not below [machine.Machine.LeastCap].
 	FitMembers bool
 	Logger     *slog.Logger
 }
@@ -48,6 +49,7 @@ type Service struct {
 	machine  *machine.Machine
 	limits   machine.Limits
 	maxBytes atomic.Int64 // in place of limits.Bytes
+	fits     bool         // the cap is a default
 	lookup   *lookup.Client
 	logger   *slog.Logger
 	stores   *client.Pool
@@ -61,7 +63,7 @@ func New(ctx context.Context, log *raftlog.Log[machine.Result], m *machine.Machi
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	config.Limits.Waiters, config.Limits.Leases = fitInt32(config.Limits.Waiters), fitInt32(config.Limits.Leases)
 	s := &Service{
-		log: log, machine: m, limits: config.Limits, lookup: config.Lookup,
+		log: log, machine: m, limits: config.Limits, fits: config.FitMembers, lookup: config.Lookup,
 		logger: cmp.Or(config.Logger, slog.Default()), stores: client.NewPool(ctx, config.Lookup), stop: stop,
 	}
 	s.maxBytes.Store(s.limits.Bytes)
@@ -161,7 +163,9 @@ type command = machine.Command[codec.Raw]
 
 func (s *Service) propose(ctx context.Context, c command) (machine.Result, error) {
 	c.Limits = s.limits
-	c.Limits.Bytes = s.maxBytes.Load()
+	if c.Limits.Bytes = s.maxBytes.Load(); s.fits {
+		c.Limits.Bytes = max(c.Limits.Bytes, s.machine.LeastCap())
+	}
 	encoded, err := codec.Marshal(&c)
 	if err == nil {
 		err = s.requireStep(encoded)

@@ -34,10 +34,7 @@ func TestStoredData(t *testing.T) {
 		s.token = field(t, s.run("token new --json"), "token")
 		s.writeFile("http.token", s.token)
 		s.serve(withToken)
-		node, err := djinn.Join(t.Context(), djinn.IgnoreEnvironment(), djinn.Interfaces("lo"), djinn.Group(s.group),
-			djinn.KeyFile(s.path("site.key")), djinn.State(s.path("node")), djinn.Timeout(proc.Patience))
-		check(t, err)
-		defer node.Close()
+		node := s.join(djinn.KeyFile(s.path("site.key")))
 
 		s.startDevice("thermostat")
 		early := s.writeRecords(node, "snapshot")
