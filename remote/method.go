@@ -28,6 +28,7 @@ type Method struct {
 	stream      bool
 	inline      bool
 	doc         string
+	shapes      *[2]string // of the argument and the result, in place of those of their types
 }
 
 // MethodInfo describes a method to people and tools.
@@ -87,6 +88,13 @@ func StreamFunc[A, R any](f func(ctx context.Context, arg A, send func(R) error)
 // Doc returns m with a line of description for listings.
 func (m Method) Doc(text string) Method {
 	m.doc = text
+	return m
+}
+
+// Shapes returns m with the text that listings give for its argument and result. It
+// is for a method whose Go types say too little, as when it stands for one in another language.
+func (m Method) Shapes(arg, result string) Method {
+	m.shapes = &[2]string{arg, result}
 	return m
 }
 
@@ -173,9 +181,8 @@ func (methods Methods) describe(context.Context, struct{}) ([]MethodInfo, error)
 	var infos []MethodInfo
 	for _, name := range methods.listed() {
 		m := methods[name]
-		infos = append(infos, MethodInfo{
-			Name: name, Arg: codec.Describe(m.arg), Result: codec.Describe(m.result), Stream: m.stream, Doc: m.doc,
-		})
+		shapes := cmp.Or(m.shapes, &[2]string{codec.Describe(m.arg), codec.Describe(m.result)})
+		infos = append(infos, MethodInfo{Name: name, Arg: shapes[0], Result: shapes[1], Stream: m.stream, Doc: m.doc})
 	}
 	return infos, nil
 }

@@ -93,8 +93,11 @@ func (msg *Message) Detach() (token string) {
 	if msg.hold != nil {
 		msg.hold.Forget()
 	}
-	return uuid.UUID(msg.lease).String()
+	return msg.Token()
 }
+
+// Token returns what Detach does, and goes on keeping the message hidden.
+func (msg *Message) Token() string { return uuid.UUID(msg.lease).String() }
 
 // Resume returns the message that a token names, to be acknowledged or released. It has no Tuple.
 func (m *Mailbox) Resume(token string) (*Message, error) {

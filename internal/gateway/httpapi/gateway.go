@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/gateway/api"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/space"
@@ -62,7 +63,7 @@ type Gateway struct {
 	ownStore storeWatch
 	server   *http.Server
 	streams  *streamTable
-	caches   sharedCaches
+	backend  *api.Backend
 	bodies   bodyBudget
 	metrics  http.Handler
 	requests *prometheus.CounterVec
@@ -77,7 +78,7 @@ func Start(ctx context.Context, listener net.Listener, config Config) *Gateway {
 	g := &Gateway{
 		config: config, node: config.Node, store: config.Node.Store(), stop: stop,
 		streams: &streamTable{ctx: ctx, limits: config.Limits, byID: map[string]*stream{}},
-		caches:  sharedCaches{lookups: config.Node.Client, byQuery: map[string]*sharedCache{}},
+		backend: api.NewBackend(config.Node, config.Server.ID),
 		bodies:  bodyBudget{limit: config.Limits.BodyBytes},
 		denials: rate.Sometimes{Interval: time.Second},
 	}

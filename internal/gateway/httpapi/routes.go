@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/api"
 	"github.com/djinn/djinn/internal/gateway/dashboard"
 )
 
@@ -27,8 +28,7 @@ var openAPI []byte
 // A route is one operation of openapi.json.
 type route struct {
 	pattern string
-	// params lists the query parameters, of which those that end in "..." may be
-	// repeated, and then BODY if the request may have one.
+	// params is as in [api.Operation].
 	params string
 	handle func(*Gateway, *exchange) error
 }
@@ -42,65 +42,21 @@ var publicRoutes = []route{
 	{"GET /v1/openapi.json", "", (*Gateway).description},
 }
 
-var guardedRoutes = []route{
+var guardedRoutes = append([]route{
 	{"GET /metrics", "", (*Gateway).serveMetrics},
 	{"GET /v1/server", "", (*Gateway).serverInfo},
-	{"GET /v1/registrars", "", (*Gateway).listRegistrars},
-	{"GET /v1/cluster", "", (*Gateway).clusterStatus},
-
-	{"GET /v1/services", "type... where... limit wait", (*Gateway).listServices},
-	{"POST /v1/services", "lease BODY", (*Gateway).postService},
-	{"GET /v1/services/{id}", "", (*Gateway).getService},
-	{"PUT /v1/services/{id}", "lease BODY", (*Gateway).putService},
-	{"DELETE /v1/services/{id}", "", (*Gateway).deleteService},
-	{"GET /v1/watch", "type... where...", (*Gateway).watchServices},
-	{"GET /v1/browse/types", "type... where... prefix", (*Gateway).browseTypes},
-	{"GET /v1/browse/attributes", "type... where...", (*Gateway).browseAttributes},
-	{"GET /v1/browse/values", "type... where... field", (*Gateway).browseValues},
 	{"GET /v1/sd/prometheus", "type... where... protocol", (*Gateway).prometheusTargets},
-
-	{"GET /v1/services/{id}/methods", "", (*Gateway).listMethods},
-	{"POST /v1/services/{id}/methods/{method}", "stream timeout BODY", (*Gateway).callByID},
-	{"POST /v1/call/{method}", "type... where... any stream timeout BODY", (*Gateway).callByTemplate},
-
 	{"GET /v1/leases", "service...", (*Gateway).listLeases},
-	{"PUT /v1/leases/{lease}", "lease", (*Gateway).renewLease},
-	{"DELETE /v1/leases/{lease}", "", (*Gateway).cancelLease},
+}, sharedRoutes()...)
 
-	{"GET /v1/spaces", "", (*Gateway).listSpaces},
-	{"DELETE /v1/spaces/{space}", "", (*Gateway).deleteSpace},
-	{"GET /v1/spaces/{space}/tuples", "type where... limit", (*Gateway).listTuples},
-	{"POST /v1/spaces/{space}/tuples", "lease BODY", (*Gateway).writeTuples},
-	{"GET /v1/spaces/{space}/count", "type where...", (*Gateway).countTuples},
-	{"GET /v1/spaces/{space}/watch", "type where...", (*Gateway).watchSpace},
-	{"GET /v1/spaces/{space}/read", "type where... wait", (*Gateway).readTuple},
-	{"POST /v1/spaces/{space}/take", "type where... wait", (*Gateway).takeTuple},
-	{"POST /v1/spaces/{space}/claims", "type where... wait lease attempts", (*Gateway).claimTuple},
-	{"POST /v1/spaces/{space}/claims/{lease}/ack", "BODY", (*Gateway).ackClaim},
-	{"POST /v1/spaces/{space}/claims/{lease}/fail", "", (*Gateway).failClaim},
-	{"GET /v1/spaces/{space}/registers/{register}", "", (*Gateway).getRegister},
-	{"PUT /v1/spaces/{space}/registers/{register}", "version BODY", (*Gateway).putRegister},
-	{"DELETE /v1/spaces/{space}/registers/{register}", "", (*Gateway).clearRegister},
-	{"GET /v1/locks/{lock}", "", (*Gateway).lockHolder},
-	{"POST /v1/locks/{lock}", "wait lease as", (*Gateway).acquireLock},
-	{"GET /v1/transactions", "", (*Gateway).listTransactions},
-	{"POST /v1/transactions", "BODY", (*Gateway).transact},
-
-	{"GET /v1/subjects", "", (*Gateway).busStats},
-	{"POST /v1/subjects", "BODY", (*Gateway).publishAll},
-	{"GET /v1/subjects/{subject}", "", (*Gateway).subscribe},
-	{"POST /v1/subjects/{subject}", "reply BODY", (*Gateway).publishOne},
-	{"POST /v1/subjects/{subject}/request", "timeout BODY", (*Gateway).request},
-
-	{"GET /v1/mailboxes", "", (*Gateway).listMailboxes},
-	{"GET /v1/mailboxes/{mailbox}", "", (*Gateway).getMailbox},
-	{"PUT /v1/mailboxes/{mailbox}", "lease capacity", (*Gateway).putMailbox},
-	{"DELETE /v1/mailboxes/{mailbox}", "", (*Gateway).deleteMailbox},
-	{"POST /v1/mailboxes/{mailbox}/messages", "BODY", (*Gateway).sendMessages},
-	{"POST /v1/mailboxes/{mailbox}/claims", "wait lease", (*Gateway).receiveMessage},
-	{"POST /v1/mailboxes/{mailbox}/claims/{lease}/ack", "", (*Gateway).ackMessage},
-	{"PUT /v1/mailboxes/{mailbox}/subscriptions/{subscription}", "BODY", (*Gateway).putSubscription},
-	{"DELETE /v1/mailboxes/{mailbox}/subscriptions/{subscription}", "", (*Gateway).deleteSubscription},
+// sharedRoutes serves the operations that every gateway has.
+func sharedRoutes() (routes []route) {
+	for _, op := range api.Operations {
+		if op.Route != "" {
+			routes = append(routes, route{op.Route, op.Params, func(g *Gateway, x *exchange) error { return g.run(x, op.Run) }})
+		}
+	}
+	return routes
 }
 
 func (g *Gateway) handler() http.Handler {
@@ -125,8 +81,7 @@ func (g *Gateway) handler() http.Handler {
 }
 
 func (g *Gateway) routeHandler(route route, public bool) http.Handler {
-	names, takesBody := strings.CutSuffix(route.params, "BODY")
-	params := strings.Fields(names)
+	signature := api.Operation{Route: route.pattern, Params: route.params}.OverHTTP()
 	serve := func(w http.ResponseWriter, r *http.Request) error {
 		if public {
 			return route.handle(g, &exchange{w: w, r: r})
@@ -136,11 +91,11 @@ func (g *Gateway) routeHandler(route route, public bool) http.Handler {
 		}
 		account := &bodyAccount{budget: &g.bodies}
 		defer account.release()
-		x, err := newExchange(w, r, account, params, takesBody)
+		request, err := g.readRequest(w, r, account, signature)
 		if err != nil {
 			return err
 		}
-		return route.handle(g, x)
+		return route.handle(g, &exchange{w, r, request})
 	}
 	counter := g.requests.MustCurryWith(prometheus.Labels{"route": route.pattern})
 	return promhttp.InstrumentHandlerCounter(counter, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/djinn/djinn/internal/gateway/api"
 	"github.com/djinn/djinn/internal/gateway/httpapi"
 )
 
@@ -98,6 +99,14 @@ func TestOpenAPIListsExactlyTheRoutes(t *testing.T) {
 		}
 		if public := operation["security"] != nil; public != route.Public {
 			t.Errorf("%s: public is %v, but openapi.json says %v", route.Pattern, route.Public, public)
+		}
+	}
+}
+
+func TestTheAgentsMethodsAreTheOperationIDs(t *testing.T) {
+	for _, op := range api.Operations {
+		if op.Route != "" && operationOf(op.Route)["operationId"] != op.Name {
+			t.Errorf("%s is not called %s in openapi.json", op.Route, op.Name)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"regexp"
 	"strings"
 
@@ -24,21 +23,21 @@ type targetGroup struct {
 }
 
 func (g *Gateway) prometheusTargets(x *exchange) error {
-	template := x.serviceTemplate()
 	protocols := scrapeProtocols
-	if x.query.Has("protocol") {
-		protocols = x.query["protocol"]
+	if x.request.Params.Has("protocol") {
+		protocols = x.request.Params["protocol"]
 	}
-	return answer(x, 0, func(ctx context.Context) ([]targetGroup, error) {
-		items, err := g.node.Lookup(ctx, template)
-		groups := []targetGroup{}
-		for _, item := range items {
-			if group, ok := targetOf(x.forCaller(item), protocols); ok {
-				groups = append(groups, group)
-			}
+	listing, err := x.request.Services()
+	if err != nil {
+		return err
+	}
+	var groups []targetGroup
+	for _, item := range listing.Items {
+		if group, ok := targetOf(item, protocols); ok {
+			groups = append(groups, group)
 		}
-		return groups, err
-	})
+	}
+	return x.reply(groups)
 }
 
 // targetOf gives an item one target, however many addresses it has, so that it is scraped once.

@@ -10,42 +10,32 @@ import (
 	"strings"
 	"time"
 
+	"github.com/djinn/djinn/internal/gateway/api"
 	"github.com/djinn/djinn/internal/gateway/shape"
 )
 
 // heartbeat is how often a quiet stream shows that it is alive.
 const heartbeat = 15 * time.Second
 
-// frame returns the event as it is sent, less its ID.
-func (e event) frame() ([]byte, error) {
-	data, err := shape.Line(e.data)
-	return fmt.Appendf(nil, "event: %s\ndata: %s\n", e.name, data), err
-}
-
-// bare is an event that has nothing to say but its name.
-func bare(name string) event { return event{name, map[string]string{"event": name}} }
-
-// gapEvent tells a reader that events may be missing here.
-func gapEvent(cause error) event {
-	return event{"gap", map[string]string{"event": "gap", "detail": cause.Error()}}
+// frameOf returns the event as it is sent, less its ID.
+func frameOf(e api.Event) ([]byte, error) {
+	data, err := shape.Line(e.Data)
+	return fmt.Appendf(nil, "event: %s\ndata: %s\n", e.Name, data), err
 }
 
 // problemEvent is the last of a stream that has failed.
-func problemEvent(err error) event { return event{"problem", shape.ProblemOf(err)} }
+func problemEvent(err error) api.Event { return api.Event{Name: "problem", Data: shape.ProblemOf(err)} }
 
 // serveEvents answers with server-sent events. It carries on after Last-Event-ID if it
 // can. Otherwise it opens the source anew, and tells a returning reader so with "reset".
-func (g *Gateway) serveEvents(x *exchange, open source) error {
-	if x.err != nil {
-		return x.err
-	}
+func (g *Gateway) serveEvents(x *exchange, open api.Source) error {
 	if x.r.Method == http.MethodHead {
 		x.w.Header().Set("Content-Type", "text/event-stream")
 		return nil
 	}
 	ctx, dismiss := context.WithCancel(x.r.Context())
 	defer dismiss()
-	request := x.r.URL.Path + "?" + x.query.Encode()
+	request := x.r.URL.Path + "?" + x.request.Params.Encode()
 	cursor := x.r.Header.Get("Last-Event-ID")
 
 	s, after, replay := g.resume(cursor, request, dismiss)
@@ -65,7 +55,7 @@ func (g *Gateway) serveEvents(x *exchange, open source) error {
 	}
 	if reset {
 		// It has no ID, so a reader that misses it is sent another.
-		frame, _ := bare("reset").frame()
+		frame, _ := frameOf(api.Bare("reset"))
 		out.write(frame)
 	}
 	send(after, []byte("\n"))
@@ -100,10 +90,7 @@ func (g *Gateway) resume(cursor, request string, dismiss context.CancelFunc) (s 
 
 // serveResults sends the elements of a streaming method. They have no IDs and are not kept:
 // the method stops when its caller goes, and only the caller may decide to run it again.
-func (g *Gateway) serveResults(x *exchange, open source) error {
-	if x.err != nil {
-		return x.err
-	}
+func (g *Gateway) serveResults(x *exchange, open api.Source) error {
 	ctx, dismiss := context.WithCancel(x.r.Context())
 	defer dismiss()
 	s, err := g.streams.open("", open, dismiss)
@@ -153,15 +140,15 @@ func (out *eventWriter) write(text []byte) {
 }
 
 // follow sends events until the reader is gone, or until they end, which it reports.
-func (out *eventWriter) follow(events <-chan event, send func(frame []byte)) (ended bool) {
+func (out *eventWriter) follow(events <-chan api.Event, send func(frame []byte)) (ended bool) {
 	for out.err == nil {
 		next, more := out.await(events)
 		if out.err != nil || !more {
 			break
 		}
-		frame, err := next.frame()
+		frame, err := frameOf(next)
 		if err != nil {
-			frame, _ = problemEvent(err).frame() // A problem is plain JSON.
+			frame, _ = frameOf(problemEvent(err)) // A problem is plain JSON.
 			send(frame)
 			return true
 		}
@@ -170,8 +157,8 @@ func (out *eventWriter) follow(events <-chan event, send func(frame []byte)) (en
 	return out.err == nil
 }
 
-// await receives the next event, or sets out.err. It flushes only if it must wait, so a burst shares one write.
-func (out *eventWriter) await(events <-chan event) (next event, more bool) {
+// await receives the next api.Event, or sets out.err. It flushes only if it must wait, so a burst shares one write.
+func (out *eventWriter) await(events <-chan api.Event) (next api.Event, more bool) {
 	runtime.Gosched() // The source may have one ready.
 	select {
 	case next, more = <-events:
@@ -191,5 +178,5 @@ func (out *eventWriter) await(events <-chan event) (next event, more bool) {
 			out.err = out.ctx.Err()
 		}
 	}
-	return event{}, false
+	return api.Event{}, false
 }

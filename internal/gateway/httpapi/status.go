@@ -1,11 +1,9 @@
 package httpapi
 
 import (
-	"context"
-
-	"github.com/djinn/djinn/internal/base/collect"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/gateway/api"
 	"github.com/djinn/djinn/internal/gateway/shape"
-	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -21,11 +19,19 @@ func (g *Gateway) serverInfo(x *exchange) error {
 	return x.reply(g.config.Server)
 }
 
-func (g *Gateway) listRegistrars(x *exchange) error {
-	registrars, _ := g.node.Finder().Current()
-	return x.reply(collect.Map(registrars, shape.ServerOf))
-}
-
-func (g *Gateway) clusterStatus(x *exchange) error {
-	return answer(x, 0, func(ctx context.Context) ([]admin.Status, error) { return admin.All(ctx, g.node.Client) })
+func (g *Gateway) listLeases(x *exchange) error {
+	if x.request.Params.Get("service") == "" {
+		return fault.Invalidf("this route needs the parameter service=")
+	}
+	var leases []shape.ServiceLease
+	for _, text := range x.request.Params["service"] {
+		id, err := api.ParseServiceID(text)
+		if err != nil {
+			return err
+		}
+		if term, remaining, ok := g.config.Registrar.Lease(id); ok {
+			leases = append(leases, shape.ServiceLease{Service: id, Term: shape.Seconds(term), Remaining: shape.Seconds(remaining)})
+		}
+	}
+	return x.reply(leases)
 }

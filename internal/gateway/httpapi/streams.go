@@ -3,16 +3,14 @@ package httpapi
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"io"
 	"iter"
 	"sync"
 	"time"
 
-	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/gateway/api"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -23,22 +21,12 @@ const (
 	maxReplayEvents, maxReplayBytes = 4096, 1 << 20
 )
 
-// An event is one server-sent event. Its data is sent as JSON.
-type event struct {
-	name string
-	data any
-}
-
-// A source opens a stream of events, which lasts until ctx ends. Nothing that happens
-// after it returns may be missed, and the sequence is always run, so it can clean up.
-type source func(ctx context.Context) (iter.Seq2[event, error], error)
-
 // A stream is a source that outlives one connection. It draws events only as fast as
 // its reader takes them, and encodes none ahead, so what an absent reader has yet to
 // read stays in the history that the source shares among its readers.
 type stream struct {
 	id, request string
-	unsent      chan event // Closed when the source ends.
+	unsent      chan api.Event // Closed when the source ends.
 	sent        *sequence.Log[[]byte]
 	stop        context.CancelFunc
 	reading     sync.Mutex // Held by the reader.
@@ -61,12 +49,12 @@ type streamTable struct {
 }
 
 // open starts a stream for a reader, whom dismiss ends. The reader must call leave.
-func (t *streamTable) open(request string, open source, dismiss context.CancelFunc) (*stream, error) {
+func (t *streamTable) open(request string, open api.Source, dismiss context.CancelFunc) (*stream, error) {
 	ctx, stop := context.WithCancel(t.ctx)
 	replay := sequence.Limits{Count: maxReplayEvents, Bytes: min(t.limits.ReplayBytes/t.limits.Streams, maxReplayBytes)}
 	s := &stream{
 		id: rand.Text(), request: request, stop: stop, readers: 1, dismiss: dismiss,
-		unsent: make(chan event), sent: sequence.New[[]byte](replay, 0),
+		unsent: make(chan api.Event), sent: sequence.New[[]byte](replay, 0),
 	}
 	if err := t.add(s); err != nil {
 		stop()
@@ -177,7 +165,7 @@ func (t *streamTable) close() {
 	t.pumps.Wait()
 }
 
-func (s *stream) pump(ctx context.Context, opened iter.Seq2[event, error]) {
+func (s *stream) pump(ctx context.Context, opened iter.Seq2[api.Event, error]) {
 	defer close(s.unsent)
 	for ev, err := range opened {
 		if ctx.Err() != nil {
@@ -188,23 +176,6 @@ func (s *stream) pump(ctx context.Context, opened iter.Seq2[event, error]) {
 		}
 		if wake.Send(ctx, s.unsent, ev) != nil || err != nil {
 			return
-		}
-	}
-}
-
-// eventsOf makes an event of each element of a subscription, and a gap where some
-// were missed. It closes the subscription at the end.
-func eventsOf[T any](elements iter.Seq2[T, error], subscription io.Closer, describe func(T) event) iter.Seq2[event, error] {
-	return func(yield func(event, error) bool) {
-		defer subscription.Close()
-		for element, err := range elements {
-			next := describe(element)
-			if errors.Is(err, events.ErrMissed) {
-				next, err = gapEvent(err), nil
-			}
-			if !yield(next, err) {
-				return
-			}
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
@@ -96,4 +97,11 @@ type Publication struct {
 	Subject string          `json:"subject"`
 	Reply   string          `json:"reply"`
 	Fields  json.RawMessage `json:"fields"`
+}
+
+// An Offer is an item, with the methods that its holder answers and the events that it sends.
+type Offer struct {
+	lookup.Item
+	Methods []remote.MethodInfo `json:"methods"`
+	Events  []remote.MethodInfo `json:"events"`
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/djinn/djinn/events/mailbox"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
+	"github.com/djinn/djinn/txn"
 )
 
 // PlainAttributes is the tuple type of attributes that are given without one.
@@ -35,12 +36,14 @@ func Seconds(d time.Duration) *float64 {
 
 // A Lease is one of the store's. Whoever has its ID can renew it, at any server of the group.
 type Lease struct {
-	ID   uuid.UUID `json:"id"`
-	Term *float64  `json:"term,omitempty"`
+	ID   string   `json:"id,omitempty"`
+	Term *float64 `json:"term,omitempty"`
 }
 
 // LeaseOf describes a lease that was granted.
-func LeaseOf(lease leasing.Lease) Lease { return Lease{uuid.UUID(lease.ID), Seconds(lease.Term)} }
+func LeaseOf(lease leasing.Lease) Lease {
+	return Lease{uuid.UUID(lease.ID).String(), Seconds(lease.Term)}
+}
 
 // A ServiceLease shows a service's lease without its ID, which is the holder's secret.
 type ServiceLease struct {
@@ -61,6 +64,11 @@ type Claim struct {
 	Subscription string      `json:"subscription,omitempty"`
 	Attempt      int         `json:"attempt"`
 	Lease        Lease       `json:"lease"`
+}
+
+// A Transaction is one that a session has begun.
+type Transaction struct {
+	Ref txn.Ref `json:"ref"`
 }
 
 // A Count says how many tuples match.

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package servercmd
+
+import "os"
+
+func polledStdin() *os.File { return os.Stdin }

@@ -1,0 +1,39 @@
+package api
+
+import (
+	"context"
+	"iter"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/gateway/shape"
+	"github.com/djinn/djinn/leasing"
+	"github.com/djinn/djinn/space"
+)
+
+func acquireLock(r *Request) (any, error) {
+	wait, term := r.waitTime("wait"), r.duration("lease", leasing.DefaultTerm)
+	return r.acquire(wait, func(ctx context.Context) (grant, error) {
+		lock, err := tryOrWait(wait, r.store.TryLock, r.store.Lock)(ctx, r.Params.Get("lock"), space.Lease(term), space.As(r.Params.Get("as")))
+		if err != nil {
+			return grant{}, err
+		}
+		return grant{
+			hold: hold{done: lock.Done(), err: lock.Err, release: lock.Unlock}, term: term,
+			detach: func() string { return uuid.UUID(lock.Detach()).String() },
+			show:   func(lease shape.Lease) any { return shape.Lock{Token: lock.Token(), Lease: lease} },
+		}, nil
+	})
+}
+
+func watchLock(r *Request) (any, error) {
+	return r.events(func(ctx context.Context) (iter.Seq2[Event, error], error) {
+		return eventsOf(r.store.Holders(ctx, r.Params.Get("lock")), nil, func(h space.Holder) Event { return Event{"holder", h} }), nil
+	})
+}
+
+func lockHolder(r *Request) (any, error) {
+	return answer(r, 0, func(ctx context.Context) (space.Holder, error) {
+		return r.store.Holder(ctx, r.Params.Get("lock"))
+	})
+}
