@@ -143,7 +143,7 @@ func appendResult[R any](b []byte, call *serverCall, result codec.Codec[R], valu
 }
 
 // Err names each method whose argument or result is of a type that cannot travel,
-// and the field at fault. Registering a service reports it, and [Server.Handle] logs it.
+// and the field at fault. [Server.Handle] logs it, and registering a service fails if no method is left.
 func (methods Methods) Err() error {
 	refusal, _ := methods.inspect()
 	return refusal

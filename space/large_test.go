@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/testkit/site"
@@ -114,4 +115,26 @@ func TestMisfitsMoveAsideInAFullStore(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOneOfACrowdOfPatternsGetsItsTuple(t *testing.T) {
+	type Part struct{ Name string }
+	withStore(t, func(t *testing.T, s *site.Site) {
+		const takers = 300
+		parts := space.Of[Part](s.Node("a").Space("parts"))
+		var taking sync.WaitGroup
+		var all []Part
+		for i := range takers {
+			part := Part{fmt.Sprint("x", i)}
+			all = append(all, part)
+			taking.Go(func() {
+				if got, err := parts.Take(within(t, time.Minute), tuple.Where("name~^"+part.Name+"$")); got != part {
+					t.Errorf("the taker of %v got %v, %v", part, got, err)
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		must(t, space.Of[Part](s.Node("b").Space("parts")).Write(t.Context(), all...))
+		taking.Wait()
+	})
 }

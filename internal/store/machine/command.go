@@ -39,11 +39,13 @@ func (l Limits) bytes() int { return int(min(l.Bytes, math.MaxInt)) }
 // command would not do, since a member that starts from a snapshot has none.
 var noLimits = Limits{Bytes: math.MaxInt, Waiters: math.MaxInt, Leases: math.MaxInt, Events: math.MaxInt64}
 
-// A Command is one record of the log. It has Limits and one other field. B is
+// A Command is one record of the log. It has Limits and one step. B is
 // the batch, which the leader logs without decoding.
 type Command[B any] struct {
-	Limits Limits          `djinn:"limits,omitempty"`
-	Batch  B               `djinn:"batch,omitempty"`
+	Limits Limits `djinn:"limits,omitempty"`
+	Batch  B      `djinn:"batch,omitempty"`
+	// Sifted may go with a batch.
+	Sifted *Sifting        `djinn:"sifted,omitempty"`
 	Renew  []leasing.Lease `djinn:"renew,omitempty"`
 	Cancel []leasing.ID    `djinn:"cancel,omitempty"`
 	// Detach names a session whose client has lost its connection.
@@ -84,7 +86,9 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	switch {
 	case c.Batch != nil && m.haltAtUnknown(c.Batch):
 	case c.Batch != nil:
+		m.sieve = newSieve(c.Sifted)
 		result.Answer, result.Err = m.applyBatch(c.Batch)
+		m.sieve.close()
 	case c.Renew != nil:
 		for _, l := range c.Renew {
 			result.Terms = append(result.Terms, m.renew(l))

@@ -37,7 +37,9 @@ type Machine struct {
 	emptied []*space
 	terms   []index.Term // scratch
 
-	effort effort
+	effort  effort
+	sieve   sieve
+	crowded atomic.Bool
 
 	capacity int           // the cap on bytes of the last command
 	leastCap atomic.Int64  // part of the state, but read without the lock
@@ -76,6 +78,7 @@ type state struct {
 	settled     lease.Table[uuid.UUID, wire.State] // outcomes kept for repeated calls
 
 	bytes, indexBytes, waiting int
+	unindexed                  int // queues with a template that isUnindexed
 	eventTuples                eventTuples
 	orderBytes                 *atomic.Int64 // of the ordered indexes, which are this member's own
 	version                    wire.Version  // whose rules apply
@@ -184,6 +187,7 @@ func (m *Machine) finishStep() {
 	}
 	m.emptied = nil
 	m.yieldOrders()
+	m.crowded.Store(m.bounded() && m.unindexed >= crowd)
 }
 
 // sortedBy returns the values of a map in order of a key that is unique among them.

@@ -95,7 +95,7 @@ func (m *Machine) closeMailbox(box *mailbox) {
 	}
 	sp := box.space
 	sp.box = nil
-	for _, in := range []*interest{&sp.readers, &sp.takers, &sp.subscribers, &sp.searchers} {
+	for _, in := range sp.interests() {
 		for _, w := range waitersOf(in.All()) {
 			m.failWaiter(w, wire.NoMailbox(box.name()))
 		}
@@ -139,7 +139,7 @@ func (m *Machine) subscribe(box *mailbox, name string, serial uint64, encoded co
 		return s, nil
 	}
 	w := &waiter{op: wire.Op{Kind: wire.Subscribe, Templates: s.source.Templates, Level: wire.Written}, serial: serial, forward: s}
-	m.space(s.source.Space).enqueue(w)
+	m.enqueue(m.space(s.source.Space), w)
 	s.listener, s.progress.Started = w, true
 	return s, nil
 }

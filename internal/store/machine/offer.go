@@ -14,11 +14,11 @@ func (m *Machine) offer(stored []*storedTuple) {
 		}
 		if m.unsettled[st.space.name] > 0 {
 			// Older matches may be yet to come, and nobody may see a part of a commit.
-			for _, q := range append(st.space.readers.matching(st.tuple), st.space.takers.matching(st.tuple)...) {
+			for _, q := range append(st.space.readers.matching(st), st.space.takers.matching(st)...) {
 				m.startSearch(q, 0)
 			}
 		}
-		for _, q := range st.space.readers.matching(st.tuple) {
+		for _, q := range st.space.readers.matching(st) {
 			m.serve(q, []*storedTuple{st}, false)
 		}
 	}
@@ -33,7 +33,7 @@ func (m *Machine) offer(stored []*storedTuple) {
 	}
 	for _, st := range stored {
 		if !st.gone() {
-			for _, q := range st.space.searchers.matching(st.tuple) {
+			for _, q := range st.space.searchers.matching(st) {
 				q.notice(st)
 			}
 		}
@@ -62,7 +62,7 @@ func (m *Machine) reviewUndecided(stored []*storedTuple) {
 		if st.exposed() {
 			continue
 		}
-		for _, q := range st.space.undecided.matching(st.tuple) {
+		for _, q := range st.space.undecided.matching(st) {
 			if reviewed == nil {
 				reviewed = map[*queue]bool{}
 			}
@@ -109,7 +109,7 @@ func (m *Machine) answer(w *waiter, stored []*storedTuple) {
 func (m *Machine) offerToRetry(stored []*storedTuple) {
 	for _, st := range stored {
 		if st.exposed() {
-			m.retryAll(waitersOf(st.space.readers.matching(st.tuple)))
+			m.retryAll(waitersOf(st.space.readers.matching(st)))
 		}
 	}
 	for _, st := range stored {
@@ -121,7 +121,7 @@ func (m *Machine) offerToRetry(stored []*storedTuple) {
 	}
 	for _, st := range stored {
 		if !st.exposed() {
-			m.retryAll(waitersOf(st.space.undecided.matching(st.tuple)))
+			m.retryAll(waitersOf(st.space.undecided.matching(st)))
 		}
 	}
 }
@@ -136,7 +136,7 @@ func (m *Machine) changed(st *storedTuple, level wire.Level) {
 		return
 	}
 	n := notice{tuple: st.tuple}
-	for _, w := range waitersOf(st.space.subscribers.matching(st.tuple)) {
+	for _, w := range waitersOf(st.space.subscribers.matching(st)) {
 		switch {
 		case level < w.op.Level || !st.canRead(w.work):
 		case w.forward != nil:

@@ -45,7 +45,7 @@ func queueKey(op *wire.Op) codec.Raw {
 }
 
 // enqueue puts w last in its queue.
-func (sp *space) enqueue(w *waiter) {
+func (m *Machine) enqueue(sp *space, w *waiter) {
 	key := queueKey(&w.op)
 	q := sp.queues[key]
 	if q == nil {
@@ -58,6 +58,8 @@ func (sp *space) enqueue(w *waiter) {
 	w.queue, q.waiters = q, addToLine(q.waiters, w)
 	if len(q.waiters) == 1 {
 		q.file()
+		m.countUnindexed(&w.op, 1)
+		m.sieve.note(q)
 	}
 	sp.count(w, 1)
 }
@@ -70,6 +72,7 @@ func (m *Machine) dequeue(w *waiter) {
 	}
 	m.dropSearch(q)
 	q.unfile()
+	m.countUnindexed(&w.op, -1)
 	delete(q.space.queues, q.key)
 	m.mayBeEmpty(q.space)
 }
@@ -119,7 +122,8 @@ func leaveLine(line []*waiter, w *waiter) []*waiter {
 	switch i, found := slices.BinarySearchFunc(line, w, compareWaiters); {
 	case !found:
 		return line
-	case i == 0:
+	case i <= len(line)/2: // The shorter side moves.
+		copy(line[1:], line[:i])
 		line[0] = nil
 		return line[1:]
 	default:
@@ -132,10 +136,15 @@ func compareWaiters(a, b *waiter) int { return cmp.Compare(a.serial, b.serial) }
 // An interest finds the queues that a tuple may concern.
 type interest struct{ index.Templates[*queue] }
 
-// matching returns the queues whose templates match t, oldest first.
-func (in *interest) matching(t tuple.Tuple) (found []*queue) {
-	in.Visit(t, func(q *queue) {
-		if q.matches(t) {
+// interests returns those among which each of sp's queues is filed once.
+func (sp *space) interests() []*interest {
+	return []*interest{&sp.readers, &sp.takers, &sp.subscribers, &sp.searchers}
+}
+
+// matching returns the queues whose templates match st, oldest first.
+func (in *interest) matching(st *storedTuple) (found []*queue) {
+	in.visit(st, func(q *queue) {
+		if q.matches(st.tuple) {
 			found = append(found, q)
 		}
 	})
@@ -158,7 +167,7 @@ func waitersOf(queues []*queue) (all []*waiter) {
 
 // firstTaker returns the oldest waiter that matches st and may take it.
 func (in *interest) firstTaker(st *storedTuple) (first *waiter) {
-	in.Visit(st.tuple, func(q *queue) {
+	in.visit(st, func(q *queue) {
 		if w := q.first(); (first == nil || w.serial < first.serial) && st.canTake(w.work) && q.matches(st.tuple) {
 			first = w
 		}

@@ -66,6 +66,7 @@ func (m *Machine) applyBatch(b *batch) (wire.Answer, error) {
 	replies, size := make([]wire.Reply, len(b.Ops)), 0
 	for i := range b.Ops {
 		op := &b.Ops[i]
+		m.sieve.op = i
 		replies[i] = m.run(s, op, asideErrs[i])
 		if size > replyBudget && (replies[i].Tuples != nil || replies[i].Rest != nil) {
 			s.post(replies[i])

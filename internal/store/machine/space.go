@@ -147,6 +147,7 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 	}
 	for i, t := range op.Tuples {
 		st := m.addTuple(sp, t.Clone())
+		m.sieve.shortlist(st, i)
 		if op.Term > 0 {
 			st.addLease(wire.TupleLease(op.Lease, i), lease.After(m.now, op.Term))
 			m.tupleLeases.Grant(st.ties.lease, st, op.Term, m.now)

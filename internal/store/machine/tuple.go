@@ -51,7 +51,8 @@ type ties struct {
 	leaseEnds     time.Duration
 	writer, taker *work
 	readers       []*work
-	origin        string // the subscription that delivered it to a mailbox
+	origin        string     // the subscription that delivered it to a mailbox
+	shortlist     *shortlist // only while the batch that wrote it is applied
 }
 
 func (st *storedTuple) tie() *ties {

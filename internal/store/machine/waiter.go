@@ -70,7 +70,7 @@ func (m *Machine) park(w *waiter) {
 	if w.work = m.works[w.op.Txn]; w.work != nil {
 		w.work.waiters = append(w.work.waiters, w)
 	}
-	m.space(w.op.Space).enqueue(w)
+	m.enqueue(m.space(w.op.Space), w)
 }
 
 // line returns the plain list that w waits in, or nil if it waits on a space.

@@ -187,7 +187,7 @@ func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ wire.Answer,
 	if err != nil {
 		return wire.Answer{}, err
 	}
-	result, err := s.propose(ctx, command{Batch: encoded})
+	result, err := s.propose(ctx, command{Batch: encoded, Sifted: s.sift(ctx, encoded)})
 	return withRefusals(result.Answer, refusals), err
 }
 
