@@ -20,8 +20,8 @@ type Query struct {
 	// Repeats asks for Repeated events.
 	Repeats bool
 	// Devices says that the instances are other people's, and may be sloppy. Addresses that do
-	// not work on their link are left out, an instance is reported even if it has none, and each
-	// question is also asked in the way that responders answer by unicast.
+	// not work on their link are left out, an instance is reported even if it has none, no SRV
+	// record or a name of another type, and each question is also asked in the way that responders answer by unicast.
 	Devices bool
 }
 

@@ -37,6 +37,8 @@ type cached struct {
 	first, heard time.Time
 	// located is set on an SRV record once its sender has given an address for its target.
 	located bool
+	// described is set on a PTR record once its instance has had an SRV record, and bare if none came.
+	described, bare bool
 	// repeated is set once it has been heard twice, as real services' records are.
 	repeated bool
 	// multicast is set once it has been heard other than in answer to a one-shot question.
@@ -95,6 +97,9 @@ func (c *cache) put(now time.Time, r record, sender netip.Addr, oneShot bool) {
 	if held != nil {
 		if oneShot && !held.expiring && held.expiry().Sub(now) > r.ttl {
 			r.ttl = held.expiry().Sub(now)
+		}
+		if held.described && len(c.sets[setKey{key.target, dns.TypeSRV}]) == 0 { // It has outlived its SRV record.
+			held.described, held.first = false, now
 		}
 		held.ttl, held.heard, held.repeated, held.expiring, held.refreshes = r.ttl, now, true, false, 0
 		held.multicast = held.multicast || !oneShot
@@ -201,6 +206,12 @@ func (c *cache) offers(name string) (offers []*cached) {
 		}
 	}
 	return offers
+}
+
+// pointer returns the PTR record that lists an instance under a name. Both are folded.
+func (c *cache) pointer(name, instance string) *cached {
+	set := setKey{name, dns.TypePTR}
+	return c.sets[set][cacheKey{recordKey: recordKey{setKey: set, target: instance}}]
 }
 
 // addresses lists the address records for the target of srv: those of its own sender, and the others.

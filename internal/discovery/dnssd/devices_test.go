@@ -21,6 +21,13 @@ func device(labels string, port uint16, text string, addrs ...string) []record {
 	return records
 }
 
+// renamed gives a device's instance another full name, and leaves it listed under its type.
+func renamed(records []record, name string) []record {
+	records = slices.Clone(records)
+	records[0].target, records[1].name, records[2].name = name, name, name
+	return records
+}
+
 func deviceRig(t *testing.T) (*rig, *browse) {
 	b, what := browsingRig(t)
 	what.devices = true
@@ -49,12 +56,18 @@ func TestSloppyDevicesAreListed(t *testing.T) {
 		"a dot as a label break": {peer, []message{response(device(`Meter\ v1.2`, 80, "v=1", "10.0.0.2")...)}, "Meter v1.2 80 [v=1] [10.0.0.2]"},
 		"a dot spelled both ways": {peer, []message{response(device(`a.b`, 80, "v=1", "10.0.0.2")...), response(device(`a\.b`, 80, "v=1")...)},
 			"a.b 80 [v=1] [10.0.0.2]"},
-		"from a free port":         {legacyPeer, []message{response(good...)}, want},
-		"in the authority section": {peer, []message{{response: true, answers: good[:1], authorities: good[1:]}}, want},
-		"backwards, one a packet":  {peer, []message{response(good[3]), response(good[2]), response(good[1]), response(good[0])}, want},
-		"under a subtype alone":    {peer, []message{response(ptrRecord("_x._sub."+ippName, good[0].target, otherTTL)), response(good[1:]...)}, want},
-		"with a loopback address":  {peer, []message{response(device("a", 80, "v=1", "127.0.1.1")...)}, "a 80 [v=1] []"},
-		"with all its addresses":   {peer, []message{response(device("a", 80, "v=1", "10.0.0.2", "10.200.0.1", "fd00::1")...)}, want},
+		"from a free port":             {legacyPeer, []message{response(good...)}, want},
+		"in the authority section":     {peer, []message{{response: true, answers: good[:1], authorities: good[1:]}}, want},
+		"backwards, one a packet":      {peer, []message{response(good[3]), response(good[2]), response(good[1]), response(good[0])}, want},
+		"under a subtype alone":        {peer, []message{response(ptrRecord("_x._sub."+ippName, good[0].target, otherTTL)), response(good[1:]...)}, want},
+		"under a subtype without _sub": {peer, []message{response(ptrRecord("_x."+ippName, good[0].target, otherTTL)), response(good[1:]...)}, want},
+		"named after another type":     {peer, []message{response(renamed(good, "a._printer._tcp.local.")...)}, want},
+		"named after no type":          {peer, []message{response(renamed(good, "a.local.")...)}, want},
+		"named after two types":        {peer, []message{response(good...), response(renamed(device("a", 515, "v=2"), "a._printer._tcp.local.")...)}, want},
+		"with no SRV record":           {peer, []message{response(good[0], good[2])}, "a 0 [v=1] []"},
+		"with a PTR record alone":      {peer, []message{response(good[0])}, "a 0 [] []"},
+		"with a loopback address":      {peer, []message{response(device("a", 80, "v=1", "127.0.1.1")...)}, "a 80 [v=1] []"},
+		"with all its addresses":       {peer, []message{response(device("a", 80, "v=1", "10.0.0.2", "10.200.0.1", "fd00::1")...)}, want},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, what := deviceRig(t)
@@ -62,10 +75,45 @@ func TestSloppyDevicesAreListed(t *testing.T) {
 				b.hear(c.from, m)
 				b.run(200 * ms)
 			}
-			b.run(recordWait)
+			b.run(serviceWait + time.Second)
 			b.expect(what, c.want)
 		})
 	}
+}
+
+func TestAnInstanceWithNoSRVRecordLastsWhileItAnswers(t *testing.T) {
+	b, what := deviceRig(t)
+	ptr := device("a", 80, "v=1")[0]
+	b.hear(peer, response(ptr))
+	b.run(serviceWait - 100*ms)
+	b.expect(what)
+	for range 600 {
+		if askedAt(b.run(time.Second), ippName, dns.TypePTR) != nil {
+			b.hear(peer, response(ptr))
+		}
+		if b.expect(what, "a 0 [] []"); t.Failed() {
+			return
+		}
+	}
+	b.run(hostTTL + time.Second)
+	b.expect(what)
+}
+
+func TestASilentDeviceDoesNotLingerAsItsPTRRecord(t *testing.T) {
+	b, what := deviceRig(t)
+	b.attach(secondLAN)
+	records := device("a", 80, "v=1", "10.0.0.2")
+	b.hear(peer, response(records...))
+	b.run(time.Minute)
+	b.hearOn(secondLAN, secondLAN.Addrs[0].Addr().Next().String(), response(records[0]))
+	b.run(hostTTL - time.Minute + time.Second)
+	b.expect(what)
+	b.run(10 * time.Minute)
+	b.expect(what)
+
+	b.hear(peer, response(records[0]))
+	b.run(serviceWait + time.Second)
+	b.expect(what, "a 0 [v=1] []")
 }
 
 func TestAnErrorCodeAndAPaddedNameHideNothing(t *testing.T) {

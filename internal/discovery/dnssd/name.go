@@ -81,12 +81,17 @@ func typeOf(name string) string {
 
 // instanceName returns the unescaped bytes before the type in an instance's name. They
 // should be one label, but many devices send each dot in a name as a break between two.
+// A name with no type, such as "esp32.local.", loses only its last label.
 func instanceName(name string) string {
 	var labels []string
 	for wire := wireName(name); len(wire) > 1; wire = wire[1+wire[0]:] {
 		labels = append(labels, string(wire[1:1+wire[0]]))
 	}
-	return strings.Join(labels[:max(0, len(labels)-typeLabels)], ".")
+	suffix := 1
+	if n := len(labels); n >= typeLabels && strings.HasPrefix(labels[n-2], "_") {
+		suffix = typeLabels
+	}
+	return strings.Join(labels[:max(0, len(labels)-suffix)], ".")
 }
 
 // Clip shortens text to at most n bytes without splitting a character.

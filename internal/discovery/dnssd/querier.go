@@ -182,7 +182,7 @@ func (q *querier) learn(now time.Time, w *linkQuerier, sender netip.Addr, record
 	var newHosts bool
 	for _, r := range records {
 		// Some devices announce an instance under a subtype alone.
-		if base, ok := r.underBaseType(); ok && q.wants(base) {
+		if base, ok := r.underBaseType(); ok && q.wants(w, base) {
 			if held := w.sets[base.set()][cacheKey{recordKey: base.key()}]; held == nil || !held.multicast {
 				keep(base, true)
 			}
@@ -191,7 +191,7 @@ func (q *querier) learn(now time.Time, w *linkQuerier, sender netip.Addr, record
 		if listsTypes && r.kind == dns.TypePTR && r.ttl > 0 && isTypeName(r.name) {
 			keep(ptrRecord(typesName, r.name, r.ttl), true)
 		}
-		if q.wants(r) {
+		if q.wants(w, r) {
 			keep(r, oneShot)
 			if r.kind == dns.TypeSRV {
 				newHosts, w.hosts[fold(r.target)] = newHosts || !w.hosts[fold(r.target)], true
@@ -218,25 +218,26 @@ func (q *querier) learn(now time.Time, w *linkQuerier, sender netip.Addr, record
 	}
 }
 
-// underBaseType returns the PTR record of the whole type that one of a subtype implies.
+// underBaseType returns the PTR record of the whole type that one of a subtype implies, with or without "_sub".
 func (r record) underBaseType() (record, bool) {
 	if r.kind != dns.TypePTR {
 		return r, false
 	}
-	_, base, ok := strings.Cut(fold(r.name), "._sub.")
-	return ptrRecord(base, r.target, r.ttl), ok
+	base := typeOf(fold(r.name))
+	return ptrRecord(base+localSuffix, r.target, r.ttl), base != ""
 }
 
-func (q *querier) wants(r record) bool {
+func (q *querier) wants(w *linkQuerier, r record) bool {
 	name := fold(r.name)
 	if r.kind == dns.TypePTR {
 		return slices.ContainsFunc(q.browses, func(b *browse) bool {
-			return name == b.name && (b.serviceType == "" || b.serviceType == typeOf(fold(r.target)))
+			return name == b.name && (b.serviceType == "" || b.serviceType == typeOf(fold(r.target)) || b.devices && instanceName(r.target) != "")
 		})
 	}
 	serviceType := typeOf(name)
-	return (r.kind == dns.TypeSRV || r.kind == dns.TypeTXT) && serviceType != "" &&
-		slices.ContainsFunc(q.browses, func(b *browse) bool { return b.serviceType == serviceType })
+	return (r.kind == dns.TypeSRV || r.kind == dns.TypeTXT) && slices.ContainsFunc(q.browses, func(b *browse) bool {
+		return b.serviceType != "" && (b.serviceType == serviceType || w.pointer(b.name, name) != nil)
+	})
 }
 
 // overhear counts another host's question as our own, if it will be given
@@ -294,6 +295,11 @@ func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
 			w.hosts[fold(held.target)] = true
 		}
 	}
+	for _, b := range browses {
+		if b.devices && b.serviceType != "" {
+			w.markBare(now, b)
+		}
+	}
 	repeated, needed := w.interests(browses)
 	due := map[setKey]bool{}
 	for key := range w.asking {
@@ -328,6 +334,27 @@ func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
 		}
 	}
 	return w.datagrams(w.group(), w.queries(now, due))
+}
+
+// markBare finds the instances that give no SRV record. Their PTR records then last
+// only as long as one would, so that a silent device goes as soon as any other.
+func (w *linkQuerier) markBare(now time.Time, b *browse) {
+	for key, ptr := range w.sets[setKey{b.name, dns.TypePTR}] {
+		if len(w.sets[setKey{key.target, dns.TypeSRV}]) > 0 {
+			ptr.described = true
+		}
+		switch due := ptr.first.Add(serviceWait); {
+		case ptr.described:
+			ptr.bare = false
+		case ptr.expiring:
+		case reached(now, due):
+			ptr.bare = true
+			ptr.shorten(now, hostTTL)
+			w.wake = sooner(w.wake, ptr.expiry())
+		default:
+			w.wake = sooner(w.wake, due)
+		}
+	}
 }
 
 // askOneShot asks from the free port too. Some responders answer only by unicast, which the group's socket does not hear.

@@ -15,6 +15,9 @@ import (
 // recordWait is how long an instance waits for its sender's TXT or address records. Some devices have none.
 const recordWait = time.Second
 
+// serviceWait is how long a device's instance waits for an SRV record. It covers three questions.
+const serviceWait = 3 * time.Second
+
 // A resolvedInstance has all its records, and says when its SRV record was last heard.
 type resolvedInstance struct {
 	Instance
@@ -46,12 +49,23 @@ func (q *querier) view(now time.Time, b *browse) map[string]resolvedInstance {
 				s.Subtypes = []string{b.subtype}
 			}
 			// A dot in a label and a dot between labels spell one name, and the same one must win each time.
-			if key := fold(escape(s.Name)); name > chosen[key] {
+			if key := fold(escape(s.Name)); chosen[key] == "" || b.compareNames(name, chosen[key]) > 0 {
 				found[key], chosen[key] = s, name
 			}
 		}
 	}
 	return found
+}
+
+// compareNames orders the folded names of instances, with those of b's own type last.
+func (b *browse) compareNames(x, y string) int {
+	switch xOwn, yOwn := typeOf(x) == b.serviceType, typeOf(y) == b.serviceType; {
+	case xOwn == yOwn:
+		return cmp.Compare(x, y)
+	case xOwn:
+		return 1
+	}
+	return -1
 }
 
 // complete reports whether all that b has heard of is resolved, and was multicast.
@@ -97,7 +111,7 @@ func (q *querier) resolve(now time.Time, b *browse, name string) (s resolvedInst
 		}
 	}
 	if offers == nil {
-		return s, false
+		return q.resolveBare(b, name)
 	}
 	best := slices.MaxFunc(offers, func(a, b offer) int {
 		return cmp.Or(cmp.Compare(min(len(a.addrs), 1), min(len(b.addrs), 1)), a.since.Compare(b.since),
@@ -117,6 +131,30 @@ func (q *querier) resolve(now time.Time, b *browse, name string) (s resolvedInst
 	slices.SortFunc(s.Addrs, netip.Addr.Compare)
 	s.Addrs = slices.Compact(s.Addrs)
 	return s, true
+}
+
+// resolveBare describes a device's instance that has no SRV record on any link: a name, and perhaps a TXT record.
+func (q *querier) resolveBare(b *browse, name string) (s resolvedInstance, ok bool) {
+	var text *cached
+	for _, w := range q.links {
+		ptr := w.pointer(b.name, name)
+		if ptr == nil {
+			continue
+		}
+		if ptr.described {
+			return s, false
+		}
+		ok = ok || b.devices && ptr.bare
+		for _, txt := range w.sets[setKey{name, dns.TypeTXT}] {
+			if text == nil || cmp.Or(txt.first.Compare(text.first), cmp.Compare(txt.data, text.data)) > 0 {
+				text = txt
+			}
+		}
+	}
+	if text != nil {
+		s.Text = text.texts()
+	}
+	return s, ok
 }
 
 // offerOf gathers the records that go with srv, and reports whether there are enough.
