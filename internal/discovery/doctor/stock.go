@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -68,16 +67,16 @@ func askStockClient(ctx context.Context, used []network.Interface, wait time.Dur
 var mdnsGroup = netip.MustParseAddrPort("224.0.0.251:5353")
 
 // checkDefaultInterface fails unless the system routes multicast to one of used. The library joins the
-// group there whatever interface it is given, and a join is itself a packet. Connecting a socket sends none.
+// group there whatever interface it is given, and a join is itself a packet.
 func checkDefaultInterface(used []network.Interface) error {
-	conn, err := net.DialUDP("udp4", nil, net.UDPAddrFromAddrPort(mdnsGroup))
+	routed, err := network.RoutedInterfaces(mdnsGroup.Addr())
 	if err != nil {
-		return errors.New("it needs a route for IPv4 multicast, and this machine has none")
+		return fmt.Errorf("it needs a route for IPv4 multicast, and none was found: %w", err)
 	}
-	defer conn.Close()
-	source := conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
-	if !slices.ContainsFunc(used, func(i network.Interface) bool { return i.Has(source) || i.IsLoopback() && source.IsUnspecified() }) {
-		return errors.New("it would also join the group on the default interface, which is not in use")
+	for _, iface := range routed {
+		if !slices.ContainsFunc(used, func(i network.Interface) bool { return i.Index == iface.Index }) {
+			return fmt.Errorf("it could also join the group on %s, which is not in use", iface.Name)
+		}
 	}
 	return nil
 }
