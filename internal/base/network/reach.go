@@ -20,16 +20,21 @@ func isStockBridgeAddr(addr netip.Addr) bool {
 
 // ForeignBridges returns those of one machine's addresses that belong to its container
 // bridges, if it is not the host with the local interfaces. From here they lead nowhere,
-// or to this host. A machine with no other routable address has none.
+// or to this host. A machine with no other routable address has none, and an address
+// that a router could have, such as 172.20.0.1, is no bridge's if it is the only IPv4 one.
 func ForeignBridges(addrs []netip.Addr, local []Interface) (bridges []netip.Addr) {
 	elsewhere := false
+	usual := func(addr netip.Addr) bool {
+		return isStockBridgeAddr(addr) && (addr == dockerBridge || addr.As4()[0] != 172 ||
+			slices.ContainsFunc(addrs, func(other netip.Addr) bool { return other.Is4() && other.IsGlobalUnicast() && other != addr }))
+	}
 	for _, addr := range addrs {
 		own := slices.IndexFunc(local, func(i Interface) bool { return i.Has(addr) })
 		switch {
 		case !addr.IsGlobalUnicast():
 		case own >= 0 && !local[own].isContainerBridge():
 			return nil
-		case own >= 0, isStockBridgeAddr(addr) && !slices.ContainsFunc(local, func(i Interface) bool { return i.OnLink(addr) }):
+		case own >= 0, usual(addr) && !slices.ContainsFunc(local, func(i Interface) bool { return i.OnLink(addr) }):
 			bridges = append(bridges, addr)
 		default:
 			elsewhere = true

@@ -38,6 +38,7 @@ func TestAnAddressIsValidOnlyWhereItWorks(t *testing.T) {
 		{"this host beyond a router", Interface{}, self, "10.0.0.1 fd01::1"},
 		{"another Docker host to our containers", docker, "10.0.0.5 172.17.0.1", "10.0.0.5"},
 		{"a distant Docker host", eth0, "10.9.0.5 172.18.0.1 192.168.122.1", "10.9.0.5"},
+		{"a distant router in Docker's range", eth0, "172.20.0.1 2001:db8::5", "172.20.0.1 2001:db8::5"},
 		{"a neighbour with a public address", eth0, "10.0.0.5 203.0.113.5 2001:db8::5 fd77::5", "10.0.0.5 2001:db8::5"},
 		{"our container on the LAN", eth0, "172.17.0.2", ""},
 		{"our container to this host", lo, "172.17.0.2", "172.17.0.2"},
