@@ -80,10 +80,12 @@ func TestLabACheckTestsWhatIsListed(t *testing.T) {
 	startBridge(t, hub)
 	listenOnHost(t, hub, "127.0.0.1:8000")
 	listenOnHost(t, hub, hub.Addr().String()+":8001")
+	listenOnHost(t, hub, "[::1]:8002")
 	register := func(name, port string, flags ...string) *proc.Process {
 		return hub.Start(binary, append([]string{"register", "web", "--name", name, "--port", port, "--check", "tcp"}, flags...)...)
 	}
 	register("private", "8000").Stderr.Await("fails its check.*only on the loopback")
+	register("localhost", "8002").Stderr.Await("fails its check.*accepts on ::1")
 	register("confined", "8000", "--iface", "lo").Stdout.Await("127.0.0.1:8000")
 	register("partly", "8001").Stderr.Await(`accepts no connection: \[fd77::1\]:8001$`)
 	register("forwarded", "8000", "--advertise", "10.77.1.99:80").Stderr.Await("checked at port 8000 of this machine, and not at 10.77.1.99:80")
@@ -178,8 +180,10 @@ func TestLabDoctorAsksAStockClientOnTheChosenInterfaces(t *testing.T) {
 	walled.Drop("udp sport 5353 udp dport != 5353")
 	// Each of these may use one interface. Multicast is routed to lan0.
 	onDefault, onOther := l.Host("default", east, west), l.Host("other", east, west)
+	borrower := l.Host("borrower", east, west)
+	borrower.IP("route replace 224.0.0.0/4 dev lan0 src " + borrower.Interface("lan1").Addr().String())
 	var captures []*proc.Process
-	for host, barred := range map[*lab.Host]string{onDefault: "lan1", onOther: "lan0"} {
+	for host, barred := range map[*lab.Host]string{onDefault: "lan1", onOther: "lan0", borrower: "lan0"} {
 		capture := host.Start("tcpdump", "-l", "-n", "--immediate-mode", "-Q", "out", "-i", barred, "igmp or udp")
 		capture.Stderr.Await("listening on")
 		captures = append(captures, capture)
@@ -187,6 +191,7 @@ func TestLabDoctorAsksAStockClientOnTheChosenInterfaces(t *testing.T) {
 	for want, run := range map[string]*proc.Process{
 		`ok +stock-client hub .*finds it too, asking on lan0\n`: onDefault.Start(binary, "doctor", "--iface", "lan0"),
 		`note +stock-client: .*was not asked`:                   onOther.Start(binary, "doctor", "--iface", "lan1"),
+		`note +stock-client: .*was not asked: .* on lan0,`:      borrower.Start(binary, "doctor", "--iface", "lan1"),
 		`warning +stock-client hub .*does not find it`:          walled.Start(binary, "doctor"),
 		`ok +stock-client hub .*asking on lo, lan0, lan1\n`:     hub.Start(binary, "doctor"),
 	} {

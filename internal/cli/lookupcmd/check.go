@@ -31,8 +31,13 @@ func (s service) healthCheck(ctx context.Context, node *djinn.Node) health.Check
 	}
 	return func(ctx context.Context) error {
 		err := health.TCP(listed)(ctx)
-		if err != nil && health.TCP(func() []string { return []string{loopback} })(ctx) == nil {
+		accepts := func(addr string) bool { return health.TCP(func() []string { return []string{addr} })(ctx) == nil }
+		switch {
+		case err == nil:
+		case accepts(loopback):
 			return fmt.Errorf("port %d accepts only on the loopback: let the service listen on every address, or give --iface lo", s.port)
+		case accepts(netip.AddrPortFrom(netip.IPv6Loopback(), s.port).String()): // as servers do that resolve "localhost"
+			return fmt.Errorf("port %d accepts on ::1, but at no address that the item lists: let the service listen on every address", s.port)
 		}
 		return err
 	}
