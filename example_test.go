@@ -4,12 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"log/slog"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
-	"github.com/djinn/djinn/server"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -20,27 +19,11 @@ type State struct {
 	Percent int
 }
 
-// joinPrivateServer keeps an example to itself. On a LAN, run "djinn serve"
-// anywhere and call djinn.Join(ctx) with no options.
-func joinPrivateServer(ctx context.Context) (node *djinn.Node, stop func()) {
-	s, err := server.Start(ctx, server.Config{Listen: "127.0.0.1:0", NoMulticast: true, Memory: true, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		log.Fatal(err)
-	}
-	node, err = djinn.Join(ctx, djinn.IgnoreEnvironment(), djinn.Locator(s.Addr()), djinn.Interfaces("lo"))
-	if err != nil {
-		log.Fatal(err)
-	}
-	return node, func() {
-		node.Close()
-		s.Close()
-	}
-}
-
 func Example() {
 	ctx := context.Background()
-	node, stop := joinPrivateServer(ctx)
-	defer stop()
+	group := djinntest.New()
+	defer group.Close()
+	node := group.Join() // On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
 
 	// The lamp's side.
 	methods := remote.Methods{
@@ -49,7 +32,7 @@ func Example() {
 		}),
 	}
 	item := lookup.Item{Types: []string{"lamp"}, Name: "desk", Attributes: tuple.Of(lookup.Location{Room: "201"})}
-	if _, err := node.Register(ctx, item, djinn.Handler(methods), lookup.RandomID()); err != nil {
+	if _, err := node.Register(ctx, item, djinn.Handler(methods)); err != nil {
 		log.Fatal(err)
 	}
 
@@ -62,9 +45,10 @@ func Example() {
 
 func Example_watch() {
 	ctx := context.Background()
-	node, stop := joinPrivateServer(ctx)
-	defer stop()
-	printer, err := node.Register(ctx, lookup.Item{Types: []string{"printer"}, Name: "hp-3"}, lookup.Port("tcp", 631), lookup.RandomID())
+	group := djinntest.New()
+	defer group.Close()
+	node := group.Join() // On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
+	printer, err := node.Register(ctx, lookup.Item{Types: []string{"printer"}, Name: "hp-3"}, lookup.Port("tcp", 631))
 	if err != nil {
 		log.Fatal(err)
 	}

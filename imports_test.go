@@ -11,6 +11,7 @@ const module = "github.com/djinn/djinn"
 // layers lists packages from the top. A name also stands for the packages beneath it, unless they are listed.
 var layers = []string{
 	"cmd examples internal/cli",
+	"djinntest",
 	"server",
 	"lookup/registrar internal/store internal/bus internal/gateway internal/discovery/doctor",
 	".",

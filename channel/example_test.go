@@ -4,22 +4,16 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"log/slog"
 
 	"github.com/djinn/djinn/channel"
-	"github.com/djinn/djinn/server"
+	"github.com/djinn/djinn/djinntest"
 )
 
 func Example() {
 	ctx := context.Background()
-	srv, err := server.Start(ctx, server.Config{
-		Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", NoMulticast: true, Memory: true, Logger: slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer srv.Close()
-	node := srv.Node() // On a device, this comes from djinn.Join.
+	group := djinntest.New()
+	defer group.Close()
+	node := group.Join() // On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
 
 	in, err := channel.Listen(ctx, node.Client, "oven/orders", channel.Reliable)
 	if err != nil {

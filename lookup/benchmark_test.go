@@ -3,7 +3,6 @@ package lookup_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,10 +10,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
-	"github.com/djinn/djinn/server"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -35,16 +33,7 @@ func benchItem(i int) lookup.Item {
 
 func BenchmarkRegistry(b *testing.B) {
 	ctx := b.Context()
-	s, err := server.Start(ctx, server.Config{Listen: "127.0.0.1:0", NoMulticast: true, Memory: true, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer s.Close()
-	node, err := djinn.Join(ctx, djinn.IgnoreEnvironment(), djinn.Locator(s.Addr()), djinn.Interfaces("lo"), djinn.State(b.TempDir()))
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer node.Close()
+	node := djinntest.Start(b).Join()
 	var byID, selective, byType []lookup.Template
 	for i := range benchItems {
 		item := benchItem(i)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,7 @@ import (
 var runnablePages = []string{
 	"README.md",
 	"docs/tutorial.md",
+	"docs/guides/go.md",
 	"docs/guides/install.md",
 }
 
@@ -35,9 +37,18 @@ var fencedBlock = regexp.MustCompile("(?ms)^```([^\n]*)\n(.*?)^```$")
 // A pageStep is a shell command, and the output that the page shows for it.
 type pageStep struct{ command, output string }
 
-func pageSteps(t *testing.T, page string) (steps []pageStep) {
+// withoutPython drops the sections whose headings name Python. They need it, so a lab test follows them.
+func withoutPython(text string) string {
+	sections := slices.DeleteFunc(strings.Split(text, "\n## "), func(section string) bool {
+		heading, _, _ := strings.Cut(section, "\n")
+		return strings.Contains(heading, "Python")
+	})
+	return strings.Join(sections, "\n## ")
+}
+
+func pageSteps(t *testing.T, text string) (steps []pageStep) {
 	t.Helper()
-	for _, block := range fencedBlock.FindAllStringSubmatch(readFile(t, page), -1) {
+	for _, block := range fencedBlock.FindAllStringSubmatch(text, -1) {
 		info, body := block[1], block[2]
 		if _, path, ok := strings.Cut(info, " file="); ok {
 			save := fmt.Sprintf("mkdir -p %q && cat > %q <<'END_OF_FILE'\n%sEND_OF_FILE\n", filepath.Dir(path), path, body)
@@ -139,7 +150,7 @@ func TestPagesRun(t *testing.T) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
 			sh := startReadersShell(t)
-			for _, step := range pageSteps(t, page) {
+			for _, step := range pageSteps(t, withoutPython(readFile(t, page))) {
 				sh.follow(t, step)
 			}
 		})

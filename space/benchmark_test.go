@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
@@ -13,8 +14,7 @@ import (
 func BenchmarkWriteAndTake(b *testing.B) {
 	type Parcel struct{ Body string }
 	ctx, parcel := b.Context(), Parcel{strings.Repeat("x", 300)}
-	node, stop := join(ctx)
-	defer stop()
+	node := djinntest.Start(b).Join()
 	parcels := space.Of[Parcel](node.Space("queue"))
 	check(parcels.Write(ctx))
 	b.SetParallelism(max(64/runtime.GOMAXPROCS(0), 1))

@@ -4,19 +4,17 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"log/slog"
-	"time"
 
-	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/server"
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
 
 func Example() {
 	ctx := context.Background()
-	node, stop := join(ctx)
-	defer stop()
+	group := djinntest.New()
+	defer group.Close()
+	node := group.Join() // On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
 
 	type Job struct{ Frame int }
 	type Image struct{ Frame, Pixels int }
@@ -35,8 +33,9 @@ func Example() {
 
 func ExampleLock() {
 	ctx := context.Background()
-	node, stop := join(ctx)
-	defer stop()
+	group := djinntest.New()
+	defer group.Close()
+	node := group.Join() // On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
 
 	lock, err := node.Lock(ctx, "oscilloscope", space.As("bench 3"))
 	check(err)
@@ -48,18 +47,6 @@ func ExampleLock() {
 	fmt.Println(holder.Name, holder.Token == lock.Token())
 	check(lock.Unlock(ctx))
 	// Output: bench 3 true
-}
-
-// join keeps an example to itself. On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
-func join(ctx context.Context) (node *djinn.Node, stop func()) {
-	s, err := server.Start(ctx, server.Config{Listen: "127.0.0.1:0", NoMulticast: true, Memory: true, Logger: slog.New(slog.DiscardHandler)})
-	check(err)
-	node, err = djinn.Join(ctx, djinn.IgnoreEnvironment(), djinn.Locator(s.Addr()), djinn.Interfaces("lo"), djinn.Timeout(time.Minute))
-	check(err)
-	return node, func() {
-		node.Close()
-		s.Close()
-	}
 }
 
 func check(err error) {

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
 
 // backlog returns a store in memory, on the loopback, with that many jobs whose frames are 100 or more.
 func backlog(b *testing.B, size int) (*djinn.Node, *space.Typed[Job]) {
-	node, stop := join(b.Context())
-	b.Cleanup(stop)
+	node := djinntest.Start(b).Join()
 	jobs := space.Of[Job](node.Space("render"))
 	for from := 0; from < size; from += 10_000 {
 		check(jobs.Write(b.Context(), frames(100+from, 10_000)...))

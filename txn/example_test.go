@@ -4,11 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"log/slog"
-	"time"
 
-	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/server"
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"
@@ -16,8 +13,9 @@ import (
 
 func Example() {
 	ctx := context.Background()
-	node, stop := join(ctx)
-	defer stop()
+	group := djinntest.New()
+	defer group.Close()
+	node := group.Join() // On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
 
 	type Crate struct{ Number int }
 	dock, shelf := space.Of[Crate](node.Space("dock")), space.Of[Crate](node.Space("shelf"))
@@ -37,18 +35,6 @@ func Example() {
 	// Output:
 	// 0 <nil>
 	// 1 <nil>
-}
-
-// join keeps an example to itself. On a LAN, run "djinn serve" anywhere and call djinn.Join(ctx).
-func join(ctx context.Context) (node *djinn.Node, stop func()) {
-	s, err := server.Start(ctx, server.Config{Listen: "127.0.0.1:0", NoMulticast: true, Memory: true, Logger: slog.New(slog.DiscardHandler)})
-	check(err)
-	node, err = djinn.Join(ctx, djinn.IgnoreEnvironment(), djinn.Locator(s.Addr()), djinn.Interfaces("lo"), djinn.Timeout(time.Minute))
-	check(err)
-	return node, func() {
-		node.Close()
-		s.Close()
-	}
 }
 
 func check(err error) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/internal/testkit/bustest"
 )
 
@@ -14,9 +15,7 @@ func BenchmarkFanOut(b *testing.B) {
 	for _, subscribers := range []int{1, 10} {
 		b.Run(fmt.Sprint(subscribers), func(b *testing.B) {
 			ctx := b.Context()
-			s := onLoopback(ctx)
-			defer s.Close()
-			c := s.Node().Bus()
+			c := djinntest.Start(b).Join().Bus()
 			const round = 5000 // in flight at once
 			finished := make(chan error, subscribers)
 			for range subscribers {
@@ -48,9 +47,7 @@ func BenchmarkFanOut(b *testing.B) {
 }
 
 func BenchmarkRequest(b *testing.B) {
-	s := onLoopback(b.Context())
-	defer s.Close()
-	c := s.Node().Bus()
+	c := djinntest.Start(b).Join().Bus()
 	bustest.Echo(b, c, "echo")
 	for b.Loop() {
 		if _, err := c.Request(b.Context(), "echo", &payload); err != nil {

@@ -2,31 +2,17 @@ package bus_test
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"log"
-	"log/slog"
 
-	"github.com/djinn/djinn/server"
+	"github.com/djinn/djinn/djinntest"
 )
-
-// onLoopback starts a server that keeps to this machine.
-func onLoopback(ctx context.Context) *server.Server {
-	s, err := server.Start(ctx, server.Config{
-		Groups: []string{rand.Text()}, Interfaces: []string{"lo"}, Listen: "127.0.0.1:0",
-		Memory: true, NoMulticast: true, Logger: slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		log.Fatal(err)
-	}
-	return s
-}
 
 func Example() {
 	ctx := context.Background()
-	s := onLoopback(ctx)
-	defer s.Close()
-	b := s.Node().Bus() // or that of a node from djinn.Join
+	group := djinntest.New()
+	defer group.Close()
+	b := group.Join().Bus() // or that of a node from djinn.Join
 
 	type Reading struct{ C float64 }
 	temperatures, err := b.Subscribe(ctx, "sensor.*.temp")

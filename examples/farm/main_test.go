@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"image"
 	"image/png"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/djinn/djinn/djinntest"
 	"github.com/djinn/djinn/internal/testkit/proc"
-	"github.com/djinn/djinn/server"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
@@ -47,20 +46,16 @@ func TestOneCommandDrawsThePicture(t *testing.T) {
 func TestSeparateWorkersFinishAnAbandonedJob(t *testing.T) {
 	t.Parallel()
 	binary, dir := proc.Build(t, "examples/farm"), t.TempDir()
-	s, err := server.Start(t.Context(), server.Config{
-		Interfaces: []string{"lo"}, Listen: "127.0.0.1:0", NoMulticast: true, Memory: true, Logger: slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
+	group := djinntest.Start(t)
 	start := func(args ...string) *proc.Process {
-		return proc.Start(t, proc.Command(binary, append(args, "-locator", s.Addr())...))
+		cmd := proc.Command(binary, args...)
+		cmd.Env = group.Environ()
+		return proc.Start(t, cmd)
 	}
 	file := filepath.Join(dir, "set.png")
 	leader := start("-master", "-o", file)
 	leader.Stdout.Await("60 jobs")
-	claim, err := space.Of[Job](s.Node().Space("farm")).Claim(t.Context(), tuple.Template{}, space.Lease(time.Second))
+	claim, err := space.Of[Job](group.Join().Space("farm")).Claim(t.Context(), tuple.Template{}, space.Lease(time.Second))
 	if err != nil {
 		t.Fatal(err)
 	}
