@@ -24,7 +24,6 @@ import (
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/internal/store/client"
-	"github.com/djinn/djinn/internal/store/host"
 	"github.com/djinn/djinn/lookup/registrar"
 	"github.com/djinn/djinn/remote"
 )
@@ -40,7 +39,7 @@ type Server struct {
 	remote    *remote.Server
 	registrar *registrar.Registrar
 	node      *djinn.Node
-	store     *host.Host // nil if it is off
+	store     interface{ Name() string } // nil if it is off; *host.Host would have importers compile its generic types
 	listening
 
 	credentials       *secure.Credentials // nil in an open group

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidwall/btree"
-
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -50,7 +48,7 @@ type order struct {
 // A segment orders the entries whose refs are in one run of segmentSize.
 type segment struct {
 	base        Ref
-	keys        *btree.BTreeG[posting]
+	keys        sortedSet[posting]
 	always      []uint16 // entries with a list too long to index
 	has, dead   bitmap
 	live, stale int // entries
@@ -62,13 +60,6 @@ type posting struct {
 }
 
 func (p posting) bytes() int { return keyBytes + len(p.text) }
-
-func newPostings() *btree.BTreeG[posting] {
-	return btree.NewBTreeGOptions(func(a, b posting) bool {
-		order := a.compare(b.sortKey)
-		return order < 0 || order == 0 && a.offset < b.offset
-	}, btree.Options{NoLocks: true})
-}
 
 type bitmap [segmentSize / 64]uint64
 

@@ -5,8 +5,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -141,7 +139,7 @@ func (ts *Templates[V]) appendElementTerms(terms []Term, field string, list tupl
 // intervals finds the spans that hold a rank. It is an interval tree over the bits of
 // ranks: a span lies at the node where its two ends part, and a node sorts its spans by each end.
 type intervals struct {
-	ends   *btree.BTreeG[intervalEnd]
+	ends   sortedSet[intervalEnd]
 	levels [65]int32 // how many ends lie at each
 }
 
@@ -180,9 +178,7 @@ func endsOf(s span, ref Ref) []intervalEnd {
 func (in *intervals) add(s span, ref Ref) {
 	for _, e := range endsOf(s, ref) {
 		if in.ends == nil {
-			in.ends = btree.NewBTreeGOptions(func(a, b intervalEnd) bool {
-				return cmp.Or(a.compareNode(b), cmp.Compare(a.reach, b.reach), cmp.Compare(a.ref, b.ref)) < 0
-			}, btree.Options{NoLocks: true})
+			in.ends = newIntervalEnds()
 		}
 		if _, repeated := in.ends.Set(e); !repeated {
 			in.levels[e.level]++

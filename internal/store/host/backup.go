@@ -49,7 +49,7 @@ func (h *Host) restorePart(ctx context.Context, m *localMember, part admin.Part)
 		return none, err
 	}
 	// The backup is read before the store is touched, so that a bad one disturbs nothing.
-	backup, err := m.upload.add(part, maxBackupSize(int64(h.config.Store.Limits.Bytes)))
+	backup, err := m.upload.add(part, maxBackupSize(h.config.Store.Limits.Bytes))
 	if backup == nil {
 		return none, err
 	}

@@ -304,7 +304,7 @@ func (w *workload) noteLosses(history []porcupine.Operation) {
 
 // saveHistory writes a file that outlasts the test.
 func saveHistory(t *testing.T, history []porcupine.Operation) (path string) {
-	file, err := os.CreateTemp("", "djinn-history-*.txt")
+	file, err := os.CreateTemp("", "djinn-history-*.txt") //nolint:usetesting // t.TempDir would delete it.
 	must(t, err)
 	for _, op := range history {
 		_, err := fmt.Fprintf(file, "%v %v %+v %+v\n", time.Duration(op.Call), time.Duration(op.Return), op.Input, op.Output)

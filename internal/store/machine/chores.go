@@ -26,7 +26,7 @@ type disowning struct {
 	After, Through uint64
 }
 
-func (c *chores) any() bool { return len(c.orphans)+len(c.ending)+len(c.disownings) > 0 }
+func (c *chores) hasChores() bool { return len(c.orphans)+len(c.ending)+len(c.disownings) > 0 }
 
 // quota returns n, or no limit under the rules of version 1.
 func (m *Machine) quota(n int) int {

@@ -116,7 +116,7 @@ func (m *Machine) Begin(now time.Duration, identity raftlog.Identity) {
 			m.endLease(saved.Key, cancelled)
 		}
 	}
-	for m.chores.any() { // Nobody is being served yet.
+	for m.hasChores() { // Nobody is being served yet.
 		m.doChores()
 	}
 	m.finishStep()
@@ -148,7 +148,7 @@ func (m *Machine) Advance(now time.Duration) {
 func (m *Machine) Deadline() time.Duration {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if m.chores.any() {
+	if m.hasChores() {
 		return m.now
 	}
 	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next())

@@ -53,7 +53,7 @@ func RetireCommand(name string, id uuid.UUID) string {
 // ConflictRemedy says how to settle two stores that share a name.
 func ConflictRemedy(a, b Member) string {
 	if b.OlderThan(a) {
-		a, b = b, a
+		b = a
 	}
 	return fmt.Sprintf("%s retires the younger one, on %s, and moves its tuples to the other", RetireCommand(b.Name, b.Store), b.Host)
 }

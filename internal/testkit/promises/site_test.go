@@ -131,7 +131,7 @@ func (s *site) open(line, body string) (status int, answer io.ReadCloser) {
 	if s.token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.token)
 	}
-	response, err := (&http.Client{Timeout: proc.Patience}).Do(request) //nolint:bodyclose // The caller does.
+	response, err := (&http.Client{Timeout: proc.Patience}).Do(request)
 	check(s.t, err)
 	return response.StatusCode, response.Body
 }
