@@ -44,6 +44,8 @@ check-insecure = true
 	sh.start("register", "web", "--name", "wary", "--check", web.URL).Stderr.Await("fails its check.*certificate.*--check-ca")
 
 	sh.fails(2, "notes.txt holds no PEM certificate", "register", "web", "--check", web.URL, "--check-ca", sh.path("notes.txt"))
+	sh.write("no.toml", "[[service]]\ntype = 'web'\ncheck-insecure = 'no'\n")
+	sh.fails(2, `no.toml:3: check-insecure: "no" is neither true nor false`, "config", "check", sh.path("no.toml"))
 	sh.fails(2, "missing.pem", "register", "web", "--check", web.URL, "--check-ca", sh.path("missing.pem"))
 	sh.fails(2, "https://", "register", "web", "--port", "1", "--check", "tcp", "--check-insecure")
 	sh.fails(2, "cannot go with", "register", "web", "--check", web.URL, "--check-insecure", "--check-ca", sh.path("web.pem"))

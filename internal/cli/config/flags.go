@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -98,7 +99,9 @@ func isList(flag *pflag.Flag) bool {
 
 func set(flag *pflag.Flag, values []string) error {
 	for _, value := range values {
-		if err := flag.Value.Set(value); err != nil {
+		if err := flag.Value.Set(value); err != nil && flag.Value.Type() == "bool" {
+			return fmt.Errorf("%q is neither true nor false", value)
+		} else if err != nil {
 			return err
 		}
 		flag.Changed = true
