@@ -61,11 +61,26 @@ func lookAround(ctx context.Context, lookups *lookup.Client) (s surroundings, er
 	if s.members, err = list(ctx, lookups, memberitem.Type); err != nil {
 		return s, err
 	}
+	s.members = withoutLeftovers(ctx, lookups, s.members)
 	if s.spares, err = list(ctx, lookups, memberitem.SpareType); err != nil {
 		return s, err
 	}
 	s.retired, err = list(ctx, lookups, memberitem.RetiredType)
 	return s, err
+}
+
+// withoutLeftovers drops the leaders of earlier epochs that do not answer. A registrar
+// that was down when one stopped lists it until its lease ends.
+func withoutLeftovers(ctx context.Context, lookups *lookup.Client, members []memberitem.Listing) []memberitem.Listing {
+	return slices.DeleteFunc(slices.Clone(members), func(l memberitem.Listing) bool {
+		if !l.Leader || !slices.ContainsFunc(members, func(later memberitem.Listing) bool { return later.Supersedes(l.Member) }) {
+			return false
+		}
+		ctx, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		_, err := Call[Status](ctx, lookups, l, MethodStatus, nil)
+		return err != nil && !errors.Is(err, remote.ErrDenied)
+	})
 }
 
 // complete adds to a store's status what only lookup knows.

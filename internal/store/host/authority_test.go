@@ -439,3 +439,24 @@ func TestAMemberThatMissedItsStoresRetirementFollows(t *testing.T) {
 		r.wantJobs(2, 1, 3)
 	})
 }
+
+// The registrar of a member that returns still lists the old leader, which is the one that was recovered.
+func TestAnItemLeftOfAnEarlierEpochIsNoProblem(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.serveThree()
+		r.write(1)
+		must(t, r.servers["b"].Close())
+		must(t, r.servers["c"].Close())
+		time.Sleep(3 * time.Second)
+		_, err := r.admin.Recover(t.Context(), "a")
+		must(t, err)
+		r.serve("b")
+		r.serve("c")
+		time.Sleep(2 * time.Second)
+		for _, p := range r.status().Problems {
+			if strings.Contains(p.Detail, "still in the earlier epoch") {
+				t.Error(p)
+			}
+		}
+	})
+}
