@@ -1,0 +1,70 @@
+"""Find services on a LAN, call them and share work. Start with `join`, or `djinn.aio.join`."""
+
+from ._bus import Message
+from ._errors import (
+    AgentDied,
+    Ambiguous,
+    Closed,
+    Conflict,
+    Denied,
+    Error,
+    Forked,
+    Invalid,
+    LeaseLost,
+    LimitExceeded,
+    Locked,
+    NoListeners,
+    NoMatch,
+    NoMethod,
+    NotFound,
+    OutcomeUnknown,
+    ServiceError,
+    Timeout,
+    Unavailable,
+)
+from ._handles import Lock, Stream
+from ._incoming import Call, current_call
+from ._mailbox import Mailbox
+from ._node import Node, join
+from ._services import Change, Item, Registration, Service
+from ._space import Job, Register, Space, Transaction
+from ._values import Tuple
+
+__all__ = [
+    "AgentDied",
+    "Ambiguous",
+    "Call",
+    "Change",
+    "Closed",
+    "Conflict",
+    "Denied",
+    "Error",
+    "Forked",
+    "Invalid",
+    "Item",
+    "Job",
+    "LeaseLost",
+    "LimitExceeded",
+    "Lock",
+    "Locked",
+    "Mailbox",
+    "Message",
+    "NoListeners",
+    "NoMatch",
+    "NoMethod",
+    "Node",
+    "NotFound",
+    "OutcomeUnknown",
+    "Register",
+    "Registration",
+    "Service",
+    "ServiceError",
+    "Space",
+    "Stream",
+    "Timeout",
+    "Transaction",
+    "Tuple",
+    "Unavailable",
+    "current_call",
+    "join",
+]

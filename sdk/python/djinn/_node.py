@@ -1,0 +1,208 @@
+"""The node, from which everything else is reached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from ._bus import Message, fields_json
+from ._connection import Connection
+from ._errors import NoMatch
+from ._handles import Lock, Stream, open_stream
+from ._incoming import Offer
+from ._mailbox import Mailbox
+from ._modes import Blocking, M, Scoped, loop_of, operation
+from ._services import (
+    Attributes,
+    Change,
+    Item,
+    Registration,
+    Service,
+    attributes_json,
+    read_change,
+)
+from ._space import Space, Transaction
+from ._values import duration, wait_time
+
+Names = str | Sequence[str]
+Path = str | PathLike[str]
+
+
+def join(
+    *,
+    group: Names | None = None,
+    locator: Names | None = None,
+    multicast: bool | None = None,
+    iface: Names | None = None,
+    store: Names | None = None,
+    state: Path | None = None,
+    key_file: Path | None = None,
+    acl_file: Path | None = None,
+    config: Path | None = None,
+    timeout: float | None = None,
+) -> Node[Blocking]:
+    """Joins the group, without waiting for a server.
+
+    The settings are the command line's global flags, and default to its DJINN_ variables.
+    """
+    settings = dict(locals())
+    return Blocking().run(start(Blocking(), settings))
+
+
+async def start(mode: M, settings: Mapping[str, Any]) -> Node[M]:
+    node = Node(Connection(settings), mode)
+    try:
+        await node._ask("listRegistrars")  # So that bad settings are reported here.
+    except BaseException:
+        await node._connection.close(mode)
+        raise
+    return node
+
+
+class Node(Scoped[M]):
+    """One program's membership of its group. Any number of threads or tasks may share it.
+
+    Conditions are text, as on the command line: "max>=200", "Location.room=201".
+    """
+
+    def __init__(self, connection: Connection, mode: M) -> None:
+        self._connection, self._mode = connection, mode
+
+    @operation
+    async def register(
+        self,
+        type: Names,
+        *,
+        name: str = "",
+        attributes: Attributes = (),
+        methods: object = None,
+        events: Iterable[str] = (),
+        ports: Mapping[str, int] | None = None,
+        lease: float | None = None,
+        id: str | None = None,
+    ) -> Registration[M]:
+        """Offers a service until the node closes, through any outage.
+
+        `methods` is an object, whose public methods anyone in the group may call, or a dict of
+        functions. `events` names what `emit` may send. `ports` are this machine's, by protocol.
+        """
+        offer = Offer({}, loop_of(self._mode))
+        if methods is not None:
+            from ._methods import methods_of
+
+            offer.methods.update(methods_of(methods))
+        item = {
+            "id": id,
+            "types": _listed(type),
+            "name": name,
+            "attributes": attributes_json(attributes),
+            "endpoints": [{"protocol": p, "addr": f":{n}"} for p, n in (ports or {}).items()],
+            "methods": [method.describe() for method in offer.methods.values()],
+            "events": [{"name": each} for each in _listed(events)],
+        }
+        params = {"lease": duration(lease), "body": item}
+        request, data = await self._connection.open(self._mode, "offerService", params, offer)
+        return Registration(self, request, Item(data))
+
+    @operation
+    async def find(self, type: Names | None = None, *where: str) -> list[Item]:
+        """Returns the services that match now, in order of name."""
+        return [Item(data) for data in await self._ask("listServices", type=type, where=where)]
+
+    @operation
+    async def wait(
+        self, type: Names, *where: str, count: int = 1, timeout: float | None = None
+    ) -> list[Item]:
+        """Is `find` that waits for `count` matches. If the time ends first, it raises NoMatch."""
+        query = {"type": type, "where": where, "least": count, "wait": wait_time(timeout)}
+        while len(found := await self._ask("listServices", **query)) < count:
+            if timeout is not None:
+                raise NoMatch(f"{len(found)} of {count} services matched {type} in {timeout} s")
+        return [Item(data) for data in found]
+
+    @operation
+    async def watch(self, type: Names | None = None, *where: str) -> Stream[Change, M]:
+        """Gives each match as "added", then "synced", and then the changes."""
+        return await open_stream(self, read_change, "watchServices", type=type, where=where)
+
+    def service(
+        self, type: Names | Item, *where: str, any: bool = False, timeout: float | None = None
+    ) -> Service[M]:
+        """Returns the one service that matches, or with `any` one of several, to be called.
+
+        It contacts nobody yet. `timeout` bounds each call.
+        """
+        query = {"type": type.types, "id": type.id} if isinstance(type, Item) else {"type": type}
+        return Service(self, {**query, "where": where, "any": any}, timeout)
+
+    def space(self, name: str) -> Space[M]:
+        """Returns the space of that name, which needs no creating."""
+        return Space(self, name)
+
+    def mailbox(self, name: str) -> Mailbox[M]:
+        return Mailbox(self, name)
+
+    @operation
+    async def lock(
+        self,
+        name: str,
+        *,
+        timeout: float | None = None,
+        lease: float | None = None,
+        holder: str | None = None,
+    ) -> Lock[M]:
+        """Waits for a lock, or raises Locked. `holder` is a name that others can see."""
+        params = {"lock": name, "wait": wait_time(timeout), "lease": duration(lease), "as": holder}
+        request, data = await self._connection.open(self._mode, "acquireLock", params)
+        return Lock(self, request, name, data["token"])
+
+    @operation
+    async def holders(self, lock: str) -> Stream[str | None, M]:
+        """Gives the name of a lock's holder, or None for nobody, now and at each change."""
+        return await open_stream(
+            self, lambda holder: holder["name"] if holder["token"] else None, "watchLock", lock=lock
+        )
+
+    @operation
+    async def transaction(self, *, lease: float | None = None) -> Transaction[M]:
+        params = {"lease": duration(lease)}
+        request, data = await self._connection.open(self._mode, "beginTransaction", params)
+        return Transaction(self, request, data["ref"])
+
+    @operation
+    async def publish(self, subject: str, value: object = None, /, **fields: Any) -> None:
+        """Publishes a dict, a dataclass or named fields, and returns once a server has them."""
+        await self._ask("publish", subject=subject, body=fields_json(value, fields))
+
+    @operation
+    async def subscribe(self, pattern: str, *, share: str | None = None) -> Stream[Message[M], M]:
+        """Gives what is published from now on. Of those with one `share`, one gets each message."""
+        return await open_stream(
+            self, lambda data: Message(self, data), "subscribe", subject=pattern, share=share
+        )
+
+    @operation
+    async def request(
+        self, subject: str, value: object = None, /, *, timeout: float | None = 10, **fields: Any
+    ) -> Message[M]:
+        """Publishes, and returns the first reply. If nobody subscribes, it raises NoListeners."""
+        params = {"timeout": wait_time(timeout), "body": fields_json(value, fields)}
+        return Message(self, await self._ask("request", subject=subject, **params))
+
+    @operation
+    async def serve_forever(self) -> None:
+        """Waits until the node is closed, while its methods are called."""
+        await self._connection.exit.answer(self._mode)
+
+    @operation
+    async def close(self) -> None:
+        """Gives back all that the node holds. It can be repeated."""
+        await self._exit(None)
+
+    async def _exit(self, exception: BaseException | None) -> None:
+        await self._connection.close(self._mode)
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
