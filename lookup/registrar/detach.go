@@ -11,6 +11,7 @@ import (
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/reading"
 )
 
 // shareWait is how long the answer to a detach waits for the other registrars.
@@ -18,7 +19,7 @@ const shareWait = 250 * time.Millisecond
 
 // detach makes this registrar the home of an item.
 func (r *Registrar) detach(ctx context.Context, request catalog.Registration) (codec.Raw, error) {
-	rev, _, err := r.accept(ctx, request, originOf(ctx), true)
+	rev, _, err := r.accept(ctx, request, reading.OriginOf(ctx), true)
 	if err != nil {
 		return "", err
 	}
@@ -27,14 +28,14 @@ func (r *Registrar) detach(ctx context.Context, request catalog.Registration) (c
 		return "", fmt.Errorf("the item is listed, but would be lost in a restart: %w", err)
 	}
 	r.mu.RLock()
-	shared := rev.registration.shared
+	shared := rev.Registration.shared
 	r.mu.RUnlock()
 	if shared != nil {
 		ctx, cancel := context.WithTimeout(ctx, shareWait)
 		defer cancel()
 		_ = shared.Flush(ctx) // the others get it when they can
 	}
-	return rev.encoded, nil
+	return rev.Encoded, nil
 }
 
 // Share holds the detached items whose home this is at every other registrar
@@ -47,26 +48,26 @@ func (r *Registrar) Share(finder *discovery.Finder) {
 	}
 	r.joiner = join.New(r.ctx, finder, join.Options{Skip: r.config.ID, Logger: r.config.Logger})
 	for rev := range r.items.Select(&catalog.Query{}) {
-		r.reshare(change{after: rev})
+		r.reshare(change{After: rev})
 	}
 }
 
 // reshare passes a change of a detached item on to the other registrars.
 func (r *Registrar) reshare(c change) {
 	var shared *join.Registration
-	if c.before != nil {
-		shared, c.before.registration.shared = c.before.registration.shared, nil
+	if c.Before != nil {
+		shared, c.Before.Registration.shared = c.Before.Registration.shared, nil
 	}
-	if c.after == nil || c.after.Home != r.config.ID || r.joiner == nil {
-		if shared != nil && c.reason == catalog.Expired {
+	if c.After == nil || c.After.Home != r.config.ID || r.joiner == nil {
+		if shared != nil && c.Reason == catalog.Expired {
 			shared.Expire()
 		} else if shared != nil {
 			shared.Drop()
 		}
 		return
 	}
-	record := c.after.Record
-	if c.after.registration.holder.Value().Origin != "" {
+	record := c.After.Record
+	if c.After.Registration.Origin() != "" {
 		record = record.WithoutLoopback()
 	}
 	// Replacing in place spares the others a moment without the item.
@@ -75,14 +76,14 @@ func (r *Registrar) reshare(c change) {
 		// Add fails only once the registrar is closing.
 		shared, _ = r.joiner.Add(join.Config{Record: record, Owner: r.own, OnEnd: func(error) { r.unshared(id) }})
 	}
-	c.after.registration.shared = shared
+	c.After.Registration.shared = shared
 }
 
 // unshared removes a detached item that was deregistered or superseded at another registrar.
 func (r *Registrar) unshared(id uuid.UUID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if rev, ok := r.items.Get(id); ok && rev.registration.shared != nil && rev.registration.shared.Err() != nil {
-		r.commit(change{before: rev, reason: catalog.Cancelled})
+	if rev, ok := r.items.Get(id); ok && rev.Registration.shared != nil && rev.Registration.shared.Err() != nil {
+		r.commit(change{Before: rev, Reason: catalog.Cancelled})
 	}
 }

@@ -26,8 +26,8 @@ func (r *Registrar) followCallers() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.survey(false)
-		if r.warmAt.Load() == math.MaxUint64 && r.now() >= r.coldSince+catalog.WarmUp {
-			r.warmAt.Store(r.changes.Last() + 1)
+		if r.reader.WarmAt.Load() == math.MaxUint64 && r.now() >= r.coldSince+catalog.WarmUp {
+			r.reader.WarmAt.Store(r.changes.Last() + 1)
 			r.changes.Append(change{}, 0) // wakes the watchers
 		}
 	})
@@ -54,7 +54,7 @@ func (r *Registrar) survey(thorough bool) {
 // and keep what that lacks until holders have had time to come back too.
 func (r *Registrar) startCold() {
 	r.coldSince, r.resumableFrom = r.now(), r.changes.Last()
-	r.warmAt.Store(math.MaxUint64)
+	r.reader.WarmAt.Store(math.MaxUint64)
 }
 
 // resumeFrom returns where a watcher that asks for cursor starts. Its call may be what ends an outage.
@@ -73,8 +73,8 @@ func (r *Registrar) resumeFrom(cursor catalog.Cursor) catalog.Cursor {
 // reprieve extends a lease that has just run out, under the mutex, if an outage
 // kept its holder from renewing.
 func (r *Registrar) reprieve(rev *revision) bool {
-	reg, now := rev.registration, r.now()
-	if reg.holder.Value().Origin == "" || rev.Home == r.config.ID {
+	reg, now := rev.Registration, r.now()
+	if reg.Origin() == "" || rev.Home == r.config.ID {
 		return false
 	}
 	if now >= r.nextThorough {

@@ -18,6 +18,7 @@ import (
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/reading"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
@@ -37,10 +38,10 @@ func (r *Registrar) register(ctx context.Context, requests []catalog.Registratio
 	if len(requests) > catalog.MaxBatch {
 		return nil, fault.Limit("registrations per call", len(requests), catalog.MaxBatch)
 	}
-	origin := originOf(ctx)
+	origin := reading.OriginOf(ctx)
 	grants := make([]catalog.Grant, len(requests))
 	for i, request := range requests {
-		request.Term = min(request.Term, maxHeldTerm)
+		request.Term = min(request.Term, catalog.MaxHeldTerm)
 		var err error
 		if _, grants[i], err = r.accept(ctx, request, origin, false); err != nil {
 			counter := grants[i].Counter
@@ -54,7 +55,7 @@ func (r *Registrar) register(ctx context.Context, requests []catalog.Registratio
 // accept carries out one registration, and returns the revision that is held.
 func (r *Registrar) accept(ctx context.Context, request catalog.Registration, origin string, detached bool) (*revision, catalog.Grant, error) {
 	var grant catalog.Grant
-	rev, err := newRevision(request.Record)
+	rev, err := reading.Decode[*registration](request.Record)
 	if err != nil {
 		return nil, grant, err
 	}
@@ -84,7 +85,7 @@ func (r *Registrar) accept(ctx context.Context, request catalog.Registration, or
 		return nil, grant, err
 	}
 	if record.ID != rev.ID || record.Stamp != rev.Stamp || record.Home != rev.Home {
-		if rev, err = revisionOf(record); err != nil {
+		if rev, err = reading.RevisionOf[*registration](record); err != nil {
 			return nil, grant, err
 		}
 	}
@@ -147,11 +148,11 @@ func (r *Registrar) mayReplace(old *revision, record *catalog.Record, owner cata
 		return fault.Errorf(fault.ErrDenied, "denied: %s is the registrar's own ID", record.ID)
 	case old == nil:
 		return nil
-	case !sameToken(owner, old.registration.owner):
-		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v", record.ID, old.registration.holder.Value())
+	case !sameToken(owner, old.Registration.owner):
+		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v", record.ID, old.Registration.holder.Value())
 	case !record.Stamp.SameIncarnation(old.Stamp) && record.Stamp.Compare(old.Stamp) < 0:
 		return fault.Errorf(catalog.ErrSuperseded, "item %s on %v is superseded by a newer holder on %v; if both should run, "+
-			"give each its own name or state directory", record.ID, from, old.registration.holder.Value())
+			"give each its own name or state directory", record.ID, from, old.Registration.holder.Value())
 	}
 	return nil
 }
@@ -163,32 +164,32 @@ func (r *Registrar) hold(old, rev *revision, request catalog.Registration, from 
 	if err := r.checkRoom(old, rev); err != nil {
 		return nil, leasing.Lease{}, err
 	}
-	if old != nil && old.Stamp.SameIncarnation(rev.Stamp) && old.registration.holder.Value() == from {
-		if term, err := r.grantor.Renew(old.registration.lease, request.Term); err == nil {
-			granted := leasing.Lease{ID: old.registration.lease, Term: term}
+	if old != nil && old.Stamp.SameIncarnation(rev.Stamp) && old.Registration.holder.Value() == from {
+		if term, err := r.grantor.Renew(old.Registration.lease, request.Term); err == nil {
+			granted := leasing.Lease{ID: old.Registration.lease, Term: term}
 			if rev.Stamp.Version <= old.Stamp.Version {
 				return old, granted, nil
 			}
-			rev.registration = old.registration
-			r.commit(change{before: old, after: rev})
+			rev.Registration = old.Registration
+			r.commit(change{Before: old, After: rev})
 			return rev, granted, nil
 		}
 	}
-	rev.registration = &registration{id: rev.ID, owner: request.Owner, holder: unique.Make(from)}
-	granted, err := r.grantor.Grant(rev.registration, request.Term)
+	rev.Registration = &registration{id: rev.ID, owner: request.Owner, holder: unique.Make(from)}
+	granted, err := r.grantor.Grant(rev.Registration, request.Term)
 	if err != nil {
 		return nil, granted, err
 	}
-	rev.registration.lease = granted.ID
-	rev.registration.noteTerm(granted.Term, r.now())
-	r.commit(change{before: old, after: rev})
+	rev.Registration.lease = granted.ID
+	rev.Registration.noteTerm(granted.Term, r.now())
+	r.commit(change{Before: old, After: rev})
 	return rev, granted, nil
 }
 
 func (r *Registrar) checkRoom(old, rev *revision) error {
-	items, growth := r.items.Len()+1, len(rev.encoded)
+	items, growth := r.items.Len()+1, len(rev.Encoded)
 	if old != nil {
-		items, growth = 0, growth-len(old.encoded)
+		items, growth = 0, growth-len(old.Encoded)
 	}
 	if items > r.config.MaxItems {
 		return fault.Limit("items", items, r.config.MaxItems)
@@ -212,15 +213,15 @@ func (r *Registrar) edit(_ context.Context, request catalog.EditRequest) (none s
 		return none, err
 	}
 	record.Stamp.Version++
-	rev, err := revisionOf(record)
+	rev, err := reading.RevisionOf[*registration](record)
 	if err == nil {
 		err = r.checkRoom(old, rev)
 	}
 	if err != nil {
 		return none, err
 	}
-	rev.registration = reg
-	r.commit(change{before: old, after: rev})
+	rev.Registration = reg
+	r.commit(change{Before: old, After: rev})
 	return none, nil
 }
 
@@ -229,36 +230,36 @@ func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistrati
 	if saved, err := statedir.Read(r.config.State); err == nil {
 		admin = admin || sameToken(request.Admin, saved.Admin(r.config.ID))
 	}
-	if err := r.evict(viewerOf(ctx), request, admin); err != nil {
+	if err := r.evict(reading.ViewerOf(ctx), request, admin); err != nil {
 		return none, err
 	}
 	return none, r.saver.flush()
 }
 
-func (rev *revision) isPartOfServer() bool {
+func isPartOfServer(rev *revision) bool {
 	return rev.Home == uuid.Nil && strings.HasPrefix(rev.Types[0], "djinn.") && slices.ContainsFunc(rev.Attributes, hosted.Matches)
 }
 
-func (r *Registrar) evict(v viewer, request catalog.Deregistration, admin bool) error {
+func (r *Registrar) evict(v reading.Viewer, request catalog.Deregistration, admin bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	rev, ok := r.items.Get(request.ID)
-	owns := ok && sameToken(request.Owner, rev.registration.owner)
+	owns := ok && sameToken(request.Owner, rev.Registration.owner)
 	switch {
-	case !ok || !owns && !v.maySee(rev):
+	case !ok || !owns && !rev.VisibleTo(v):
 		return fault.Errorf(catalog.ErrNoMatch, "no item has the ID %s", request.ID)
-	case rev.isPartOfServer():
+	case isPartOfServer(rev):
 		return fault.Errorf(fault.ErrDenied, "denied: %s is part of a server; stop that instead", rev.ID)
 	case !owns && !admin:
 		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",
-			rev.ID, rev.registration.holder.Value())
+			rev.ID, rev.Registration.holder.Value())
 	}
 	now := r.now()
 	for range r.evicted.Expire(now) { // Expire drops what it yields
 	}
-	if _, state, err := r.grantor.Get(rev.registration.lease); err == nil && rev.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
+	if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && rev.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
 		r.evicted.Grant(rev.ID, rev.Stamp, state.Term+evictionMemory, now)
 	}
-	r.commit(change{before: rev, reason: catalog.Cancelled})
+	r.commit(change{Before: rev, Reason: catalog.Cancelled})
 	return nil
 }

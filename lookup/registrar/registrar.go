@@ -19,6 +19,7 @@ import (
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/reading"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
@@ -28,12 +29,7 @@ const (
 	defaultMaxItems   = 250_000
 	defaultMaxBytes   = 256 << 20
 	defaultMaxWatches = 32768
-	// maxHeldTerm caps the leases of items that have a holder.
-	maxHeldTerm = 24 * time.Hour
 )
-
-// history is how many changes a watcher may miss and still resume.
-var history = sequence.Limits{Count: 16384, Bytes: 16 << 20}
 
 // Config sets up a [Registrar]. A zero limit gives the default.
 type Config struct {
@@ -58,7 +54,6 @@ type Registrar struct {
 	config  Config
 	own     *statedir.Secret // what it holds detached items with at other registrars
 	start   time.Time
-	epoch   uint64
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -66,8 +61,8 @@ type Registrar struct {
 	grantor *leasing.Grantor[*registration]
 	changes *sequence.Log[change]
 	notify  *events.FilteredSource[notifyFilter, catalog.Notification[codec.Raw]]
-	saver   *saver        // nil without a directory
-	warmAt  atomic.Uint64 // the place in changes from which the registrar is warm
+	saver   *saver // nil without a directory
+	reader  reading.Reader[*registration]
 
 	watches                             atomic.Int64
 	lookups, registrations, expirations atomic.Uint64
@@ -98,11 +93,12 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	config.MaxWatches = cmp.Or(config.MaxWatches, defaultMaxWatches)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	r := &Registrar{
-		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(), epoch: join.NewStamp(ctx).Nonce | 1,
-		changes: sequence.New[change](history, 0),
+		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(),
+		changes: sequence.New[change](reading.History, 0),
 		notify:  events.NewFilteredSource[notifyFilter, catalog.Notification[codec.Raw]](catalog.EventsNotify),
 	}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	r.reader = reading.Reader[*registration]{Mu: &r.mu, Items: &r.items, Changes: r.changes, Epoch: join.NewStamp(ctx).Nonce | 1}
 	r.startCold()
 	r.grantor = leasing.NewGrantor(leasing.GrantorConfig[*registration]{OnEnd: r.leaseEnded, OnRenew: r.leaseRenewed})
 	if config.Dir != "" {
@@ -127,7 +123,7 @@ func (r *Registrar) Serve(server *remote.Server) {
 		catalog.MethodDeregister: remote.Func(r.deregister),
 		catalog.MethodEdit:       remote.Func(r.edit),
 		catalog.MethodLookup:     remote.Func(r.lookup).Inline(),
-		catalog.MethodList:       remote.StreamFunc(r.list),
+		catalog.MethodList:       remote.StreamFunc(r.reader.List),
 		catalog.MethodWatch:      remote.StreamFunc(r.watch),
 	})
 }
@@ -157,7 +153,7 @@ func (r *Registrar) Lease(id uuid.UUID) (term, remaining time.Duration, ok bool)
 	if !ok {
 		return 0, 0, false
 	}
-	_, state, err := r.grantor.Get(rev.registration.lease)
+	_, state, err := r.grantor.Get(rev.Registration.lease)
 	return state.Term, state.Remaining, err == nil
 }
 

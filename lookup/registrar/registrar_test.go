@@ -17,6 +17,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/reading"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
 	"github.com/djinn/djinn/tuple"
@@ -76,7 +77,7 @@ func wantItems(t *testing.T, r *Registrar, want ...string) {
 	t.Helper()
 	synctest.Wait()
 	var names []string
-	revisions, _ := r.snapshot(viewer{}, &catalog.Query{})
+	revisions, _ := r.reader.Snapshot(reading.Viewer{}, &catalog.Query{})
 	for _, rev := range revisions {
 		names = append(names, rev.Name)
 	}
@@ -222,7 +223,7 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 			wantItems(t, r, "1", "2")
 			rev, _ := r.items.Get(uuid.UUID{1})
 			if term, _, _ := r.Lease(rev.ID); term != leasing.Forever || rev.Home != registrarID || rev.Attributes[0] != location ||
-				rev.Endpoints[0].Addr != "10.0.0.5:631" || rev.registration.owner != (catalog.Token{1}) {
+				rev.Endpoints[0].Addr != "10.0.0.5:631" || rev.Registration.owner != (catalog.Token{1}) {
 				t.Errorf("format %d gives %+v with a term of %v", version, rev.Record, term)
 			}
 		}

@@ -1,31 +1,23 @@
 package registrar
 
 import (
-	"context"
 	"errors"
-	"net"
-	"slices"
 	"sync/atomic"
+	"time"
 	"unique"
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/reading"
 	"github.com/djinn/djinn/leasing"
-	"github.com/djinn/djinn/remote"
 )
 
-// A revision is one state of an item. It never changes.
-type revision struct {
-	catalog.Record
-	encoded codec.Raw
-	// forOthers lacks the loopback endpoints, and is empty if there are none.
-	forOthers    codec.Raw
-	registration *registration
-}
+type (
+	revision = reading.Revision[*registration]
+	change   = reading.Change[*registration]
+)
 
 // A registration is one incarnation's lease, shared by its successive revisions.
 type registration struct {
@@ -43,6 +35,10 @@ type registration struct {
 	term, renewedAt atomic.Int64
 }
 
+func (reg *registration) Origin() string { return reg.holder.Value().Origin }
+
+func (*registration) WatcherTerm() time.Duration { return 0 }
+
 // A holder is the machine that an item came from.
 type holder struct {
 	Host   string
@@ -56,115 +52,36 @@ func (h holder) String() string {
 	return h.Host + " (" + h.Origin + ")"
 }
 
-// originOf returns the caller's IP address, or "" for this machine.
-func originOf(ctx context.Context) string {
-	peer := remote.PeerFrom(ctx)
-	if peer == nil || peer.Local {
-		return ""
-	}
-	if addr, ok := peer.Addr.(*net.TCPAddr); ok {
-		return addr.IP.String()
-	}
-	return peer.Addr.String()
-}
-
-// newRevision checks an encoded record, and gives it memory of its own.
-func newRevision(encoded codec.Raw) (*revision, error) {
-	rev := new(revision)
-	var err error
-	if rev.Record, rev.encoded, err = catalog.Decode(encoded); err != nil {
-		return nil, err
-	}
-	if err := rev.Validate(); err != nil {
-		return nil, err
-	}
-	if rev.HasRepeats() {
-		return revisionOf(rev.Record)
-	}
-	if slices.ContainsFunc(rev.Endpoints, catalog.Endpoint.IsLoopback) {
-		stripped := rev.WithoutLoopback()
-		rev.forOthers, err = stripped.Encode()
-	}
-	return rev, err
-}
-
-func revisionOf(record catalog.Record) (*revision, error) {
-	encoded, err := record.Encode()
-	if err != nil {
-		return nil, err
-	}
-	return newRevision(encoded)
-}
-
-// A viewer is who asks.
-type viewer struct {
-	origin string
-	caller *secure.Caller
-}
-
-func viewerOf(ctx context.Context) viewer { return viewer{originOf(ctx), secure.CallerFrom(ctx)} }
-
-func (v viewer) maySee(rev *revision) bool {
-	return !v.caller.Limited() || slices.ContainsFunc(rev.Types, func(name string) bool {
-		return name == catalog.RegistrarType || v.caller.May(secure.Lookup, name)
-	})
-}
-
-func (v viewer) selects(q *catalog.Query, rev *revision) bool {
-	return rev != nil && q.Matches(&rev.Item) && v.maySee(rev)
-}
-
-// encoding shows loopback endpoints only to the machine that registered them.
-func (v viewer) encoding(rev *revision) codec.Raw {
-	if rev.forOthers != "" && rev.registration.holder.Value().Origin != v.origin {
-		return rev.forOthers
-	}
-	return rev.encoded
-}
-
-// A change replaces one revision with another. Either may be nil.
-type change struct {
-	before, after *revision
-	reason        catalog.Reason
-}
-
 // commit makes a change, under the mutex, and tells everyone who follows.
 func (r *Registrar) commit(c change) {
 	size := 0
-	if c.before != nil {
-		r.bytes -= len(c.before.encoded)
-		size += len(c.before.encoded)
-		if c.after == nil || c.after.registration != c.before.registration {
-			r.grantor.Revoke(c.before.registration.lease)
+	if c.Before != nil {
+		r.bytes -= len(c.Before.Encoded)
+		size += len(c.Before.Encoded)
+		if c.After == nil || c.After.Registration != c.Before.Registration {
+			r.grantor.Revoke(c.Before.Registration.lease)
 		}
 	}
-	if c.after != nil {
-		r.items.Put(c.after)
-		r.bytes += len(c.after.encoded)
-		size += len(c.after.encoded)
+	if c.After != nil {
+		r.items.Put(c.After)
+		r.bytes += len(c.After.Encoded)
+		size += len(c.After.Encoded)
 	} else {
-		r.items.Remove(c.before.ID)
+		r.items.Remove(c.Before.ID)
 	}
 	r.changes.Append(c, size)
-	r.saver.markDirty(c.id())
+	r.saver.markDirty(c.ID())
 	r.reshare(c)
-	if c.before == nil || c.after == nil || !c.before.Equal(&c.after.Item) {
-		_ = r.notify.EmitEach(c.notification) // an item is far below the limit of an event
+	if c.Before == nil || c.After == nil || !c.Before.Equal(&c.After.Item) {
+		_ = r.notify.EmitEach(notifier(c)) // an item is far below the limit of an event
 	}
-}
-
-func (c change) id() uuid.UUID {
-	if c.after != nil {
-		return c.after.ID
-	}
-	return c.before.ID
 }
 
 func (r *Registrar) leaseEnded(reg *registration, cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	rev, ok := r.items.Get(reg.id)
-	if !ok || rev.registration != reg {
+	if !ok || rev.Registration != reg {
 		return
 	}
 	reason := catalog.Cancelled
@@ -175,5 +92,5 @@ func (r *Registrar) leaseEnded(reg *registration, cause error) {
 		reason = catalog.Expired
 		r.expirations.Add(1)
 	}
-	r.commit(change{before: rev, reason: reason})
+	r.commit(change{Before: rev, Reason: reason})
 }

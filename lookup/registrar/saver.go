@@ -18,6 +18,7 @@ import (
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/reading"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/leasing"
 )
@@ -103,17 +104,17 @@ func (r *Registrar) load() error {
 }
 
 func (r *Registrar) restore(item savedItem) error {
-	rev, err := newRevision(item.Record)
+	rev, err := reading.Decode[*registration](item.Record)
 	if err != nil {
 		return err
 	}
 	from := holder{Host: strings.Clone(item.Holder.Host), Origin: strings.Clone(item.Holder.Origin)}
-	rev.registration = &registration{id: rev.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
-	rev.registration.restored.Store(true)
-	rev.registration.noteTerm(item.State.Term, r.now())
+	rev.Registration = &registration{id: rev.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
+	rev.Registration.restored.Store(true)
+	rev.Registration.noteTerm(item.State.Term, r.now())
 	r.items.Put(rev)
-	r.bytes += len(rev.encoded)
-	r.grantor.Restore(item.Lease, rev.registration, item.State)
+	r.bytes += len(rev.Encoded)
+	r.grantor.Restore(item.Lease, rev.Registration, item.State)
 	return nil
 }
 
@@ -155,9 +156,9 @@ func (s *saver) run() {
 
 func (s *saver) markLongLeases() {
 	r := s.registrar
-	revisions, _ := r.snapshot(viewer{}, &catalog.Query{})
+	revisions, _ := r.reader.Snapshot(reading.Viewer{}, &catalog.Query{})
 	for _, rev := range revisions {
-		if _, state, err := r.grantor.Get(rev.registration.lease); err == nil && state.Term > lease.MaxGrace && state.Term != leasing.Forever {
+		if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && state.Term > lease.MaxGrace && state.Term != leasing.Forever {
 			s.markDirty(rev.ID)
 		}
 	}
@@ -195,7 +196,7 @@ func (s *saver) flush() error {
 }
 
 func (s *saver) rewrite() error {
-	revisions, _ := s.registrar.snapshot(viewer{}, &catalog.Query{})
+	revisions, _ := s.registrar.reader.Snapshot(reading.Viewer{}, &catalog.Query{})
 	ids := collect.Map(revisions, func(rev *revision) uuid.UUID { return rev.ID })
 	return s.journal.rewrite(s.blocks(ids))
 }
@@ -233,9 +234,9 @@ func (s *saver) saved(id uuid.UUID) savedItem {
 	if !ok {
 		return savedItem{ID: id}
 	}
-	reg := rev.registration
+	reg := rev.Registration
 	reg.renewed.Store(false)
-	item := savedItem{ID: id, Record: rev.encoded, Lease: reg.lease, Owner: reg.owner, Holder: reg.holder.Value()}
+	item := savedItem{ID: id, Record: rev.Encoded, Lease: reg.lease, Owner: reg.owner, Holder: reg.holder.Value()}
 	var err error
 	if _, item.State, err = s.registrar.grantor.Get(reg.lease); err != nil {
 		return savedItem{ID: id}

@@ -32,6 +32,9 @@ const (
 // register again, before what it lacks counts as gone.
 const WarmUp = 10 * time.Second
 
+// MaxHeldTerm caps the leases of items that have a holder.
+const MaxHeldTerm = 24 * time.Hour
+
 // MaxBatch is the most registrations in one call.
 const MaxBatch = 1024
 
@@ -121,10 +124,12 @@ type Update struct {
 	Reset   bool     `djinn:"reset,omitempty"`
 	Changes []Change `djinn:"changes,omitempty"`
 	// Synced says that the watcher is up to date as far as Cursor. It is set on
-	// every update but those in the middle of a snapshot.
+	// every update but those in the middle of a snapshot, and a peer's empty ones.
 	Synced  bool   `djinn:"synced,omitempty"`
 	Cursor  Cursor `djinn:"cursor,omitempty"`
 	Warming bool   `djinn:"warming,omitempty"`
+	// Last says that a peer stops answering. The watcher confirms it by ending the stream.
+	Last bool `djinn:"last,omitempty"`
 }
 
 // A Change puts a record or, with a Reason, removes the item with an ID.
@@ -133,6 +138,8 @@ type Change struct {
 	Reason Reason    `djinn:"reason,omitempty"`
 	ID     uuid.UUID `djinn:"id,omitempty"`
 	Stamp  Stamp     `djinn:"stamp,omitempty"`
+	// Term comes with a peer's record. The watcher drops the record if it hears no update for that long.
+	Term time.Duration `djinn:"term,omitempty"`
 }
 
 // A Reason says why an item went.

@@ -1,10 +1,10 @@
-package registrar
+package reading
 
 import (
 	"context"
 
-	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
@@ -13,40 +13,40 @@ const watchBatch = 256
 
 // A watcher is one watch being answered. It holds no queue of its own: one that
 // falls behind the shared history starts again from a snapshot.
-type watcher struct {
-	viewer
-	registrar *Registrar
-	query     *catalog.Query
-	send      func(catalog.Update) error
+type watcher[R Registration] struct {
+	viewer Viewer
+	reader *Reader[R]
+	query  *catalog.Query
+	send   func(catalog.Update) error
 
 	cursor  catalog.Cursor
-	buffer  []change
+	buffer  []Change[R]
 	pending catalog.Update
 	size    int
 	// told says that Synced was sent since the start or the last snapshot, and warming what it said.
 	told, warming bool
 }
 
-func (r *Registrar) watch(ctx context.Context, request catalog.WatchRequest, send func(catalog.Update) error) error {
+// Watch sends what a request asks for until ctx ends. Once ending is closed, it
+// sends the rest of the history and returns nil.
+func (r *Reader[R]) Watch(ctx context.Context, request catalog.WatchRequest, ending <-chan struct{}, send func(catalog.Update) error) error {
 	if err := request.Query.Validate(); err != nil {
 		return err
 	}
-	defer r.watches.Add(-1)
-	if open := int(r.watches.Add(1)); open > r.config.MaxWatches {
-		return fault.Limit("watches", open, r.config.MaxWatches)
-	}
-	w := &watcher{viewer: viewerOf(ctx), registrar: r, query: &request.Query, send: send, cursor: r.resumeFrom(request.After)}
+	w := &watcher[R]{viewer: ViewerOf(ctx), reader: r, query: &request.Query, send: send, cursor: request.After}
 	for ctx.Err() == nil {
 		// A change in what the caller may see is a break in its history.
-		rules, rulesChanged := w.caller.Rules(secure.Lookup)
-		more, err := w.advance(r.epoch ^ rules)
-		if err != nil {
+		rules, rulesChanged := w.viewer.caller.Rules(secure.Lookup)
+		ended := wake.IsClosed(ending)
+		more, err := w.advance(r.Epoch ^ rules)
+		if err != nil || ended && w.cursor.Seq == r.Changes.Last() {
 			return err
 		}
 		if more != nil {
 			select {
 			case <-more:
 			case <-rulesChanged:
+			case <-ending:
 			case <-ctx.Done():
 			}
 		}
@@ -55,14 +55,14 @@ func (r *Registrar) watch(ctx context.Context, request catalog.WatchRequest, sen
 }
 
 // advance sends the next part of the history. If there is none, more closes when there is.
-func (w *watcher) advance(epoch uint64) (more <-chan struct{}, err error) {
-	changes := w.registrar.changes
+func (w *watcher[R]) advance(epoch uint64) (more <-chan struct{}, err error) {
+	changes := w.reader.Changes
 	last := changes.Last()
 	if w.cursor.Epoch != epoch || w.cursor.Seq > last {
 		return nil, w.restart(epoch)
 	}
 	if wanted := min(last-w.cursor.Seq+1, watchBatch); wanted > uint64(len(w.buffer)) {
-		w.buffer = make([]change, wanted)
+		w.buffer = make([]Change[R], wanted)
 	}
 	batch := changes.Read(w.cursor.Seq, w.buffer)
 	defer clear(batch.Values)
@@ -76,11 +76,11 @@ func (w *watcher) advance(epoch uint64) (more <-chan struct{}, err error) {
 	return batch.More, w.sync()
 }
 
-func (w *watcher) restart(epoch uint64) error {
-	revisions, seq := w.registrar.snapshot(w.viewer, w.query)
+func (w *watcher[R]) restart(epoch uint64) error {
+	revisions, seq := w.reader.Snapshot(w.viewer, w.query)
 	w.cursor, w.pending, w.size, w.told = catalog.Cursor{Epoch: epoch, Seq: seq}, catalog.Update{Reset: true}, 0, false
 	for _, rev := range revisions {
-		if err := w.add(catalog.Change{Record: w.encoding(rev)}); err != nil {
+		if err := w.put(rev); err != nil {
 			return err
 		}
 	}
@@ -88,8 +88,8 @@ func (w *watcher) restart(epoch uint64) error {
 }
 
 // sync sends what is pending with the cursor, unless the client would learn nothing.
-func (w *watcher) sync() error {
-	warming := w.cursor.Seq < w.registrar.warmAt.Load()
+func (w *watcher[R]) sync() error {
+	warming := w.cursor.Seq < w.reader.WarmAt.Load()
 	if w.told && w.warming == warming && len(w.pending.Changes) == 0 {
 		return nil
 	}
@@ -98,16 +98,16 @@ func (w *watcher) sync() error {
 	return w.flush()
 }
 
-func (w *watcher) addChanges(changes []change) (err error) {
+func (w *watcher[R]) addChanges(changes []Change[R]) (err error) {
 	for _, c := range changes {
 		switch {
-		case w.selects(w.query, c.after):
-			err = w.add(catalog.Change{Record: w.encoding(c.after)})
-		case !w.selects(w.query, c.before):
-		case c.after == nil:
-			err = w.add(catalog.Change{ID: c.before.ID, Stamp: c.before.Stamp, Reason: c.reason})
+		case c.After.Selected(w.query, w.viewer):
+			err = w.put(c.After)
+		case !c.Before.Selected(w.query, w.viewer):
+		case c.After == nil:
+			err = w.add(catalog.Change{ID: c.Before.ID, Stamp: c.Before.Stamp, Reason: c.Reason})
 		default:
-			err = w.add(catalog.Change{ID: c.after.ID, Stamp: c.after.Stamp, Reason: catalog.Unmatched})
+			err = w.add(catalog.Change{ID: c.After.ID, Stamp: c.After.Stamp, Reason: catalog.Unmatched})
 		}
 		if err != nil {
 			return err
@@ -116,9 +116,13 @@ func (w *watcher) addChanges(changes []change) (err error) {
 	return nil
 }
 
+func (w *watcher[R]) put(rev *Revision[R]) error {
+	return w.add(catalog.Change{Record: rev.EncodingFor(w.viewer), Term: rev.Registration.WatcherTerm()})
+}
+
 // add sends what is pending first if that is much, so that the last change
 // always travels with the cursor.
-func (w *watcher) add(c catalog.Change) error {
+func (w *watcher[R]) add(c catalog.Change) error {
 	if w.size >= chunkBytes {
 		if err := w.flush(); err != nil {
 			return err
@@ -129,7 +133,7 @@ func (w *watcher) add(c catalog.Change) error {
 	return nil
 }
 
-func (w *watcher) flush() error {
+func (w *watcher[R]) flush() error {
 	err := w.send(w.pending)
 	w.pending, w.size = catalog.Update{}, 0
 	return err

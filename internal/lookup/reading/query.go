@@ -1,0 +1,94 @@
+package reading
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/sequence"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+)
+
+// chunkBytes is roughly the most that one answer or update carries.
+const chunkBytes = 256 << 10
+
+// History is how many changes a watcher may miss and still resume.
+var History = sequence.Limits{Count: 16384, Bytes: 16 << 20}
+
+// An Answer holds encoded records.
+type Answer = catalog.Answer[codec.Raw]
+
+// A Reader answers from a table. The table's owner changes Items and appends to Changes under Mu.
+type Reader[R Registration] struct {
+	Mu      *sync.RWMutex
+	Items   *catalog.Table[*Revision[R]]
+	Changes *sequence.Log[Change[R]]
+	// Epoch names the history in Changes, and is not zero.
+	Epoch uint64
+	// WarmAt is the place in Changes before which holders may have yet to register again.
+	WarmAt atomic.Uint64
+}
+
+func checkSearch(search *catalog.Search) error {
+	if search.Max < 0 {
+		return fault.Invalidf("cannot look up %d items", search.Max)
+	}
+	return search.Query.Validate()
+}
+
+// Lookup answers in one frame, or says that List must be used.
+func (r *Reader[R]) Lookup(ctx context.Context, search catalog.Search) (found Answer, err error) {
+	if err := checkSearch(&search); err != nil {
+		return found, err
+	}
+	v, size := ViewerOf(ctx), 0
+	r.Mu.RLock()
+	defer r.Mu.RUnlock()
+	for rev := range r.Items.Select(&search.Query) {
+		if !rev.VisibleTo(v) {
+			continue
+		}
+		if found.Total++; found.Total > search.Max {
+			continue
+		}
+		if size += len(rev.Encoded); size > chunkBytes {
+			return Answer{Large: true}, nil
+		}
+		found.Records = append(found.Records, rev.EncodingFor(v))
+	}
+	return found, nil
+}
+
+// List answers in as many frames as it takes.
+func (r *Reader[R]) List(ctx context.Context, search catalog.Search, send func(Answer) error) error {
+	if err := checkSearch(&search); err != nil {
+		return err
+	}
+	v := ViewerOf(ctx)
+	revisions, _ := r.Snapshot(v, &search.Query)
+	part, size := Answer{Total: len(revisions)}, 0
+	for _, rev := range revisions[:min(search.Max, len(revisions))] {
+		part.Records = append(part.Records, rev.EncodingFor(v))
+		if size += len(rev.Encoded); size >= chunkBytes {
+			if err := send(part); err != nil {
+				return err
+			}
+			part.Records, size = part.Records[:0], 0
+		}
+	}
+	return send(part)
+}
+
+// Snapshot returns the matches at one moment, and that moment's place in the history.
+func (r *Reader[R]) Snapshot(v Viewer, q *catalog.Query) (revisions []*Revision[R], seq uint64) {
+	r.Mu.RLock()
+	defer r.Mu.RUnlock()
+	for rev := range r.Items.Select(q) {
+		if rev.VisibleTo(v) {
+			revisions = append(revisions, rev)
+		}
+	}
+	return revisions, r.Changes.Last()
+}
