@@ -45,7 +45,9 @@ func Join(ctx context.Context, options ...Option) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.Client, err = lookup.NewClient(n.ctx, finder, lookup.Config{Interfaces: s.interfaces, State: s.state, Timeout: s.timeout, Logger: s.logger})
+	n.Client, err = lookup.NewClient(n.ctx, finder, lookup.Config{
+		Interfaces: s.interfaces, State: s.state, Timeout: s.timeout, NoPeers: s.noPeers, Logger: s.logger,
+	})
 	if err != nil {
 		finder.Close()
 		return nil, err

@@ -17,11 +17,11 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	groups, locators, interfaces, stores []string
-	multicast, ignoreEnvironment         bool
-	state                                string
-	timeout                              time.Duration
-	logger                               *slog.Logger
+	groups, locators, interfaces, stores  []string
+	multicast, noPeers, ignoreEnvironment bool
+	state                                 string
+	timeout                               time.Duration
+	logger                                *slog.Logger
 	securitySettings
 }
 
@@ -37,6 +37,10 @@ func Locator(addrs ...string) Option {
 
 // Multicast keeps multicast on beside locators (DJINN_MULTICAST).
 func Multicast() Option { return func(s *settings) { s.multicast = true } }
+
+// NoPeers keeps the node out of peer lookup (DJINN_NO_PEERS). Without a server it
+// then finds nothing, and opens no port to answer for its items.
+func NoPeers() Option { return func(s *settings) { s.noPeers = true } }
 
 // Interfaces limits the node to interfaces that match a pattern, such as "eth*"
 // (DJINN_IFACE). With "lo" alone, everything stays on this machine.
@@ -84,9 +88,11 @@ func newSettings(options []Option) (s settings, err error) {
 			}
 		}
 	}
-	if text := s.variable("DJINN_MULTICAST"); text != "" && !s.multicast {
-		if s.multicast, err = strconv.ParseBool(text); err != nil {
-			return s, fault.Invalidf("DJINN_MULTICAST=%q: want true or false", text)
+	for name, on := range map[string]*bool{"DJINN_MULTICAST": &s.multicast, "DJINN_NO_PEERS": &s.noPeers} {
+		if text := s.variable(name); text != "" && !*on {
+			if *on, err = strconv.ParseBool(text); err != nil {
+				return s, fault.Invalidf("%s=%q: want true or false", name, text)
+			}
 		}
 	}
 	if text := s.variable("DJINN_TIMEOUT"); text != "" && s.timeout == 0 {

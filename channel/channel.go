@@ -101,7 +101,7 @@ func (e *end) init(client *lookup.Client, name string, options []Option) (err er
 	if e.options.Only != uuid.Nil {
 		e.template = e.template.WithID(e.options.Only)
 	}
-	if e.receivers, err = client.NewCache(e.template); err != nil {
+	if e.receivers, err = client.NewCache(e.template, lookup.SyncAlone()); err != nil {
 		return err
 	}
 	e.ctx, e.stop = context.WithCancelCause(client.Context(context.Background()))

@@ -240,3 +240,24 @@ func TestClosingTheNodeEndsBothEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestChannelsNeedNoServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := site.New(t)
+		kitchen := s.Node("kitchen")
+		in, out := listen(t, kitchen, channel.Reliable), dial(t, s.Node("till"))
+		send(t, out, 0, 10)
+		expect(t, in, 0, 10)
+
+		// The server's journal will bring back a receiver that has been replaced while it was down.
+		server := s.Server("server", site.OnDisk)
+		time.Sleep(time.Minute)
+		s.Kill("server", server)
+		s.Kill("kitchen", kitchen)
+		in = listen(t, s.Node("kitchen"), channel.Reliable)
+		s.Server("server", site.OnDisk)
+		time.Sleep(time.Minute)
+		send(t, out, 10, 20)
+		expect(t, in, 10, 20)
+	})
+}

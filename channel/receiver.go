@@ -10,6 +10,7 @@ import (
 
 	"github.com/djinn/djinn/channel/internal/listing"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/lookup"
@@ -68,6 +69,10 @@ func (r *Receiver) start(ctx context.Context, kind Kind) error {
 	}
 	previous, _ := r.newest()
 	channel := listing.Channel{Kind: string(kind), Generation: listing.Of(previous).Generation + 1}
+	// A server that is down may bring back an earlier receiver, which no peer can tell of.
+	if registrars, _ := r.client.Finder().Current(); len(registrars) == 0 {
+		channel.Generation = max(channel.Generation, network.From(r.ctx).WallClock().UnixMilli())
+	}
 	return r.register(ctx, listing.Receiver, channel, lookup.Handler(methods))
 }
 

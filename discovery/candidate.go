@@ -165,14 +165,19 @@ func (f *Finder) plan(c *candidate) (*session, []string) {
 		}
 		addrs = c.route(ifaces)
 	}
-	if f.links.Restricted() && network.OnlyLoopback(ifaces) {
-		addrs = network.KeepLoopback(addrs)
-	}
-	if len(addrs) == 0 {
+	if addrs = f.allowed(addrs, ifaces); len(addrs) == 0 {
 		f.conclude(c, nil, errors.New("it has no address that the chosen interfaces reach (--iface)"))
 		return nil, nil
 	}
 	return nil, addrs
+}
+
+// allowed keeps a Finder that is limited to loopback on this machine.
+func (f *Finder) allowed(addrs []string, ifaces []network.Interface) []string {
+	if f.links.Restricted() && network.OnlyLoopback(ifaces) {
+		return network.KeepLoopback(addrs)
+	}
+	return addrs
 }
 
 // denialPatience leaves a denial to Await's callers before it is logged, once, for those who only wait.

@@ -70,7 +70,7 @@ type Finder struct {
 	// sessions is in the order of connection.
 	sessions []*session
 	listener *listener // nil while multicast is off
-	// progress fires when an attempt to connect ends.
+	// progress fires when an attempt to connect ends, and when the sessions or what is wanted may have changed.
 	progress wake.Broadcast
 	// clones holds the runs that have been reported for sharing an ID.
 	clones map[runID]bool
@@ -249,6 +249,7 @@ func (f *Finder) reconcile() {
 		registrars = append(registrars, Registrar{ID: s.ID, Host: s.Host, Groups: s.Groups, Addr: s.addr, Conn: s.conn})
 		return false
 	})
+	f.progress.Notify()
 	old := f.current.Load()
 	if !slices.EqualFunc(old.registrars, registrars, Registrar.equal) {
 		byGroup := len(f.groups) > 0 || f.listener != nil

@@ -40,6 +40,10 @@ type session struct {
 	life     context.Context
 	end      context.CancelCauseFunc
 	checking bool
+	// doubted is set while the registrar is slow to answer a ping that a peer's announcement prompted.
+	doubted bool
+	// doubtAfter is the earliest time for another such ping.
+	doubtAfter time.Time
 }
 
 func (f *Finder) sessionOf(who runID) *session {

@@ -15,6 +15,7 @@ import (
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/merge"
+	"github.com/djinn/djinn/internal/lookup/peer"
 )
 
 // A CacheOption changes a cache.
@@ -26,12 +27,14 @@ type CacheOption func(*Cache)
 func Filter(keep func(Item) (bool, error)) CacheOption { return func(c *Cache) { c.filter = keep } }
 
 // A Cache is a local copy of the items that match a template, kept up to date
-// from every registrar. With none in reach it keeps its last view and is stale.
+// from every registrar. With none in reach it follows peers, and keeps its last
+// view of the items that no peer answers for.
 // It is safe for concurrent use.
 type Cache struct {
 	client  *Client
 	query   catalog.Query
 	filter  func(Item) (bool, error)
+	alone   bool // as in SyncAlone
 	start   time.Time
 	ctx     context.Context // ends at Close, or when registrars refuse the query
 	cancel  context.CancelCauseFunc
@@ -44,6 +47,7 @@ type Cache struct {
 	fresh     bool          // synced and not stale
 	filled    bool          // has been fresh
 	partlyAt  time.Duration // when the first of several registrars synced; zero otherwise
+	peers     peer.Status
 	wakeAt    time.Duration
 	changed   wake.Broadcast
 	watchers  int
@@ -113,7 +117,8 @@ func (c *Cache) Len() int {
 	return c.view.Len()
 }
 
-// Stale reports whether no registrar is keeping the cache up to date.
+// Stale reports whether the cache may be out of date: no registrar is in reach,
+// and peers do not answer for all that it holds.
 func (c *Cache) Stale() bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -163,7 +168,10 @@ func (c *Cache) whyNot(ctx context.Context) error {
 	if err == nil {
 		err = fault.Errorf(ErrNoRegistrar, "no registrar has answered yet")
 	}
-	return fault.Errorf(ctx.Err(), "%w", err)
+	c.mu.RLock()
+	status := c.peers
+	c.mu.RUnlock()
+	return fault.Errorf(ctx.Err(), "%w", c.client.unanswered(err, &c.query, status))
 }
 
 // Discard hides an item that turned out not to work. It comes back when it

@@ -15,6 +15,7 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/lookup/join"
+	"github.com/djinn/djinn/internal/lookup/peer"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/remote"
 )
@@ -32,11 +33,15 @@ type Config struct {
 	State string
 	// Timeout replaces [DefaultTimeout].
 	Timeout time.Duration
+	// NoPeers keeps the client out of peer lookup. Without a registrar it then finds
+	// nothing, and opens no port to answer for its items.
+	NoPeers bool
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
 
 // A Client uses all the registrars that a Finder finds as one lookup service.
+// While there is none, it answers for its own items and asks its peers for theirs.
 // It is safe for concurrent use.
 type Client struct {
 	finder    *discovery.Finder
@@ -49,6 +54,8 @@ type Client struct {
 	warning   sync.Once // that the state directory is unusable
 	pool      *remote.Pool
 	routes    routes
+	peers     *peer.Network
+	standing  sync.Once // starts the standby, at the first registration
 	joiner    *join.Joiner
 	ephemeral *statedir.Secret // owns items with random IDs
 	saved     func() (*statedir.Secret, error)
@@ -79,6 +86,9 @@ func NewClient(ctx context.Context, finder *discovery.Finder, config Config) (*C
 	c := &Client{
 		finder: finder, config: config, started: time.Now(), pool: remote.NewPool(ctx), ephemeral: statedir.Ephemeral(),
 		registrations: map[uuid.UUID]*Registration{}, shared: map[string]*sharedCache{},
+	}
+	if c.peers = peer.NewNetwork(ctx, finder, c.pool, config.Logger); config.NoPeers {
+		c.peers.Off = "this node has opted out (--no-peers)"
 	}
 	c.routes.conns = map[*remote.Conn]bool{}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"net"
@@ -68,11 +69,11 @@ func (c *Client) RegisterDetached(ctx context.Context, item Item, term time.Dura
 
 // homeOf returns the registrar that keeps an item, or else the best one for a new item.
 func (c *Client) homeOf(ctx context.Context, id uuid.UUID) (discovery.Registrar, error) {
-	records, _, err := c.search(ctx, &catalog.Search{Query: catalog.Query{ID: id}, Max: 1})
-	if err != nil {
-		return discovery.Registrar{}, err
-	}
 	registrars, err := c.registrars(ctx, time.Now().Add(c.config.Timeout))
+	if err != nil {
+		return discovery.Registrar{}, fmt.Errorf("a detached item needs a server to keep it: %w", err)
+	}
+	records, _, err := c.search(ctx, &catalog.Search{Query: catalog.Query{ID: id}, Max: 1})
 	if err != nil {
 		return discovery.Registrar{}, err
 	}
@@ -107,7 +108,7 @@ func (c *Client) Deregister(ctx context.Context, id uuid.UUID) error {
 	}
 	registrars, err := c.registrars(ctx, time.Now().Add(c.config.Timeout))
 	if err != nil {
-		return err
+		return fmt.Errorf("without a server, only stopping its holder removes an item: %w", err)
 	}
 	outcomes := askAll(ctx, registrars, func(ctx context.Context, registrar discovery.Registrar, _ func()) (struct{}, error) {
 		request := catalog.Deregistration{ID: id, Owner: owner.Owner(registrar.ID, id), Admin: owner.Admin(registrar.ID)}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/djinn/djinn/discovery"
@@ -20,7 +21,7 @@ const filterRetry = 5 * time.Second
 
 var errCacheClosed = fault.Errorf(remote.ErrClosed, "the cache or its client was closed")
 
-// run feeds the cache from each registrar, and keeps its time.
+// run feeds the cache from each registrar, or else from peers, and keeps its time.
 func (c *Cache) run() {
 	defer close(c.stopped)
 	defer context.AfterFunc(c.client.ctx, func() { c.cancel(errCacheClosed) })()
@@ -29,10 +30,18 @@ func (c *Cache) run() {
 	if c.filter != nil {
 		feeds.Go(c.retryUndecided)
 	}
-	// The first view should count every registrar that answers at the start.
-	if _, err := c.client.finder.Await(c.ctx); err != nil && c.ctx.Err() == nil {
-		c.cancel(err)
+	if c.client.peers.Serves(&c.query) {
+		feeds.Go(c.followPeers)
 	}
+	// The first view should count every registrar that answers at the start.
+	var gathered atomic.Bool
+	feeds.Go(func() {
+		if _, err := c.client.finder.Await(c.ctx); err != nil && c.ctx.Err() == nil {
+			c.cancel(err)
+		}
+		gathered.Store(true)
+		c.wake.Notify()
+	})
 
 	fed := map[*remote.Conn]bool{}
 	for c.ctx.Err() == nil {
@@ -41,7 +50,7 @@ func (c *Cache) run() {
 		var due <-chan time.Time
 		c.update(func(now time.Duration) {
 			for _, registrar := range registrars {
-				if !fed[registrar.Conn] && registrar.Conn.Err() == nil {
+				if gathered.Load() && !fed[registrar.Conn] && registrar.Conn.Err() == nil {
 					fed[registrar.Conn] = true
 					source := c.view.Connect(registrar.ID)
 					feeds.Go(func() { c.feed(registrar, source) })
@@ -85,10 +94,10 @@ func (c *Cache) nextDue() time.Duration {
 func (c *Cache) judgeFreshness(now time.Duration) {
 	synced, syncing := c.view.Progress()
 	switch {
-	case c.fresh && synced+syncing == 0 && c.ctx.Err() == nil:
+	case c.fresh && synced+syncing == 0 && c.ctx.Err() == nil && !c.peersSuffice():
 		c.fresh = false
 		c.report(logged{status: Stale})
-	case c.fresh || synced == 0:
+	case c.fresh || synced == 0 && (syncing > 0 || !c.peersSuffice()):
 		c.partlyAt = 0
 	case syncing == 0 || c.partlyAt != 0 && now >= c.partlyAt+stragglerWait:
 		c.fresh, c.filled, c.partlyAt = true, true, 0
@@ -132,22 +141,37 @@ func (c *Cache) follow(registrar discovery.Registrar, source *merge.Source) erro
 		if err != nil {
 			return err
 		}
-		states := make([]*merge.State, len(update.Changes))
-		for i, change := range update.Changes {
-			if change.Reason != "" {
-				continue
-			}
-			record, _, err := catalog.Decode(change.Record)
-			if err != nil {
-				return err
-			}
-			record.Endpoints = c.client.rank(record.Endpoints)
-			states[i] = &merge.State{Record: record}
-			states[i].Hidden = !c.admits(states[i])
+		states, err := c.decode(update, nil)
+		if err != nil {
+			return err
 		}
 		c.update(func(now time.Duration) { c.apply(source, update, states, now) })
 	}
 	return nil
+}
+
+// decode returns the state that each change puts. That is nil for a removal.
+// A record that trust, if set, refuses is turned into a removal.
+func (c *Cache) decode(update catalog.Update, trust func(*catalog.Item) bool) ([]*merge.State, error) {
+	states := make([]*merge.State, len(update.Changes))
+	for i, change := range update.Changes {
+		if change.Reason != "" {
+			continue
+		}
+		record, _, err := catalog.Decode(change.Record)
+		if err != nil {
+			return nil, err
+		}
+		state := &merge.State{Record: record}
+		if trust != nil && !trust(&state.Item) {
+			update.Changes[i] = catalog.Change{ID: record.ID, Stamp: record.Stamp, Reason: catalog.Unmatched}
+			continue
+		}
+		state.Endpoints = c.client.rank(state.Endpoints)
+		state.Hidden = !c.admits(state)
+		states[i] = state
+	}
+	return states, nil
 }
 
 func (c *Cache) apply(source *merge.Source, update catalog.Update, states []*merge.State, now time.Duration) {
@@ -155,9 +179,14 @@ func (c *Cache) apply(source *merge.Source, update catalog.Update, states []*mer
 		c.view.Reset(source)
 	}
 	for i, change := range update.Changes {
-		if states[i] != nil {
+		switch put := states[i] != nil; {
+		case put && source.IsPeer():
+			c.view.PutLeased(source, states[i], change.Term, now)
+		case put:
 			c.view.Put(source, states[i], now)
-		} else {
+		case source.IsPeer():
+			c.view.RemoveLeased(source, change.ID, change.Stamp, change.Reason, now)
+		default:
 			c.view.Remove(source, change.ID, change.Stamp, change.Reason, now)
 		}
 	}

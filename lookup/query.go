@@ -14,15 +14,16 @@ import (
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/peer"
 	"github.com/djinn/djinn/remote"
 )
 
 // stragglerWait is how long a silent registrar is waited for once another has answered.
 const stragglerWait = 250 * time.Millisecond
 
-// Lookup asks every registrar in reach, and returns each matching item once,
-// in order of name. No match is no error. If no registrar is found within the
-// client's timeout, the error is [ErrNoRegistrar].
+// Lookup asks every registrar in reach or, with none, the peers that may match. It
+// returns each matching item once, in order of name. No match is no error. If nobody
+// answers within the client's timeout, the error is [ErrNoRegistrar].
 func (c *Client) Lookup(ctx context.Context, template Template) ([]Item, error) {
 	items, _, err := c.LookupN(ctx, template, math.MaxInt32)
 	return items, err
@@ -88,16 +89,30 @@ func (c *Client) search(ctx context.Context, search *catalog.Search) ([]catalog.
 }
 
 func (c *Client) searchAll(ctx context.Context, search *catalog.Search, deadline time.Time) (answer, error) {
+	fromPeers, status := c.searchPeers(ctx, search, deadline)
+	if status != (peer.Status{}) {
+		switch inReach, _ := c.finder.Current(); {
+		case len(inReach) > 0:
+		case errors.Is(status.Failure, peer.ErrCrowded):
+			return answer{}, peer.ErrCrowded
+		case fromPeers != nil && (status.Settled || ctx.Err() == nil):
+			return *fromPeers, nil
+		}
+	}
 	registrars, err := c.registrars(ctx, deadline)
 	if err != nil {
-		return answer{}, err
+		return answer{}, c.unanswered(err, &search.Query, status)
 	}
-	if len(registrars) == 1 {
+	if len(registrars) == 1 && fromPeers == nil {
 		return searchAt(ctx, routeTo(registrars[0]), search, func() {})
 	}
-	return mergeAnswers(askAll(ctx, registrars, func(ctx context.Context, registrar discovery.Registrar, progress func()) (answer, error) {
+	outcomes := askAll(ctx, registrars, func(ctx context.Context, registrar discovery.Registrar, progress func()) (answer, error) {
 		return searchAt(ctx, routeTo(registrar), search, progress)
-	}, true))
+	}, true)
+	if fromPeers != nil { // A registrar that has just appeared may not have their items yet.
+		outcomes = append(outcomes, outcome[answer]{value: *fromPeers})
+	}
+	return mergeAnswers(outcomes)
 }
 
 func routeTo(registrar discovery.Registrar) remote.Route {

@@ -96,8 +96,9 @@ func newRegisterConfig(options []RegisterOption) (registerConfig, error) {
 
 // Register keeps an item at every registrar, through outages, until the
 // registration or the client is closed. It returns once the registrars in reach
-// hold the item. If the client has found none within its timeout of starting,
-// Register returns all the same, and the item is registered when one appears.
+// hold the item or, with none, once the client answers for it as a peer. A client
+// that is no peer waits for a registrar until its timeout from starting, and then
+// returns all the same: the item is registered when one appears.
 //
 // An item with no ID gets one that stays the same across restarts, derived from
 // the state directory, its first type and its name. One with no name is called
@@ -114,7 +115,12 @@ func (c *Client) Register(ctx context.Context, item Item, options ...RegisterOpt
 		r.release()
 		return nil, err
 	}
-	if _, err = c.registrars(ctx, c.started.Add(c.config.Timeout)); err == nil {
+	c.standBy()
+	deadline := c.started.Add(c.config.Timeout)
+	if r.awaitOffered(ctx, deadline) {
+		return r, nil
+	}
+	if _, err = c.registrars(ctx, deadline); err == nil {
 		err = r.joined.Flush(ctx)
 	} else if errors.Is(err, ErrNoRegistrar) && !errors.Is(err, remote.ErrDenied) && !errors.Is(err, context.Canceled) {
 		err = nil

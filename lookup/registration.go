@@ -35,7 +35,7 @@ func (r *Registration) Item() Item {
 	return Item(item.Clone())
 }
 
-// Wait waits until some registrar holds the item in its present state.
+// Wait waits until the item can be found in its present state, at a registrar or at this peer.
 func (r *Registration) Wait(ctx context.Context) error { return r.joined.Wait(ctx) }
 
 // Update lets change alter anything but the ID. The item that it gets lacks the

@@ -78,12 +78,13 @@ func (c *Client) dial(ctx context.Context, item Item) (remote.Route, error) {
 	if err != nil {
 		return remote.Route{}, fmt.Errorf("%q (%s): %w", item.Name, item.ID, err)
 	}
-	c.routes.following.Do(c.followOwnMoves)
-	c.routes.add(conn)
+	c.trackRoute(conn)
 	return conn.Service(item.ID.String()), nil
 }
 
-func (r *routes) add(conn *remote.Conn) {
+func (c *Client) trackRoute(conn *remote.Conn) {
+	r := &c.routes
+	r.following.Do(c.followOwnMoves)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, known := r.conns[conn]; !known {

@@ -120,7 +120,7 @@ func TestRestartWithAnEarlierClockStillTakesOver(t *testing.T) {
 func TestServicesStartFirstAndOutlastALongOutage(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site.Site) {
 		client := s.Node("client")
-		registration := register(t, s.Node("device"), printer("hp"), whoAreYou("hp"))
+		registration := register(t, s.Node("device", djinn.NoPeers()), printer("hp"), whoAreYou("hp"))
 		events := watch(t, client, printers)
 		pass(time.Minute)
 		events.want()

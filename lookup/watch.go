@@ -31,9 +31,9 @@ const (
 	Added   EventKind = "added"
 	Changed EventKind = "changed"
 	Removed EventKind = "removed"
-	// Synced says that the events so far add up to what registrars hold.
+	// Synced says that the events so far add up to what registrars hold or, with none in reach, peers.
 	Synced EventKind = "synced"
-	// Stale says that no registrar is in reach. Synced follows when one is.
+	// Stale says that no registrar is in reach. Synced follows when one is, or when peers answer for every item.
 	Stale EventKind = "stale"
 )
 

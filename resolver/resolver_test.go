@@ -188,3 +188,14 @@ func TestNamesThatCameAndWentLeaveRoomForNewOnes(t *testing.T) {
 		expect(t, r, "http://a.api.djinn/", "a a.api.djinn hi")
 	})
 }
+
+func TestNamesResolveWithNoServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := site.New(t)
+		startWeb(t, s, "a", "web", "blue")
+		startWeb(t, s, "b", "web", "green")
+		r := newResolver(t, s, resolver.Config{})
+		expect(t, r, "http://blue.web.djinn/", "a blue.web.djinn hi")
+		expect(t, r, "http://green.web.djinn/", "b green.web.djinn hi")
+	})
+}

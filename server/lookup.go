@@ -64,7 +64,7 @@ func (s *Server) startLookup(ctx context.Context) (err error) {
 
 func (s *Server) join(ctx context.Context) (err error) {
 	options := []djinn.Option{
-		djinn.IgnoreEnvironment(), djinn.Group(s.config.Groups...), djinn.Interfaces(s.config.Interfaces...),
+		djinn.IgnoreEnvironment(), djinn.NoPeers(), djinn.Group(s.config.Groups...), djinn.Interfaces(s.config.Interfaces...),
 		djinn.Locator(s.local), djinn.Locator(s.config.Locators...), djinn.Logger(s.logger),
 	}
 	if name := s.config.Store.Name; name != "" {

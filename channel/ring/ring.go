@@ -92,7 +92,7 @@ func Join(ctx context.Context, client *lookup.Client, name string, config Config
 	config.Device = cmp.Or(config.Device, fmt.Sprintf("%s-%d", name, config.ID))
 	m := &Member{client: client, ring: name, config: config, status: Status{Role: Candidate}, closed: make(chan struct{})}
 	var err error
-	if m.members, err = client.NewCache(listing.Receivers("Ring", name)); err != nil {
+	if m.members, err = client.NewCache(listing.Receivers("Ring", name), lookup.SyncAlone()); err != nil {
 		return nil, err
 	}
 	p := &participant{formation: formation{self: config.ID}, algorithm: config.Algorithm}

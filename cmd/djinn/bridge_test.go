@@ -13,7 +13,7 @@ func TestBridgeFlagsAreChecked(t *testing.T) {
 	sh := newShell(t)
 	sh.fails(2, `cannot import "ipp": want a DNS-SD type, such as _ipp._tcp`, "serve", "--import", "ipp")
 	sh.fails(2, `cannot export "all"`, "serve", "--export", "all")
-	sh.fails(2, `how registrars are found`, "serve", "--export", "djinn")
+	sh.fails(2, `how registrars or peers are found`, "serve", "--export", "djinn")
 	sh.fails(2, `bad service type "a b"`, "serve", "--export", "a b")
 }
 

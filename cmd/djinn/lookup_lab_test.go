@@ -56,8 +56,8 @@ func TestLabThreeHostsWithNoConfiguration(t *testing.T) {
 
 	// The server comes last, which is the hardest order.
 	watch := desk.Start(binary, "watch")
-	printer.Start(binary, "register", "printer", "--port", "631", "Location.room=201", "ppm=30")
 	watch.Stderr.Await("waiting for a server")
+	printer.Start(binary, "register", "printer", "--port", "631", "Location.room=201", "ppm=30", "--no-peers")
 	hub.Start(binary, "serve").Stderr.Await(`msg=serving .* interfaces=all`)
 
 	id := watch.Stdout.Await(`added +printer +printer +\S+ +(\S+)`)[1]

@@ -10,9 +10,8 @@ import (
 	"github.com/djinn/djinn/internal/testkit/proc"
 )
 
-func TestLabFileCrossesRealPacketLoss(t *testing.T) {
+func TestLabFileCrossesRealPacketLossWithNoServer(t *testing.T) {
 	l, program := lab.New(t), proc.Build(t, "examples/abp")
-	l.Host("server").Start(proc.Build(t, "cmd/djinn"), "serve", "--memory")
 	a, b := l.Host("a"), l.Host("b")
 	a.Drop("ip saddr " + b.Addr().String() + " udp dport != 5353 numgen random mod 100 < 30")
 	b.Drop("ip saddr " + a.Addr().String() + " udp dport != 5353 numgen random mod 100 < 30")

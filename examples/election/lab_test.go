@@ -14,13 +14,12 @@ import (
 	"github.com/djinn/djinn/internal/testkit/proc"
 )
 
-func TestLabEightDevicesReplaceAKilledLeader(t *testing.T) {
+func TestLabEightDevicesReplaceAKilledLeaderWithNoServer(t *testing.T) {
 	l, election := lab.New(t), proc.Build(t, "examples/election")
 	devices := map[int64]*proc.Process{}
 	for id := int64(1); id <= 8; id++ {
 		devices[id] = l.Host(fmt.Sprint("device", id)).Start(election, "--ring=pumps", "--json", "--id", strconv.FormatInt(id, 10))
 	}
-	l.Host("server").Start(proc.Build(t, "cmd/djinn"), "serve", "--memory")
 
 	elected := func() (leader, epoch int64) {
 		ids := slices.Sorted(maps.Keys(devices))

@@ -89,11 +89,11 @@ func (a *App) Root(groups []Group) *cobra.Command {
 		Short: "Find services on a LAN and let them work together, with no configuration",
 		Long: `Djinn finds services on a LAN and lets them work together, with no configuration.
 
-Exit status: 0 done, 1 nothing matched, 2 bad usage or input, 3 no server or store
-in reach, 4 denied, 5 lease or lock lost, 6 anything else.`,
-		Example: `  djinn serve                                              # on any one machine
-  djinn register printer --port 631 Location.room=201 ppm=30
-  djinn find printer 'ppm>=20' --addr`,
+Exit status: 0 done, 1 nothing matched, 2 bad usage or input, 3 no server, peer or
+store in reach, 4 denied, 5 lease or lock lost, 6 anything else.`,
+		Example: `  djinn register printer --port 631 Location.room=201 ppm=30
+  djinn find printer 'ppm>=20' --addr
+  djinn serve                        # on any one machine, for scale, spaces, locks and the bus`,
 		Version:                    a.Version,
 		SilenceErrors:              true,
 		SilenceUsage:               true,

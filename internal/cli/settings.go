@@ -25,20 +25,21 @@ type Settings struct {
 	Groups, Locators, Interfaces, Stores []string
 	State, ConfigFile                    string
 	// Keys holds --key-file and --acl-file.
-	Keys                     secure.Files
-	Timeout                  time.Duration
-	Multicast, JSON, verbose bool
+	Keys                              secure.Files
+	Timeout                           time.Duration
+	Multicast, NoPeers, JSON, verbose bool
 }
 
 func (s *Settings) declare(flags *pflag.FlagSet) {
 	flags.Var(List(&s.Groups, wire.CheckGroup), "group", "the group to join, by `NAME`; repeatable (default public)")
 	flags.Var(List(&s.Locators, checkLocator), "locator", "a server's `HOST[:PORT]`, in place of multicast; repeatable")
 	flags.BoolVar(&s.Multicast, "multicast", false, "keep multicast on beside --locator")
+	flags.BoolVar(&s.NoPeers, "no-peers", false, "without a server, neither ask other nodes nor answer them")
 	flags.Var(List(&s.Interfaces, checkPattern), "iface", "use only the interfaces that match `PATTERN`; lo stays on this machine")
 	flags.StringVar(&s.State, "state", "", "keep identity and a server's data in `DIR` (default: the user's state directory)")
 	flags.Var(List(&s.Stores, nil), "store", "the store's `NAME` or ID; repeat it for a spread space (default \"default\")")
 	flags.StringVar(&s.ConfigFile, "config", "", "read settings from a TOML `FILE`")
-	flags.Var(Duration(&s.Timeout, 2*time.Second), "timeout", "how long a one-shot command looks for a server")
+	flags.Var(Duration(&s.Timeout, 2*time.Second), "timeout", "how long a one-shot command looks for a server or a peer")
 	flags.BoolVar(&s.JSON, "json", false, "print one JSON object per line")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "log details to stderr")
 	flags.Var(Text(&s.Keys.Key, checkNamed), "key-file", "lock the group with a `FILE` from \"key new\" or \"ca issue\"")
@@ -78,6 +79,9 @@ func (s *Settings) joinOptions() []djinn.Option {
 	}
 	if s.Multicast {
 		options = append(options, djinn.Multicast())
+	}
+	if s.NoPeers {
+		options = append(options, djinn.NoPeers())
 	}
 	return options
 }

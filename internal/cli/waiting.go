@@ -36,11 +36,16 @@ func AwaitServers(ctx context.Context, node *djinn.Node) ([]discovery.Registrar,
 // MentionMissingServer says what was tried if no server turns up soon, and
 // ends the command if those that do turn up refuse it. The node must have joined.
 func (a *App) MentionMissingServer(ctx context.Context) {
-	keyed := secure.From(a.joined.Context(ctx)) != nil
-	a.mention.Do(func() { go a.followServers(ctx, a.joined.Finder(), keyed) })
+	a.MentionSilence(ctx, func() bool { return false })
 }
 
-func (a *App) followServers(ctx context.Context, finder *discovery.Finder, keyed bool) {
+// MentionSilence is MentionMissingServer for a command that peers can serve. It says nothing if served says that they do.
+func (a *App) MentionSilence(ctx context.Context, served func() bool) {
+	keyed := secure.From(a.joined.Context(ctx)) != nil
+	a.mention.Do(func() { go a.followServers(ctx, a.joined.Finder(), keyed, served) })
+}
+
+func (a *App) followServers(ctx context.Context, finder *discovery.Finder, keyed bool, served func() bool) {
 	admitted, toldOfDenial := false, false
 	for first := true; ; first = false {
 		round, cancel := context.WithTimeout(ctx, ServerRound)
@@ -57,7 +62,7 @@ func (a *App) followServers(ctx context.Context, finder *discovery.Finder, keyed
 			// Anyone can start a server, so one that comes later must not end a keyed command.
 			a.refuse(err)
 			return
-		case first || denied && !toldOfDenial:
+		case first && !served() || denied && !toldOfDenial:
 			Note("waiting for a server: %v", err)
 			toldOfDenial = denied
 		}

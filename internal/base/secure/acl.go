@@ -28,6 +28,12 @@ var actions = []Action{Register, Lookup, Call, Publish, Subscribe, Read, Write, 
 // Everyone may look them up, and only a server may register them.
 var serverTypes = []string{"djinn.registrar", "djinn.store", "djinn.spare", "djinn.retired", "djinn.bus", "djinn.bridge"}
 
+// IsServerType reports whether only a server may offer a service type.
+func IsServerType(name string) bool {
+	base, _, _ := strings.Cut(name, "/")
+	return slices.Contains(serverTypes, base)
+}
+
 // An acl allows what one of its rules allows, and nothing else.
 type acl struct {
 	rules    map[Action][]rule
@@ -89,10 +95,8 @@ func (a *acl) allows(who Identity, action Action, name string) bool {
 	if who.Server {
 		return true
 	}
-	if action == Register || action == Lookup {
-		if base, _, _ := strings.Cut(name, "/"); slices.Contains(serverTypes, base) {
-			return action == Lookup
-		}
+	if (action == Register || action == Lookup) && IsServerType(name) {
+		return action == Lookup
 	}
 	for _, r := range a.rules[action] {
 		if r.who.matches(who.Name) && slices.ContainsFunc(r.names, func(p pattern) bool { return p.covers(action, name) }) {

@@ -41,6 +41,9 @@ func CallerFrom(ctx context.Context) *Caller {
 	return caller
 }
 
+// Judge returns who as a Caller, for asking quietly what the ACL lets it do.
+func (c *Credentials) Judge(who Identity) *Caller { return &Caller{Identity: who, credentials: c} }
+
 // Limited reports whether an ACL applies to the caller. The answer never changes.
 func (c *Caller) Limited() bool { return c != nil && !c.Server && c.credentials.HasACL() }
 

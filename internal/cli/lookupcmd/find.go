@@ -68,7 +68,7 @@ func (c Commands) Find() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&id, "id", "", "only the item with this `UUID`")
-	flags.Var(cli.Duration(&wait, 0), "wait", "wait this long, or forever, for a server and a match")
+	flags.Var(cli.Duration(&wait, 0), "wait", "wait this long, or forever, for a match")
 	flags.BoolVar(&all, "all", false, allHelp)
 	flags.BoolVar(&one, "one", false, "fail if several match")
 	flags.BoolVar(&anyOne, "any", false, "print just one, even if several match")
@@ -146,7 +146,12 @@ func (c Commands) findItems(ctx context.Context, template lookup.Template, wait 
 	}
 	node, asksServers := source.(*djinn.Node)
 	if asksServers && wait > 2*cli.ServerRound {
-		c.MentionMissingServer(ctx)
+		c.MentionSilence(ctx, func() bool {
+			soon, cancel := context.WithTimeout(ctx, cli.HintTime)
+			defer cancel()
+			_, _, err := node.LookupN(soon, template, 0)
+			return err == nil
+		})
 	}
 	items, err := lookUp(ctx, source, template, wait)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/lookup/peer"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -29,10 +30,19 @@ type holder struct {
 	unfollow     context.CancelFunc
 }
 
+// holdingNode is Node for a command that holds items, which needs no server if it can be a peer.
+func (c Commands) holdingNode(ctx context.Context) (*djinn.Node, error) {
+	node, err := c.Node(ctx)
+	if err == nil {
+		c.MentionSilence(ctx, func() bool { return c.UsesMulticast() && !c.NoPeers && peer.Forbidden(node.Context(ctx)) == "" })
+	}
+	return node, err
+}
+
 // hold starts to hold s, until close. A service with no check is refused here
 // or not at all; later trouble goes to fail.
 func (c Commands) hold(ctx context.Context, s service, fail func(error)) (*holder, error) {
-	node, err := c.PatientNode(ctx)
+	node, err := c.holdingNode(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +90,7 @@ func (h *holder) register(ctx context.Context) error {
 	return nil
 }
 
-// follow prints the item once a registrar holds it, and returns when the registration ends.
+// follow prints the item once it can be found, and returns when the registration ends.
 func (h *holder) follow(ctx context.Context, registration *lookup.Registration) error {
 	if err := registration.Wait(ctx); err != nil {
 		return err

@@ -29,7 +29,8 @@ func (c Commands) Register() *cobra.Command {
 		Use:   "register TYPE [ATTR]... [flags] [-- CMD...]",
 		Short: "Register a service, and keep it registered until stopped",
 		Long: `Register a service and hold its lease until stopped, or until CMD exits. The item
-is printed once a server has it. Its ID stays the same from run to run.
+is printed once it can be found: at a server or, with none in reach, at this process.
+Its ID stays the same from run to run.
 
 Attributes: ppm=30 (text), ppm:=30 (JSON), Location.room=201 (a field of a named tuple type).`,
 		Example: `  djinn register printer --port 631 Location.room=201 ppm=30

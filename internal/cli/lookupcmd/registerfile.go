@@ -41,7 +41,7 @@ func (c Commands) registerFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.PatientNode(ctx); err != nil {
+	if _, err := c.holdingNode(ctx); err != nil {
 		return err
 	}
 	set := &serviceSet{c, map[string]*heldService{}, wake.NewSignal()}

@@ -3,6 +3,7 @@ package lookupcmd
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ func (c Commands) Watch() *cobra.Command {
 		Use:   "watch [TYPE] [COND]...",
 		Short: "Show services as they come, change and go",
 		Long: `Show the services that match as "added", then "synced", then every change until
-stopped. It waits for a server and rides out its restarts.
+stopped. It works with or without a server, and rides out its restarts.
 
 ` + cli.ConditionHelp,
 		Example: `  djinn watch
@@ -44,33 +45,45 @@ func (c Commands) watchItems(ctx context.Context, template lookup.Template, hide
 	if err != nil {
 		return err
 	}
-	if _, ok := source.(*djinn.Node); ok {
-		c.MentionMissingServer(ctx)
+	var synced atomic.Bool
+	node, asksServers := source.(*djinn.Node)
+	if asksServers {
+		c.MentionSilence(ctx, synced.Load)
 	}
-	synced, stale := false, false
+	stale := false
 	for event, err := range source.Watch(ctx, template) {
 		switch {
 		case err != nil:
 			return err
 		case event.Kind == lookup.Stale:
-			if stale = synced; stale {
-				cli.Note("no server in reach; keeping the last view until one returns")
+			if stale = synced.Load(); stale {
+				cli.Note("no server in reach; keeping the last view until one returns or peers answer")
 			}
 			continue
-		case event.Kind == lookup.Synced && synced:
-			if stale {
-				cli.Note("a server is in reach again")
+		case event.Kind == lookup.Synced && synced.Load():
+			if stale && asksServers {
+				noteRecovery(node)
 			}
 			continue
 		case hideOwn && event.Kind != lookup.Synced && isOwn(event.Item):
 			continue
 		}
-		synced = synced || event.Kind == lookup.Synced
+		if event.Kind == lookup.Synced {
+			synced.Store(true)
+		}
 		if err := c.Out.Record(event, eventWords(event)...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func noteRecovery(node *djinn.Node) {
+	if registrars, _ := node.Finder().Current(); len(registrars) > 0 {
+		cli.Note("a server is in reach again")
+	} else {
+		cli.Note("peers answer for every service shown")
+	}
 }
 
 func eventWords(event lookup.Event) []string {

@@ -23,6 +23,9 @@ type Query struct {
 	// not work on their link are left out, an instance is reported even if it has none, no SRV
 	// record or a name of another type, and each question is also asked in the way that responders answer by unicast.
 	Devices bool
+	// MulticastOnly leaves out the first question's copy that responders answer at once by unicast.
+	// It is for questions that many hosts ask together.
+	MulticastOnly bool
 }
 
 // An EventKind says what happened to an instance.
@@ -63,7 +66,7 @@ func (e *Endpoint) Browse(q Query) (*Browser, error) {
 		return nil, err
 	}
 	return e.startBrowser(&browse{
-		name: fold(browseName(serviceType, subtype)), serviceType: serviceType, subtype: subtype, devices: q.Devices,
+		name: fold(browseName(serviceType, subtype)), serviceType: serviceType, subtype: subtype, devices: q.Devices, multicastOnly: q.MulticastOnly,
 		maxInterval: max(cmp.Or(q.MaxInterval, lastInterval), firstInterval),
 	}, q.Repeats)
 }
@@ -98,13 +101,17 @@ func (b *Browser) Next(ctx context.Context) ([]Event, error) {
 			return nil, net.ErrClosed
 		case <-b.wake:
 		}
-		if events := b.catchUp(); len(events) > 0 {
+		if events := b.Poll(); len(events) > 0 {
 			return events, nil
 		}
 	}
 }
 
-func (b *Browser) catchUp() []Event {
+// Changed is ready when Poll may have something. It is for a caller that does not use Next.
+func (b *Browser) Changed() <-chan struct{} { return b.wake }
+
+// Poll is Next without the wait.
+func (b *Browser) Poll() []Event {
 	b.endpoint.mu.Lock()
 	defer b.endpoint.mu.Unlock()
 	if !b.endpoint.browsers[b] {

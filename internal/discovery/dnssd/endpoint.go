@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/miekg/dns"
+
 	"github.com/djinn/djinn/internal/base/network"
 )
 
@@ -25,6 +27,9 @@ const rejoinWait = 5 * time.Second
 type Config struct {
 	// Interfaces holds patterns for network.Watch. None means every eligible interface.
 	Interfaces []string
+	// Overhear, if set, is given the type and TXT strings of each instance that the links happen to carry.
+	// It sends nothing, and runs on the goroutine that reads the socket.
+	Overhear func(Instance)
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -32,11 +37,12 @@ type Config struct {
 // An Endpoint is this process's presence on the mDNS links of its host. Any
 // number of publications and browsers share its sockets and its caches.
 type Endpoint struct {
-	stack network.Stack
-	links *network.Links
-	log   *slog.Logger
-	stop  context.CancelFunc
-	tasks sync.WaitGroup
+	stack    network.Stack
+	links    *network.Links
+	log      *slog.Logger
+	overhear func(Instance)
+	stop     context.CancelFunc
+	tasks    sync.WaitGroup
 
 	mu        sync.Mutex // guards what follows, and the state of publications and browsers
 	responder *responder
@@ -84,7 +90,7 @@ func Open(ctx context.Context, cfg Config) (*Endpoint, error) {
 		return nil, err
 	}
 	e := &Endpoint{
-		stack: network.From(ctx), links: links, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), stop: stop,
+		stack: network.From(ctx), links: links, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), stop: stop, overhear: cfg.Overhear,
 		querier: newQuerier(), sockets: map[linkID]*sockets{}, browsers: map[*Browser]bool{},
 	}
 	const tagLength = 10 // 50 random bits
@@ -294,5 +300,10 @@ func (e *Endpoint) read(p *sockets, conn network.PacketConn, oneShot bool) {
 			}
 			e.querier.receive(now, p.id(), from, m, oneShot)
 		})
+		for _, r := range m.answers {
+			if e.overhear != nil && m.response && r.kind == dns.TypeTXT && r.ttl > 0 {
+				e.overhear(Instance{Type: typeOf(fold(r.name)), Text: r.texts()})
+			}
+		}
 	}
 }

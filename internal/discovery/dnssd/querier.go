@@ -41,9 +41,9 @@ const (
 type browse struct {
 	name string // folded
 	// serviceType is empty when the PTR records name types rather than instances.
-	serviceType, subtype string
-	maxInterval          time.Duration
-	devices              bool // as in Query
+	serviceType, subtype   string
+	maxInterval            time.Duration
+	devices, multicastOnly bool // as in Query
 }
 
 // A repeatedQuestion is asked at intervals that double (RFC 6762 §5.2).
@@ -144,7 +144,9 @@ func (w *linkQuerier) restart(now time.Time, b *browse) {
 		next = sooner(a.next, later(next, a.last.Add(firstInterval)))
 	}
 	w.asking[ask.set()] = &repeatedQuestion{most: b.maxInterval, next: next}
-	w.oneShots, w.wake = append(w.oneShots, ask), sooner(w.wake, next)
+	if w.wake = sooner(w.wake, next); !b.multicastOnly {
+		w.oneShots = append(w.oneShots, ask)
+	}
 }
 
 // receive handles a packet from a link's group, or an answer to a one-shot question.
@@ -191,7 +193,7 @@ func (q *querier) learn(now time.Time, w *linkQuerier, sender netip.Addr, record
 		if listsTypes && r.kind == dns.TypePTR && r.ttl > 0 && isTypeName(r.name) {
 			keep(ptrRecord(typesName, r.name, r.ttl), true)
 		}
-		if q.wants(w, r) {
+		if q.wants(w, r) && !w.needless(q.browses, r, records) {
 			keep(r, oneShot)
 			if r.kind == dns.TypeSRV {
 				newHosts, w.hosts[fold(r.target)] = newHosts || !w.hosts[fold(r.target)], true
@@ -216,6 +218,21 @@ func (q *querier) learn(now time.Time, w *linkQuerier, sender netip.Addr, record
 			w.strays = append(w.strays[max(0, len(w.strays)+1-maxStrays):], cached{record: r, sender: sender, heard: now, multicast: !oneShot})
 		}
 	}
+}
+
+// needless reports whether r describes an instance that is outside every browsed subtype, on a link
+// that is filling up. On other links such records are kept, in case the instance joins one.
+func (w *linkQuerier) needless(browses []*browse, r record, packet []record) bool {
+	if r.kind == dns.TypePTR || len(w.sets) < manySets/2 {
+		return false
+	}
+	name := fold(r.name)
+	return !slices.ContainsFunc(browses, func(b *browse) bool {
+		points := func(ptr record) bool {
+			return ptr.kind == dns.TypePTR && fold(ptr.name) == b.name && fold(ptr.target) == name
+		}
+		return b.devices || b.serviceType == typeOf(name) && (b.subtype == "" || w.pointer(b.name, name) != nil || slices.ContainsFunc(packet, points))
+	})
 }
 
 // underBaseType returns the PTR record of the whole type that one of a subtype implies, with or without "_sub".

@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/discovery/wire"
+	"github.com/djinn/djinn/internal/lookup/peer"
 )
 
 // A Level grades a finding.
@@ -27,10 +28,12 @@ const (
 	Fault   Level = "fault"
 )
 
+const sameKeyRemedy = "give both machines the same key, or certificates from one CA, with --key-file (or DJINN_KEY_FILE)"
+
 // A Finding is the result of one check. Its text may come from other machines.
 type Finding struct {
 	Level Level `json:"level"`
-	// Check is "interface", "multicast", "registrar", "stock-client", "store" or "verdict".
+	// Check is "interface", "multicast", "registrar", "peer", "stock-client", "store" or "verdict".
 	Check   string `json:"check"`
 	Subject string `json:"subject,omitempty"`
 	Detail  string `json:"detail"`
@@ -84,6 +87,7 @@ func (e *evidence) diagnose() Report {
 	findings = append(findings, collect.Map(e.links, e.judgeLink)...)
 	slices.SortFunc(e.candidates, func(a, b *candidate) int { return cmp.Compare(a.name, b.name) })
 	findings = append(findings, collect.Map(e.candidates, e.judgeCandidate)...)
+	findings = append(findings, e.judgePeers()...)
 	findings = append(findings, e.judgeStockOpinion()...)
 	findings = append(findings, e.judgeStores()...)
 	verdict, err := e.conclude(findings)
@@ -144,7 +148,7 @@ func (e *evidence) judgeCandidate(l *candidate) Finding {
 		f.Detail, f.Remedy = l.err.Error(), "leave out --iface (or DJINN_IFACE), or add the interface that leads there"
 	case errors.Is(l.err, fault.ErrDenied):
 		f.Detail = "its port connects, but the keys do not match: " + l.err.Error()
-		f.Remedy = "give both machines the same key, or certificates from one CA, with --key-file (or DJINN_KEY_FILE)"
+		f.Remedy = sameKeyRemedy
 	case l.connected.Load():
 		f.Detail = "its port connects, but no registrar answers there: " + l.err.Error()
 		f.Remedy = fmt.Sprintf("check that port %s is the one in the server's \"serving\" log line, and not that of HTTP or DNS; if it is, the server is stalled, or too busy for this --timeout", port)
@@ -160,6 +164,27 @@ func (e *evidence) judgeCandidate(l *candidate) Finding {
 	return f
 }
 
+func (e *evidence) judgePeers() []Finding {
+	if e.search == nil {
+		return nil
+	}
+	f := Finding{Level: Fault, Check: "peer"}
+	switch {
+	case errors.Is(e.peersErr, peer.ErrCrowded):
+		f.Detail, f.Remedy = fmt.Sprintf("more than %d are heard, which is too many to ask one by one", peer.MaxPeers), "run `djinn serve` on any one machine"
+	case errors.Is(e.peersErr, fault.ErrDenied):
+		f.Detail, f.Remedy = "the keys do not match: "+e.peersErr.Error(), sameKeyRemedy
+	case e.peersErr != nil:
+		f.Detail = "one is heard, but does not answer: " + e.peersErr.Error()
+		f.Remedy = "a peer listens at a free TCP port, so let its program through that machine's firewall"
+	default:
+		return collect.Map(e.peers, func(p peer.Summary) Finding {
+			return Finding{Level: OK, Check: "peer", Subject: p.Host, Detail: "answers for its own items at " + p.Addr, Addrs: []string{p.Addr}, Groups: p.Groups}
+		})
+	}
+	return []Finding{f}
+}
+
 func (e *evidence) conclude(findings []Finding) (Finding, error) {
 	faulty := slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Fault })
 	f := Finding{Level: Fault, Check: "verdict", Detail: "no registrar is in reach"}
@@ -172,6 +197,9 @@ func (e *evidence) conclude(findings []Finding) (Finding, error) {
 		return f, errors.New(f.Detail)
 	case faulty:
 		f.Remedy = "mend the faults above"
+	case len(e.peers) > 0:
+		f.Level, f.Detail = Warning, "no registrar is in reach, but peers are, so services can be found and called"
+		f.Remedy = "for spaces, locks, mailboxes, the bus and --detach, start one with `djinn serve`"
 	case network.OnlyLoopback(e.used()):
 		f.Remedy = "start one on this machine with `djinn serve`; no interface in use leads to another"
 	case slices.ContainsFunc(e.links, func(link dnssd.LinkStatus) bool { return link.FromOthers > 0 }):

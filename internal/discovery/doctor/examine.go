@@ -19,6 +19,7 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/discovery/wire"
+	"github.com/djinn/djinn/internal/lookup/peer"
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/remote"
 )
@@ -36,7 +37,10 @@ type evidence struct {
 	candidates []*candidate
 	stock      *stockOpinion
 	// search is why a Finder with this configuration found no registrar.
-	search    error
+	search error
+	// peers are asked for only if there is no registrar.
+	peers     []peer.Summary
+	peersErr  error
 	stores    []admin.Status
 	storesErr error
 }
@@ -88,6 +92,7 @@ func Examine(ctx context.Context, config discovery.Config, wait time.Duration) (
 			probes.Go(func() { l.err = e.follow(limited, l) })
 		}
 	}
+	probes.Go(func() { e.peers, e.peersErr = peer.List(limited, finder) })
 	_, e.search = finder.Await(limited)
 	probes.Wait()
 	if e.search == nil {

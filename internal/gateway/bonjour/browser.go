@@ -112,7 +112,7 @@ func (s *multiBrowser) apply(ctx context.Context, r report) (touched map[uuid.UU
 }
 
 func (s *multiBrowser) list(name string, present bool) {
-	if t, err := parseType(name); err == nil && present && t.base != registrarType {
+	if t, err := parseType(name); err == nil && present && !isOwn(t.base) {
 		s.listed[t] = true
 	} else {
 		delete(s.listed, t)

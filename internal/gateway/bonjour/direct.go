@@ -50,7 +50,7 @@ func Imported(ctx context.Context, client *lookup.Client, template lookup.Templa
 	}
 	gateways, _ := client.Lookup(ctx, lookup.Type(itemType)) // With no answer, nobody is known to.
 	return slices.ContainsFunc(gateways, func(gateway lookup.Item) bool {
-		return imports(t).Matches(gateway) || imports(everyType).Matches(gateway) && t.subtype == "" && t.base != registrarType
+		return imports(t).Matches(gateway) || imports(everyType).Matches(gateway) && t.subtype == "" && !isOwn(t.base)
 	})
 }
 

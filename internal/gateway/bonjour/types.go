@@ -9,8 +9,8 @@ import (
 	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
-// registrarType is how registrars find each other. They have items already.
-const registrarType = wire.ServiceType
+// isOwn reports whether base is a type by which Djinn finds its registrars or peers. Those are not devices.
+func isOwn(base string) bool { return base == wire.ServiceType || base == wire.PeerType }
 
 // A serviceType is a DNS-SD type such as "_ipp._tcp", and perhaps one subtype.
 type serviceType struct{ base, subtype string }
@@ -66,8 +66,8 @@ func CheckExport(text string) error {
 	if text == All {
 		return fault.Invalidf("cannot export %q: name each service type to publish", text)
 	}
-	if base, _ := exportedType(text, "tcp"); base == registrarType {
-		return fault.Invalidf("cannot export %q: %s is how registrars are found", text, registrarType)
+	if base, _ := exportedType(text, "tcp"); isOwn(base) {
+		return fault.Invalidf("cannot export %q: %s is how registrars or peers are found", text, base)
 	}
 	return catalog.CheckType(text)
 }

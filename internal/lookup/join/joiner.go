@@ -31,6 +31,8 @@ type Joiner struct {
 	registrations map[*Registration]struct{}
 	sessions      []*session
 	stale         <-chan struct{} // closed once sessions may differ from the Finder's registrars
+	mirror        Mirror          // nil unless the node answers as a peer
+	holding       wake.Broadcast  // when the first registration comes or the last goes
 }
 
 // Options sets up a Joiner.

@@ -43,6 +43,7 @@ type Registration struct {
 	record   catalog.Record
 	encoded  codec.Raw
 	copied   bool
+	mirrored bool
 	starting bool           // no full round of answers has come yet
 	changed  wake.Broadcast // when a registrar answers
 	err      error
@@ -71,12 +72,15 @@ func (j *Joiner) Add(config Config) (*Registration, error) {
 		return nil, remote.ErrClosed
 	}
 	j.followFinder()
-	j.registrations[r] = struct{}{}
+	if j.registrations[r] = struct{}{}; len(j.registrations) == 1 {
+		j.holding.Notify()
+	}
 	r.enqueueEverywhere()
 	return r, nil
 }
 
 func (r *Registration) enqueueEverywhere() {
+	r.updateMirror()
 	for _, s := range r.joiner.sessions {
 		s.enqueue(r)
 	}
@@ -193,7 +197,9 @@ func (r *Registration) end(cause error) {
 	}
 	r.err = cause
 	close(r.done)
-	delete(r.joiner.registrations, r)
+	if delete(r.joiner.registrations, r); len(r.joiner.registrations) == 0 {
+		r.joiner.holding.Notify()
+	}
 	r.enqueueEverywhere()
 	r.changed.Notify()
 }
@@ -234,9 +240,12 @@ func (r *Registration) Flush(ctx context.Context) error {
 	return ended
 }
 
-// Wait waits until some registrar holds the present state.
+// Wait waits until some registrar holds the present state or, with none in reach, the mirror does.
 func (r *Registration) Wait(ctx context.Context) error {
-	if err := r.await(ctx, func() bool { return r.err != nil || r.tally().accepted > 0 }); err != nil {
+	held := func() bool {
+		return r.err != nil || r.tally().accepted > 0 || r.mirrored && len(r.joiner.sessions) == 0
+	}
+	if err := r.await(ctx, held); err != nil {
 		return err
 	}
 	return r.Err()

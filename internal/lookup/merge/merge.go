@@ -1,4 +1,4 @@
-// Package merge makes one steady view out of what several registrars say. It
+// Package merge makes one steady view out of what several registrars, or peers, say. It
 // does no I/O, takes no locks, and is given the time.
 //
 // An item is shown while any source holds it, in the latest state that any has
@@ -6,7 +6,7 @@
 // holding what it held until there is better evidence.
 //
 // To keep the view steady, one source's word may outweigh another's, but never for
-// more than echoTime once both are up to date. So the view ends up as a lookup would.
+// more than echoTime, or restoredTime, once both are up to date. So the view ends up as a lookup would.
 package merge
 
 import (
@@ -45,7 +45,8 @@ type View struct {
 
 	shown     catalog.Table[*State]
 	items     map[uuid.UUID]*item
-	sources   []*Source
+	sources   []*Source // registrars
+	peers     []*Source
 	removed   lease.Table[uuid.UUID, removal]
 	reviews   lease.Table[uuid.UUID, struct{}] // ends when an item is to be settled again
 	discarded lease.Table[uuid.UUID, catalog.Stamp]
@@ -71,11 +72,16 @@ type holding struct {
 	disputedUntil time.Duration
 	// outweighedUntil is set while a removal elsewhere keeps this from counting.
 	outweighedUntil time.Duration
+	// term is the lease of a peer's holding.
+	term time.Duration
+	// A registrar's holding is cancelled or lapsed if the holder, as a peer, has since ended it or fallen silent.
+	cancelled, lapsed bool
 }
 
-// A Source is one registrar's word.
+// A Source is one registrar's word, or one peer's.
 type Source struct {
-	id uuid.UUID
+	id   uuid.UUID
+	peer *peerSource // nil for a registrar
 	// Cursor is where to resume, or zero.
 	Cursor catalog.Cursor
 
@@ -131,7 +137,7 @@ func (v *View) Synced(s *Source, cursor catalog.Cursor, warming bool, now time.D
 		// What it still holds against another's word counts again, unless it too gives that up soon.
 		for id, it := range v.items {
 			if h := it.heldBy(s); h != nil && h.outweighedUntil != 0 {
-				h.outweighedUntil = now + echoTime
+				h.outweighedUntil = now + h.timeToFollow(warming)
 				v.settle(id, catalog.Lost, waitForAny, now)
 			}
 		}
@@ -143,7 +149,7 @@ func (v *View) Synced(s *Source, cursor catalog.Cursor, warming bool, now time.D
 	v.Tick(now)
 }
 
-// Progress counts the sources in reach that are up to date, and those that are not yet.
+// Progress counts the registrars in reach that are up to date, and those that are not yet.
 func (v *View) Progress() (synced, syncing int) {
 	for _, s := range v.sources {
 		if s.synced {
@@ -156,7 +162,9 @@ func (v *View) Progress() (synced, syncing int) {
 }
 
 // Put notes that a source holds a state.
-func (v *View) Put(s *Source, state *State, now time.Duration) {
+func (v *View) Put(s *Source, state *State, now time.Duration) { v.put(s, state, 0, now) }
+
+func (v *View) put(s *Source, state *State, term, now time.Duration) {
 	it := v.items[state.ID]
 	if it == nil {
 		if v.items == nil {
@@ -168,7 +176,11 @@ func (v *View) Put(s *Source, state *State, now time.Duration) {
 	if it.current != nil && it.current.same(state) {
 		state = it.current
 	}
-	held := holding{source: s, state: state, run: s.run}
+	held := holding{source: s, state: state, run: s.run, term: term}
+	// A registrar that restarts brings back from its journal what has ended meanwhile.
+	if old := it.heldBy(s); old != nil && (old.cancelled || old.lapsed) && !s.synced && old.state.Stamp == state.Stamp {
+		held.cancelled, held.lapsed, held.outweighedUntil = old.cancelled, old.lapsed, old.outweighedUntil
+	}
 	// From the source that reported the removal it is no echo, but a return to older data.
 	if last, left, ok := v.removed.Get(state.ID, now); ok && last.source != s &&
 		last.stamp.SameIncarnation(state.Stamp) && state.Stamp.Version <= last.stamp.Version {
@@ -256,17 +268,18 @@ func (v *View) Tick(now time.Duration) {
 	for id := range v.discarded.Expire(now) {
 		v.show(id, catalog.Discarded, now)
 	}
+	v.expirePeers(now)
 	if v.nextAbandon() > now {
 		return
 	}
-	abandoned := func(s *Source) bool { return !s.connected && s.lostAt+catalog.WarmUp <= now }
+	abandoned := func(s *Source) bool { return s.peer == nil && !s.connected && s.lostAt+catalog.WarmUp <= now }
 	v.forget(func(h holding) bool { return abandoned(h.source) }, now)
 	v.sources = slices.DeleteFunc(v.sources, abandoned)
 }
 
 // Next returns when Tick next has work, or lease.Forever.
 func (v *View) Next() time.Duration {
-	return min(v.removed.Next(), v.reviews.Next(), v.discarded.Next(), v.nextAbandon())
+	return min(v.removed.Next(), v.reviews.Next(), v.discarded.Next(), v.nextAbandon(), v.nextLapse())
 }
 
 // nextAbandon returns when a lost source's word stops counting. That takes

@@ -1,0 +1,59 @@
+package peer
+
+import "time"
+
+const (
+	// A search listens for leastWindow, and then until no new peer has been heard for a
+	// while: as long as the last one took to answer, within leastQuiet and mostQuiet.
+	leastWindow = 100 * time.Millisecond
+	leastQuiet  = 40 * time.Millisecond
+	mostQuiet   = 250 * time.Millisecond
+	// The unicast answers of more than manyPeers may overflow a socket's buffer, so their multicast ones are awaited too.
+	manyPeers  = 64
+	manyWindow = 400 * time.Millisecond
+	// lossWindow is the time in which the nodes that lost one registrar start to answer.
+	lossWindow = answerAfter + answerSpread + leastWindow
+	// mostGathering bounds it all, from the first peer heard, however many follow.
+	mostGathering = 1500 * time.Millisecond
+	// stragglerWait is how long peers that were heard are waited for while none of them makes progress.
+	stragglerWait = 500 * time.Millisecond
+)
+
+// A gathering decides when the peers that are there have all been heard. It does no I/O.
+type gathering struct {
+	afterLoss bool
+	asked     time.Time
+	window    time.Duration
+	// first and last are when new peers were heard, and progressed when one was last dialled or answered.
+	first, last, progressed time.Time
+	dialling                bool
+}
+
+func newGathering(now time.Time, afterLoss bool) gathering {
+	if afterLoss {
+		return gathering{afterLoss: true, asked: now, window: lossWindow}
+	}
+	return gathering{asked: now, window: leastWindow}
+}
+
+// heard notes a new peer, which makes total.
+func (g *gathering) heard(now time.Time, total int) {
+	if g.last = now; g.first.IsZero() {
+		g.first = now
+	}
+	if total > manyPeers {
+		g.window = max(g.window, manyWindow)
+	}
+}
+
+// quietAt is when listening has gone on long enough, unless another peer is heard.
+func (g *gathering) quietAt() time.Time {
+	end := g.window
+	if !g.last.IsZero() {
+		took := g.last.Sub(g.asked)
+		end = max(end, min(took+min(max(took, leastQuiet), mostQuiet), g.first.Sub(g.asked)+mostGathering))
+	}
+	return g.asked.Add(end)
+}
+
+func (g *gathering) patienceEnd() time.Time { return g.progressed.Add(stragglerWait) }

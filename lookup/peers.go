@@ -1,0 +1,154 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/merge"
+	"github.com/djinn/djinn/internal/lookup/peer"
+	"github.com/djinn/djinn/remote"
+)
+
+// SyncAlone lets a cache count as synced, and empty, when it has asked for peers and nobody
+// is there. It suits a program that looks before it registers, and may be the first to start.
+func SyncAlone() CacheOption { return func(c *Cache) { c.alone = true } }
+
+// standBy has the client answer for its items whenever no registrar is in reach, from now on.
+func (c *Client) standBy() {
+	if c.peers.Off != "" {
+		return
+	}
+	c.standing.Do(func() {
+		// It fails only once the client is closed.
+		_ = c.spawn(func() { peer.Standby{Network: c.peers, Joiner: c.joiner, Links: c.currentLinks}.Run(c.ctx) })
+	})
+}
+
+// awaitOffered waits until r can be found at this node, or until a registrar is in reach or it is too late.
+func (r *Registration) awaitOffered(ctx context.Context, deadline time.Time) bool {
+	c := r.client
+	if c.peers.Off != "" || !c.peers.Needed(ctx) {
+		return false
+	}
+	// A node that has been running may just have lost its registrar.
+	ctx, cancel := context.WithTimeout(ctx, max(time.Until(deadline), min(c.config.Timeout, time.Second)))
+	defer cancel()
+	// A node with the wrong key should hear of that, and not start a group of one.
+	return r.joined.AwaitMirror(ctx) && !c.finder.Outlook().Denied
+}
+
+// searchPeers asks the peers, if no registrar is in reach. It returns early if one appears.
+func (c *Client) searchPeers(ctx context.Context, search *catalog.Search, deadline time.Time) (merged *answer, status peer.Status) {
+	if registrars, _ := c.finder.Current(); len(registrars) > 0 || !c.peers.Serves(&search.Query) || c.ctx.Err() != nil {
+		return nil, status
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	if !c.peers.Needed(ctx) {
+		return nil, status
+	}
+	var mu sync.Mutex
+	var outcomes []outcome[answer]
+	unsent, matched := 0, false
+	enough := func(status peer.Status) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		// A registrar that refuses this host may hold what the peers lack.
+		return status.Answered && (matched || !status.Denied)
+	}
+	status = c.peers.Gather(ctx, &search.Query, func(ctx context.Context, p peer.Peer) error {
+		found, err := searchAt(ctx, p.Route(), search, func() {})
+		if err != nil {
+			return err
+		}
+		sent := len(found.Records)
+		found.Records = slices.DeleteFunc(found.Records, func(r catalog.Record) bool { return !p.MayHold(&r.Item) || !search.Query.Matches(&r.Item) })
+		mu.Lock()
+		defer mu.Unlock()
+		// Unlike registrars, peers hold different items, so what each left out adds up.
+		unsent += max(found.Total-sent, 0)
+		matched = matched || unsent+len(found.Records) > 0
+		outcomes = append(outcomes, outcome[answer]{value: answer{Records: found.Records}})
+		return nil
+	}, enough)
+	if !enough(status) {
+		return nil, status
+	}
+	all, _ := mergeAnswers(outcomes) // none has failed
+	all.Total += unsent
+	return &all, status
+}
+
+// unanswered adds to the error for a missing registrar what became of peers.
+func (c *Client) unanswered(err error, q *catalog.Query, status peer.Status) error {
+	if errors.Is(status.Failure, peer.ErrCrowded) {
+		return peer.ErrCrowded
+	}
+	if !errors.Is(err, ErrNoRegistrar) || status.Answered || !peer.MayMatch(q) {
+		return err
+	}
+	return c.peers.Unanswered(err, status.Failure)
+}
+
+// followPeers feeds the cache from peers whenever no registrar is in reach.
+func (c *Cache) followPeers() {
+	peer.Search{
+		Network: c.client.peers, Query: &c.query, Visit: c.followPeer,
+		Report: func(status peer.Status) {
+			c.update(func(time.Duration) {
+				if errors.Is(status.Failure, peer.ErrCrowded) && !errors.Is(c.peers.Failure, peer.ErrCrowded) {
+					c.client.Logger().Warn("a watch is not up to date", "err", status.Failure)
+				}
+				c.peers = status
+			})
+		},
+	}.Follow(c.ctx)
+}
+
+// peersSuffice reports whether the view is up to date without a registrar.
+func (c *Cache) peersSuffice() bool {
+	status := c.peers
+	if !status.Settled || errors.Is(status.Failure, peer.ErrCrowded) || status.Denied && !c.filled && c.view.Len() == 0 {
+		return false
+	}
+	return (status.Answered || c.alone && (c.fresh || !c.filled)) && !c.view.Remembers()
+}
+
+var errLapsed = fault.Errorf(remote.ErrUnreachable, "it was silent for longer than a lease")
+
+// followPeer follows one peer until it stops answering for its items.
+func (c *Cache) followPeer(ctx context.Context, p peer.Peer, answered func()) error {
+	c.client.trackRoute(p.Conn)
+	var source *merge.Source
+	c.update(func(time.Duration) { source = c.view.ConnectPeer(p.Run) })
+	defer c.update(func(now time.Duration) { c.view.Disconnect(source, now) })
+	trust := func(item *catalog.Item) bool { return p.MayHold(item) && c.query.Matches(item) }
+	for update, err := range remote.Stream[catalog.Update](ctx, p.Route(), catalog.MethodWatch, catalog.WatchRequest{Query: c.query}) {
+		if err != nil || update.Last {
+			return err
+		}
+		states, err := c.decode(update, trust)
+		if err != nil {
+			return err
+		}
+		inTime := false
+		c.update(func(now time.Duration) {
+			if inTime = c.view.Heard(source, now); inTime {
+				c.apply(source, update, states, now)
+			}
+		})
+		if !inTime {
+			return errLapsed
+		}
+		if update.Synced {
+			answered()
+		}
+	}
+	return nil
+}
