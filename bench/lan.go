@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"log"
 	"os"
@@ -32,17 +33,19 @@ func (b *bench) lan(hosts ...string) lan {
 }
 
 func (l lan) run(args ...string) string {
-	return l.b.output(exec.CommandContext(l.b.ctx, labScript, append([]string{l.name}, args...)...))
+	cmd := exec.CommandContext(l.b.ctx, labScript, append([]string{l.name}, args...)...)
+	cmd.Env = plainEnvironment()
+	return l.b.output(cmd)
 }
 
 func (l lan) start(host string, command ...string) *process {
 	return l.b.start(labScript, append([]string{l.name, "on", host}, command...)...)
 }
 
-// time returns the milliseconds until a command prints a line that has marker, and until it exits.
-func (l lan) time(host, marker string, command ...string) (first, exit float64) {
+// time returns the milliseconds until a command prints a line that has marker, and until it exits, and the number of such lines.
+func (l lan) time(host, marker string, command ...string) (first, exit float64, lines int) {
 	fields := strings.Fields(l.run(append([]string{"on", host, l.b.self(), roleFlag, "time", marker}, command...)...))
-	return l.b.parse(fields[0]), l.b.parse(fields[1])
+	return l.b.parse(fields[0]), l.b.parse(fields[1]), int(l.b.parse(fields[2]))
 }
 
 func timeCommand(args []string) {
@@ -57,15 +60,16 @@ func timeCommand(args []string) {
 		log.Fatal(err)
 	}
 	var first time.Duration
+	count := 0
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
-		if first == 0 && strings.Contains(lines.Text(), marker) {
-			first = time.Since(began)
+		if strings.Contains(lines.Text(), marker) {
+			first, count = cmp.Or(first, time.Since(began)), count+1
 		}
 	}
 	if err := cmd.Wait(); err != nil || first == 0 {
 		log.Fatalf("%v gave no result (%v)", cmd, err)
 	}
-	fmt.Println(first.Seconds()*1000, time.Since(began).Seconds()*1000)
+	fmt.Println(first.Seconds()*1000, time.Since(began).Seconds()*1000, count)
 }
 
 // firstResult finds a printer's address from three hosts that have heard nothing of it.
@@ -85,10 +89,10 @@ func firstResult(b *bench) figures {
 		l.run("avahi", host)
 		b.sleep(2 * time.Second)
 		for range 5 {
-			first, exit := l.time(host, ":631", binary, "find", "printer", "--addr")
+			first, exit, _ := l.time(host, ":631", binary, "find", "printer", "--addr")
 			ours, exits = append(ours, first), append(exits, exit)
 		}
-		first, _ := l.time(host, ";631;", "stdbuf", "-oL", "avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp")
+		first, _, _ := l.time(host, ";631;", "stdbuf", "-oL", "avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp")
 		theirs = append(theirs, first)
 	}
 	return figures{"djinn": quantile(ours, 0.5), "exit": quantile(exits, 0.5), "avahi": quantile(theirs, 0.5)}

@@ -32,6 +32,7 @@ var suites = map[string]suite{
 	"djinn-bus": djinnBus, "nats": natsCore,
 	"djinn-call": djinnCall, "echo": echo,
 	"discovery": firstResult, "herd": herd, "idle": idleHosts, "size": sizes,
+	"peers-50": djinnPeers(50), "peers-200": djinnPeers(200), "avahi-peers": avahiPeers, "zenoh-peers": zenohPeers, "orphans": orphans,
 }
 
 func main() {

@@ -58,13 +58,19 @@ type process struct {
 	cmd *exec.Cmd
 }
 
-func (b *bench) start(path string, args ...string) *process {
-	cmd := exec.Command(path, args...)
+// plainEnvironment leaves out the user's settings for what is measured.
+func plainEnvironment() (env []string) {
 	for _, variable := range os.Environ() {
 		if !strings.HasPrefix(variable, "DJINN_") && !strings.HasPrefix(variable, "ETCD_") {
-			cmd.Env = append(cmd.Env, variable)
+			env = append(env, variable)
 		}
 	}
+	return env
+}
+
+func (b *bench) start(path string, args ...string) *process {
+	cmd := exec.Command(path, args...)
+	cmd.Env = plainEnvironment()
 	b.check(cmd.Start())
 	p := &process{b, cmd}
 	b.cleanup(p.kill)
@@ -146,7 +152,7 @@ func (b *bench) state() string {
 // roleFlag makes this program one of the helpers in roles.
 const roleFlag = "-role"
 
-var roles = map[string]func(args []string){"echo": serveEcho, "service": serveCalls, "time": timeCommand}
+var roles = map[string]func(args []string){"echo": serveEcho, "service": serveCalls, "time": timeCommand, "rack": runRack}
 
 func (b *bench) self() string {
 	path, err := os.Executable()
