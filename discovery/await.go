@@ -130,7 +130,7 @@ func (f *Finder) notFound() error {
 	}
 	lines = append(lines, heard...)
 	if otherGroup {
-		lines = append(lines, "to use a registrar of another group, name that group (--group)")
+		lines = append(lines, "to use a registrar of another group, name that group (--group); to start one for this group, run `djinn serve`")
 	}
 	if unreachable {
 		lines = append(lines, "check that the registrar is running, that no firewall blocks its TCP port, and that both sides have the same key")

@@ -17,8 +17,8 @@ func TestCommandsWithNoServer(t *testing.T) {
 	id := holder.Stdout.Await(`^printer +hall +\S+ +(\S+)`)[1]
 	watch.Stdout.Await(" added +printer +hall ")
 	sh.prints("^127.0.0.1:631\n$", "find", "printer", "ppm>=20", "--addr")
-	sh.prints("printer +1", "browse")
-	sh.prints(`"items":1`, "registrars", "--peers", "--json")
+	sh.prints("service +printer +1", "browse")
+	sh.prints(`^{.*"items":1}`, "registrars", "--peers", "--json")
 	sh.fails(statusNoMatch, "nothing matches", "find", "printer", "ppm>=40")
 	sh.fails(statusNoMatch, "nothing matches", "find", "scanner")
 	quick.fails(statusUnreachable, "opted out", "find", "printer", "--no-peers")

@@ -140,8 +140,8 @@ func (e *evidence) judgeCandidate(l *candidate) Finding {
 	case l.err == nil:
 		f.Detail = fmt.Sprintf("at %s is in %s, and this machine looks for %s", l.addrs[0], wire.QuoteGroups(l.groups), wire.QuoteGroups(e.groups()))
 		f.Remedy = "to use it, give its group to --group (or DJINN_GROUP)"
-		// Another group is no remedy while this machine's own has a server, even a faulty one.
-		if !l.locator && (e.search == nil || slices.ContainsFunc(e.candidates, e.wants)) {
+		// Another group is no remedy while this machine's own has peers or a server, even a faulty one.
+		if !l.locator && (e.search == nil || len(e.peers) > 0 || slices.ContainsFunc(e.candidates, e.wants)) {
 			f.Level, f.Remedy = Note, ""
 		}
 	case errors.Is(l.err, errConfined):

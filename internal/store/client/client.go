@@ -205,6 +205,8 @@ func (c *Client) explain(k *call, cause error) error {
 		defer cancel()
 		if _, err := c.pool.lookup.Finder().Await(over); errors.Is(err, remote.ErrDenied) {
 			return fault.Errorf(cause, "%w", err)
+		} else if err != nil {
+			return fault.Errorf(cause, "%w", errNoStore("store %q was not reached in time, and needs a server: %v", c.name, err))
 		}
 		return fault.Errorf(cause, "%w", errNoStore("store %q was not reached in time", c.name))
 	case !k.pending || !k.patient || !errors.Is(cause, context.DeadlineExceeded):
