@@ -16,9 +16,9 @@ func TestCommandsWithNoServer(t *testing.T) {
 	holder := sh.start("register", "printer", "--name", "hall", "--port", "631", "ppm=30")
 	id := holder.Stdout.Await(`^printer +hall +\S+ +(\S+)`)[1]
 	watch.Stdout.Await(" added +printer +hall ")
-	sh.prints("^127.0.0.1:631\n$", "find", "printer", "ppm>=20", "--addr")
-	sh.prints("service +printer +1", "browse")
-	sh.prints(`^{.*"items":1}`, "registrars", "--peers", "--json")
+	sh.prints("127.0.0.1:631", "find", "printer", "ppm>=20", "--addr")
+	sh.prints("(?s).*service +printer +1\n.*", "browse")
+	sh.prints(`{.*"items":1}`, "registrars", "--peers", "--json")
 	sh.fails(statusNoMatch, "nothing matches", "find", "printer", "ppm>=40")
 	sh.fails(statusNoMatch, "nothing matches", "find", "scanner")
 	quick.fails(statusUnreachable, "opted out", "find", "printer", "--no-peers")

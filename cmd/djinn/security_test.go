@@ -45,7 +45,7 @@ func TestCommandsThatWaitEndWhenTheServerRefusesThem(t *testing.T) {
 	sh.run("key", "new", "-o", "site.key")
 	sh.run("key", "new", "-o", "other.key")
 	member, stranger := sh.with("DJINN_KEY_FILE=site.key"), sh.with("DJINN_KEY_FILE=other.key")
-	early, earlyStranger := sh.start("register", "lamp", "--", "sleep", "600"), stranger.start("watch")
+	early, earlyStranger := sh.start("register", "lamp", "--no-peers", "--", "sleep", "600"), stranger.start("watch")
 	early.Stderr.Await("waiting for a server")
 	earlyStranger.Stderr.Await("waiting for a server")
 	member.serve("--memory")
