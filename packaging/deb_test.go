@@ -66,7 +66,7 @@ func (s system) dpkg(args, requests string) {
 func TestLabThePackageInstallsUpgradesAndLeavesTheData(t *testing.T) {
 	dir := t.TempDir()
 	build := func(version string) string {
-		run(t, "..", []string{"OUT=" + dir}, "scripts/release.sh", "v"+version, "linux/"+runtime.GOARCH)
+		run(t, "..", []string{"OUT=" + dir, "PYTHON="}, "scripts/release.sh", "v"+version, "linux/"+runtime.GOARCH)
 		deb := "djinn_" + version + "_" + runtime.GOARCH + ".deb"
 		if sums := run(t, dir, nil, "sha256sum", "--check", "SHA256SUMS"); !strings.Contains(sums, deb) {
 			t.Errorf("the checksums cover only\n%s", sums)

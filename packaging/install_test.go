@@ -4,12 +4,14 @@ package packaging
 
 import (
 	"debug/elf"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/djinn/djinn/internal/testkit/lab"
@@ -45,11 +47,45 @@ func mainJob(t *testing.T, djinn string) *lab.Host {
 	return client
 }
 
+// released returns the directory of a release for this machine, which is built once.
+func released(t *testing.T) string {
+	t.Helper()
+	dir, err := buildRelease()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+var buildRelease = sync.OnceValues(func() (string, error) {
+	dir, err := filepath.Abs("../dist/test/release")
+	if err != nil {
+		return "", err
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		return "", err
+	}
+	cmd := exec.Command("../scripts/release.sh", "v0.1.0-test", "linux/"+runtime.GOARCH)
+	cmd.Env = append(os.Environ(), "OUT="+dir, "PYTHON=test-python")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%v: %w\n%s", cmd, err, output)
+	}
+	return dir, nil
+})
+
+// lastCommit returns a repository whose main branch is the last commit, and not the working tree.
+func lastCommit(t *testing.T) string {
+	t.Helper()
+	origin := filepath.Join(t.TempDir(), "origin.git")
+	run(t, "..", nil, "git", "init", "--quiet", "--bare", "--initial-branch=main", origin)
+	run(t, "..", nil, "git", "push", "--quiet", "--no-verify", origin, "HEAD:refs/heads/main")
+	return origin
+}
+
 func TestLabInstallFromAnArchive(t *testing.T) {
 	dir, name := t.TempDir(), "djinn-v0.1.0-test-linux-"+runtime.GOARCH
-	run(t, "..", []string{"OUT=" + dir}, "scripts/release.sh", "v0.1.0-test", "linux/"+runtime.GOARCH)
-	run(t, dir, nil, "sha256sum", "--check", "SHA256SUMS")
-	run(t, dir, nil, "tar", "-xzf", name+".tar.gz", "--strip-components=1")
+	run(t, released(t), nil, "sha256sum", "--check", "SHA256SUMS")
+	run(t, dir, nil, "tar", "-xzf", filepath.Join(released(t), name+".tar.gz"), "--strip-components=1")
 
 	djinn := filepath.Join(dir, "djinn")
 	binary, err := elf.Open(djinn)
@@ -71,13 +107,9 @@ func TestLabInstallFromAnArchive(t *testing.T) {
 	mainJob(t, djinn)
 }
 
-// TestLabInstallFromGit sees the last commit, not the working tree. Git is told
-// to fetch the module's URL from a local copy.
+// TestLabInstallFromGit tells Git to fetch the module's URL from a local copy.
 func TestLabInstallFromGit(t *testing.T) {
-	dir := t.TempDir()
-	origin := filepath.Join(dir, "origin.git")
-	run(t, dir, nil, "git", "init", "--quiet", "--bare", "--initial-branch=main", origin)
-	run(t, "..", nil, "git", "push", "--quiet", "--no-verify", origin, "HEAD:refs/heads/main")
+	dir, origin := t.TempDir(), lastCommit(t)
 	setting := func(name string) string { return run(t, "..", nil, "go", "env", name) }
 	env := []string{
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds static archives, Debian packages and their checksums.
+# Builds static archives, Debian packages, Python wheels and their checksums.
 set -euo pipefail
 umask 022
 
@@ -9,12 +9,19 @@ if [[ $# -lt 1 || ! $1 =~ ^v[0-9][0-9A-Za-z.+-]*$ ]]; then
 	cat >&2 <<-END
 		usage: release.sh VERSION [OS/ARCH]...     such as: release.sh v1.0.0 linux/arm64
 		The files go to \$OUT, or else to dist/VERSION. The default is every target.
+		The wheels are built with the pip of \$PYTHON (default python3). If that is empty, none are.
 	END
 	exit 2
 fi
 version=$1
 shift
 (($#)) || set -- linux/amd64 linux/arm64 linux/armv6 linux/armv7 darwin/arm64 windows/amd64
+
+python=${PYTHON-python3}
+if [[ $python ]] && ! "$python" -m pip --version >/dev/null; then
+	echo "the wheels need $python with pip; name another Python in PYTHON, or set it empty to build none" >&2
+	exit 1
+fi
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "${OUT:=$root/dist/$version}"
@@ -31,6 +38,30 @@ debian_arch() {
 	linux/amd64 | linux/arm64) echo "${1#*/}" ;;
 	linux/armv6) echo armhf ;;
 	esac
+}
+
+# wheel_platform TARGET prints nothing for a target that gets no wheel. The binary is static, so one
+# wheel suits both glibc and musl. There is no manylinux for ARMv6, and Go needs macOS 12.
+wheel_platform() {
+	local arch
+	case $1 in
+	linux/amd64) arch=x86_64 ;;
+	linux/arm64) arch=aarch64 ;;
+	linux/armv7) arch=armv7l ;;
+	linux/armv6) echo linux_armv6l.musllinux_1_1_armv6l ;;
+	darwin/amd64) echo macosx_12_0_x86_64 ;;
+	darwin/arm64) echo macosx_12_0_arm64 ;;
+	windows/amd64 | windows/arm64) echo "win_${1#*/}" ;;
+	esac
+	[[ -z ${arch-} ]] || echo "manylinux2014_$arch.manylinux_2_17_$arch.musllinux_1_1_$arch"
+}
+
+# wheel BINARY PLATFORM
+wheel() {
+	DJINN_WHEEL_RELEASE=$version DJINN_WHEEL_BINARY=$1 DJINN_WHEEL_PLATFORM=$2 \
+		"$python" -m pip wheel --quiet --no-deps --wheel-dir "$stage/wheel" . >&2
+	files+=("$(basename "$stage"/wheel/*.whl)")
+	mv "$stage"/wheel/*.whl "$out"
 }
 
 # package BINARY ARCH FILE
@@ -72,6 +103,10 @@ for target; do
 	if [[ $deb_arch ]]; then
 		files+=("djinn_${version#v}_$deb_arch.deb")
 		package "$stage/$name/djinn" "$deb_arch" "$out/${files[-1]}"
+	fi
+	platform=$(wheel_platform "$target")
+	if [[ $python && $platform ]]; then
+		wheel "$stage/$name/djinn$(GOOS=$os go env GOEXE)" "$platform"
 	fi
 done
 cd "$out"
