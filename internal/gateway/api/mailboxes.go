@@ -62,7 +62,7 @@ func ackMessage(r *Request) (any, error) {
 	token := r.Params.Get("id")
 	message, err := heldOr(r, token, r.mailbox().Resume)
 	r.fail(err)
-	return r.perform(func(ctx context.Context) error {
+	return r.settle(func(ctx context.Context) error {
 		defer r.session.finish(token)
 		return message.Ack(ctx)
 	})

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -95,7 +96,8 @@ func (s *session) keep(key string, h hold, shown any) Held {
 			}
 			return nil
 		case <-ctx.Done():
-			return s.giveBack(h, context.Cause(ctx))
+			// If the whole session is ending, the program may not have asked for this.
+			return cmp.Or(s.giveBack(h, context.Cause(ctx)), s.ctx.Err())
 		}
 	}}
 }
@@ -144,6 +146,15 @@ func heldOr[T any](r *Request, key string, resume func(string) (T, error)) (T, e
 		}
 	}
 	return resume(key)
+}
+
+// settle is [Request.perform] for work that ends a claim. A session cannot cancel
+// it, since the claim would be left neither ended nor renewed.
+func (r *Request) settle(work func(context.Context) error) (any, error) {
+	if r.session != nil {
+		r.Context = r.session.ctx
+	}
+	return r.perform(work)
 }
 
 // stick returns the target that was first given with key.

@@ -146,12 +146,12 @@ func ackClaim(r *Request) (any, error) {
 		results = shape.Values(r.tuples())
 	}
 	claim := r.resumeClaim()
-	return r.perform(func(ctx context.Context) error { return claim.Ack(ctx, results...) })
+	return r.settle(func(ctx context.Context) error { return claim.Ack(ctx, results...) })
 }
 
 func failClaim(r *Request) (any, error) {
 	claim := r.resumeClaim()
-	return r.perform(func(ctx context.Context) error { return claim.Fail(ctx) })
+	return r.settle(func(ctx context.Context) error { return claim.Fail(ctx) })
 }
 
 func watchSpace(r *Request) (any, error) {

@@ -1,5 +1,6 @@
 """Find services on a LAN, call them and share work. Start with `join`, or `djinn.aio.join`."""
 
+from . import aio
 from ._bus import Message
 from ._errors import (
     AgentDied,
@@ -65,6 +66,7 @@ __all__ = [
     "Transaction",
     "Tuple",
     "Unavailable",
+    "aio",
     "current_call",
     "join",
 ]

@@ -34,6 +34,7 @@ def join(
     group: Names | None = None,
     locator: Names | None = None,
     multicast: bool | None = None,
+    no_peers: bool | None = None,
     iface: Names | None = None,
     store: Names | None = None,
     state: Path | None = None,

@@ -40,7 +40,6 @@ class Server:
             env={name: v for name, v in os.environ.items() if not name.startswith("DJINN_")},
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            start_new_session=True,
             encoding="utf-8",
         )
         self.log: list[str] = []

@@ -192,6 +192,14 @@ def test_a_dead_agent_raises_everywhere(node, cli, eventually):
             use()
 
 
+def test_an_agent_that_is_told_to_stop_leaves_its_locks_lost(node):
+    lock = node.lock("scope")
+    os.kill(node._connection.process.pid, signal.SIGTERM)
+    assert lock.wait_lost(20)
+    with pytest.raises(djinn.AgentDied):
+        node.serve_forever()
+
+
 def test_an_agent_that_cannot_start_says_why(djinn_server, monkeypatch, tmp_path):
     with pytest.raises(djinn.AgentDied, match="missing.key"):
         djinn.join(key_file=tmp_path / "missing.key")

@@ -191,6 +191,15 @@ def test_updates_and_events(node, peer):
     assert changes.get(20)[::2] == ("removed", "cancelled")
 
 
+def test_two_nodes_need_no_server(djinn_server):
+    djinn_server.stop()
+    node, peer = (djinn_server.join(multicast=True) for _ in range(2))
+    node.register("oven", methods=Oven())
+    assert peer.service(peer.wait("oven", timeout=20)[0]).heat(1) == "heating to 1.0"
+    with pytest.raises(djinn.Unavailable):
+        djinn_server.join(no_peers=True, timeout=0.1).find()
+
+
 def test_the_bus(node, peer):
     with pytest.raises(djinn.NoListeners):
         node.request("sum")
