@@ -1,7 +1,7 @@
 """Zenoh's side of the peer rows, with its default configuration.
 
 declare NAME   holds a liveliness token until killed
-ask COUNT      prints the milliseconds from opening a session to the first token, and to COUNT of them
+ask COUNT      prints the milliseconds from opening a session to the first token, and to COUNT
 """
 
 import signal
@@ -14,7 +14,10 @@ PATIENCE_SECONDS = 60
 
 
 def declare(name: str) -> None:
-    with zenoh.open(zenoh.Config()) as session, session.liveliness().declare_token(f"printer/{name}"):
+    with (
+        zenoh.open(zenoh.Config()) as session,
+        session.liveliness().declare_token(f"printer/{name}"),
+    ):
         signal.pause()
 
 

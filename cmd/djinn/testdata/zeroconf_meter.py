@@ -10,8 +10,14 @@ import sys
 from zeroconf import ServiceInfo, Zeroconf
 
 name, port, *addresses = sys.argv[1:]
-Zeroconf(interfaces=addresses[:1]).register_service(ServiceInfo(
-    "_meter._tcp.local.", f"{name}._meter._tcp.local.", port=int(port), server="esp32.local.",
-    addresses=[socket.inet_aton(address) for address in addresses], properties={"port": port},
-))
+Zeroconf(interfaces=addresses[:1]).register_service(
+    ServiceInfo(
+        "_meter._tcp.local.",
+        f"{name}._meter._tcp.local.",
+        port=int(port),
+        server="esp32.local.",
+        addresses=[socket.inet_aton(address) for address in addresses],
+        properties={"port": port},
+    )
+)
 signal.pause()

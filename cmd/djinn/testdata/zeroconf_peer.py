@@ -15,16 +15,29 @@ def on_change(zeroconf, service_type, name, state_change):
         print("removed", name, flush=True)
     elif state_change is ServiceStateChange.Added:
         info = zeroconf.get_service_info(service_type, name, timeout=20000)
-        print("added", name, info.parsed_addresses()[0], info.port, info.properties[b"level"].decode(), flush=True)
+        print(
+            "added",
+            name,
+            info.parsed_addresses()[0],
+            info.port,
+            info.properties[b"level"].decode(),
+            flush=True,
+        )
 
 
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 address = sys.argv[1]
 peer = Zeroconf(interfaces=[address])
-peer.register_service(ServiceInfo(
-    "_rtsp._tcp.local.", "Büro cam._rtsp._tcp.local.", port=554, server="cam.local.",
-    addresses=[socket.inet_aton(address)], properties={"path": "/live", "raw": b"\x00\xff"},
-))
+peer.register_service(
+    ServiceInfo(
+        "_rtsp._tcp.local.",
+        "Büro cam._rtsp._tcp.local.",
+        port=554,
+        server="cam.local.",
+        addresses=[socket.inet_aton(address)],
+        properties={"path": "/live", "raw": b"\x00\xff"},
+    )
+)
 ServiceBrowser(peer, "_lamp._tcp.local.", handlers=[on_change])
 signal.sigwait([signal.SIGINT])
 peer.close()
