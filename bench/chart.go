@@ -19,7 +19,7 @@ func draw(rows []row, r results) string {
 		if w.atMost {
 			ratio, target = 1/ratio, 1/target
 		}
-		if w.peer == "" || w.theirs.suite == "echo" || w.theirs.suite == w.ours.suite && w.ours.suite != "discovery" || math.IsNaN(ratio) {
+		if w.peer == "" || w.target == 0 || w.theirs.suite == "echo" || w.theirs.suite == w.ours.suite && !strings.HasSuffix(w.ours.suite, "discovery") || math.IsNaN(ratio) {
 			continue
 		}
 		colour := "#2f7d6d"

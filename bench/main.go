@@ -33,6 +33,7 @@ var suites = map[string]suite{
 	"djinn-call": djinnCall, "echo": echo,
 	"discovery": firstResult, "herd": herd, "idle": idleHosts, "size": sizes,
 	"peers-50": djinnPeers(50), "peers-200": djinnPeers(200), "avahi-peers": avahiPeers, "zenoh-peers": zenohPeers, "orphans": orphans,
+	"python-djinn": pythonCall("djinn"), "python-grpcio": pythonCall("grpcio"), "python-zenoh": pythonCall("zenoh"), "python-discovery": pythonFirstResult,
 }
 
 func main() {

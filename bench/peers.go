@@ -64,13 +64,14 @@ func avahiPeers(b *bench) figures {
 // zenohPeers is djinnPeers for 50 hosts that each declare a liveliness token.
 func zenohPeers(b *bench) figures {
 	const script = "liveliness.py"
+	python := b.python()
 	hosts := numbered("printer", 50)
 	l := b.lan(append(hosts, "client")...)
 	for _, host := range hosts {
-		l.start(host, "python3", script, "declare", host)
+		l.start(host, python, script, "declare", host)
 	}
 	ask := func() (first, all float64) {
-		fields := strings.Fields(l.run("on", "client", "python3", script, "ask", fmt.Sprint(len(hosts))))
+		fields := strings.Fields(l.run("on", "client", python, script, "ask", fmt.Sprint(len(hosts))))
 		return b.parse(fields[0]), b.parse(fields[1])
 	}
 	ask() // waits until they are all there
