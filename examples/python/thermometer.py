@@ -19,13 +19,17 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from typing import Any
 
 parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 parser.add_argument("--server", default="http://127.0.0.1:7161", help="a server's HTTP address")
 parser.add_argument("--name", default="kitchen", help="one word, which is part of the subject")
 parser.add_argument("--lease", default="5s", help="how long it stays listed after it dies")
 parser.add_argument("--group", help="refuse a server that is not in this group")
-parser.add_argument("--iface", help="serve the reading at this interface's address (Linux only; default: the one towards the server)")
+parser.add_argument(
+    "--iface",
+    help="serve the reading on this interface (Linux only; default: the one towards the server)",
+)
 args = parser.parse_args()
 if args.iface is not None and not hasattr(socket, "SO_BINDTODEVICE"):
     parser.error("--iface needs Linux")
@@ -37,7 +41,7 @@ celsius = 21.0
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def djinn(method, path, body=None):
+def djinn(method: str, path: str, body: object = None) -> Any:
     """Makes one request, and returns the JSON of its answer."""
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(args.server.rstrip("/") + "/v1/" + path, data, method=method)
@@ -48,17 +52,17 @@ def djinn(method, path, body=None):
 
 
 class Metrics(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_GET(self) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "text/plain; version=0.0.4")
         self.end_headers()
         self.wfile.write(f"temperature_celsius {celsius}\n".encode())
 
-    def log_message(self, *_):
+    def log_message(self, *_: object) -> None:
         pass
 
 
-def address_towards(url):
+def address_towards(url: str) -> str:
     """Returns this machine's address on the way to the server. It sends nothing."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         if args.iface:
@@ -72,7 +76,7 @@ threading.Thread(target=metrics.serve_forever, daemon=True).start()
 item = {
     "types": ["thermometer"],
     "name": args.name,
-    "endpoints": [{"protocol": "http", "addr": "%s:%d" % metrics.server_address}],
+    "endpoints": [{"protocol": "http", "addr": "{}:{}".format(*metrics.server_address)}],
     "attributes": [{"type": "Attr", "fields": {"unit": "celsius"}}],
 }
 
@@ -87,13 +91,19 @@ while not stopping.is_set():
         if args.group is not None and not service_id:
             groups = djinn("GET", "server")["groups"]
             if args.group not in groups:
-                sys.exit(f"the server at {args.server} is in {', '.join(groups)}, not in {args.group}")
+                sys.exit(
+                    f"the server at {args.server} is in {', '.join(groups)}, not in {args.group}"
+                )
         # The same request registers, renews, and registers again after an outage.
         registered = djinn("POST", "services?lease=" + args.lease, item)
         if not service_id:
             service_id = registered["id"]
             print("registered as", service_id, flush=True)
-        djinn("POST", "subjects/" + urllib.parse.quote(f"sensor.{args.name}.temp", safe=""), {"c": celsius})
+        djinn(
+            "POST",
+            "subjects/" + urllib.parse.quote(f"sensor.{args.name}.temp", safe=""),
+            {"c": celsius},
+        )
     except urllib.error.HTTPError as error:
         print(json.load(error)["detail"], file=sys.stderr)
         if error.code < 500:
