@@ -27,6 +27,7 @@ type grant struct {
 // outlasts the gateway. One that ran during a wait then starts its term afresh.
 func (r *Request) acquire(wait time.Duration, get func(context.Context) (grant, error)) (any, error) {
 	return answer(r, wait, func(ctx context.Context) (any, error) {
+		defer r.mentionMissingStore(ctx)()
 		g, err := get(ctx)
 		if err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -39,6 +40,8 @@ type Callee interface {
 type session struct {
 	ctx    context.Context
 	callee Callee
+	// storeChecked is set once a wait has looked whether there is a store.
+	storeChecked atomic.Bool
 
 	mu       sync.Mutex
 	holdings map[string]*holding

@@ -110,6 +110,7 @@ func takeTuple(r *Request) (any, error) {
 func retrieve(r *Request, try, block func(context.Context, tuple.Template) (tuple.Tuple, error)) (any, error) {
 	template, wait := r.tupleTemplate(), r.waitTime("wait")
 	return answer(r, wait, func(ctx context.Context) (tuple.Tuple, error) {
+		defer r.mentionMissingStore(ctx)()
 		return tryOrWait(wait, try, block)(ctx, template)
 	})
 }
