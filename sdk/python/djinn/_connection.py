@@ -29,6 +29,7 @@ class Request(Signal):
         self.connection, self.id = connection, id
         self.events: deque[dict[str, Any] | Error] = deque()
         self.done = self.cancelled = False
+        self.cut_off = False  # The node's closing cancelled it, so its user may not know.
         self.result: Any = None
         self.error: Error | None = None
         self._taken = itertools.count(1)
@@ -112,7 +113,7 @@ class Connection:
             return await request.answer(mode)
         except BaseException as error:
             request.cancel()
-            if undo and not isinstance(error, Exception):
+            if undo and not isinstance(error, (Error, TypeError)):  # A signal can raise any other.
                 self._undo(request, undo)
             raise
 
@@ -145,6 +146,7 @@ class Connection:
     async def close(self, mode: Mode) -> None:
         if not self.failure:
             for request in self._requests.copy().values():
+                request.cut_off = not request.cancelled
                 request.cancel()  # A claim that is merely left counts as a failed attempt.
             self.failure = Closed("the node is closed")
             self.process.stop()

@@ -124,7 +124,8 @@ class Held(Scoped[M]):
     @property
     def lost(self) -> bool:
         """Whether it has ended without being given back, so that another may have it."""
-        return self._request.error is not None and not self._request.cancelled
+        request = self._request
+        return request.cut_off or request.error is not None and not request.cancelled
 
     @operation
     async def wait_lost(self, timeout: float | None = None) -> bool:

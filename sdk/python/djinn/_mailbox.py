@@ -8,7 +8,7 @@ from ._connection import Request
 from ._handles import Repeat
 from ._modes import Bound, M, operation
 from ._space import Claimed, Kind
-from ._values import duration, tuples_json, type_name, wait_time
+from ._values import conditions, duration, tuples_json, type_name, wait_time
 
 
 class Delivery(Claimed[M]):
@@ -80,7 +80,8 @@ class Mailbox(Bound[M]):
         events: str | None = None,
     ) -> None:
         """Fills it with changes to services, the writes to a `space`, or a service's `events`."""
-        feed = {"type": type_name(kind), "where": where, "space": space, "events": events}
+        feed = {"type": type_name(kind), "where": conditions(where), "space": space}
+        feed["events"] = events
         await self._ask("putSubscription", mailbox=self.name, subscription=name, body=feed)
 
     @operation

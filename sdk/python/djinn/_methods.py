@@ -99,4 +99,6 @@ def methods_of(source: object) -> dict[str, Method]:
         is_method = inspect.isfunction(member) or isinstance(member, classmethod) or wraps_routine
         if not name.startswith("_") and is_method:
             methods[name] = Method(name, getattr(source, name))
+    if not methods:
+        raise Invalid(f"{source!r:.80} has no public methods in Python: give a dict of functions")
     return methods

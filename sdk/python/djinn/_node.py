@@ -23,7 +23,7 @@ from ._services import (
     read_change,
 )
 from ._space import Space, Transaction
-from ._values import duration, wait_time
+from ._values import conditions, duration, wait_time
 
 Names = str | Sequence[str]
 Path = str | PathLike[str]
@@ -109,14 +109,15 @@ class Node(Scoped[M]):
     @operation
     async def find(self, type: Names | None = None, *where: str) -> list[Item]:
         """Returns the services that match now, in order of name."""
-        return [Item(data) for data in await self._ask("listServices", type=type, where=where)]
+        found = await self._ask("listServices", **_query(type, where))
+        return [Item(data) for data in found]
 
     @operation
     async def wait(
         self, type: Names, *where: str, count: int = 1, timeout: float | None = None
     ) -> list[Item]:
         """Is `find` that waits for `count` matches. If the time ends first, it raises NoMatch."""
-        query = {"type": type, "where": where, "least": count, "wait": wait_time(timeout)}
+        query = {**_query(type, where), "least": count, "wait": wait_time(timeout)}
         while len(found := await self._ask("listServices", **query)) < count:
             if timeout is not None:
                 raise NoMatch(f"{len(found)} of {count} services matched {type} in {timeout} s")
@@ -125,7 +126,7 @@ class Node(Scoped[M]):
     @operation
     async def watch(self, type: Names | None = None, *where: str) -> Stream[Change, M]:
         """Gives each match as "added", then "synced", and then the changes."""
-        return await open_stream(self, read_change, "watchServices", type=type, where=where)
+        return await open_stream(self, read_change, "watchServices", **_query(type, where))
 
     def service(
         self, type: Names | Item, *where: str, any: bool = False, timeout: float | None = None
@@ -135,7 +136,7 @@ class Node(Scoped[M]):
         It contacts nobody yet. `timeout` bounds each call.
         """
         query = {"type": type.types, "id": type.id} if isinstance(type, Item) else {"type": type}
-        return Service(self, {**query, "where": where, "any": any}, timeout)
+        return Service(self, {**query, "where": conditions(where), "any": any}, timeout)
 
     def space(self, name: str) -> Space[M]:
         """Returns the space of that name, which needs no creating."""
@@ -203,6 +204,10 @@ class Node(Scoped[M]):
 
     async def _exit(self, exception: BaseException | None) -> None:
         await self._connection.close(self._mode)
+
+
+def _query(type: Names | None, where: tuple[str, ...]) -> dict[str, Any]:
+    return {"type": type, "where": conditions(where)}
 
 
 def _listed(names: Iterable[str]) -> list[str]:

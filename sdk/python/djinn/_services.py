@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ._connection import Request
+from ._errors import Invalid, ServiceError, Unavailable
 from ._handles import Held, Stream, open_stream
 from ._modes import Bound, M, operation
-from ._values import Tuple, argument_json, read_tuple, tuple_json, wait_time
+from ._values import Tuple, argument_json, is_dataclass, read_tuple, tuple_json, wait_time
 
 Attributes = Mapping[str, Any] | Iterable[object]
 
@@ -18,7 +19,9 @@ _sticky_keys = itertools.count()
 
 def attributes_json(attributes: Attributes) -> list[dict[str, Any]]:
     """Reads tuples, or a dict whose keys are as on the command line: "max", "Location.room"."""
-    if isinstance(attributes, Tuple):
+    if isinstance(attributes, str):
+        raise Invalid(f'attributes are a dict such as {{"max": 300}}, not {attributes!r:.80}')
+    if isinstance(attributes, Tuple) or is_dataclass(attributes):
         return [tuple_json(attributes)]
     if not isinstance(attributes, Mapping):
         return [tuple_json(attribute) for attribute in attributes]
@@ -91,13 +94,25 @@ class Service(Bound[M]):
     def __getattr__(self, method: str) -> Callable[..., Any]:
         if method.startswith("_"):
             raise AttributeError(method)
-        return lambda arg=None, /, **fields: self._mode.run(self._call(method, arg, fields))
+
+        def call(arg: object = None, /, *more: object, **fields: Any) -> Any:
+            if more:
+                raise TypeError(f"several arguments need their names, as in {method}(x=1, y=2)")
+            return self._mode.run(self._call(method, arg, fields))
+
+        return call
 
     async def _call(self, method: str, arg: object, fields: dict[str, Any]) -> Any:
         body = argument_json(arg, fields)
-        return await self._ask(
-            "callByTemplate", **self._query, method=method, timeout=self._timeout, body=body
-        )
+        try:
+            return await self._ask(
+                "callByTemplate", **self._query, method=method, timeout=self._timeout, body=body
+            )
+        except Unavailable as error:
+            if Unavailable.code in error.codes:
+                raise
+            # It is the method that reached no server, so it has run and is not safe to repeat.
+            raise ServiceError(str(error), error.code) from None
 
     @operation
     async def call(self, method: str, arg: object = None, /, **fields: Any) -> Any:

@@ -13,6 +13,7 @@ from ._modes import Blocking, Bound, M, operation
 from ._process import log
 from ._values import (
     Tuple,
+    conditions,
     duration,
     read_tuple,
     to_json,
@@ -39,12 +40,23 @@ class Claimed(Held[M]):
     def __getitem__(self, field: str) -> Any:
         return self.tuple[field]
 
-    async def _settle(self, name: str, **params: Any) -> None:
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.tuple!r}, attempt {self.attempt}>"
+
+    def __del__(self) -> None:
+        if not (self._settled or self._request.done or self._request.cancelled):
+            log(30, "%.200r stays claimed until the node closes: use `with`, or call ack()", self)
+
+    async def _ask_to_end(self, name: str, **params: Any) -> None:
+        """An interruption waits for the answer, lest giving the tuple back overtake it."""
+        await self._connection.ask(self._mode, name, self._address | params, lambda _: None)
+
+    async def _settle(self, name: str) -> None:
         if self._settled:
             raise Closed("it was acknowledged or given back before")
         self._settled = True
         try:
-            await self._ask(name, **self._address, **params)
+            await self._ask_to_end(name)
         finally:
             self._request.cancel()
 
@@ -76,8 +88,8 @@ class Job(Claimed[M]):
         if self._settled:
             raise Closed("the job was acknowledged or given back before")
         try:
-            await self._ask("ackClaim", **self._address, body=self._results)
-            self._settled = True
+            await self._ask_to_end("ackClaim", body=self._results)
+            self._settled = self._request.cancelled = True  # The agent ends the request itself.
         except BaseException as error:  # If its results were refused, the claim goes on.
             await self._exit(error)
             raise
@@ -114,7 +126,13 @@ class Space(Bound[M]):
         self._place = {"space": name} | ({"transaction": transaction} if transaction else {})
 
     def _query(self, kind: Kind, where: tuple[str, ...]) -> dict[str, Any]:
-        return {**self._place, "type": type_name(kind), "where": where}
+        return {**self._place, "type": type_name(kind), "where": conditions(where)}
+
+    def _alone(self, what: str) -> dict[str, str]:
+        """Returns the place for what no transaction can include."""
+        if "transaction" in self._place:
+            raise Invalid(f"{what} cannot be part of a transaction: use node.space()")
+        return self._place
 
     @operation
     async def write(self, /, *tuples: object, **fields: Any) -> None:
@@ -168,7 +186,7 @@ class Space(Bound[M]):
         return await open_stream(self, lambda t: read_tuple(t, kind), "watchSpace", **query)
 
     async def _claim(self, kind: Kind, where: tuple[str, ...], **params: Any) -> Job[M]:
-        params |= self._query(kind, where)
+        params |= self._query(kind, where) | self._alone("a claim")
         while True:
             request, data = await self._connection.open(self._mode, "claimTuple", params)
             job = Job(self, request, data, self.name)
@@ -218,12 +236,12 @@ class Space(Bound[M]):
 
     def register(self, name: str) -> Register[M]:
         """Returns the register of that name."""
-        return Register(self, {**self._place, "register": name})
+        return Register(self, {**self._alone("a register"), "register": name})
 
     @operation
     async def delete(self) -> None:
         """Removes every tuple and register."""
-        await self._ask("deleteSpace", **self._place)
+        await self._ask("deleteSpace", **self._alone("deleting a space"))
 
 
 class Register(Bound[M]):

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 # A map's own key that is spelt like a tag gains a "$" in JSON.
 _TAG = re.compile(r"\$+(bytes|time)")
+# These have no zone, and tolist() would make bare integers of the finer ones.
+_NUMPY_TIME = re.compile(r"(datetime|timedelta)64\[\w+\]")
 _NOT_FINITE = {"NaN": math.nan, "+Inf": math.inf, "-Inf": -math.inf}
 
 
@@ -53,7 +55,18 @@ def type_name(kind: str | type | None) -> str | None:
     """Returns the tuple type for a name, or for a dataclass, which may set `tuple_type`."""
     if kind is None or isinstance(kind, str):
         return kind
+    if not isinstance(kind, type) or not is_dataclass(kind):
+        raise Invalid(f"ask by a type name or a dataclass, and then conditions, not {kind!r:.80}")
     return getattr(kind, "tuple_type", kind.__name__)
+
+
+def conditions(where: tuple[str, ...]) -> tuple[str, ...]:
+    for condition in where:
+        if not isinstance(condition, str):
+            advice = "a time to wait is timeout=" if isinstance(condition, (int, float)) else ""
+            advice = advice or 'each is an argument of its own, such as "frame>5"'
+            raise Invalid(f"{condition!r:.80} is not a condition: {advice}")
+    return where
 
 
 def tuple_json(value: object, fields: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -112,6 +125,8 @@ def to_json(value: Any) -> Any:
 
         return {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        if _NUMPY_TIME.fullmatch(dtype := str(getattr(value, "dtype", ""))):
+            raise Invalid(f"a {dtype} cannot be sent: give a datetime with a zone, or a number")
         return to_json(value.tolist())
     raise Invalid(f"a value of the type {type(value).__name__} cannot be sent")
 
@@ -152,9 +167,15 @@ def load_line(line: bytes, *, tags: bool = True) -> dict[str, Any]:
 
 
 def duration(seconds: float | None) -> str | None:
-    return None if seconds is None else f"{seconds:.9f}s"
+    return None if seconds is None else f"{_seconds(seconds):.9f}s"
 
 
 def wait_time(timeout: float | None) -> str | None:
     """Returns how long to wait. None is for ever, and a time that has passed is no wait."""
-    return "forever" if timeout is None or timeout > 1e9 else duration(max(timeout, 0))
+    return "forever" if timeout is None or _seconds(timeout) > 1e9 else duration(max(timeout, 0))
+
+
+def _seconds(time: float) -> float:
+    if not hasattr(time, "__float__"):
+        raise Invalid(f"a time is a number of seconds, not {time!r:.80}")
+    return float(time)

@@ -12,4 +12,6 @@ Node = _node.Node[Async]
 
 def join(**settings: Any) -> Pending[Node]:
     """Joins the group, as `djinn.join` does. Use it with `async with` or `await`."""
+    if unknown := settings.keys() - (_node.join.__kwdefaults__ or {}).keys():
+        raise TypeError(f"join() got an unexpected keyword argument {min(unknown)!r}")
     return Pending(_node.start(Async(), settings))

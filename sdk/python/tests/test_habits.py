@@ -57,20 +57,38 @@ def test_ctrl_c_frees_the_job_and_spares_the_agent(blocked, peer, script):
     peer.lock("busy", timeout=5)
 
 
+@pytest.mark.parametrize("raised", [KeyboardInterrupt, TimeoutError])
 @pytest.mark.parametrize("get", ["take", "claim"])
-def test_ctrl_c_that_crosses_the_answer_loses_nothing(get, node, monkeypatch):
+def test_a_signal_that_crosses_the_answer_loses_nothing(get, raised, node, monkeypatch):
     node.space("s").write("Job")
     until = Blocking.until
 
     async def interrupted(*args):
         monkeypatch.setattr(Blocking, "until", until)
         await until(*args)
-        raise KeyboardInterrupt
+        raise raised
 
     monkeypatch.setattr(Blocking, "until", interrupted)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(raised):
         getattr(node.space("s"), get)()
     assert node.space("s").claim(timeout=5).attempt == 1
+
+
+def test_a_job_whose_ack_is_interrupted_is_not_done_twice(djinn_server):
+    async def main():
+        async with djinn.aio.join() as node:
+            space = node.space("s")
+            for _ in range(100):
+                await space.write("Job")
+                job = await space.claim("Job")
+                job.result("Image", pixels=bytes(50_000))
+                acking = asyncio.create_task(job.ack())
+                await asyncio.sleep(0)
+                acking.cancel()
+                await asyncio.wait([acking])
+            return await space.count("Job"), await space.count("Image")
+
+    assert asyncio.run(main()) == (0, 100)
 
 
 def test_the_blocking_api_works_in_a_running_loop(djinn_server):

@@ -166,6 +166,38 @@ def test_errors_keep_their_codes(oven, node, peer):
     assert raised.value.code == "no-match"
 
 
+def test_a_method_that_reaches_no_server_has_run(node):
+    def dispense():
+        raise djinn.Unavailable("no store in reach", "no-store")
+
+    node.register("pump", methods={"dispense": dispense})
+    with pytest.raises(djinn.ServiceError, match="no store") as raised:
+        node.service("pump").dispense()
+    assert raised.value.code == "no-store"
+
+
+def test_common_mistakes_are_named(node):
+    class Nanoseconds:  # As NumPy's are
+        dtype, tolist = "datetime64[ns]", lambda _: 1
+
+    space, within = node.space("s"), node.transaction().space("s")
+    for mistake, says in [
+        (lambda: node.service("stage").move(1, 2), r"move\(x=1, y=2\)"),
+        (lambda: node.register("oven", methods=[print]), "no public methods"),
+        (lambda: node.register("oven", attributes="max=300"), "a dict such as"),
+        (lambda: node.find("oven", {"max": 300}), "not a condition"),
+        (lambda: space.take("Job", 5), "timeout="),
+        (lambda: space.take(djinn.Tuple("Job", frame=7)), "type name or a dataclass"),
+        (lambda: space.take(timeout=timedelta(seconds=1)), "number of seconds"),
+        (lambda: space.write("Job", at=Nanoseconds()), "datetime64"),
+        (lambda: within.claim(), "part of a transaction"),
+        (lambda: within.register("r"), "part of a transaction"),
+        (lambda: djinn.aio.join(grup="lab"), "keyword argument 'grup'"),
+    ]:
+        with pytest.raises((djinn.Invalid, TypeError), match=says):
+            mistake()
+
+
 def test_a_stream_keeps_its_readers_pace_and_stops_with_it(node, peer):
     node.register("oven", methods=(served := Oven()))
     for expected, got in zip(range(500), peer.service("oven").stream("readings"), strict=False):

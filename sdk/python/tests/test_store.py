@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -129,3 +130,29 @@ def test_mailboxes(node):
     box.unsubscribe("frames")
     assert box.info()["messages"] == box.info()["claimed"] == 0
     box.delete()
+
+
+def test_closing_the_node_loses_only_the_locks_still_held(node):
+    held, released = node.lock("held"), node.lock("released")
+    released.release()
+    node.close()
+    assert held.lost and not released.lost
+    with pytest.raises(djinn.Closed), held:
+        pass
+
+
+def test_a_forgotten_job_is_logged(node, caplog):
+    node.space("s").write(Frame(1), Frame(2))
+    node.space("s").claim().ack()
+    assert not caplog.messages
+    node.space("s").claim()
+    assert "'number': 2" in caplog.text and "stays claimed" in caplog.text
+
+
+@pytest.mark.parametrize("wait", [lambda n: n.lock("scope"), lambda n: n.space("s").take()])
+def test_a_wait_with_no_server_says_so(wait, djinn_server, caplog, eventually):
+    djinn_server.stop()
+    with ThreadPoolExecutor() as pool, djinn_server.join(timeout=0.1) as node:
+        waiting = pool.submit(wait, node)
+        eventually(lambda: "waiting for a store" in caplog.text)
+        assert "no registrar in reach" in caplog.text and not waiting.done()
