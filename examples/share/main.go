@@ -20,6 +20,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/lookup"
@@ -32,6 +33,7 @@ const help = "Type to chat, or /who, /send NAME FILE, /accept N [FILE], /reject 
 var (
 	unprintable = regexp.MustCompile(`[^\pL\pM\pN\pP\pS\p{Zs}\x{200d}]`)
 	unsafeName  = regexp.MustCompile(`(?s)^.*[/\\][. -]*|^[. -]+|[^\pL\pM\pN._ ()-]`)
+	longName    = regexp.MustCompile(`^(.{50}).*?(\.[^.]{1,9})?$`)
 )
 
 type message struct{ From, Text string }
@@ -44,12 +46,11 @@ type offer struct {
 }
 
 type share struct {
-	node   *djinn.Node
-	self   lookup.Item
-	people *lookup.Cache
-	offers atomic.Int64
-	// outgoing has a path for each ticket, and incoming a chan string for each offer's number.
-	outgoing, incoming sync.Map
+	node               *djinn.Node
+	self               lookup.Item
+	people             *lookup.Cache
+	offers             atomic.Int64
+	outgoing, incoming sync.Map // a path for each ticket, and a chan string for each offer's number
 }
 
 func main() {
@@ -118,9 +119,9 @@ func hear(_ context.Context, m message) (none struct{}, err error) {
 }
 
 func (s *share) readInput(ctx context.Context) {
-	var sending, saying sync.WaitGroup
+	sending, saying, lines := new(sync.WaitGroup), new(sync.WaitGroup), bufio.NewScanner(os.Stdin)
 	defer sending.Wait()
-	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); saying.Wait() {
+	for lines.Buffer(nil, 1<<30); lines.Scan(); saying.Wait() {
 		command, rest, _ := strings.Cut(strings.TrimSpace(lines.Text()), " ")
 		first, rest, _ := strings.Cut(strings.TrimSpace(rest), " ")
 		path := strings.Trim(rest, ` '"`) // a terminal quotes a file that is dropped on it
@@ -138,11 +139,13 @@ func (s *share) readInput(ctx context.Context) {
 				decision.(chan string) <- path
 			}
 			close(decision.(chan string))
-		case strings.HasPrefix(command, "/"):
-			show("%s", help)
+		case strings.HasPrefix(command, "/") || len(lines.Text()) > 3900:
+			show("* that is no command, or too long to say. %s", help)
 		case command != "":
 			for _, person := range others {
 				saying.Go(func() {
+					ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // the next line waits for this one
+					defer cancel()
 					if err := s.call(ctx, person, "Say", message{s.self.Name, lines.Text()}); err != nil {
 						show("* %s did not get that: %v", person.Name, err)
 					}
@@ -185,8 +188,7 @@ func (s *share) serve(_ context.Context, o offer, send func([]byte) error) error
 		return err
 	}
 	defer file.Close()
-	piece := make([]byte, 256<<10)
-	for done := int64(0); ; {
+	for piece, done := make([]byte, 256<<10), int64(0); ; {
 		n, err := file.Read(piece)
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -199,7 +201,7 @@ func (s *share) serve(_ context.Context, o offer, send func([]byte) error) error
 
 // receive asks the user, and only then fetches the file. It never replaces one.
 func (s *share) receive(ctx context.Context, o offer) (none struct{}, err error) {
-	name := fmt.Sprintf("%.60s", unsafeName.ReplaceAllString(o.Name, ""))
+	name := longName.ReplaceAllString(unsafeName.ReplaceAllString(o.Name, ""), "$1$2")
 	if !filepath.IsLocal(name) || strings.IndexAny(name, ". -") == 0 {
 		name = "file" + name
 	}

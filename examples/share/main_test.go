@@ -132,6 +132,7 @@ func TestASendersWordsAreOnlyText(t *testing.T) {
 		size                 int64
 	}{
 		{"../../a", "a", "saved", 4}, {`C:\Users\b`, "b", "saved", 4}, {"/home/ann/.c", "c", "saved", 4}, {"\x00.d\x1b", "file.d", "saved", 4},
+		{strings.Repeat("é", 300) + ".pdf", strings.Repeat("é", 50) + ".pdf", "saved", 4},
 		{"..", "file", "saved", 4}, {"longer", "longer", "not of the size", 3}, {"shorter", "shorter", "not of the size", 5},
 	} {
 		done := make(chan error)
@@ -144,5 +145,25 @@ func TestASendersWordsAreOnlyText(t *testing.T) {
 			t.Errorf("%q: %s", c.name, outcome)
 		}
 	}
-	ann.has("a", "b", "c", "file", "file.d")
+	ann.has("a", "b", "c", "file", "file.d", strings.Repeat("é", 50)+".pdf")
+}
+
+func TestChatOutlastsALongLineAndSomeoneWhoNeverAnswers(t *testing.T) {
+	group := rand.Text()
+	ann := start(t, group, "ann")
+	node, err := djinn.Join(t.Context(), djinn.IgnoreEnvironment(), djinn.Interfaces("lo"), djinn.Group(group), djinn.Timeout(proc.Patience))
+	check(t, err)
+	defer node.Close()
+	ignore := remote.Func(func(ctx context.Context, _ message) (none struct{}, err error) {
+		<-ctx.Done()
+		return none, ctx.Err()
+	})
+	_, err = node.Register(t.Context(), lookup.Item{Types: []string{"share"}, Name: "deaf"}, lookup.RandomID(), djinn.Handler(remote.Methods{"Say": ignore}))
+	check(t, err)
+	ann.Stdout.Await(`^\* deaf is here`)
+	ann.types(strings.Repeat("long ", 20_000))
+	ann.Stdout.Await("too long to say")
+	ann.types("hello\n/who")
+	ann.Stdout.Await(`^\* deaf did not get that`)
+	ann.Stdout.Await(`^\* deaf \(`)
 }
