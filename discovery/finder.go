@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -69,6 +70,7 @@ type Finder struct {
 	announced map[claim]*candidate
 	// sessions is in the order of connection.
 	sessions []*session
+	lostAt   time.Time // when the last of them ended
 	listener *listener // nil while multicast is off
 	// progress fires when an attempt to connect ends, and when the sessions or what is wanted may have changed.
 	progress wake.Broadcast
@@ -251,6 +253,9 @@ func (f *Finder) reconcile() {
 	})
 	f.progress.Notify()
 	old := f.current.Load()
+	if len(registrars) == 0 && len(old.registrars) > 0 {
+		f.lostAt = time.Now()
+	}
 	if !slices.EqualFunc(old.registrars, registrars, Registrar.equal) {
 		byGroup := len(f.groups) > 0 || f.listener != nil
 		f.current.Store(&snapshot{registrars: slices.Clip(registrars), changed: make(chan struct{}), byGroup: byGroup})

@@ -22,7 +22,7 @@ const (
 func (f *Finder) Outlook() wire.Outlook {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	o := wire.Outlook{Groups: orDefaultGroup(f.groups), Route: f.routeToPeer, Changed: f.progress.Next()}
+	o := wire.Outlook{Groups: orDefaultGroup(f.groups), LostAt: f.lostAt, Route: f.routeToPeer, Changed: f.progress.Next()}
 	o.InReach = slices.ContainsFunc(f.sessions, func(s *session) bool { return !s.doubted })
 	if f.listener != nil && f.life.Err() == nil {
 		o.Endpoint = f.listener.endpoint

@@ -38,8 +38,13 @@ func (r *Registration) awaitOffered(ctx context.Context, deadline time.Time) boo
 	// A node that has been running may just have lost its registrar.
 	ctx, cancel := context.WithTimeout(ctx, max(time.Until(deadline), min(c.config.Timeout, time.Second)))
 	defer cancel()
+	if !r.joined.AwaitMirror(ctx) {
+		return false
+	}
+	// The readers of a registrar ask no peers, so one that is merely slow must have the item first.
+	o := c.peers.AwaitAttempts(ctx)
 	// A node with the wrong key should hear of that, and not start a group of one.
-	return r.joined.AwaitMirror(ctx) && !c.finder.Outlook().Denied
+	return !o.InReach && !o.Denied && !errors.Is(ctx.Err(), context.Canceled)
 }
 
 // searchPeers asks the peers, if no registrar is in reach. It returns early if one appears.
@@ -56,11 +61,14 @@ func (c *Client) searchPeers(ctx context.Context, search *catalog.Search, deadli
 	var mu sync.Mutex
 	var outcomes []outcome[answer]
 	unsent, matched := 0, false
-	enough := func(status peer.Status) bool {
+	hasMatch := func() bool {
 		mu.Lock()
 		defer mu.Unlock()
-		// A registrar that refuses this host may hold what the peers lack.
-		return status.Answered && (matched || !status.Denied)
+		return matched
+	}
+	enough := func(status peer.Status) bool {
+		// A registrar that refuses this host, or is slow to let it in, may hold what the peers lack.
+		return status.Answered && (hasMatch() || !status.Denied && (status.Settled || !c.peers.Trying()))
 	}
 	status = c.peers.Gather(ctx, &search.Query, func(ctx context.Context, p peer.Peer) error {
 		found, err := searchAt(ctx, p.Route(), search, func() {})
@@ -76,7 +84,7 @@ func (c *Client) searchPeers(ctx context.Context, search *catalog.Search, deadli
 		matched = matched || unsent+len(found.Records) > 0
 		outcomes = append(outcomes, outcome[answer]{value: answer{Records: found.Records}})
 		return nil
-	}, enough)
+	}, hasMatch, enough)
 	if !enough(status) {
 		return nil, status
 	}

@@ -313,6 +313,107 @@ func TestNoMatchIsToldFromNobodyThere(t *testing.T) {
 	})
 }
 
+// blockOnceHeard lets a reader hear a host's next datagram, but not connect to it.
+func blockOnceHeard(s *site.Site, reader, host string, prompt func()) {
+	s.SetFaults(memnet.Faults{Delay: 10 * time.Millisecond})
+	tap := s.Tap(func(p memnet.Packet) bool { return !p.Stream && p.From.Name() == host })
+	prompt()
+	for i := 0; i < 1000 && len(tap.Packets()) == 0; i++ {
+		pass(time.Millisecond)
+	}
+	s.Block(s.Host(reader), s.Host(host))
+}
+
+// slowServer has a node hear the hub's announcement at once, and get no connection for a while.
+func slowServer(s *site.Site, host string, delay time.Duration) (node *djinn.Node) {
+	blockOnceHeard(s, host, "hub", func() { node = s.Node(host) })
+	time.AfterFunc(delay, s.Heal)
+	return node
+}
+
+func TestRegisterWaitsForAServerThatIsSlowToConnect(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		s.Server("hub")
+		pass(time.Minute)
+		if took := timed(func() { register(t, slowServer(s, "a", time.Second), printer("a")) }); took < time.Second {
+			t.Errorf("Register returned after %v, before the server had the item", took)
+		}
+		wantNames(t, find(t, s.Node("desk"), printers), "a")
+	})
+}
+
+func TestPeersDoNotSayNoMatchForASlowServer(t *testing.T) {
+	prepare := func(t *testing.T, s *site.Site) {
+		s.Server("hub")
+		register(t, s.Node("a"), printer("a"))
+		s.Partition(s.Host("lamp"))
+		register(t, s.Node("lamp"), lookup.Item{Types: []string{"lamp"}})
+		s.Heal()
+		s.Block(s.Host("hub"), s.Host("lamp"))
+		pass(time.Minute)
+	}
+	t.Run("its first answers are lost", func(t *testing.T) {
+		onSite(t, func(t *testing.T, s *site.Site) {
+			prepare(t, s)
+			s.Block(s.Host("hub"), s.Host("desk"))
+			time.AfterFunc(800*time.Millisecond, s.Heal)
+			wantNames(t, find(t, s.Node("desk"), printers), "a")
+		})
+	})
+	t.Run("it connects late", func(t *testing.T) {
+		onSite(t, func(t *testing.T, s *site.Site) {
+			prepare(t, s)
+			wantNames(t, find(t, slowServer(s, "desk", 1800*time.Millisecond), printers), "a")
+		})
+	})
+	t.Run("it connects too late", func(t *testing.T) {
+		onSite(t, func(t *testing.T, s *site.Site) {
+			prepare(t, s)
+			_, err := slowServer(s, "desk", 2500*time.Millisecond).Lookup(t.Context(), printers)
+			wantError(t, err, lookup.ErrNoRegistrar)
+			pass(time.Second)
+		})
+	})
+}
+
+func TestALookupJustAfterTheServersDeathMissesNothing(t *testing.T) {
+	for later := time.Duration(0); later <= 300*time.Millisecond; later += 50 * time.Millisecond {
+		t.Run(later.String(), func(t *testing.T) {
+			onSite(t, func(t *testing.T, s *site.Site) {
+				hub, desk := s.Server("hub"), s.Node("desk")
+				sensors(t, s, 0, 10)
+				register(t, desk, lookup.Item{Types: []string{"sensor"}, Name: "own"})
+				pass(time.Minute)
+				s.Kill("hub", hub)
+				pass(later)
+				if items := find(t, desk, lookup.Type("sensor")); len(items) != 11 {
+					t.Errorf("found %d of 11", len(items))
+				}
+			})
+		})
+	}
+}
+
+func TestAWatchStopsDiallingAPeerOfAnotherType(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		register(t, s.Node("lamp"), lookup.Item{Types: []string{"lamp"}})
+		pass(time.Minute)
+		var w *recorder
+		blockOnceHeard(s, "desk", "lamp", func() { w = watch(t, s.Node("desk"), printers) })
+		register(t, s.Node("a"), printer("a"))
+		pass(10 * time.Minute)
+		w.wantItemEvents("added a")
+		lamp := s.Host("lamp").Addr()
+		tap := s.Tap(func(p memnet.Packet) bool {
+			return p.Stream && p.From.Name() == "desk" && p.Target.Addr() == lamp
+		})
+		s.Heal()
+		if pass(time.Minute); len(tap.Packets()) > 0 {
+			t.Errorf("the lamp was sent %d packets", len(tap.Packets()))
+		}
+	})
+}
+
 func TestAReaderDialsOnlyThePeersOfItsType(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site.Site) {
 		// More types than one DNS-SD instance has subtypes.

@@ -74,7 +74,8 @@ func (c *Client) search(ctx context.Context, search *catalog.Search) ([]catalog.
 	deadline := time.Now().Add(c.config.Timeout)
 	// The first search runs even if ctx has ended, so that its error says what was tried.
 	merged, err := c.searchAll(ctx, search, deadline)
-	if !errors.Is(err, remote.ErrUnreachable) {
+	// ErrNoRegistrar comes when time is up, and may wrap why a peer could not be reached.
+	if !errors.Is(err, remote.ErrUnreachable) || errors.Is(err, ErrNoRegistrar) {
 		return merged.Records, merged.Total, err
 	}
 	for range backoff.Attempts(ctx, 2*time.Millisecond, 100*time.Millisecond) {

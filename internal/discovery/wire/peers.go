@@ -25,7 +25,9 @@ func PeerSubtype(serviceType string) string {
 type Outlook struct {
 	// InReach says that some registrar is connected, and is not in doubt.
 	InReach bool
-	// TryingUntil is how long first attempts to connect, if any are under way, are worth waiting for.
+	// LostAt is when the last registrar was lost, or zero if that has never happened.
+	LostAt time.Time
+	// TryingUntil is how long first attempts to connect hold off peer lookup. It is zero if none is under way.
 	TryingUntil time.Time
 	// Denied says that a wanted registrar and this host refused each other.
 	Denied bool

@@ -14,11 +14,14 @@ import (
 
 // Gather asks each peer once, and returns the last status. It stops when the search has settled
 // and enough says so, when there are too many peers, when a registrar appears, or when ctx ends.
-func (n *Network) Gather(ctx context.Context, q *catalog.Query, ask func(context.Context, Peer) error, enough func(Status) bool) (last Status) {
+// Matched is as in [Search].
+func (n *Network) Gather(ctx context.Context, q *catalog.Query, ask func(context.Context, Peer) error,
+	matched func() bool, enough func(Status) bool,
+) (last Status) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	Search{
-		Network: n, Query: q,
+		Network: n, Query: q, Matched: matched,
 		Visit: func(ctx context.Context, p Peer, answered func()) error {
 			err := ask(ctx, p)
 			if err == nil {
@@ -61,7 +64,7 @@ func List(ctx context.Context, finder *discovery.Finder) (peers []Summary, err e
 		defer mu.Unlock()
 		peers = append(peers, Summary{Host: p.Host, Addr: p.Conn.RemoteAddr().String(), Groups: p.Groups, Items: p.Items})
 		return nil
-	}, func(status Status) bool { return status.Answered })
+	}, nil, func(status Status) bool { return status.Answered })
 	if errors.Is(status.Failure, ErrCrowded) || !status.Answered {
 		return nil, status.Failure
 	}

@@ -26,6 +26,9 @@ const (
 
 	// askAfter is how long from a node's start a registrar has to make itself heard before peers are asked.
 	askAfter = 40 * time.Millisecond
+	// noMatchAfter is how long from a node's start, or its loss of a registrar, a lookup doubts that nothing
+	// matches. It covers the repeat of a lost question, and holders that notice the loss a heartbeat later.
+	noMatchAfter = 1500 * time.Millisecond
 
 	// version rises only when an older reader could not use a newer peer.
 	version        = "1"
@@ -164,6 +167,26 @@ func (n *Network) absentAt(ctx context.Context, earliest time.Time) bool {
 		wake.Within(ctx, wait, o.Changed)
 	}
 	return false
+}
+
+// Trying reports whether a registrar has been heard, and the first attempt to reach it is still under way.
+func (n *Network) Trying() bool { return !n.finder.Outlook().TryingUntil.IsZero() }
+
+// AwaitAttempts waits while the node is [Network.Trying] and has no registrar, and returns the outlook then.
+func (n *Network) AwaitAttempts(ctx context.Context) wire.Outlook {
+	for {
+		if o := n.finder.Outlook(); o.InReach || o.TryingUntil.IsZero() || wake.On(ctx, o.Changed) != nil {
+			return o
+		}
+	}
+}
+
+// noMatchAt is the earliest time at which peers alone can show that nothing matches.
+func (n *Network) noMatchAt(o wire.Outlook) time.Time {
+	if o.LostAt.After(n.started) {
+		return o.LostAt.Add(noMatchAfter)
+	}
+	return n.started.Add(noMatchAfter)
 }
 
 // awaitOutage waits until multicast is on and no registrar is in reach, or ctx

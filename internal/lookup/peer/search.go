@@ -35,6 +35,9 @@ type Search struct {
 	// Visit runs on a goroutine of its own for each connection, and calls answered once it has
 	// the peer's items. After an error it runs again for as long as the peer is announced.
 	Visit func(ctx context.Context, p Peer, answered func()) error
+	// Matched, if set, reports whether the visits have found anything. Until they have, the
+	// search does not settle while a registrar, or a peer that had one, may be about to answer.
+	Matched func() bool
 	// Report is told each new status, on the search's own goroutine.
 	Report func(Status)
 }
@@ -82,8 +85,9 @@ type searcher struct {
 
 func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss bool) {
 	ctx, cancel := context.WithCancel(ctx)
+	began := s.Network.finder.Outlook()
 	r := &searcher{
-		Search: s, spell: spell{began: s.Network.finder.Outlook(), overlap: overlap}, gathering: newGathering(time.Now(), afterLoss),
+		Search: s, spell: spell{began: began, overlap: overlap}, gathering: newGathering(time.Now(), began.LostAt, afterLoss),
 		news: make(chan news), leads: map[string]*lead{}, witnesses: map[string]*lead{},
 	}
 	defer s.Report(Status{})
@@ -99,7 +103,7 @@ func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss bool) 
 		if o.InReach {
 			r.stopListening()
 		} else {
-			r.step(ctx, now)
+			r.step(ctx, o, now)
 		}
 		if r.status != reported {
 			reported = r.status
@@ -111,20 +115,20 @@ func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss bool) 
 		case n := <-r.news:
 			r.hear(n)
 		case <-o.Changed:
-		case <-at(now, r.endsAt, r.pausedUntil, r.quietAt(), r.patienceEnd()):
+		case <-at(now, r.endsAt, r.pausedUntil, r.quietAt(), r.patienceEnd(), s.Network.noMatchAt(o)):
 		case <-ctx.Done():
 		}
 	}
 }
 
 // step takes in what has been heard, dials what is new, and judges whether all have answered.
-func (r *searcher) step(ctx context.Context, now time.Time) {
+func (r *searcher) step(ctx context.Context, o wire.Outlook, now time.Time) {
 	if now.Before(r.pausedUntil) {
 		return
 	}
 	if r.matching == nil {
 		if !r.pausedUntil.IsZero() || r.status.Settled {
-			r.gathering, r.pausedUntil = newGathering(now, true), time.Time{}
+			r.gathering, r.pausedUntil = newGathering(now, o.LostAt, true), time.Time{}
 		}
 		r.matching = r.listen(r.Query.Types)
 	}
@@ -145,12 +149,12 @@ func (r *searcher) step(ctx context.Context, now time.Time) {
 	r.dialling = true
 	r.dial(ctx, now)
 	if r.status.Answered || r.afterLoss {
-		r.anybody.close()
-		r.anybody = nil
+		r.dismissWitnesses()
 	} else if quiet && len(r.Query.Types) > 0 && !r.awaited(now) {
 		r.findWitness(ctx, now)
 	}
-	if !now.Before(r.quietAt()) && !r.awaited(now) {
+	tooEarly := r.Matched != nil && !r.Matched() && (now.Before(r.Network.noMatchAt(o)) || !o.TryingUntil.IsZero())
+	if !now.Before(r.quietAt()) && !r.awaited(now) && !tooEarly {
 		if r.status.Settled = true; errors.Is(r.status.Failure, ErrCrowded) {
 			r.status.Failure = nil
 		}
@@ -203,6 +207,16 @@ func (r *searcher) findWitness(ctx context.Context, now time.Time) {
 		r.heard(now, 0)
 		trying++
 	}
+}
+
+// dismissWitnesses ends findWitness. A witness that failed would otherwise be dialled for as long as the search runs.
+func (r *searcher) dismissWitnesses() {
+	r.anybody.close()
+	r.anybody = nil
+	for _, l := range r.witnesses {
+		l.stop()
+	}
+	clear(r.witnesses)
 }
 
 // awaited reports whether a peer that has yet to answer is still worth waiting for.

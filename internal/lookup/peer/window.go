@@ -29,11 +29,12 @@ type gathering struct {
 	dialling                bool
 }
 
-func newGathering(now time.Time, afterLoss bool) gathering {
+// newGathering starts at now. LostAt is when a registrar was last lost, or zero.
+func newGathering(now, lostAt time.Time, afterLoss bool) gathering {
 	if afterLoss {
 		return gathering{afterLoss: true, asked: now, window: lossWindow}
 	}
-	return gathering{asked: now, window: leastWindow}
+	return gathering{asked: now, window: max(leastWindow, lostAt.Add(lossWindow).Sub(now))}
 }
 
 // heard notes a new peer, which makes total.
