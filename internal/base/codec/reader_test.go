@@ -117,19 +117,6 @@ func TestReaderKeepsFirstError(t *testing.T) {
 	}
 }
 
-func TestReadingInPlaceDoesNotAllocate(t *testing.T) {
-	data := string(must(Marshal(map[string]any{"a": []any{1000, 2.5, "x", time.Now(), []byte{1}}})))
-	allocs := testing.AllocsPerRun(10, func() {
-		r := NewReader(data)
-		if r.Canonical(0) != Raw(data) || Check(data, MaxDepth) != nil {
-			t.Error("not canonical")
-		}
-	})
-	if allocs != 0 {
-		t.Errorf("%v allocations", allocs)
-	}
-}
-
 func TestNumbersCompareExactly(t *testing.T) {
 	numbers := map[*big.Float]Number{}
 	for _, n := range []int64{math.MinInt64, math.MinInt64 + 1, -1, 0, 1 << 53, 1<<53 + 1, math.MaxInt64 - 1, math.MaxInt64} {

@@ -42,24 +42,32 @@ func TestABudgetThatCannotWorkIsRefused(t *testing.T) {
 	}
 }
 
+// logLines receives what a slog handler writes.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
 func TestTheRuntimeLimitGivesWayToWhatIsLiveAndSaysSo(t *testing.T) {
 	t.Setenv("GOMEMLIMIT", "")
 	synctest.Test(t, func(t *testing.T) {
-		var log strings.Builder
+		log := make(logLines, 10)
 		ctx, stop := context.WithCancel(t.Context())
-		go Least.Govern(ctx, slog.New(slog.NewTextHandler(&log, nil)))
+		go Least.Govern(ctx, slog.New(slog.NewTextHandler(log, nil)))
 		limit := func() Budget {
 			runtime.GC()
 			time.Sleep(2 * time.Second)
 			synctest.Wait()
 			return Budget(debug.SetMemoryLimit(-1))
 		}
-		if got := limit(); got >= Least || log.Len() > 0 {
-			t.Errorf("at first the limit is %v, and the log has %q", got, &log)
+		if got := limit(); got >= Least || len(log) > 0 {
+			t.Errorf("at first the limit is %v, and the log has %d unread lines", got, len(log))
 		}
 		held := make([]byte, Least)
-		if got := limit(); got <= Least || strings.Count(log.String(), "--max-memory") != 1 {
-			t.Errorf("over the budget the limit is %v, and the log has %q", got, &log)
+		if got := limit(); got <= Least || len(log) != 1 || !strings.Contains(<-log, "--max-memory") {
+			t.Errorf("over the budget the limit is %v, and the log has %d unread lines", got, len(log))
 		}
 		runtime.KeepAlive(held)
 		if got := limit(); got >= Least {
