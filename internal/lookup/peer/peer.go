@@ -4,12 +4,14 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/discovery/dnssd"
@@ -141,8 +143,10 @@ func (n *Network) Unanswered(noRegistrar, failure error) error {
 		return noRegistrar
 	case n.Off != "":
 		return fmt.Errorf("%w\n  peers were not asked: %s", noRegistrar, n.Off)
-	case failure != nil:
-		return fmt.Errorf("%w\n  no peer answered either: %w", noRegistrar, failure)
+	case errors.Is(failure, remote.ErrDenied):
+		return fault.Errorf(remote.ErrDenied, "%w\n  no peer answered either: %v", noRegistrar, failure)
+	case failure != nil: // Only as text, or callers would take it for a lost connection, and try again.
+		return fmt.Errorf("%w\n  no peer answered either: %s", noRegistrar, failure.Error())
 	}
 	return fmt.Errorf("%w\n  no peer answered either; a node is one while it holds an item (`djinn register`)", noRegistrar)
 }

@@ -109,14 +109,18 @@ func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss bool) 
 			reported = r.status
 			s.Report(reported)
 		}
+		quietAt := r.quietAt()
 		select {
 		case <-r.matching.changed():
 		case <-r.anybody.changed():
 		case n := <-r.news:
 			r.hear(n)
 		case <-o.Changed:
-		case <-at(now, r.endsAt, r.pausedUntil, r.quietAt(), r.patienceEnd(), s.Network.noMatchAt(o)):
+		case <-at(now, r.endsAt, r.pausedUntil, quietAt, r.patienceEnd(), s.Network.noMatchAt(o)):
 		case <-ctx.Done():
+		}
+		if quietAt.After(now) {
+			r.woke(quietAt, time.Now())
 		}
 	}
 }

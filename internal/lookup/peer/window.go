@@ -15,6 +15,8 @@ const (
 	lossWindow = answerAfter + answerSpread + leastWindow
 	// mostGathering bounds it all, from the first peer heard, however many follow.
 	mostGathering = 1500 * time.Millisecond
+	// stallTime is how late a timer must be to mean that this host has stalled.
+	stallTime = 10 * time.Millisecond
 	// stragglerWait is how long peers that were heard are waited for while none of them makes progress.
 	stragglerWait = 500 * time.Millisecond
 )
@@ -26,7 +28,9 @@ type gathering struct {
 	window    time.Duration
 	// first and last are when new peers were heard, and progressed when one was last dialled or answered.
 	first, last, progressed time.Time
-	dialling                bool
+	// notBefore holds off the end after this host has stalled.
+	notBefore time.Time
+	dialling  bool
 }
 
 // newGathering starts at now. LostAt is when a registrar was last lost, or zero.
@@ -54,7 +58,22 @@ func (g *gathering) quietAt() time.Time {
 		took := g.last.Sub(g.asked)
 		end = max(end, min(took+min(max(took, leastQuiet), mostQuiet), g.first.Sub(g.asked)+mostGathering))
 	}
-	return g.asked.Add(end)
+	return g.afterStall(g.asked.Add(end))
 }
 
-func (g *gathering) patienceEnd() time.Time { return g.progressed.Add(stragglerWait) }
+func (g *gathering) patienceEnd() time.Time { return g.afterStall(g.progressed.Add(stragglerWait)) }
+
+// woke notes that a timer for due fired at now. If that is late, this host is
+// starved, and answers may be waiting unread, so it listens on for as long again.
+func (g *gathering) woke(due, now time.Time) {
+	if late := now.Sub(due); late > stallTime && now.Sub(g.asked) < mostGathering {
+		g.notBefore = now.Add(min(late, mostQuiet))
+	}
+}
+
+func (g *gathering) afterStall(end time.Time) time.Time {
+	if g.notBefore.After(end) {
+		return g.notBefore
+	}
+	return end
+}
