@@ -61,9 +61,10 @@ func TestLabTheNodeDevice(t *testing.T) {
 
 	for event, err := range node.Watch(ctx, template) {
 		check(t, err)
-		if event.Kind == lookup.Synced {
+		switch event.Kind {
+		case lookup.Synced:
 			device.Signal(os.Kill)
-		} else if event.Kind == lookup.Removed {
+		case lookup.Removed:
 			if event.Reason != lookup.Cancelled {
 				t.Errorf("the killed device's item was %v, and not given back", event.Reason)
 			}
