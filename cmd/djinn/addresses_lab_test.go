@@ -177,7 +177,8 @@ func TestLabDoctorAsksAStockClientOnTheChosenInterfaces(t *testing.T) {
 	east, west := l.LAN("east"), l.LAN("west")
 	hub, walled := l.Host("hub", east, west), l.Host("walled", east)
 	startBridge(t, hub)
-	walled.Drop("udp sport 5353 udp dport != 5353")
+	// Multicast answers go too, since the stock client overhears them. Djinn still has IPv6.
+	walled.Drop("ip saddr " + hub.Interface("lan0").Addr().String() + " udp sport 5353")
 	// Each of these may use one interface. Multicast is routed to lan0.
 	onDefault, onOther := l.Host("default", east, west), l.Host("other", east, west)
 	borrower := l.Host("borrower", east, west)
