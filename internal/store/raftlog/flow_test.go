@@ -15,13 +15,26 @@ type throttle struct {
 	received atomic.Int64
 }
 
+// limit sets the rate until the test ends. A read that is pausing then must be
+// waited for, since fake time stops with the test.
+func (th *throttle) limit(t *testing.T, rate int64) {
+	th.rate.Store(rate)
+	t.Cleanup(func() {
+		th.rate.Store(0)
+		time.Sleep(throttledRead * time.Second / time.Duration(rate))
+	})
+}
+
+// throttledRead is the most bytes that one read returns.
+const throttledRead = 16 << 10
+
 type throttledConn struct {
 	net.Conn
 	*throttle
 }
 
 func (c throttledConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p[:min(len(p), 16<<10)])
+	n, err := c.Conn.Read(p[:min(len(p), throttledRead)])
 	c.received.Add(int64(n))
 	if rate := c.rate.Load(); rate > 0 {
 		time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
@@ -56,7 +69,7 @@ func TestAMemberOnASlowLinkCatchesUp(t *testing.T) {
 				if by == "snapshot" {
 					must(t, leader.compact())
 				}
-				slow.link.rate.Store(rate)
+				slow.link.limit(t, rate)
 				c.run(slow)
 				time.Sleep(10 * time.Second)
 				if p := leader.peer(slow); !p.Reachable || p.Lag < 10*time.Second || leader.peer(fast).Lag != 0 {
@@ -78,7 +91,7 @@ func TestAMemberOnASlowLinkCatchesUp(t *testing.T) {
 func TestTheLogIsKeptForAMemberThatIsCatchingUp(t *testing.T) {
 	inCluster(t, 3, func(t *testing.T, c *cluster) {
 		leader, slow := c.members[0], c.members[1]
-		slow.link.rate.Store(1 << 20)
+		slow.link.limit(t, 1<<20)
 		proposeMegabytes(t, leader.Log, 6)
 		time.Sleep(4 * time.Second)
 		must(t, leader.compact())
@@ -97,7 +110,7 @@ func TestALeaderThatVanishesInMidSnapshotBlocksNobody(t *testing.T) {
 		slow.stop()
 		proposeMegabytes(t, leader.Log, 4)
 		must(t, leader.compact())
-		slow.link.rate.Store(1 << 20)
+		slow.link.limit(t, 1<<20)
 		c.run(slow)
 		time.Sleep(2500 * time.Millisecond)
 		c.net.Partition(leader.host)
