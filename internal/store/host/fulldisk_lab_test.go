@@ -8,31 +8,19 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 
+	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
 )
 
-// smallDiskVariable tells the test's second process, which has its own mounts, where to put its disk.
-const smallDiskVariable = "SMALL_DISK"
-
 func TestLabAFullDiskShowsAndTheRegistrarCarriesOn(t *testing.T) {
 	t.Parallel()
-	mount := os.Getenv(smallDiskVariable)
-	if mount == "" {
-		proc.Build(t, "cmd/djinn")
-		self, err := os.Executable()
-		must(t, err)
-		cmd := proc.Command(self, "-test.run=^"+t.Name()+"$", "-test.v")
-		cmd.Env = append(cmd.Env, smallDiskVariable+"="+t.TempDir())
-		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
-		if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS") {
-			t.Fatalf("%v\n%s", err, output)
-		}
-		return
-	}
-	must(t, syscall.Mount("tmpfs", mount, "tmpfs", 0, "size=4m"))
+	proc.Build(t, "cmd/djinn")
+	lab.OnSmallDisk(t, "4m", fillDisk)
+}
+
+func fillDisk(t *testing.T, mount string) {
 	c := newLabCluster(t)
 	serve := func() {
 		c.serve("a", "--state", mount)

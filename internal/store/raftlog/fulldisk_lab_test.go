@@ -11,26 +11,15 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
 )
 
-// smallDiskVariable tells the test's second process where to mount its disk.
-const smallDiskVariable = "SMALL_DISK"
-
 func TestLabAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
-	mount := os.Getenv(smallDiskVariable)
-	if mount == "" {
-		self, err := os.Executable()
-		must(t, err)
-		cmd := proc.Command(self, "-test.run=^"+t.Name()+"$", "-test.v")
-		cmd.Env = append(cmd.Env, smallDiskVariable+"="+t.TempDir())
-		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
-		if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS") {
-			t.Fatalf("%v\n%s", err, output)
-		}
-		return
-	}
-	must(t, syscall.Mount("tmpfs", mount, "tmpfs", 0, "size=2m"))
+	lab.OnSmallDisk(t, "2m", fillDisk)
+}
+
+func fillDisk(t *testing.T, mount string) {
 	ballast := filepath.Join(mount, "ballast")
 	must(t, os.WriteFile(ballast, make([]byte, 1<<20), 0o600))
 	dir := createIn(t, mount)
