@@ -27,6 +27,7 @@ type Method struct {
 	arg, result reflect.Type
 	stream      bool
 	inline      bool
+	ordered     bool
 	doc         string
 	shapes      *[2]string // of the argument and the result, in place of those of their types
 }

@@ -21,6 +21,7 @@ type serverCall struct {
 	conn    *serverConn
 	request frame
 	cancel  context.CancelCauseFunc // nil for an inline call
+	turn    turn
 	// answered is set before the result or error is sent, since the caller may then use the ID again.
 	answered atomic.Bool
 
@@ -33,6 +34,8 @@ type serverCall struct {
 }
 
 func (call *serverCall) run(ctx context.Context, method Method) {
+	call.turn.await()
+	defer call.turn.pass()
 	defer func() {
 		if p := recover(); p != nil {
 			call.conn.server.config.Logger.Error("method panicked",

@@ -23,6 +23,7 @@ type serverConn struct {
 	running  sync.WaitGroup
 	starting chan struct{} // a place for each call whose goroutine has yet to run
 	latest   atomic.Uint64 // the last call read, or 0 if more frames are waiting behind it
+	turns    lastTurns
 
 	mu    sync.Mutex
 	calls map[uint64]*serverCall
@@ -35,7 +36,7 @@ func (s *Server) serveCalls(socket net.Conn) {
 	defer context.AfterFunc(s.ctx, func() { l.end(ErrClosed) })()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
 	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), calls: map[uint64]*serverCall{}}
-	c.starting = make(chan struct{}, maxStarting)
+	c.starting, c.turns = make(chan struct{}, maxStarting), lastTurns{}
 	if !PeerFrom(c.ctx).Local {
 		defer s.listCaller(l)()
 	}
@@ -124,6 +125,9 @@ func (c *serverConn) dispatch(inline *serverCall) error {
 func (c *serverConn) spawn(service *service, method Method, request frame) {
 	ctx, cancel := context.WithCancelCause(c.ctx)
 	call := &serverCall{conn: c, request: request, cancel: cancel, credit: request.credit}
+	if method.ordered {
+		call.turn = c.turns.take(&request)
+	}
 	c.mu.Lock()
 	c.calls[request.id] = call
 	c.mu.Unlock()

@@ -1,0 +1,95 @@
+package remote
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/wake"
+)
+
+// A Pending is a call that [Start] has sent.
+type Pending[R any] struct {
+	request request
+	conn    *Conn
+	id      uint64
+	in      inbox
+}
+
+// Start is [Call] that returns once the call is queued, so calls leave in the order
+// that they are started. It notifies ended when the call ends. Ctx bounds the queueing,
+// and its deadline reaches the method. It is for Djinn's own packages, which alone can make a signal.
+func Start[R any](ctx context.Context, route Route, method string, arg any, ended wake.Signal, options ...CallOption) *Pending[R] {
+	p := &Pending[R]{request: request{method, nil, modeOf(options)}, conn: route.Conn, in: inbox{ready: ended}}
+	f := p.request.frame(ctx, route)
+	if err := route.Conn.start(ctx, &f, appendValue(arg), &p.in); err != nil {
+		p.in.finish("", err)
+	}
+	p.id = f.id
+	return p
+}
+
+// Poll reports whether the call has ended, and if so returns what [Call] would.
+func (p *Pending[R]) Poll() (result R, ended bool, err error) {
+	if _, ended = p.in.drain(nil); !ended {
+		return result, false, nil
+	}
+	if p.in.err != nil {
+		return result, true, p.request.repeatable(p.in.err)
+	}
+	result, err = decodeResult[R](p.in.result, p.request.method)
+	return result, true, err
+}
+
+// Abandon cancels the method, unless the call has ended.
+func (p *Pending[R]) Abandon() { p.conn.abandon(p.id) }
+
+// OrderedFunc is [Func] for a method whose calls from one connection start in the order
+// sent. Each starts once the one before has returned or called next, which f may do
+// once it has done the part that must be in order.
+func OrderedFunc[A, R any](f func(ctx context.Context, arg A, next func()) (R, error)) Method {
+	result := codec.For[R]()
+	return Method{
+		arg: reflect.TypeFor[A](), result: reflect.TypeFor[R](), ordered: true,
+		run: func(ctx context.Context, call *serverCall) error {
+			arg, err := decodeArg[A](call)
+			if err != nil {
+				return err
+			}
+			value, err := f(ctx, arg, call.turn.pass)
+			if err != nil {
+				return err
+			}
+			call.turn.pass()
+			return call.sendResult(ctx, func(b []byte) ([]byte, error) { return appendResult(b, call, result, value) })
+		},
+	}
+}
+
+// A turn is a call's place among one connection's calls of an ordered method.
+// The zero turn is that of any other call.
+type turn struct{ before, passed chan struct{} }
+
+// lastTurns holds the latest turn at each method. Only a connection's reader uses it.
+type lastTurns map[[2]string]chan struct{}
+
+func (last lastTurns) take(request *frame) turn {
+	key := [2]string{request.service, request.method}
+	t := turn{before: last[key], passed: make(chan struct{})}
+	last[key] = t.passed
+	return t
+}
+
+// await outlasts a caller that gives up, or the call after it could overtake the one before.
+func (t *turn) await() {
+	if t.before != nil {
+		<-t.before
+	}
+}
+
+func (t *turn) pass() {
+	if t.passed != nil {
+		close(t.passed)
+		t.passed = nil
+	}
+}

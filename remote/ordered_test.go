@@ -1,0 +1,64 @@
+package remote_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/remote"
+)
+
+func TestOrderedCallsStartInOrderAndThenOverlap(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		const calls = 50
+		var order, want []int
+		route := r.offer("Step", remote.OrderedFunc(func(_ context.Context, n int, next func()) (int, error) {
+			time.Sleep(time.Duration(calls-n) * time.Millisecond) // so that a later call would overtake
+			if order = append(order, n); n%10 == 0 {
+				return 0, remote.ErrInvalid
+			}
+			next()
+			time.Sleep(time.Minute)
+			return -n, nil
+		}))
+		var pending []*remote.Pending[int]
+		for n := range calls {
+			pending, want = append(pending, remote.Start[int](r.ctx, route, "Step", n, wake.NewSignal())), append(want, n)
+		}
+		if _, ended, _ := pending[1].Poll(); ended {
+			r.Fatal("a call ended before its method")
+		}
+		time.Sleep(2 * time.Minute)
+		for n, p := range pending {
+			if got, ended, err := p.Poll(); !ended || (err != nil) != (n%10 == 0) || err == nil && got != -n {
+				r.Errorf("call %d gave %d, %v, %v", n, got, ended, err)
+			}
+		}
+		if !slices.Equal(order, want) {
+			r.Errorf("the calls started in the order %v", order)
+		}
+	})
+}
+
+func TestAStartedCallCanBeAbandonedOrLost(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		conn, ended := r.dial(), wake.NewSignal()
+		start := func() *remote.Pending[none] {
+			return remote.Start[none](r.ctx, conn.Service("test"), "Hang", "", ended)
+		}
+		start().Abandon()
+		lost := start()
+		if synctest.Wait(); r.hanging.Load() != 1 {
+			r.Fatalf("%d methods run, want 1", r.hanging.Load())
+		}
+		conn.Close()
+		<-ended
+		_, _, err := lost.Poll()
+		r.fails(err, remote.ErrOutcomeUnknown, "lost the connection")
+		_, _, err = start().Poll()
+		r.fails(err, remote.ErrUnreachable, "has ended")
+	})
+}
