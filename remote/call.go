@@ -188,7 +188,7 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 
 	var elements []element
 	var finished bool
-	consumed := 0
+	meter := creditMeter{granted: streamWindow}
 	for !finished {
 		if err := wake.On(ctx, in.ready); err != nil {
 			return err
@@ -201,10 +201,9 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 			if !consume(e.value) {
 				return nil
 			}
-			if consumed += e.size; consumed >= streamWindow/4 && !finished {
-				in.addCredit(consumed)
-				c.link.sendControl(&frame{kind: kindCredit, id: f.id, credit: consumed})
-				consumed = 0
+			if credit := meter.consume(e.size); credit > 0 && !finished {
+				in.addCredit(credit)
+				c.link.sendControl(&frame{kind: kindCredit, id: f.id, credit: credit})
 			}
 		}
 		clear(elements) // or a quiet stream would hold their frames

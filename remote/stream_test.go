@@ -92,3 +92,25 @@ func TestStreamEndsFromEitherSide(t *testing.T) {
 		r.fails(err, remote.ErrOutcomeUnknown, "withdrawn")
 	})
 }
+
+func TestAStreamRunsFurtherAheadOfAFastReaderButNotWithoutBound(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		route := r.dial().Service("test")
+		r.net.SetLatency(5 * time.Millisecond)
+		const read = 20_000 // elements of 1 kB, which take 40 round trips at 512 KiB each
+		began := time.Now()
+		for element, err := range remote.Stream[padded](r.ctx, route, "Count", 2*read) {
+			if r.ok(err); element.N < read {
+				continue
+			}
+			if took := time.Since(began); took < 50*time.Millisecond || took > 100*time.Millisecond {
+				r.Errorf("reading took %v", took)
+			}
+			time.Sleep(time.Second)
+			if ahead := r.sent.Load() - read; ahead > 4200 {
+				r.Errorf("the stream ran %d kB ahead", ahead)
+			}
+			break
+		}
+	})
+}

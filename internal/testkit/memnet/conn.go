@@ -14,6 +14,16 @@ import (
 // writer has to wait for the reader.
 const Window = 256 << 10
 
+// transitWindow is how many more it takes on a network with latency.
+const transitWindow = 8 << 20
+
+// SetLatency makes what is written to a connection between two hosts take this long to arrive.
+func (n *Network) SetLatency(oneWay time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.latency = oneWay
+}
+
 type ending int
 
 const (
@@ -32,6 +42,7 @@ type conn struct {
 
 	pathOpen bool   // whether bytes now get to the peer
 	unsent   []byte // written, and held back
+	transit  int    // how much of the end of unsent has yet to wait out the latency
 	ending   ending // follows unsent
 	received []byte
 	finished bool // the peer has sent its last byte
@@ -78,6 +89,10 @@ func (c *conn) Write(data []byte) (written int, err error) {
 	defer c.wake.L.Unlock()
 	for {
 		room := Window - len(c.unsent) - len(c.peer.received)
+		delayed := c.boot.net.latency > 0 && c.boot.host != c.peer.boot.host
+		if delayed {
+			room += transitWindow
+		}
 		switch {
 		case c.closed:
 			return written, c.fail("write", net.ErrClosed)
@@ -85,18 +100,32 @@ func (c *conn) Write(data []byte) (written int, err error) {
 			return written, c.fail("write", os.ErrDeadlineExceeded)
 		case c.broken || c.ending != notEnding:
 			return written, c.fail("write", syscall.EPIPE)
-		case room == 0:
+		case room <= 0:
 			c.wait(c.writeDeadline)
 			continue
 		}
 		chunk := data[written:min(len(data), written+room)]
 		c.boot.net.observe(Packet{From: c.boot.host, Source: c.local, Target: c.remote, Stream: true, Data: chunk})
 		c.unsent = append(c.unsent, chunk...)
+		if delayed {
+			c.delay(len(chunk))
+		}
 		c.deliver()
 		if written += len(chunk); written == len(data) {
 			return written, nil
 		}
 	}
+}
+
+// delay holds back the bytes that were just written.
+func (c *conn) delay(bytes int) {
+	c.transit += bytes
+	time.AfterFunc(c.boot.net.latency, func() {
+		c.update(func() {
+			c.transit -= bytes
+			c.deliver()
+		})
+	})
 }
 
 // deliver hands the peer whatever the path allows.
@@ -119,7 +148,13 @@ func (c *conn) deliver() {
 	case peer.broken:
 		return
 	}
-	peer.received, c.unsent = append(peer.received, c.unsent...), nil
+	arrived := len(c.unsent) - c.transit
+	peer.received, c.unsent = append(peer.received, c.unsent[:arrived]...), c.unsent[arrived:]
+	if c.transit > 0 {
+		peer.wake.Broadcast()
+		return
+	}
+	c.unsent = nil
 	peer.finished = peer.finished || c.ending == endByFinish
 	if c.ending == endByReset {
 		peer.reset()

@@ -30,6 +30,7 @@ type Network struct {
 	conns   map[*conn]bool
 	taps    []*Tap
 	changed wake.Broadcast // when any path may have changed
+	latency time.Duration
 }
 
 // New returns an empty network whose random faults follow seed 1.
