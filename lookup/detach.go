@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"net"
+	"os"
 	"slices"
 	"time"
 
@@ -111,7 +112,7 @@ func (c *Client) Deregister(ctx context.Context, id uuid.UUID) error {
 		return fmt.Errorf("without a server, only stopping its holder removes an item: %w", err)
 	}
 	outcomes := askAll(ctx, registrars, func(ctx context.Context, registrar discovery.Registrar, _ func()) (struct{}, error) {
-		request := catalog.Deregistration{ID: id, Owner: owner.Owner(registrar.ID, id), Admin: owner.Admin(registrar.ID)}
+		request := catalog.Deregistration{ID: id, Owner: owner.Owner(registrar.ID, id), Admin: owner.Admin(registrar.ID), By: c.actor(ctx)}
 		return remote.Call[struct{}](ctx, routeTo(registrar), catalog.MethodDeregister, request)
 	}, false)
 	var worst error
@@ -124,4 +125,10 @@ func (c *Client) Deregister(ctx context.Context, id uuid.UUID) error {
 		}
 	}
 	return worst
+}
+
+// actor says on whose behalf the client acts.
+func (c *Client) actor(ctx context.Context) string {
+	user := cmp.Or(os.Getenv("USER"), os.Getenv("USERNAME"), "a program")
+	return cmp.Or(catalog.ActorFrom(ctx), user+" on "+network.From(c.ctx).Hostname())
 }

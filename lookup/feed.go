@@ -185,14 +185,18 @@ func (c *Cache) apply(source *merge.Source, update catalog.Update, states []*mer
 		case put:
 			c.view.Put(source, states[i], now)
 		case source.IsPeer():
-			c.view.RemoveLeased(source, change.ID, change.Stamp, change.Reason, now)
+			c.view.RemoveLeased(source, change.ID, change.Stamp, causeOf(change), now)
 		default:
-			c.view.Remove(source, change.ID, change.Stamp, change.Reason, now)
+			c.view.Remove(source, change.ID, change.Stamp, causeOf(change), now)
 		}
 	}
 	if update.Synced {
 		c.view.Synced(source, update.Cursor, update.Warming, now)
 	}
+}
+
+func causeOf(change catalog.Change) merge.Cause {
+	return merge.Cause{Reason: change.Reason, Detail: catalog.CleanDetail(change.Detail)}
 }
 
 // admits runs the filter, and remembers a state that it leaves undecided.

@@ -103,6 +103,12 @@ func (r *Registration) Close() error {
 	return nil
 }
 
+// CloseBecause is Close, and tells watchers and the history why, in up to 512 bytes.
+func (r *Registration) CloseBecause(detail string) error {
+	r.joined.Explain(detail)
+	return r.Close()
+}
+
 func (r *Registration) release() {
 	c := r.client
 	c.mu.Lock()

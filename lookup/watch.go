@@ -4,9 +4,11 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/merge"
@@ -21,6 +23,10 @@ type Event struct {
 	// Previous is the state before a Changed.
 	Previous Item   `json:"-"`
 	Reason   Reason `json:"reason,omitempty"`
+	// Detail explains a removal to people, as in "check failed: connection refused". It may be empty.
+	Detail string `json:"detail,omitempty"`
+	// Time is when the watch learned of it.
+	Time time.Time `json:"time,omitzero"`
 }
 
 // An EventKind says what an [Event] reports.
@@ -61,14 +67,18 @@ var watchBacklog = sequence.Limits{Count: 16384, Bytes: 16 << 20}
 type logged struct {
 	merge.Change
 	status EventKind
+	at     time.Time
 }
 
 func (c *Cache) report(step logged) {
 	if c.watchers > 0 {
+		step.at = c.wallClock()
 		c.log.Append(step, sizeOf(step.Before)+sizeOf(step.After))
 	}
 	c.changed.Notify()
 }
+
+func (c *Cache) wallClock() time.Time { return network.From(c.client.ctx).WallClock().UTC() }
 
 func sizeOf(state *merge.State) (bytes int) {
 	if state != nil {
@@ -119,7 +129,8 @@ func (c *Cache) Watch(ctx context.Context) iter.Seq2[Event, error] {
 				if ctx.Err() != nil {
 					break
 				}
-				if !yield(step.event(seen), nil) {
+				event := step.event(seen)
+				if event.Time = step.at; !yield(event, nil) {
 					return
 				}
 			}
@@ -149,7 +160,7 @@ func (c *Cache) difference(seen map[uuid.UUID]*merge.State) (steps []logged, las
 	defer c.mu.RUnlock()
 	for id, before := range seen {
 		if _, ok := c.view.Get(id); !ok {
-			steps = append(steps, logged{Change: merge.Change{Before: before, Reason: catalog.Lost}})
+			steps = append(steps, logged{Change: merge.Change{Before: before, Cause: merge.Cause{Reason: catalog.Lost}}})
 		}
 	}
 	removals := len(steps)
@@ -162,6 +173,10 @@ func (c *Cache) difference(seen map[uuid.UUID]*merge.State) (steps []logged, las
 	if steps = append(steps, logged{status: Synced}); !c.fresh {
 		steps = append(steps, logged{status: Stale})
 	}
+	now := c.wallClock()
+	for i := range steps {
+		steps[i].at = now
+	}
 	return steps, c.log.Last()
 }
 
@@ -172,7 +187,7 @@ func (l logged) event(seen map[uuid.UUID]*merge.State) Event {
 		return Event{Kind: l.status}
 	case l.After == nil:
 		delete(seen, l.Before.ID)
-		return Event{Kind: Removed, ID: l.Before.ID, Item: itemOf(l.Before), Reason: Reason(l.Reason)}
+		return Event{Kind: Removed, ID: l.Before.ID, Item: itemOf(l.Before), Reason: Reason(l.Reason), Detail: l.Detail}
 	}
 	seen[l.After.ID] = l.After
 	if l.Before == nil {

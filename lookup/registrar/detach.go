@@ -62,6 +62,7 @@ func (r *Registrar) reshare(c change) {
 		if shared != nil && c.Reason == catalog.Expired {
 			shared.Expire()
 		} else if shared != nil {
+			shared.Explain(c.Detail)
 			shared.Drop()
 		}
 		return
@@ -84,6 +85,6 @@ func (r *Registrar) unshared(id uuid.UUID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rev, ok := r.items.Get(id); ok && rev.Registration.shared != nil && rev.Registration.shared.Err() != nil {
-		r.commit(change{Before: rev, Reason: catalog.Cancelled})
+		r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: catalog.DetailDeregistered + " or replaced at another server"})
 	}
 }

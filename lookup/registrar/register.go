@@ -230,7 +230,7 @@ func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistrati
 	if saved, err := statedir.Read(r.config.State); err == nil {
 		admin = admin || sameToken(request.Admin, saved.Admin(r.config.ID))
 	}
-	if err := r.evict(reading.ViewerOf(ctx), request, admin); err != nil {
+	if err := r.evict(reading.ViewerOf(ctx), request, admin, deregisteredBy(ctx, request.By)); err != nil {
 		return none, err
 	}
 	return none, r.saver.flush()
@@ -240,7 +240,7 @@ func isPartOfServer(rev *revision) bool {
 	return rev.Home == uuid.Nil && strings.HasPrefix(rev.Types[0], "djinn.") && slices.ContainsFunc(rev.Attributes, hosted.Matches)
 }
 
-func (r *Registrar) evict(v reading.Viewer, request catalog.Deregistration, admin bool) error {
+func (r *Registrar) evict(v reading.Viewer, request catalog.Deregistration, admin bool, detail string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	rev, ok := r.items.Get(request.ID)
@@ -260,6 +260,6 @@ func (r *Registrar) evict(v reading.Viewer, request catalog.Deregistration, admi
 	if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && rev.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
 		r.evicted.Grant(rev.ID, rev.Stamp, state.Term+evictionMemory, now)
 	}
-	r.commit(change{Before: rev, Reason: catalog.Cancelled})
+	r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: detail})
 	return nil
 }

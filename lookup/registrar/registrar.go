@@ -121,6 +121,7 @@ func (r *Registrar) Serve(server *remote.Server) {
 		catalog.MethodRegister:   remote.Func(r.register).Inline(),
 		catalog.MethodDetach:     remote.Func(r.detach),
 		catalog.MethodDeregister: remote.Func(r.deregister),
+		catalog.MethodWithdraw:   remote.Func(r.withdraw),
 		catalog.MethodEdit:       remote.Func(r.edit),
 		catalog.MethodLookup:     remote.Func(r.lookup).Inline(),
 		catalog.MethodList:       remote.StreamFunc(r.reader.List),

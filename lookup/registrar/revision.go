@@ -29,6 +29,8 @@ type registration struct {
 	shared *join.Registration
 	// restored is set from a restart or a reprieve until the next renewal.
 	restored atomic.Bool
+	// unheard is set from a restart until the next renewal.
+	unheard atomic.Bool
 	// renewed is set while a renewal waits to be saved.
 	renewed atomic.Bool
 	// term is that of the last grant or renewal, which was at renewedAt.
@@ -84,13 +86,13 @@ func (r *Registrar) leaseEnded(reg *registration, cause error) {
 	if !ok || rev.Registration != reg {
 		return
 	}
-	reason := catalog.Cancelled
+	ended := change{Before: rev, Reason: catalog.Cancelled, Detail: catalog.DetailClosed + " on " + reg.holder.Value().Host}
 	if errors.Is(cause, leasing.ErrExpired) {
 		if r.reprieve(rev) {
 			return
 		}
-		reason = catalog.Expired
+		ended.Reason, ended.Detail = catalog.Expired, r.whyExpired(rev)
 		r.expirations.Add(1)
 	}
-	r.commit(change{Before: rev, Reason: reason})
+	r.commit(ended)
 }

@@ -111,6 +111,7 @@ func (r *Registrar) restore(item savedItem) error {
 	from := holder{Host: strings.Clone(item.Holder.Host), Origin: strings.Clone(item.Holder.Origin)}
 	rev.Registration = &registration{id: rev.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
 	rev.Registration.restored.Store(true)
+	rev.Registration.unheard.Store(true)
 	rev.Registration.noteTerm(item.State.Term, r.now())
 	r.items.Put(rev)
 	r.bytes += len(rev.Encoded)
@@ -121,6 +122,7 @@ func (r *Registrar) restore(item savedItem) error {
 // leaseRenewed saves the renewals that the grace after a restart would not make up for.
 func (r *Registrar) leaseRenewed(reg *registration, term time.Duration) {
 	reg.noteTerm(term, r.now())
+	reg.unheard.Store(false)
 	if (reg.restored.Swap(false) || term > lease.MaxGrace) && !reg.renewed.Swap(true) {
 		r.saver.markDirty(reg.id)
 	}

@@ -60,7 +60,7 @@ func (c Commands) hold(ctx context.Context, s service, fail func(error)) (*holde
 		for problem := range check.Changes(ctx, s.checkEvery) {
 			if problem != nil {
 				cli.Note("%s fails its check, and is not registered until it passes: %v", s.label(), problem)
-				h.withdraw()
+				h.withdraw("check failed: " + problem.Error())
 			} else if err := h.register(ctx); err != nil && ctx.Err() == nil {
 				fail(err)
 				return
@@ -101,12 +101,13 @@ func (h *holder) follow(ctx context.Context, registration *lookup.Registration) 
 	return cmp.Or(wake.On(ctx, registration.Done()), registration.Err())
 }
 
-func (h *holder) withdraw() {
+// withdraw takes the item out of lookup. Detail tells watchers why, and may be empty.
+func (h *holder) withdraw(detail string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.registration != nil {
 		h.unfollow()
-		_ = h.registration.Close() // what is not cancelled expires
+		_ = h.registration.CloseBecause(detail) // what is not cancelled expires
 		h.registration = nil
 	}
 }
@@ -124,8 +125,10 @@ func (h *holder) setAttributes(ctx context.Context, attributes []tuple.Tuple) er
 }
 
 // close deregisters the service.
-func (h *holder) close() {
+func (h *holder) close() { h.closeBecause("") }
+
+func (h *holder) closeBecause(detail string) {
 	h.stop()
 	h.running.Wait()
-	h.withdraw()
+	h.withdraw(detail)
 }

@@ -125,10 +125,12 @@ func (c Commands) registerBeside(ctx context.Context, s service, command child.C
 	}
 	process, err := child.Start(command)
 	if err != nil {
+		h.closeBecause("could not start: " + err.Error())
 		return err
 	}
 	select {
 	case <-process.Done():
+		h.closeBecause(exitDetail(process.Wait()))
 		return cli.EndLike(process.Wait())
 	case <-held.Done():
 		process.Stop(command.Grace)

@@ -3,6 +3,7 @@ package lookupcmd
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -87,7 +88,7 @@ func noteRecovery(node *djinn.Node) {
 }
 
 func eventWords(event lookup.Event) []string {
-	clock := time.Now().Format(time.TimeOnly)
+	clock := event.Time.Local().Format(time.TimeOnly)
 	if event.Kind == lookup.Synced {
 		return []string{clock, string(event.Kind)}
 	}
@@ -95,7 +96,7 @@ func eventWords(event lookup.Event) []string {
 	words := []string{clock, fmt.Sprintf("%-7s", event.Kind)}
 	if event.Kind == lookup.Removed {
 		item.Attributes = nil
-		return append(append(words, itemWords(item)...), fmt.Sprintf("(%s)", event.Reason))
+		return append(append(words, itemWords(item)...), strings.TrimSpace(fmt.Sprintf("(%s)  %s", event.Reason, event.Detail)))
 	}
 	return append(words, itemWords(item)...)
 }

@@ -109,7 +109,10 @@ func (d Direct) Watch(ctx context.Context, template lookup.Template) iter.Seq2[l
 			}
 			events := v.since(last)
 			last = v
-			return !slices.ContainsFunc(events, func(event lookup.Event) bool { return !yield(event, nil) })
+			return !slices.ContainsFunc(events, func(event lookup.Event) bool {
+				event.Time = time.Now().UTC()
+				return !yield(event, nil)
+			})
 		})
 		if err != nil {
 			yield(lookup.Event{}, err)

@@ -21,6 +21,7 @@ const (
 	MethodRegister   = "register"   // []Registration → []Grant
 	MethodDetach     = "detach"     // Registration → Record
 	MethodDeregister = "deregister" // Deregistration
+	MethodWithdraw   = "withdraw"   // []Withdrawal
 	MethodEdit       = "edit"       // EditRequest
 	MethodLookup     = "lookup"     // Search → Answer
 	MethodList       = "list"       // Search → stream of Answer
@@ -85,6 +86,14 @@ func (g Grant) Err() error {
 type Deregistration struct {
 	ID           uuid.UUID
 	Owner, Admin Token
+	// By is who the caller says that it is.
+	By string `djinn:"by,omitempty"`
+}
+
+// A Withdrawal cancels the lease of an item, and says why.
+type Withdrawal struct {
+	Lease  leasing.ID
+	Detail string
 }
 
 // An EditRequest changes the attributes of the item held under a lease.
@@ -136,6 +145,7 @@ type Update struct {
 type Change struct {
 	Record codec.Raw `djinn:"record,omitempty"`
 	Reason Reason    `djinn:"reason,omitempty"`
+	Detail string    `djinn:"detail,omitempty"`
 	ID     uuid.UUID `djinn:"id,omitempty"`
 	Stamp  Stamp     `djinn:"stamp,omitempty"`
 	// Term comes with a peer's record. The watcher drops the record if it hears no update for that long.

@@ -14,7 +14,7 @@ import (
 type Mirror interface {
 	// Put takes an item's state, perhaps again, and reports whether it is offered.
 	Put(record codec.Raw, term time.Duration) bool
-	Remove(id uuid.UUID)
+	Remove(id uuid.UUID, detail string)
 }
 
 // SetMirror gives m every item, and from then on every change. It may be nil.
@@ -31,7 +31,7 @@ func (j *Joiner) SetMirror(m Mirror) {
 func (r *Registration) updateMirror() {
 	m := r.joiner.mirror
 	if m != nil && r.err != nil {
-		m.Remove(r.record.ID)
+		m.Remove(r.record.ID, r.detail)
 	}
 	r.mirrored = m != nil && r.err == nil && m.Put(r.encoded, r.config.Term)
 }

@@ -47,6 +47,7 @@ type Registration struct {
 	starting bool           // no full round of answers has come yet
 	changed  wake.Broadcast // when a registrar answers
 	err      error
+	detail   string // why it ends, for watchers
 }
 
 // NewStamp returns the stamp of a new incarnation, which is one run of a holder. Of two
@@ -249,6 +250,15 @@ func (r *Registration) Wait(ctx context.Context) error {
 		return err
 	}
 	return r.Err()
+}
+
+// Explain gives the words that watchers get when the registration ends. It does nothing once that has happened.
+func (r *Registration) Explain(detail string) {
+	r.joiner.mu.Lock()
+	defer r.joiner.mu.Unlock()
+	if r.err == nil {
+		r.detail = catalog.CleanDetail(detail)
+	}
 }
 
 // Drop ends the registration. Its leases are cancelled in the background.

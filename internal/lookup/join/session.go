@@ -48,6 +48,7 @@ type batch struct {
 	requests      []catalog.Registration
 	ended         []*Registration
 	cancels       []leasing.ID
+	explained     []catalog.Withdrawal
 	expiries      []leasing.Lease
 }
 
@@ -137,9 +138,12 @@ func (b *batch) addEnded(r *Registration, held *leasing.Held) {
 		return
 	}
 	held.Release()
-	if errors.Is(r.err, leasing.ErrExpired) {
+	switch {
+	case errors.Is(r.err, leasing.ErrExpired):
 		b.expiries = append(b.expiries, leasing.Lease{ID: held.ID(), Term: time.Nanosecond})
-	} else {
+	case r.detail != "":
+		b.explained = append(b.explained, catalog.Withdrawal{Lease: held.ID(), Detail: r.detail})
+	default:
 		b.cancels = append(b.cancels, held.ID())
 	}
 }
@@ -147,6 +151,14 @@ func (b *batch) addEnded(r *Registration, held *leasing.Held) {
 func (s *session) withdraw(b batch) {
 	if len(b.ended) == 0 {
 		return
+	}
+	if len(b.explained) > 0 {
+		// A registrar that is too old for details takes a plain cancellation.
+		if _, err := remote.Call[struct{}](s.joiner.ctx, s.route, catalog.MethodWithdraw, b.explained); err != nil {
+			for _, w := range b.explained {
+				b.cancels = append(b.cancels, w.Lease)
+			}
+		}
 	}
 	// If either fails, the leases run out all the same.
 	leases := leasing.Client{Target: s.route}

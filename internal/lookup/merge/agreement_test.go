@@ -65,7 +65,7 @@ func TestViewEndsUpAsALookupWould(t *testing.T) {
 				if m.held = nil; reason == catalog.Unmatched {
 					last.Version++
 				}
-				m.tell(func(s *Source) { r.Remove(s, theID, last, reason, r.now) })
+				m.tell(func(s *Source) { r.Remove(s, theID, last, Cause{Reason: reason}, r.now) })
 			case op == 4 && m.source != nil:
 				r.Disconnect(m.source, r.now)
 				m.source = nil

@@ -36,7 +36,13 @@ type State struct {
 // A Change is one step of the view. Before is nil for an addition, and After for a removal.
 type Change struct {
 	Before, After *State
-	Reason        catalog.Reason
+	Cause
+}
+
+// A Cause says why an item went.
+type Cause struct {
+	Reason catalog.Reason
+	Detail string
 }
 
 // A View is the merged set of items. Set OnChange before use.
@@ -111,7 +117,7 @@ func (v *View) Disconnect(s *Source, now time.Duration) {
 	for id, it := range v.items {
 		if h := it.heldBy(s); h != nil && now < h.disputedUntil {
 			h.outweighedUntil = now + echoTime
-			v.settle(id, catalog.Expired, waitForSameRun, now)
+			v.settle(id, Cause{Reason: catalog.Expired}, waitForSameRun, now)
 		}
 	}
 }
@@ -138,7 +144,7 @@ func (v *View) Synced(s *Source, cursor catalog.Cursor, warming bool, now time.D
 		for id, it := range v.items {
 			if h := it.heldBy(s); h != nil && h.outweighedUntil != 0 {
 				h.outweighedUntil = now + h.timeToFollow(warming)
-				v.settle(id, catalog.Lost, waitForAny, now)
+				v.settle(id, Cause{Reason: catalog.Lost}, waitForAny, now)
 			}
 		}
 	}
@@ -187,13 +193,13 @@ func (v *View) put(s *Source, state *State, term, now time.Duration) {
 		held.outweighedUntil = now + left.Remaining
 	}
 	it.holdings = append(slices.DeleteFunc(it.holdings, func(h holding) bool { return h.source == s }), held)
-	v.settle(state.ID, catalog.Unmatched, waitForAny, now)
+	v.settle(state.ID, Cause{Reason: catalog.Unmatched}, waitForAny, now)
 }
 
 func (s *State) same(other *State) bool { return s.Stamp == other.Stamp && s.Equal(&other.Item) }
 
 // Remove notes that a source no longer holds an item, whose last state there had stamp.
-func (v *View) Remove(s *Source, id uuid.UUID, stamp catalog.Stamp, reason catalog.Reason, now time.Duration) {
+func (v *View) Remove(s *Source, id uuid.UUID, stamp catalog.Stamp, cause Cause, now time.Duration) {
 	it := v.items[id]
 	if it == nil {
 		return
@@ -202,17 +208,17 @@ func (v *View) Remove(s *Source, id uuid.UUID, stamp catalog.Stamp, reason catal
 	for i := range it.holdings {
 		h := &it.holdings[i]
 		order := h.state.Stamp.Compare(stamp)
-		cancelled := reason == catalog.Cancelled && h.state.Stamp.SameIncarnation(stamp)
+		cancelled := cause.Reason == catalog.Cancelled && h.state.Stamp.SameIncarnation(stamp)
 		switch {
-		case order <= 0 && (h.doubtful() || cancelled), order < 0 && reason == catalog.Unmatched:
+		case order <= 0 && (h.doubtful() || cancelled), order < 0 && cause.Reason == catalog.Unmatched:
 			h.outweighedUntil = now + echoTime
-		case order <= 0 && reason == catalog.Expired:
+		case order <= 0 && cause.Reason == catalog.Expired:
 			h.disputedUntil = now + echoTime
 		}
 	}
 	wasHeld := it.current != nil
-	v.settle(id, reason, waitForSameRun, now)
-	if wasHeld && it.current == nil && reason != catalog.Expired {
+	v.settle(id, cause, waitForSameRun, now)
+	if wasHeld && it.current == nil && cause.Reason != catalog.Expired {
 		v.removed.Grant(id, removal{stamp, s}, echoTime, now)
 	}
 }
@@ -220,7 +226,7 @@ func (v *View) Remove(s *Source, id uuid.UUID, stamp catalog.Stamp, reason catal
 func (v *View) forget(drop func(holding) bool, now time.Duration) {
 	for id, it := range v.items {
 		it.holdings = slices.DeleteFunc(it.holdings, drop)
-		v.settle(id, catalog.Lost, waitForNone, now)
+		v.settle(id, Cause{Reason: catalog.Lost}, waitForNone, now)
 	}
 }
 
@@ -228,7 +234,7 @@ func (v *View) forget(drop func(holding) bool, now time.Duration) {
 func (v *View) Discard(id uuid.UUID, now time.Duration) {
 	if current := v.Current(id); current != nil {
 		v.discarded.Grant(id, current.Stamp, DiscardTime, now)
-		v.show(id, catalog.Discarded, now)
+		v.show(id, Cause{Reason: catalog.Discarded}, now)
 	}
 }
 
@@ -246,7 +252,7 @@ func (v *View) Reveal(hidden *State, now time.Duration) {
 	}
 	if it.current != nil && it.current.same(hidden) {
 		it.current = shown
-		v.show(hidden.ID, catalog.Unmatched, now)
+		v.show(hidden.ID, Cause{Reason: catalog.Unmatched}, now)
 	}
 }
 
@@ -263,10 +269,10 @@ func (v *View) Tick(now time.Duration) {
 	for range v.removed.Expire(now) { // Expire drops what it yields
 	}
 	for id := range v.reviews.Expire(now) {
-		v.settle(id, catalog.Lost, waitForAny, now)
+		v.settle(id, Cause{Reason: catalog.Lost}, waitForAny, now)
 	}
 	for id := range v.discarded.Expire(now) {
-		v.show(id, catalog.Discarded, now)
+		v.show(id, Cause{Reason: catalog.Discarded}, now)
 	}
 	v.expirePeers(now)
 	if v.nextAbandon() > now {

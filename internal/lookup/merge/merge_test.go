@@ -45,46 +45,46 @@ func TestRules(t *testing.T) {
 			r.put(r.a, 1, 0)
 			r.put(r.a, 1, 1)
 			r.put(r.b, 1, 0)
-			r.Remove(r.a, theID, stamp(1, 1), catalog.Expired, r.now)
+			r.Remove(r.a, theID, stamp(1, 1), Cause{Reason: catalog.Expired}, r.now)
 			r.put(r.b, 1, 1)
 		}, []string{"1.0", "1.1"}},
 		"it goes when the last source loses it": {func(r *rig) {
 			r.put(r.a, 1, 0)
 			r.put(r.b, 1, 0)
-			r.Remove(r.a, theID, stamp(1, 0), catalog.Expired, r.now)
+			r.Remove(r.a, theID, stamp(1, 0), Cause{Reason: catalog.Expired}, r.now)
 			r.log = append(r.log, "then")
-			r.Remove(r.b, theID, stamp(1, 0), catalog.Expired, r.now)
+			r.Remove(r.b, theID, stamp(1, 0), Cause{Reason: catalog.Expired}, r.now)
 			r.put(r.a, 1, 0)
 		}, []string{"1.0", "then", "expired", "1.0"}},
 		"the echo of a cancelled item is ignored": {func(r *rig) {
 			r.put(r.a, 1, 0)
-			r.Remove(r.a, theID, stamp(1, 0), catalog.Cancelled, r.now)
+			r.Remove(r.a, theID, stamp(1, 0), Cause{Reason: catalog.Cancelled}, r.now)
 			r.put(r.b, 1, 0)
-			r.Remove(r.b, theID, stamp(1, 0), catalog.Cancelled, r.now)
+			r.Remove(r.b, theID, stamp(1, 0), Cause{Reason: catalog.Cancelled}, r.now)
 			r.put(r.a, 2, 0)
 		}, []string{"1.0", "cancelled", "2.0"}},
 		"a later state that does not match outweighs an earlier one": {func(r *rig) {
 			r.put(r.a, 1, 0)
 			r.put(r.b, 1, 0)
-			r.Remove(r.a, theID, stamp(1, 1), catalog.Unmatched, r.now)
+			r.Remove(r.a, theID, stamp(1, 1), Cause{Reason: catalog.Unmatched}, r.now)
 		}, []string{"1.0", "unmatched"}},
 		"a lost source does not delay a removal": {func(r *rig) {
 			r.put(r.a, 1, 0)
 			r.put(r.b, 1, 0)
 			r.Disconnect(r.a, r.now)
-			r.Remove(r.b, theID, stamp(1, 0), catalog.Expired, r.now)
+			r.Remove(r.b, theID, stamp(1, 0), Cause{Reason: catalog.Expired}, r.now)
 		}, []string{"1.0", "expired"}},
 		"a source that turns out to be lost delays an expiry no further": {func(r *rig) {
 			r.put(r.a, 1, 0)
 			r.put(r.b, 1, 0)
-			r.Remove(r.b, theID, stamp(1, 0), catalog.Expired, r.now)
+			r.Remove(r.b, theID, stamp(1, 0), Cause{Reason: catalog.Expired}, r.now)
 			r.pass(5 * time.Second)
 			r.Disconnect(r.a, r.now)
 		}, []string{"1.0", "expired"}},
 		"a silent source does not delay a cancellation": {func(r *rig) {
 			r.put(r.a, 1, 0)
 			r.put(r.b, 1, 0)
-			r.Remove(r.b, theID, stamp(1, 0), catalog.Cancelled, r.now)
+			r.Remove(r.b, theID, stamp(1, 0), Cause{Reason: catalog.Cancelled}, r.now)
 		}, []string{"1.0", "cancelled"}},
 		"what only a lost source held goes after a while": {func(r *rig) {
 			r.put(r.a, 1, 0)
@@ -109,7 +109,7 @@ func TestRules(t *testing.T) {
 		"an older incarnation shows once the newer has gone": {func(r *rig) {
 			r.put(r.a, 9, 0)
 			r.put(r.b, 1, 0)
-			r.Remove(r.a, theID, stamp(9, 0), catalog.Expired, r.now)
+			r.Remove(r.a, theID, stamp(9, 0), Cause{Reason: catalog.Expired}, r.now)
 		}, []string{"9.0", "1.0"}},
 	} {
 		r := new(rig)

@@ -62,15 +62,15 @@ func (v *View) PutLeased(s *Source, state *State, term, now time.Duration) {
 }
 
 // RemoveLeased is Remove for a peer, which speaks only for what it holds itself.
-func (v *View) RemoveLeased(s *Source, id uuid.UUID, stamp catalog.Stamp, reason catalog.Reason, now time.Duration) {
+func (v *View) RemoveLeased(s *Source, id uuid.UUID, stamp catalog.Stamp, cause Cause, now time.Duration) {
 	it := v.items[id]
 	if it == nil || it.heldBy(s) == nil {
 		return
 	}
 	for i, h := range it.holdings {
-		it.holdings[i].cancelled = h.cancelled || reason == catalog.Cancelled && h.state.Stamp.SameIncarnation(stamp)
+		it.holdings[i].cancelled = h.cancelled || cause.Reason == catalog.Cancelled && h.state.Stamp.SameIncarnation(stamp)
 	}
-	v.Remove(s, id, stamp, reason, now)
+	v.Remove(s, id, stamp, cause, now)
 }
 
 func (p *peerSource) due() time.Duration {
@@ -118,7 +118,7 @@ func (v *View) expirePeer(s *Source, now time.Duration) {
 			}
 		}
 		s.peer.lapsed = s.peer.lapsed || s.synced
-		v.settle(id, catalog.Expired, waitForSameRun, now)
+		v.settle(id, Cause{catalog.Expired, "its holder fell silent"}, waitForSameRun, now)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/lease"
-	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
 // A patience says when an item's current state stays, for echoTime, though sources
@@ -20,7 +19,7 @@ const (
 )
 
 // settle works out an item's state from its holdings, and when to do so again.
-func (v *View) settle(id uuid.UUID, reason catalog.Reason, wait patience, now time.Duration) {
+func (v *View) settle(id uuid.UUID, cause Cause, wait patience, now time.Duration) {
 	it := v.items[id]
 	best, review := it.best(now)
 	ahead := best != nil && it.current != nil && it.current.Stamp.Compare(best.Stamp) > 0 &&
@@ -41,7 +40,7 @@ func (v *View) settle(id uuid.UUID, reason catalog.Reason, wait patience, now ti
 	if len(it.holdings) == 0 {
 		delete(v.items, id)
 	}
-	v.show(id, reason, now)
+	v.show(id, cause, now)
 }
 
 // best returns the foremost state among the holdings that count, and when another may start to.
@@ -64,7 +63,7 @@ func (it *item) best(now time.Duration) (best *State, review time.Duration) {
 }
 
 // show makes the table agree with an item's current state, and reports the difference.
-func (v *View) show(id uuid.UUID, reason catalog.Reason, now time.Duration) {
+func (v *View) show(id uuid.UUID, cause Cause, now time.Duration) {
 	var after *State
 	if current := v.Current(id); current != nil && !current.Hidden {
 		if stamp, _, ok := v.discarded.Get(id, now); !ok || stamp != current.Stamp {
@@ -76,7 +75,7 @@ func (v *View) show(id uuid.UUID, reason catalog.Reason, now time.Duration) {
 	case before == after:
 	case after == nil:
 		v.shown.Remove(id)
-		v.OnChange(Change{Before: before, Reason: reason})
+		v.OnChange(Change{Before: before, Cause: cause})
 	default:
 		v.shown.Put(after)
 		if before == nil || !before.Equal(&after.Item) {

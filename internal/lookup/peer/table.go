@@ -69,7 +69,7 @@ func (t *table) Put(encoded codec.Raw, lease time.Duration) bool {
 	}
 	if !mayHold(t.self, &rev.Item) {
 		t.logger.Warn("an item waits for a server, since this node may not offer its types as a peer", "id", rev.ID, "types", rev.Types)
-		t.Remove(rev.ID)
+		t.Remove(rev.ID, "its holder may not offer it as a peer")
 		return false
 	}
 	rev.Registration = term(min(cmp.Or(max(lease, 0), leasing.DefaultTerm), catalog.MaxHeldTerm))
@@ -83,12 +83,12 @@ func (t *table) Put(encoded codec.Raw, lease time.Duration) bool {
 }
 
 // Remove cancels an item.
-func (t *table) Remove(id uuid.UUID) {
+func (t *table) Remove(id uuid.UUID, detail string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if old, ok := t.items.Get(id); ok {
 		t.items.Remove(id)
-		t.commit(change{Before: old, Reason: catalog.Cancelled})
+		t.commit(change{Before: old, Reason: catalog.Cancelled, Detail: cmp.Or(detail, catalog.DetailClosed)})
 	}
 }
 

@@ -107,6 +107,7 @@ func (rev *Revision[R]) EncodingFor(v Viewer) codec.Raw {
 type Change[R Registration] struct {
 	Before, After *Revision[R]
 	Reason        catalog.Reason
+	Detail        string
 }
 
 // ID returns that of the item that changed.

@@ -105,7 +105,7 @@ func (w *watcher[R]) addChanges(changes []Change[R]) (err error) {
 			err = w.put(c.After)
 		case !c.Before.Selected(w.query, w.viewer):
 		case c.After == nil:
-			err = w.add(catalog.Change{ID: c.Before.ID, Stamp: c.Before.Stamp, Reason: c.Reason})
+			err = w.add(catalog.Change{ID: c.Before.ID, Stamp: c.Before.Stamp, Reason: c.Reason, Detail: c.Detail})
 		default:
 			err = w.add(catalog.Change{ID: c.After.ID, Stamp: c.After.Stamp, Reason: catalog.Unmatched})
 		}
