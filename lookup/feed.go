@@ -115,6 +115,10 @@ func (c *Cache) feed(registrar discovery.Registrar, source *merge.Source) {
 			return
 		}
 		err := c.follow(registrar, source)
+		if catalog.LacksOperator(err) {
+			c.giveUpOn(registrar, source, catalog.ExplainRefusal(err, "the server"))
+			return
+		}
 		if fault.IsAny(err, remote.ErrInvalid, remote.ErrDenied, remote.ErrLimit) {
 			c.refused(registrar, err)
 		}
@@ -131,6 +135,19 @@ func (c *Cache) refused(registrar discovery.Registrar, err error) {
 	if hopeless {
 		c.cancel(err)
 	} else {
+		c.client.Logger().Warn("a registrar refused a watch", "registrar", registrar.Addr, "err", err)
+	}
+}
+
+// giveUpOn drops a registrar that cannot read the query. If it was the last, and the cache has never worked, that ends it.
+func (c *Cache) giveUpOn(registrar discovery.Registrar, source *merge.Source, err error) {
+	c.update(func(now time.Duration) {
+		c.view.Disconnect(source, now)
+		if synced, syncing := c.view.Progress(); !c.filled && synced+syncing == 0 {
+			c.cancel(err)
+		}
+	})
+	if c.ctx.Err() == nil {
 		c.client.Logger().Warn("a registrar refused a watch", "registrar", registrar.Addr, "err", err)
 	}
 }

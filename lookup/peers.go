@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -60,6 +61,7 @@ func (c *Client) searchPeers(ctx context.Context, search *catalog.Search, deadli
 	}
 	var mu sync.Mutex
 	var outcomes []outcome[answer]
+	var refusal error // of a peer that is too old, without whose items the answer would be short
 	unsent, matched := 0, false
 	hasMatch := func() bool {
 		mu.Lock()
@@ -72,6 +74,12 @@ func (c *Client) searchPeers(ctx context.Context, search *catalog.Search, deadli
 	}
 	status = c.peers.Gather(ctx, &search.Query, func(ctx context.Context, p peer.Peer) error {
 		found, err := searchAt(ctx, p.Route(), search, func() {})
+		if catalog.LacksOperator(err) {
+			mu.Lock()
+			defer mu.Unlock()
+			refusal = catalog.ExplainRefusal(err, "a peer on "+strconv.Quote(p.Host))
+			cancel()
+		}
 		if err != nil {
 			return err
 		}
@@ -85,6 +93,9 @@ func (c *Client) searchPeers(ctx context.Context, search *catalog.Search, deadli
 		outcomes = append(outcomes, outcome[answer]{value: answer{Records: found.Records}})
 		return nil
 	}, hasMatch, enough)
+	if refusal != nil {
+		return nil, peer.Status{Failure: refusal}
+	}
 	if !enough(status) {
 		return nil, status
 	}
@@ -128,6 +139,18 @@ func (c *Cache) peersSuffice() bool {
 	return (status.Answered || c.alone && (c.fresh || !c.filled)) && !c.view.Remembers()
 }
 
+// refusedByPeer ends a cache that has never worked. No other peer has that one's items.
+func (c *Cache) refusedByPeer(err error) {
+	c.mu.RLock()
+	filled := c.filled
+	c.mu.RUnlock()
+	if filled {
+		c.client.Logger().Warn("a watch lacks the items of a peer", "err", err)
+	} else {
+		c.cancel(err)
+	}
+}
+
 var errLapsed = fault.Errorf(remote.ErrUnreachable, "it was silent for longer than a lease")
 
 // followPeer follows one peer until it stops answering for its items.
@@ -138,6 +161,10 @@ func (c *Cache) followPeer(ctx context.Context, p peer.Peer, answered func()) er
 	defer c.update(func(now time.Duration) { c.view.Disconnect(source, now) })
 	trust := func(item *catalog.Item) bool { return p.MayHold(item) && c.query.Matches(item) }
 	for update, err := range remote.Stream[catalog.Update](ctx, p.Route(), catalog.MethodWatch, catalog.WatchRequest{Query: c.query}) {
+		if catalog.LacksOperator(err) {
+			c.refusedByPeer(catalog.ExplainRefusal(err, "a peer on "+strconv.Quote(p.Host)))
+			return nil
+		}
 		if err != nil || update.Last {
 			return err
 		}

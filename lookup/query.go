@@ -74,6 +74,7 @@ func (c *Client) search(ctx context.Context, search *catalog.Search) ([]catalog.
 	deadline := time.Now().Add(c.config.Timeout)
 	// The first search runs even if ctx has ended, so that its error says what was tried.
 	merged, err := c.searchAll(ctx, search, deadline)
+	err = catalog.ExplainRefusal(err, "the server")
 	// ErrNoRegistrar comes when time is up, and may wrap why a peer could not be reached.
 	if !errors.Is(err, remote.ErrUnreachable) || errors.Is(err, ErrNoRegistrar) {
 		return merged.Records, merged.Total, err
@@ -96,6 +97,8 @@ func (c *Client) searchAll(ctx context.Context, search *catalog.Search, deadline
 		case len(inReach) > 0:
 		case errors.Is(status.Failure, peer.ErrCrowded):
 			return answer{}, peer.ErrCrowded
+		case catalog.LacksOperator(status.Failure):
+			return answer{}, status.Failure
 		case fromPeers != nil && (status.Settled || ctx.Err() == nil):
 			return *fromPeers, nil
 		}

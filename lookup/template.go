@@ -40,6 +40,7 @@ func (t Template) WithID(id uuid.UUID) Template {
 // Where returns t with more conditions, such as "ppm>=20" or "Location.room=201".
 // A bare field may be in any of an item's tuples, and "name" also stands for the
 // item's name. Conditions that name one tuple type must hold in a single tuple.
+// "!duplex?" selects the items that have that field in none of their tuples.
 func (t Template) Where(conditions ...string) Template {
 	parsed := tuple.Where(conditions...)
 	t.err = cmp.Or(t.err, parsed.Err())

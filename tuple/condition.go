@@ -12,7 +12,7 @@ import (
 // Op is the operator of a Condition.
 type Op string
 
-// The operators. A tuple that lacks the field fails all of them.
+// The operators. A tuple that lacks the field fails all of them but Absent.
 const (
 	Equal          Op = "="  // On a list, "contains".
 	NotEqual       Op = "!=" // On a list, "does not contain".
@@ -20,8 +20,20 @@ const (
 	LessOrEqual    Op = "<="
 	Greater        Op = ">"
 	GreaterOrEqual Op = ">="
-	Regexp         Op = "~" // RE2, unanchored. On a list, any element.
-	Present        Op = "?" // Takes no operand.
+	Regexp         Op = "~"      // RE2, unanchored. On a list, any element.
+	Present        Op = "?"      // Takes no operand.
+	Absent         Op = "absent" // Takes no operand. It is written "!field?".
+)
+
+// The operators that compare versions, by which 1.9 < 1.10.2-rc.1 < 1.10.2. They are
+// written as in "fw:>=v1.9", and their operand is text. A field that is no version fails all of them.
+const (
+	VersionEqual          Op = versionPrefix + Equal
+	VersionNotEqual       Op = versionPrefix + NotEqual
+	VersionLess           Op = versionPrefix + Less
+	VersionLessOrEqual    Op = versionPrefix + LessOrEqual
+	VersionGreater        Op = versionPrefix + Greater
+	VersionGreaterOrEqual Op = versionPrefix + GreaterOrEqual
 )
 
 const maxPattern = 1024
@@ -38,6 +50,7 @@ type rule struct {
 	value      Value
 	operand    operand
 	pattern    *regexp.Regexp
+	version    *version
 	err        error
 }
 
@@ -52,7 +65,7 @@ func (c Condition) get() *rule {
 
 // Compare returns the condition "field op value", taking field and value
 // literally, so that programs need not build text for [ParseCondition].
-// With [Present], value is nil. Any error is kept; see [Condition.Err].
+// With [Present] and [Absent], value is nil. Any error is kept; see [Condition.Err].
 func Compare(field string, op Op, value any) Condition {
 	v, err := ValueOf(value)
 	if err != nil {
@@ -92,10 +105,12 @@ func (r *rule) prepare() (err error) {
 		suits = kind != codec.KindNil
 	case Less, LessOrEqual, Greater, GreaterOrEqual:
 		suits = r.operand.isNumber || kind == codec.KindText || kind == codec.KindTime
-	case Present:
+	case Present, Absent:
 		suits = kind == codec.KindNil
 	case Regexp:
 		suits = kind == codec.KindText
+	case VersionEqual, VersionNotEqual, VersionLess, VersionLessOrEqual, VersionGreater, VersionGreaterOrEqual:
+		return r.prepareVersion()
 	default:
 		return fault.Invalidf("unknown operator %.16q", r.op)
 	}
@@ -114,6 +129,19 @@ func (r *rule) prepare() (err error) {
 	if r.pattern, err = regexp.Compile(r.operand.text); err != nil {
 		return fault.Invalidf("%w", err)
 	}
+	return nil
+}
+
+// prepareVersion takes only text, since the number 1.10 is 1.1.
+func (r *rule) prepareVersion() error {
+	if r.operand.kind != codec.KindText {
+		return fault.Invalidf(`a version is text, such as "1.10.2", not %v`, r.operand.kind)
+	}
+	v, ok := parseVersion(r.operand.text)
+	if !ok {
+		return fault.Invalidf("%.64q is not a version: write numbers with dots, as in v1.9 or v1.10.2-rc.1", r.operand.text)
+	}
+	r.version = &v
 	return nil
 }
 

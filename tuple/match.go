@@ -76,17 +76,24 @@ func newOperand(v Value) operand {
 
 // holds tests the tuple whose type is typ and whose fields are next in the reader.
 func (r *rule) holds(typ string, fields codec.Reader) bool {
-	if typ == "" || !isA(typ, r.typ) || !seekField(&fields, r.field) {
+	if typ == "" || !isA(typ, r.typ) {
 		return false
+	}
+	if !seekField(&fields, r.field) {
+		return r.op == Absent
 	}
 	d := readDatum(&fields)
 	return r.accepts(&d)
 }
 
 func (r *rule) accepts(d *datum) bool {
+	if r.version != nil {
+		v, ok := d.asVersion()
+		return ok && admits(r.op[len(versionPrefix):], v.compare(*r.version))
+	}
 	switch r.op {
-	case Present:
-		return true
+	case Present, Absent:
+		return r.op == Present
 	case Equal, NotEqual:
 		if d.kind == codec.KindArray && r.operand.kind != codec.KindArray {
 			return r.anyElement(d) == (r.op == Equal)
@@ -99,9 +106,18 @@ func (r *rule) accepts(d *datum) bool {
 		return r.finds(d)
 	}
 	order, ok := r.operand.order(d)
-	return ok && (order < 0 && (r.op == Less || r.op == LessOrEqual) ||
-		order > 0 && (r.op == Greater || r.op == GreaterOrEqual) ||
-		order == 0 && (r.op == LessOrEqual || r.op == GreaterOrEqual))
+	return ok && admits(r.op, order)
+}
+
+// admits reports whether op holds for two values that are in this order.
+func admits(op Op, order int) bool {
+	switch {
+	case order < 0:
+		return op == Less || op == LessOrEqual || op == NotEqual
+	case order > 0:
+		return op == Greater || op == GreaterOrEqual || op == NotEqual
+	}
+	return op == LessOrEqual || op == GreaterOrEqual || op == Equal
 }
 
 // anyElement reports whether an element of list matches the pattern or, with
@@ -119,18 +135,24 @@ func (r *rule) anyElement(list *datum) bool {
 
 // finds applies the pattern to the plain text of a scalar.
 func (r *rule) finds(d *datum) bool {
+	text, ok := d.plainText()
+	return ok && r.pattern.MatchString(text)
+}
+
+// plainText returns a scalar as it prints.
+func (d *datum) plainText() (string, bool) {
 	switch d.kind {
 	case codec.KindText, codec.KindBool:
-		return r.pattern.MatchString(d.text)
+		return d.text, true
 	case codec.KindInt:
 		n, _ := d.number.Int()
-		return r.pattern.MatchString(strconv.FormatInt(n, 10))
+		return strconv.FormatInt(n, 10), true
 	case codec.KindFloat:
-		return r.pattern.Match(codec.SpellFloat(nil, d.number.Float()))
+		return string(codec.SpellFloat(nil, d.number.Float())), true
 	case codec.KindTime:
-		return r.pattern.MatchString(d.time.Format(time.RFC3339Nano))
+		return d.time.Format(time.RFC3339Nano), true
 	default:
-		return false
+		return "", false
 	}
 }
 

@@ -20,7 +20,11 @@ func TestMatchingRules(t *testing.T) {
 		stored  any
 		yes, no string // conditions, separated by spaces
 	}{
-		{nil, "", "x? x=1 x!=1 x<1 x>=1 x~.* x="},
+		{"1.10.2", "x:>=v1.9 x:>V1.10 x:=v1.10.2.0 x:<=v01.10.2+7 x:!=v1.1 x:<v2 x:>v1.10.2-rc.1", "x>=1.9 x:<v1.9 x:!=v1.10.2 !x?"},
+		{2, "x:>v1.9 x:=v2.0.0", "x:>v2"},
+		{"1.0.2k", "", "x:>=v0 x:!=v1"},
+		{[]string{"1.2"}, "", "x:>=v0 !x?"},
+		{nil, "!x? !x x!?", "!Other.x? x:!=v1 x? x=1 x!=1 x<1 x>=1 x~.* x="},
 		{"", "x? x= x!=a x<a", "x=0 x<1"},
 		{0, "x? x=0 x=-0.0", "x= x=false"},
 		{3, "x=3 x==3 x=3.0 x=03 x=3e0 x:=3.0 x!=4 x<>4 x<10 x<=3 x>=3.0 x>2.5 x~^3$", "x!=3 x<3 x>3 x=three x<a X=3"},

@@ -21,7 +21,7 @@ var spellings = []struct {
 	op   Op
 }{
 	{"==", Equal}, {"!=", NotEqual}, {"<>", NotEqual}, {"<=", LessOrEqual}, {">=", GreaterOrEqual},
-	{"=", Equal}, {"<", Less}, {">", Greater}, {"~", Regexp}, {"?", Present},
+	{"=", Equal}, {"<", Less}, {">", Greater}, {"~", Regexp}, {"?", Present}, {"!?", Absent},
 }
 
 var errNoOperator = errors.New("no operator")
@@ -72,12 +72,16 @@ func cutTarget(s string) (t target, rest string, err error) {
 }
 
 // ParseCondition reads a condition such as "ppm>=20", "name~^HP", "color!=no",
-// "duplex?" or "Location.room=201".
+// "duplex?", "!duplex?" (absent), "fw:>=v1.9" (as versions) or "Location.room=201".
 //
 // What precedes the first dot is a tuple type. Spaces around the operator and
 // the operand are dropped. Double quotes, with Go's escapes, protect a field name
-// or an operand. A colon before the operator makes the operand JSON: "size:=[4,3]".
+// or an operand. A colon before the operator makes the operand JSON, as in "size:=[4,3]",
+// or a version if it starts with v.
 func ParseCondition(s string) (Condition, error) {
+	if field, negated := strings.CutPrefix(strings.TrimSpace(s), "!"); negated && !strings.HasPrefix(field, "=") {
+		return parseAbsent(s, field)
+	}
 	t, rest, err := cutTarget(s)
 	if errors.Is(err, errNoOperator) {
 		return Condition{}, fault.Invalidf("%.80q is not a condition: it has no operator (=, !=, <, <=, >, >=, ~ or ?). "+
@@ -92,6 +96,19 @@ func ParseCondition(s string) (Condition, error) {
 		return Condition{}, badSyntax("condition", s, err)
 	}
 	c := compile(t.typ, t.field, op, operand)
+	return c, c.Err()
+}
+
+// parseAbsent reads the field that follows the "!" of s. Its "?" may be left out.
+func parseAbsent(s, field string) (Condition, error) {
+	t, rest, err := cutTarget(strings.TrimSuffix(field, "?") + "?")
+	if err == nil && rest != "?" {
+		err = errors.New(`"!" goes before a field alone, as in '!duplex?'; for another value, write 'color!=no'`)
+	}
+	if err != nil {
+		return Condition{}, badSyntax("condition", s, err)
+	}
+	c := compile(t.typ, t.field, Absent, Value{})
 	return c, c.Err()
 }
 
@@ -112,12 +129,19 @@ func parseTest(s string, isJSON bool) (op Op, v Value, err error) {
 	}
 	switch {
 	case op == "":
-		err = errors.New(`"!" must be followed by "="`)
-	case op == Present && s != "":
-		err = errors.New(`nothing may follow "?"`)
-	case op == Present:
+		err = errors.New(`"!" must be followed by "=", or go before the field, as in '!duplex?'`)
+	case op == Present || op == Absent:
+		if s != "" {
+			err = errors.New(`nothing may follow "?"`)
+		}
+	case isJSON && op != Regexp && strings.HasPrefix(strings.ToLower(s), "v"):
+		op = versionPrefix + op
+		v, err = ValueOf(s)
 	case isJSON:
 		err = v.UnmarshalJSON([]byte(s))
+		if _, isVersion := parseVersion(s); err != nil && isVersion && op != Regexp {
+			err = fmt.Errorf("a version starts with v, as in :%sv%s", op, s)
+		}
 	case s == "" && op != Equal && op != NotEqual:
 		err = fmt.Errorf("nothing follows %q", op)
 	default:
@@ -158,6 +182,12 @@ func (c Condition) String() string {
 	}
 	if r.typ != "" {
 		s = r.typ + "." + s
+	}
+	if r.op == Absent {
+		return "!" + s + "?"
+	}
+	if r.version != nil {
+		return s + ":" + string(r.op[len(versionPrefix):]) + "v" + strings.TrimLeft(r.operand.text, "vV")
 	}
 	switch kind := r.value.Kind(); kind {
 	case KindNull:

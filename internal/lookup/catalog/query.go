@@ -19,7 +19,8 @@ type Query struct {
 	ID    uuid.UUID `djinn:"id,omitempty"`
 	Types []string  `djinn:"types,omitempty"`
 	// Conditions with no tuple type may each hold in any tuple. Those that name
-	// one type must hold in a single tuple.
+	// one type must hold in a single tuple. An absent field is one that no tuple has,
+	// unless other conditions single out a tuple of its type.
 	Conditions []tuple.Condition `djinn:"conditions,omitempty"`
 	// Having holds templates that must each match some tuple.
 	Having []tuple.Template `djinn:"having,omitempty"`
@@ -77,11 +78,29 @@ func (q *Query) Matches(it *Item) bool {
 }
 
 func (q *Query) holds(c tuple.Condition, it *Item) bool {
+	if c.Op() == tuple.Absent && !q.singlesOut(c.TupleType()) {
+		return !it.has(c.TupleType(), c.Field())
+	}
 	if c.TupleType() == "" {
 		return c.Field() == NameField && it.Name != "" && c.MatchesText(it.Name) ||
 			slices.ContainsFunc(it.Attributes, c.Matches)
 	}
 	return slices.ContainsFunc(it.Attributes, func(t tuple.Tuple) bool { return q.holdsAll(c.TupleType(), t) })
+}
+
+// singlesOut reports whether some condition needs a tuple of the type to be there.
+func (q *Query) singlesOut(tupleType string) bool {
+	return tupleType != "" && slices.ContainsFunc(q.Conditions, func(c tuple.Condition) bool {
+		return c.TupleType() == tupleType && c.Op() != tuple.Absent
+	})
+}
+
+// has reports whether the field is in a tuple of the type or, for "", anywhere.
+func (it *Item) has(tupleType, field string) bool {
+	return tupleType == "" && field == NameField && it.Name != "" || slices.ContainsFunc(it.Attributes, func(t tuple.Tuple) bool {
+		_, ok := t.Get(field)
+		return ok && (tupleType == "" || t.Is(tupleType))
+	})
 }
 
 // holdsAll reports whether t meets every condition that names tupleType.
@@ -109,7 +128,9 @@ func (q *Query) appendClauses(clauses []index.Clause) []index.Clause {
 		clauses = append(clauses, index.TypeClause(name))
 	}
 	for _, c := range q.Conditions {
-		clauses = index.AppendConditionClauses(clauses, c)
+		if c.Op() != tuple.Absent { // A match need have no tuple of its type.
+			clauses = index.AppendConditionClauses(clauses, c)
+		}
 	}
 	for _, template := range q.Having {
 		clauses = index.AppendTemplateClauses(clauses, template)

@@ -13,6 +13,7 @@ import (
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/remote"
@@ -94,7 +95,7 @@ func (c *Client) QueryNearest(ctx context.Context, op wire.Op) (wire.Reply, erro
 func query(ctx context.Context, target remote.Target, q wire.Query) (wire.Reply, error) {
 	reply, err := remote.Call[wire.Reply](ctx, target, wire.MethodQuery, &q, remote.Idempotent)
 	if err != nil {
-		return reply, err
+		return reply, catalog.ExplainRefusal(err, "the store's server")
 	}
 	return reply, reply.Err()
 }

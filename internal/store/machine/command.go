@@ -80,6 +80,9 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if !m.canRead(c.Batch) {
+		return Result{Err: wire.ErrUpgrade}
+	}
 	defer m.finishStep()
 	m.now, m.limits = now, c.Limits.withDefaults()
 	m.capacity = m.limits.bytes()

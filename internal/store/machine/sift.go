@@ -7,6 +7,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/tuple"
 )
@@ -35,7 +36,8 @@ type SiftedTuple struct {
 
 // isUnindexed reports whether a template has a condition that only a test can decide.
 func isUnindexed(t tuple.Template) bool {
-	return slices.ContainsFunc(t.Conditions(), func(c tuple.Condition) bool { return c.Op() == tuple.Regexp || c.Op() == tuple.NotEqual })
+	return slices.ContainsFunc(t.Conditions(), func(c tuple.Condition) bool { return c.Op() == tuple.Regexp || c.Op() == tuple.NotEqual }) ||
+		catalog.HasLaterOperator(t)
 }
 
 func (m *Machine) countUnindexed(op *wire.Op, change int) {

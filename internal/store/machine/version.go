@@ -65,6 +65,13 @@ func (m *Machine) haltAtUnknown(b *batch) bool {
 	return false
 }
 
+// canRead reports whether the members of the store's version can decode b, which may be nil.
+// A leader of version 1 logs conditions that it lacks, and such a command must change nothing, not even the time.
+func (m *Machine) canRead(b *batch) bool {
+	return b == nil || m.version >= wire.Newest ||
+		!slices.ContainsFunc(b.Ops, func(op wire.Op) bool { return op.ConditionsSince() > max(m.version, wire.Version1) })
+}
+
 // refuseEmpty answers a command with no step that this program has. It may have another.
 func (m *Machine) refuseEmpty(encoded string) error {
 	_, m.halted = StepSince(codec.Raw(encoded))

@@ -257,6 +257,9 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 	} else if err == nil && s.log.Identity().Epoch == 0 {
 		err = fault.Errorf(wire.ErrNotLeader, "this member has yet to catch up with its store")
 	}
+	if err == nil && s.log.Version() < wire.Newest {
+		err = s.requireConditions(&q.Op)
+	}
 	if err != nil {
 		return wire.Reply{}, err
 	}

@@ -1,6 +1,8 @@
 package service
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"slices"
 
@@ -30,6 +32,14 @@ func (s *Service) requireKind(kind wire.Kind) error {
 	return s.log.Require(kind.Since())
 }
 
+// requireConditions refuses an operation whose conditions some member cannot read.
+func (s *Service) requireConditions(op *wire.Op) error {
+	if since := op.ConditionsSince(); since > wire.Version1 {
+		return s.log.Require(since)
+	}
+	return nil
+}
+
 // screen makes a batch one that every member applies alike. It refuses the operations
 // that some member lacks, so that the rest still run, and returns the reply to each
 // by its place. It also fits each Max to a 32-bit member.
@@ -39,20 +49,26 @@ func (s *Service) screen(encoded codec.Raw) (_ codec.Raw, refusals map[int]wire.
 		Max  int64
 	}
 	outlines, err := codec.Decode[wire.Batch[outline]](encoded)
-	if err != nil || !slices.ContainsFunc(outlines.Ops, func(op outline) bool {
-		return s.requireKind(op.Kind) != nil || op.Max != int64(int32(op.Max))
-	}) {
-		return encoded, nil, err
-	}
-	b, err := codec.Decode[wire.Batch[wire.Op]](encoded)
 	if err != nil {
 		return "", nil, err
+	}
+	suspect := slices.ContainsFunc(outlines.Ops, func(op outline) bool {
+		return s.requireKind(op.Kind) != nil || op.Max != int64(int32(op.Max))
+	})
+	if !suspect && s.log.Version() == wire.Newest {
+		return encoded, nil, nil
+	}
+	b, err := codec.Decode[wire.Batch[wire.Op]](encoded)
+	if err != nil || !suspect && !slices.ContainsFunc(b.Ops, func(op wire.Op) bool { return s.requireConditions(&op) != nil }) {
+		return encoded, nil, err
 	}
 	refusals = map[int]wire.Reply{}
 	for i := range b.Ops {
 		op := &b.Ops[i]
 		op.Max = fitInt32(op.Max)
-		if tooNew := s.requireKind(op.Kind); tooNew != nil {
+		if tooNew := cmp.Or(s.requireKind(op.Kind), s.requireConditions(op)); errors.Is(tooNew, wire.ErrNotLeader) {
+			return "", nil, tooNew // The client sends the batch again.
+		} else if tooNew != nil {
 			reply := wire.Failed(tooNew)
 			reply.ID = op.ID
 			refusals[i], *op = reply, wire.Op{Kind: wire.Refuse, ID: op.ID, Label: tooNew.Error()}
