@@ -4,20 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
-	"runtime/pprof"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
-const (
-	callers = 64
-	// suiteTimeout bounds all load.
-	suiteTimeout = 5 * time.Minute
-)
+// suiteTimeout bounds all load.
+const suiteTimeout = 5 * time.Minute
 
 type settings struct {
 	phase    time.Duration
@@ -28,21 +22,26 @@ type settings struct {
 // the goroutine that made it, and with it the run.
 type bench struct {
 	settings
-	name     string
+	setup
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	cleanups []func()
 	stateDir string
+	// serverEnv is added to the environment of the servers that start from now on.
+	serverEnv []string
 }
 
-func runSuite(ctx context.Context, s settings, name string) (figures, error) {
+func runSuite(ctx context.Context, s settings, which setup) (figures, error) {
 	ctx, stop := context.WithTimeout(ctx, suiteTimeout)
 	defer stop()
-	b := &bench{settings: s, name: name}
+	b := &bench{settings: s, setup: which}
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
 	var got figures
 	var running sync.WaitGroup
-	running.Go(func() { got = suites[name](b) })
+	running.Go(func() {
+		got = suites[b.suite](b)
+		b.expect(got[leastTime] >= microseconds(b.roundTrip), "one that did not pass the relay")
+	})
 	running.Wait()
 	err := context.Cause(b.ctx)
 	b.cancel(nil)
@@ -92,81 +91,5 @@ func (b *bench) until(try func() error) {
 			b.check(err)
 		}
 		b.sleep(20 * time.Millisecond)
-	}
-}
-
-// spread has callers take the numbers from 0 until op returns false, and returns the operations per second.
-func (b *bench) spread(callers int, op func(caller, i int) bool) float64 {
-	var next, done atomic.Int64
-	var running sync.WaitGroup
-	began := time.Now()
-	for caller := range callers {
-		running.Go(func() {
-			for op(caller, int(next.Add(1)-1)) {
-				done.Add(1)
-			}
-		})
-	}
-	running.Wait()
-	b.check(context.Cause(b.ctx))
-	return float64(done.Load()) / time.Since(began).Seconds()
-}
-
-// each runs op n times, and returns the operations per second.
-func (b *bench) each(n int, op func(i int)) float64 {
-	return b.spread(callers, func(_, i int) bool {
-		if i < n {
-			op(i)
-		}
-		return i < n
-	})
-}
-
-// rate runs op from 64 callers in a closed loop, for a warm-up and then for one phase.
-func (b *bench) rate(phase string, op func(caller, i int)) float64 {
-	b.loop(callers, b.phase/5, op)
-	defer b.profile(phase)()
-	return b.loop(callers, b.phase, op)
-}
-
-func (b *bench) loop(callers int, d time.Duration, op func(caller, i int)) float64 {
-	var over atomic.Bool
-	defer time.AfterFunc(d, func() { over.Store(true) }).Stop()
-	return b.spread(callers, func(caller, i int) bool {
-		if over.Load() {
-			return false
-		}
-		op(caller, i)
-		return true
-	})
-}
-
-// latency runs op from one caller, and returns the median and the 99th percentile in microseconds.
-func (b *bench) latency(phase string, op func(i int)) (p50, p99 float64) {
-	var took []float64
-	count := 0
-	timed := func(_, _ int) {
-		began := time.Now()
-		op(count)
-		took = append(took, float64(time.Since(began))/float64(time.Microsecond))
-		count++
-	}
-	b.loop(1, b.phase/5, timed)
-	took = took[:0]
-	defer b.profile(phase)()
-	b.loop(1, b.phase, timed)
-	return quantile(took, 0.5), quantile(took, 0.99)
-}
-
-func (b *bench) profile(phase string) (stop func()) {
-	if b.profiles == "" {
-		return func() {}
-	}
-	f, err := os.Create(filepath.Join(b.profiles, b.name+"."+phase+".pprof"))
-	b.check(err)
-	b.check(pprof.StartCPUProfile(f))
-	return func() {
-		pprof.StopCPUProfile()
-		f.Close()
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -12,8 +13,12 @@ import (
 	"github.com/djinn/djinn/events/bus"
 )
 
-// inFlight bounds how far a publisher runs ahead of its slowest subscriber, since neither bus would wait for it.
-const inFlight = 10_000
+const (
+	// inFlight bounds how far a publisher runs ahead of its slowest subscriber, since neither bus would wait for it.
+	inFlight = 10_000
+	// burst is how many messages are published between looks at the subscribers. The first of each is timed.
+	burst = 100
+)
 
 // A broker is either bus. Subscribers decode each message, and pass on its number.
 type broker struct {
@@ -24,18 +29,26 @@ type broker struct {
 }
 
 func (b *bench) measureBroker(k broker) figures {
-	return figures{
-		"oneToOne": b.deliveries(k, 1), "oneToTen": b.deliveries(k, 10),
-		"requests": b.rate("requests", func(_, i int) { b.expect(k.request(i) == Job{i, payload}, "a reply") }),
+	got := figures{}.record("oneToOne", b.deliveries(k, 1))
+	if b.roundTrip == 0 {
+		got.record("oneToTen", b.deliveries(k, 10))
+		got.record("requests", b.rate("requests", func(_, i int) { b.expect(k.request(i) == Job{i, payload}, "a reply") }))
 	}
+	return got
 }
 
-// deliveries counts per second, and checks that each subscriber gets every message in order.
-func (b *bench) deliveries(k broker, subscribers int) float64 {
-	subject := "jobs." + strconv.Itoa(subscribers)
-	counts := make([]atomic.Int64, subscribers)
+// deliveries counts them, and checks that each subscriber gets every message in order.
+func (b *bench) deliveries(k broker, subscribers int) load {
+	subject, start := "jobs."+strconv.Itoa(subscribers), time.Now()
+	counts, took := make([]atomic.Int64, subscribers), make([][]float64, subscribers)
+	sentAt := make([]atomic.Int64, 2*inFlight/burst) // a ring, by burst
 	for i := range counts {
-		k.subscribe(subject, func(frame int) { b.expect(int64(frame) == counts[i].Add(1)-1, "the order of messages") })
+		k.subscribe(subject, func(frame int) {
+			if frame%burst == 0 {
+				took[i] = append(took[i], microseconds(time.Since(start)-time.Duration(sentAt[frame/burst%len(sentAt)].Load())))
+			}
+			b.expect(int64(frame) == counts[i].Add(1)-1, "the order of messages")
+		})
 	}
 	sent := 0
 	catchUp := func(slack int) {
@@ -45,17 +58,19 @@ func (b *bench) deliveries(k broker, subscribers int) float64 {
 			}
 		}
 	}
-	run := func(d time.Duration) float64 {
+	run := func(d time.Duration) load {
+		clear(took)
 		began, before := time.Now(), sent
 		for time.Since(began) < d {
-			for range 100 {
+			sentAt[sent/burst%len(sentAt)].Store(int64(time.Since(start)))
+			for range burst {
 				k.publish(subject, sent)
 				sent++
 			}
 			catchUp(inFlight)
 		}
 		catchUp(0)
-		return float64((sent-before)*subscribers) / time.Since(began).Seconds()
+		return load{count: (sent - before) * subscribers, elapsed: time.Since(began), took: slices.Concat(took...)}
 	}
 	run(b.phase / 5)
 	defer b.profile(subject)()
@@ -63,12 +78,10 @@ func (b *bench) deliveries(k broker, subscribers int) float64 {
 }
 
 func djinnBus(b *bench) figures {
-	addr := b.freeAddr()
-	b.serve(addr, "--memory")
+	addr, _ := b.serveOne("--memory")
 	decode := func(m bus.Message) (job Job) {
 		b.check(m.Decode(&job))
-		b.expect(job.Payload == payload, "a job")
-		return job
+		return b.checked(job)
 	}
 	listen := func(subject string, handle func(*bus.Client, bus.Message)) {
 		client := b.join(addr).Bus()
@@ -102,7 +115,7 @@ func (b *bench) startNATS(config string) (addr string) {
 	b.check(os.WriteFile(path, []byte("listen: "+addr+"\n"+config+"\n"), 0o600))
 	b.start(b.build(natsProgram), "-c", path)
 	b.awaitPort(addr)
-	return addr
+	return b.reach(addr)
 }
 
 func (b *bench) dialNATS(addr string) *nats.Conn {
@@ -120,15 +133,15 @@ func natsCore(b *bench) figures {
 		b.check(err)
 		b.check(conn.Flush())
 	}
-	listen("echo", func(m *nats.Msg) { b.check(m.Respond(encodeJob(b.decodeJob(m.Data).Frame))) })
+	listen("echo", func(m *nats.Msg) { b.check(m.Respond(b.encodeJob(b.decodeJob(m.Data)))) })
 	publisher := b.dialNATS(addr)
 	return b.measureBroker(broker{
 		subscribe: func(subject string, received func(int)) {
 			listen(subject, func(m *nats.Msg) { received(b.decodeJob(m.Data).Frame) })
 		},
-		publish: func(subject string, frame int) { b.check(publisher.Publish(subject, encodeJob(frame))) },
+		publish: func(subject string, frame int) { b.check(publisher.Publish(subject, b.encodeJob(Job{frame, payload}))) },
 		request: func(frame int) Job {
-			reply, err := publisher.RequestWithContext(b.ctx, "echo", encodeJob(frame))
+			reply, err := publisher.RequestWithContext(b.ctx, "echo", b.encodeJob(Job{frame, payload}))
 			b.check(err)
 			return b.decodeJob(reply.Data)
 		},

@@ -18,12 +18,11 @@ import (
 func (b *bench) measureCalls(call func(caller, frame int) Job) figures {
 	checked := func(caller, i int) { b.expect(call(caller, i) == Job{i, payload}, "a result") }
 	p50, _ := b.latency("p50", func(i int) { checked(0, i) })
-	return figures{"p50": p50, "calls": b.rate("calls", checked)}
+	return figures{"p50": p50}.record("calls", b.rate("calls", checked))
 }
 
 func djinnCall(b *bench) figures {
-	addr := b.freeAddr()
-	b.serve(addr, "--memory")
+	addr, _ := b.serveOne("--memory")
 	b.start(b.self(), roleFlag, "service", addr)
 	target := b.join(addr).Service(lookup.Type("echo"))
 	return b.measureCalls(func(_, frame int) Job {
@@ -119,10 +118,12 @@ func echo(b *bench) figures {
 	}
 	go l.run(func(frame []byte) { replies[binary.BigEndian.Uint16(frame)] <- frame[2:] })
 	return b.measureCalls(func(caller, frame int) Job {
-		l.send(append(binary.BigEndian.AppendUint16(nil, uint16(caller)), encodeJob(frame)...))
+		request := binary.BigEndian.AppendUint16(make([]byte, 0, 2+8+len(payload)), uint16(caller))
+		l.send(append(binary.BigEndian.AppendUint64(request, uint64(frame)), payload...))
 		select {
 		case reply := <-replies[caller]:
-			return b.decodeJob(reply)
+			b.expect(string(reply[8:]) == payload, "a job")
+			return Job{int(binary.BigEndian.Uint64(reply)), payload}
 		case <-b.ctx.Done():
 			return Job{}
 		}

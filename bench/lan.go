@@ -15,6 +15,8 @@ import (
 
 const labScript = "../scripts/lab.sh"
 
+var avahiBrowse = []string{"stdbuf", "-oL", "avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp"}
+
 // A lan is hosts in network namespaces of their own. Making one needs root.
 type lan struct {
 	b    *bench
@@ -66,13 +68,13 @@ func timeCommand(args []string) {
 			first, count = cmp.Or(first, time.Since(began)), count+1
 		}
 	}
-	if err := cmd.Wait(); err != nil || first == 0 {
-		log.Fatalf("%v gave no result (%v)", cmd, err)
+	if err := cmd.Wait(); err != nil && count > 0 {
+		log.Fatalf("%v: %v", cmd, err)
 	}
 	fmt.Println(first.Seconds()*1000, time.Since(began).Seconds()*1000, count)
 }
 
-// firstResult finds a printer's address from three hosts that have heard nothing of it.
+// firstResult finds a printer's address from three hosts. Avahi's first search on each has an empty cache.
 func firstResult(b *bench) figures {
 	binary := b.build(djinnProgram)
 	l := b.lan("server", "printer")
@@ -80,22 +82,25 @@ func firstResult(b *bench) figures {
 	l.start("printer", binary, "register", "printer", "--port", "631")
 	l.run("avahi", "printer")
 	l.start("printer", "avahi-publish", "--service", "Printer", "_ipp._tcp", "631")
-	b.sleep(8 * time.Second) // Avahi's announcements end
+	b.sleep(10 * time.Second) // Avahi's announcements and the registrar's warm-up end
 
-	var ours, exits, theirs []float64
-	for i := range 3 {
-		host := fmt.Sprint("client", i)
+	took := map[string][]float64{}
+	search := func(figure, host, marker string, command ...string) {
+		first, exit, found := l.time(host, marker, command...)
+		b.expect(found > 0, "no printer")
+		took[figure], took[figure+"Exit"] = append(took[figure], first), append(took[figure+"Exit"], exit)
+	}
+	for _, host := range numbered("client", 3) {
 		l.run("up", host)
 		l.run("avahi", host)
 		b.sleep(2 * time.Second)
-		for range 5 {
-			first, exit, _ := l.time(host, ":631", binary, "find", "printer", "--addr")
-			ours, exits = append(ours, first), append(exits, exit)
+		search("avahiCold", host, ";631;", avahiBrowse...)
+		for range 7 {
+			search("djinn", host, ":631", binary, "find", "printer", "--addr")
+			search("avahiWarm", host, ";631;", avahiBrowse...)
 		}
-		first, _, _ := l.time(host, ";631;", "stdbuf", "-oL", "avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp")
-		theirs = append(theirs, first)
 	}
-	return figures{"djinn": quantile(ours, 0.5), "exit": quantile(exits, 0.5), "avahi": quantile(theirs, 0.5)}
+	return medians(took)
 }
 
 // idleHosts counts the multicast datagrams that a bystander hears from a server and 100 registered hosts.

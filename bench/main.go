@@ -23,10 +23,23 @@ type figures map[string]float64
 // A suite starts fresh servers, and measures them once.
 type suite func(b *bench) figures
 
+// A setup is a suite, and the round trip that a relay adds between its clients and its server. With 0 there is no relay.
+type setup struct {
+	suite     string
+	roundTrip time.Duration
+}
+
+func (s setup) String() string {
+	if s.roundTrip == 0 {
+		return s.suite
+	}
+	return s.suite + "-" + s.roundTrip.String()
+}
+
 var suites = map[string]suite{
 	"djinn-registry": djinnRegistry, "etcd-registry": etcdRegistry,
 	"djinn-large": djinnLarge, "etcd-large": etcdLarge, "djinn-take": djinnTake,
-	"djinn-memory": djinnQueue("--memory"), "djinn-synced": djinnQueue(),
+	"djinn-memory": djinnMemory, "djinn-synced": djinnSynced, "djinn-claims": djinnClaims,
 	"valkey-memory": valkeyMemory, "valkey-synced": valkeySynced, "jetstream": jetStream,
 	"djinn-cluster": djinnCluster, "etcd-cluster": etcdCluster,
 	"djinn-bus": djinnBus, "nats": natsCore,
@@ -36,6 +49,9 @@ var suites = map[string]suite{
 	"python-djinn": pythonCall("djinn"), "python-grpcio": pythonCall("grpcio"), "python-zenoh": pythonCall("zenoh"), "python-discovery": pythonFirstResult,
 }
 
+// runOnce lists the slow suites whose figures are counts, or medians of their own trials.
+var runOnce = []string{"discovery", "herd", "idle", "size", "peers-50", "peers-200", "avahi-peers", "zenoh-peers", "orphans", "python-discovery"}
+
 func main() {
 	log.SetFlags(log.Ltime)
 	if len(os.Args) > 2 && os.Args[1] == roleFlag {
@@ -44,7 +60,7 @@ func main() {
 	}
 	only := flag.String("only", "", "measure only the rows whose names match this `regexp`")
 	runs := flag.Int("runs", 3, "runs of each suite")
-	phase := flag.Duration("phase", time.Second, "length of each timed phase")
+	phase := flag.Duration("phase", 2*time.Second, "length of each timed phase")
 	chart := flag.String("chart", "", "draw the ratios in this SVG `file`")
 	profiles := flag.String("profiles", "", "write the driver's CPU profile of each phase to this `directory`")
 	flag.Parse()
@@ -70,35 +86,43 @@ func main() {
 
 // measure takes the suites in turn within each run, so that drift hits both sides alike.
 func measure(ctx context.Context, rows []row, runs int, s settings) results {
-	var needed []string
+	var needed []setup
 	for _, r := range rows {
 		for _, source := range []source{r.ours, r.theirs} {
-			if source.suite != "" && !slices.Contains(needed, source.suite) {
-				needed = append(needed, source.suite)
+			if source.suite != "" && !slices.Contains(needed, source.setup) {
+				needed = append(needed, source.setup)
 			}
 		}
 	}
-	r := results{samples: map[source][]float64{}, failures: map[string]error{}}
+	r := results{samples: map[source][]float64{}, failures: map[setup]error{}}
 	for run := range runs {
-		for _, name := range needed {
-			if r.failures[name] != nil || ctx.Err() != nil {
+		for _, which := range needed {
+			if r.failures[which] != nil || ctx.Err() != nil || run > 0 && slices.Contains(runOnce, which.suite) {
 				continue
 			}
 			began := time.Now()
-			got, err := runSuite(ctx, s, name)
+			got, err := runSuite(ctx, s, which)
 			if err != nil {
-				r.failures[name] = err
-				maps.DeleteFunc(r.samples, func(s source, _ []float64) bool { return s.suite == name })
-				log.Printf("%s failed: %v", name, err)
+				r.failures[which] = err
+				maps.DeleteFunc(r.samples, func(s source, _ []float64) bool { return s.setup == which })
+				log.Printf("%s failed: %v", which, err)
 				continue
 			}
-			log.Printf("run %d of %s took %.0fs: %v", run+1, name, time.Since(began).Seconds(), got)
+			log.Printf("run %d of %s took %.0fs: %v", run+1, which, time.Since(began).Seconds(), got)
 			for figure, value := range got {
-				r.samples[source{name, figure}] = append(r.samples[source{name, figure}], value)
+				r.samples[source{which, figure}] = append(r.samples[source{which, figure}], value)
 			}
 		}
 	}
 	return r
+}
+
+func medians(samples map[string][]float64) figures {
+	f := figures{}
+	for name, values := range samples {
+		f[name] = quantile(values, 0.5)
+	}
+	return f
 }
 
 func (f figures) String() string {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"math"
 	"strings"
 	"time"
 
@@ -20,7 +21,7 @@ func numbered(prefix string, count int) (names []string) {
 	return names
 }
 
-// djinnPeers times find with no server, against hosts that each hold a printer. Every run must list them all.
+// djinnPeers times find with no server, against hosts that each hold a printer. A run that misses some never got them all.
 func djinnPeers(size int) suite {
 	return func(b *bench) figures {
 		binary, hosts := b.build(djinnProgram), numbered("printer", size)
@@ -30,13 +31,16 @@ func djinnPeers(size int) suite {
 		}
 		b.sleep(8 * time.Second) // the announcements end
 		var took []float64
+		fewest := size
 		for range 9 {
 			first, _, found := l.time("client", ":631", binary, "find", "printer", "--addr")
-			b.expect(found == size, fmt.Sprint(found, " printers"))
-			took = append(took, first)
+			if found < size {
+				first = math.Inf(1)
+			}
+			took, fewest = append(took, first), min(fewest, found)
 			b.sleep(time.Second)
 		}
-		return figures{"first": quantile(took, 0.5)}
+		return figures{"first": quantile(took, 0.5), "fewest": float64(fewest)}
 	}
 }
 
@@ -54,7 +58,7 @@ func avahiPeers(b *bench) figures {
 		l.run("up", client)
 		l.run("avahi", client)
 		b.sleep(2 * time.Second)
-		first, _, found := l.time(client, ";631;", "stdbuf", "-oL", "avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp")
+		first, _, found := l.time(client, ";631;", avahiBrowse...)
 		b.expect(found >= len(hosts), fmt.Sprint(found, " printers"))
 		took = append(took, first)
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -56,12 +57,13 @@ func (b *bench) output(cmd *exec.Cmd) string {
 type process struct {
 	b   *bench
 	cmd *exec.Cmd
+	dir string // of its data
 }
 
 // plainEnvironment leaves out the user's settings for what is measured.
 func plainEnvironment() (env []string) {
 	for _, variable := range os.Environ() {
-		if !strings.HasPrefix(variable, "DJINN_") && !strings.HasPrefix(variable, "ETCD_") {
+		if !slices.ContainsFunc([]string{"DJINN_", "ETCD_", "GOGC=", "GOMEMLIMIT="}, func(prefix string) bool { return strings.HasPrefix(variable, prefix) }) {
 			env = append(env, variable)
 		}
 	}
@@ -70,9 +72,9 @@ func plainEnvironment() (env []string) {
 
 func (b *bench) start(path string, args ...string) *process {
 	cmd := exec.Command(path, args...)
-	cmd.Env = plainEnvironment()
+	cmd.Env = append(plainEnvironment(), b.serverEnv...)
 	b.check(cmd.Start())
-	p := &process{b, cmd}
+	p := &process{b: b, cmd: cmd}
 	b.cleanup(p.kill)
 	return p
 }
@@ -107,6 +109,15 @@ func (p *process) cpu() float64 {
 	return p.b.parse(fields[11]) + p.b.parse(fields[12])
 }
 
+// files returns a function that names the files of p's data that match pattern.
+func (p *process) files(pattern string) func() string {
+	return func() string {
+		paths, err := filepath.Glob(filepath.Join(p.dir, pattern))
+		p.b.check(err)
+		return strings.Join(paths, " ")
+	}
+}
+
 func (b *bench) freeAddr() string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	b.check(err)
@@ -126,11 +137,20 @@ func (b *bench) awaitPort(addr string) {
 
 // serve starts Djinn at addr, with multicast off.
 func (b *bench) serve(addr string, flags ...string) *process {
+	dir := b.tempDir()
 	p := b.start(b.build(djinnProgram), append([]string{
-		"serve", "--iface", "lo", "--listen", addr, "--locator", addr, "--http", "off", "--state", b.tempDir(),
+		"serve", "--iface", "lo", "--listen", addr, "--locator", addr, "--http", "off", "--state", dir,
 	}, flags...)...)
+	p.dir = dir
 	b.awaitPort(addr)
 	return p
+}
+
+// serveOne starts Djinn, and returns it with the address at which clients reach it.
+func (b *bench) serveOne(flags ...string) (addr string, server *process) {
+	addr = b.freeAddr()
+	server = b.serve(addr, flags...)
+	return b.reach(addr), server
 }
 
 func (b *bench) join(addrs ...string) *djinn.Node {
@@ -152,7 +172,7 @@ func (b *bench) state() string {
 // roleFlag makes this program one of the helpers in roles.
 const roleFlag = "-role"
 
-var roles = map[string]func(args []string){"echo": serveEcho, "service": serveCalls, "time": timeCommand, "rack": runRack}
+var roles = map[string]func(args []string){"echo": serveEcho, "service": serveCalls, "time": timeCommand, "rack": runRack, "relay": serveRelay}
 
 func (b *bench) self() string {
 	path, err := os.Executable()

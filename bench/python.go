@@ -48,7 +48,7 @@ func pythonFirstResult(b *bench) figures {
 	l.start("server", binary, "serve")
 	l.start("printer", binary, "register", "printer", "--port", "631")
 	l.start("printer", python, "python/first.py", "publish")
-	b.sleep(8 * time.Second) // the announcements end
+	b.sleep(12 * time.Second) // the announcements and the registrar's warm-up end
 
 	took := map[string][]float64{}
 	for range 7 {
@@ -59,9 +59,5 @@ func pythonFirstResult(b *bench) figures {
 			took[way] = append(took[way], b.parse(ms))
 		}
 	}
-	medians := figures{}
-	for way, times := range took {
-		medians[way] = quantile(times, 0.5)
-	}
-	return medians
+	return medians(took)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/binary"
 	"errors"
 	"net"
 	"os/exec"
@@ -16,23 +15,8 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
-// A Job is a tuple or a message of about 300 bytes.
-type Job struct {
-	Frame   int
-	Payload string
-}
-
-var payload = strings.Repeat("p", 276)
-
-// encodeJob gives the peers, which carry bytes, the cheapest encoding that there is.
-func encodeJob(frame int) []byte {
-	return append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+len(payload)), uint64(frame)), payload...)
-}
-
-func (b *bench) decodeJob(data []byte) Job {
-	b.expect(len(data) > 8 && string(data[8:]) == payload, "a job")
-	return Job{int(binary.BigEndian.Uint64(data)), payload}
-}
+// djinnSnapshots matches the finished snapshots in a state directory.
+const djinnSnapshots = "*/store/snapshots/*[0-9]"
 
 func (b *bench) jobs(addrs ...string) *space.Typed[Job] {
 	jobs := space.Of[Job](b.join(addrs...).Space("jobs"))
@@ -40,31 +24,48 @@ func (b *bench) jobs(addrs ...string) *space.Typed[Job] {
 	return jobs
 }
 
-func djinnQueue(flags ...string) suite {
-	return func(b *bench) figures {
-		addr := b.freeAddr()
-		b.serve(addr, flags...)
-		jobs := b.jobs(addr)
-		return figures{"pairs": b.rate("pairs", func(_, i int) {
-			b.check(jobs.Write(b.ctx, Job{i, payload}))
-			job, err := jobs.Take(b.ctx, tuple.Template{})
-			b.check(err)
-			b.expect(job.Payload == payload, "a job")
-		})}
+func (b *bench) writeAndTake(addr string) func(caller, i int) {
+	jobs := b.jobs(addr)
+	return func(_, i int) {
+		b.check(jobs.Write(b.ctx, Job{i, payload}))
+		job, err := jobs.Take(b.ctx, tuple.Template{})
+		b.check(err)
+		b.checked(job)
 	}
+}
+
+func djinnMemory(b *bench) figures {
+	addr, _ := b.serveOne("--memory")
+	return figures{}.record("pairs", b.rate("pairs", b.writeAndTake(addr)))
+}
+
+func djinnSynced(b *bench) figures {
+	addr, server := b.serveOne()
+	return figures{}.record("pairs", b.rateWithSnapshot("pairs", server.files(djinnSnapshots), b.writeAndTake(addr)))
+}
+
+func djinnClaims(b *bench) figures {
+	addr, server := b.serveOne()
+	jobs := b.jobs(addr)
+	return figures{}.record("jobs", b.rateWithSnapshot("jobs", server.files(djinnSnapshots), func(_, i int) {
+		b.check(jobs.Write(b.ctx, Job{i, payload}))
+		claim, err := jobs.Claim(b.ctx, tuple.Template{})
+		b.check(err)
+		b.checked(claim.Value)
+		b.check(claim.Ack(b.ctx))
+	}))
 }
 
 // djinnTake times a take by field together with the write that puts the tuple back.
 func djinnTake(b *bench) figures {
 	const batch = 500
-	addr := b.freeAddr()
-	b.serve(addr, "--memory")
+	addr, _ := b.serveOne("--memory")
 	jobs, got, loaded := b.jobs(addr), figures{}, 0
 	for _, step := range []struct {
 		figure string
 		size   int
 	}{{"small", 100_000}, {"large", 1_000_000}} {
-		b.each((step.size-loaded)/batch, func(i int) {
+		b.preload((step.size-loaded)/batch, func(i int) {
 			values := make([]Job, batch)
 			for j := range values {
 				values[j] = Job{loaded + i*batch + j, payload}
@@ -87,7 +88,7 @@ func djinnTake(b *bench) figures {
 func djinnCluster(b *bench) figures {
 	addrs := []string{b.freeAddr(), b.freeAddr(), b.freeAddr()}
 	locators := []string{"--locator", strings.Join(addrs, ",")}
-	b.serve(addrs[0], locators...)
+	first := b.serve(addrs[0], locators...)
 	jobs := b.jobs(addrs...)
 	for _, addr := range addrs[1:] {
 		b.serve(addr, append(locators, "--join")...)
@@ -99,7 +100,7 @@ func djinnCluster(b *bench) figures {
 		}
 		return nil
 	})
-	return b.measureWrites(func(i int) error { return jobs.Write(b.ctx, Job{i, payload}) }, func() int {
+	return b.measureWrites(first.files(djinnSnapshots), func(i int) error { return jobs.Write(b.ctx, Job{i, payload}) }, func() int {
 		n, err := jobs.Count(b.ctx)
 		b.check(err)
 		return n
@@ -107,11 +108,11 @@ func djinnCluster(b *bench) figures {
 }
 
 // measureWrites gives each write a number of its own, and checks that all were stored.
-func (b *bench) measureWrites(write func(i int) error, count func() int) figures {
+func (b *bench) measureWrites(snapshots func() string, write func(i int) error, count func() int) figures {
 	var written atomic.Int64
-	rate := b.rate("writes", func(_, _ int) { b.check(write(int(written.Add(1)))) })
+	l := b.rateWithSnapshot("writes", snapshots, func(_, _ int) { b.check(write(int(written.Add(1)))) })
 	b.expect(count() == int(written.Load()), "the number of jobs stored")
-	return figures{"writes": rate}
+	return figures{}.record("writes", l)
 }
 
 func (b *bench) startValkey(flags ...string) valkey.Client {
@@ -119,34 +120,36 @@ func (b *bench) startValkey(flags ...string) valkey.Client {
 	host, port, _ := net.SplitHostPort(addr)
 	b.start("valkey-server", append([]string{"--bind", host, "--port", port, "--save", "", "--dir", b.tempDir()}, flags...)...)
 	b.awaitPort(addr)
-	client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{addr}, DisableCache: true})
+	client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{b.reach(addr)}, DisableCache: true, ForceSingleClient: true})
 	b.check(err)
 	b.cleanup(client.Close)
 	return client
 }
 
-func (b *bench) push(client valkey.Client, i int) {
-	b.check(client.Do(b.ctx, client.B().Lpush().Key("jobs").Element(valkey.BinaryString(encodeJob(i))).Build()).Error())
-}
-
-func valkeyMemory(b *bench) figures {
-	client := b.startValkey()
-	return figures{"pairs": b.rate("pairs", func(_, i int) {
-		b.push(client, i)
+// pushAndPop never finds the list empty, as each caller pushes first. The client pipelines the callers' commands.
+func (b *bench) pushAndPop(client valkey.Client) func(caller, i int) {
+	return func(_, i int) {
+		b.check(client.Do(b.ctx, client.B().Lpush().Key("jobs").Element(b.encode(Job{i, payload})).Build()).Error())
 		data, err := client.Do(b.ctx, client.B().Rpop().Key("jobs").Build()).AsBytes()
 		b.check(err)
 		b.decodeJob(data)
-	})}
+	}
+}
+
+func valkeyMemory(b *bench) figures {
+	return figures{}.record("pairs", b.rate("pairs", b.pushAndPop(b.startValkey())))
 }
 
 func valkeySynced(b *bench) figures {
 	client := b.startValkey("--appendonly", "yes", "--appendfsync", "always")
-	return figures{"pairs": b.rate("pairs", func(_, i int) {
-		b.push(client, i)
-		reply, err := client.Do(b.ctx, client.B().Brpop().Key("jobs").Timeout(10).Build()).AsStrSlice()
+	lastRewrite := func() string {
+		info, err := client.Do(b.ctx, client.B().Info().Section("persistence").Build()).ToString()
 		b.check(err)
-		b.decodeJob([]byte(reply[1]))
-	})}
+		_, rest, _ := strings.Cut(info, "aof_last_rewrite_time_sec:")
+		seconds, _, _ := strings.Cut(rest, "\r")
+		return seconds // -1 until the first has finished
+	}
+	return figures{}.record("pairs", b.rateWithSnapshot("pairs", lastRewrite, b.pushAndPop(client)))
 }
 
 func jetStream(b *bench) figures {
@@ -160,8 +163,8 @@ func jetStream(b *bench) figures {
 	consuming, err := consumer.Consume(func(m jetstream.Msg) { fetched <- m })
 	b.check(err)
 	defer consuming.Stop()
-	return figures{"pairs": b.rate("pairs", func(_, i int) {
-		_, err := js.Publish(b.ctx, "jobs", encodeJob(i))
+	return figures{}.record("jobs", b.rate("jobs", func(_, i int) {
+		_, err := js.Publish(b.ctx, "jobs", b.encodeJob(Job{i, payload}))
 		b.check(err)
 		select {
 		case m := <-fetched:
@@ -169,5 +172,5 @@ func jetStream(b *bench) figures {
 			b.check(m.DoubleAck(b.ctx))
 		case <-b.ctx.Done():
 		}
-	})}
+	}))
 }

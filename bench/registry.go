@@ -17,8 +17,8 @@ import (
 const (
 	smallRegistry = 10_000
 	largeRegistry = 100_000
-	// registrations is how many items the registering phase adds.
-	registrations = 20_000
+	// registrations is the most items that the registering phase adds.
+	registrations = 100_000
 	perType       = 100
 	// perSelection items of a type share one zone and tier.
 	perSelection = 10
@@ -29,18 +29,18 @@ const (
 
 // A service is what both registries store, and what both clients decode their results to.
 type service struct {
-	ID   uuid.UUID `json:"id"`
-	Type string    `json:"type"`
-	Name string    `json:"name"`
-	Addr string    `json:"addr"`
+	ID   uuid.UUID
+	Type string
+	Name string
+	Addr string
 	Details
 }
 
 // Details are a service's attributes.
 type Details struct {
-	Zone  string `json:"zone"`
-	Tier  string `json:"tier"`
-	Notes string `json:"notes"`
+	Zone  string
+	Tier  string
+	Notes string
 }
 
 var notes = strings.Repeat("n", 170) // brings an item to about 300 bytes
@@ -107,43 +107,61 @@ func services(n int) []service {
 	return all
 }
 
-func djinnRegistry(b *bench) figures {
-	addr := b.freeAddr()
-	b.serve(addr)
-	node, all := b.join(addr), services(smallRegistry)
+// measureRegistering registers new services for a phase, or until there are enough, and checks that all were stored.
+func (b *bench) measureRegistering(register func(service), count func() int) load {
+	before := count()
+	defer b.profile("register")()
+	l := b.spread(callers, func(i int, elapsed time.Duration) bool { return i < registrations && elapsed < b.phase },
+		func(_, i int) { register(serviceOf(smallRegistry + i)) })
+	b.expect(count() == before+l.count, "the number of registrations")
+	return l
+}
+
+func (b *bench) proxy(node *djinn.Node) *lookup.Proxy {
 	registrars, err := node.Finder().Await(b.ctx)
 	b.check(err)
-	proxy, leases := lookup.NewProxy(registrars[0]), make([]leasing.Lease, len(all))
-	b.each(len(all), func(i int) {
+	return lookup.NewProxy(registrars[0])
+}
+
+func djinnRegistry(b *bench) figures {
+	direct, all := b.freeAddr(), services(smallRegistry)
+	b.serve(direct)
+	proxy, leases := b.proxy(b.join(direct)), make([]leasing.Lease, len(all))
+	b.preload(len(all), func(i int) {
 		var err error
 		_, leases[i], err = proxy.Register(b.ctx, all[i].item(), longTerm)
 		b.check(err)
 	})
+	addr := b.reach(direct)
+	node, got := b.join(addr), figures{}
 	pick := func(i int) service { return all[scatter(i, len(all))] }
 
-	got := figures{}
-	got["byID"] = b.rate("byID", func(_, i int) { s := pick(i); b.verify(b.find(node, lookup.ByID(s.ID)), 1, s.same) })
-	got["byAttributes"] = b.rate("byAttributes", func(_, i int) { s := pick(i); b.verify(b.find(node, s.selection()), perSelection, s.selects) })
-	got["byType"] = b.rate("byType", func(_, i int) { s := pick(i); b.verify(b.find(node, lookup.Type(s.Type)), perType, s.sameType) })
-	got["renew"] = renewalBatch * b.rate("renew", func(caller, _ int) {
-		renewals, err := proxy.Leases().Renew(b.ctx, leases[caller*renewalBatch:][:renewalBatch]...)
-		b.check(err)
-		for _, renewal := range renewals {
-			b.expect(renewal.Term == longTerm, "a renewal")
-		}
-	})
-	got["cached"] = b.cachedLookup(node, pick)
-	got["watch50"], got["watch99"] = b.djinnWatch(node, b.join(addr))
-	count := func() int {
+	got.record("byID", b.rate("byID", func(_, i int) { s := pick(i); b.verify(b.find(node, lookup.ByID(s.ID)), 1, s.same) }))
+	if b.roundTrip == 0 {
+		got.record("byAttributes", b.rate("byAttributes", func(_, i int) { s := pick(i); b.verify(b.find(node, s.selection()), perSelection, s.selects) }))
+		got.record("byType", b.rate("byType", func(_, i int) { s := pick(i); b.verify(b.find(node, lookup.Type(s.Type)), perType, s.sameType) }))
+		got.record("renew", b.renewals(func(caller int) {
+			renewals, err := proxy.Leases().Renew(b.ctx, leases[caller*renewalBatch:][:renewalBatch]...)
+			b.check(err)
+			for _, renewal := range renewals {
+				b.expect(renewal.Term == longTerm, "a renewal")
+			}
+		}))
+		got["cached"] = b.cachedLookup(node, pick)
+		got["watch50"], got["watch99"] = b.djinnWatch(node, b.join(addr))
+	}
+	return got.record("register", b.measureRegistering(func(s service) { b.hold(node, s) }, func() int {
 		_, total, err := proxy.Lookup(b.ctx, lookup.Where("zone?"), 0)
 		b.check(err)
 		return total
-	}
-	before := count()
-	defer b.profile("register")()
-	got["register"] = b.each(registrations, func(i int) { b.hold(node, serviceOf(len(all)+i)) })
-	b.expect(count() == before+registrations, "the number of registrations")
-	return got
+	}))
+}
+
+// renewals counts leases, of which renew renews one batch.
+func (b *bench) renewals(renew func(caller int)) load {
+	l := b.rate("renew", func(caller, _ int) { renew(caller) })
+	l.count *= renewalBatch
+	return l
 }
 
 func (b *bench) cachedLookup(node *djinn.Node, pick func(int) service) float64 {
@@ -163,7 +181,7 @@ func (b *bench) cachedLookup(node *djinn.Node, pick func(int) service) float64 {
 }
 
 func watchedService(i int) service {
-	s := serviceOf(largeRegistry + i)
+	s := serviceOf(smallRegistry + registrations + i)
 	s.Type = "watched"
 	return s
 }
@@ -190,15 +208,18 @@ func (b *bench) djinnWatch(holder, watcher *djinn.Node) (p50, p99 float64) {
 	})
 }
 
+// sameGOGC is Go's default, which etcd keeps and djinn serve would lower.
+const sameGOGC = "GOGC=100"
+
 func djinnLarge(b *bench) figures {
-	addr := b.freeAddr()
-	server := b.serve(addr)
+	b.serverEnv = []string{sameGOGC}
+	addr, server := b.serveOne()
 	holder, reader, got, loaded := b.join(addr), b.join(addr), figures{}, 0
 	for _, step := range []struct {
 		figure string
 		size   int
 	}{{"small", smallRegistry}, {"large", largeRegistry}} {
-		b.each(step.size-loaded, func(i int) { b.hold(holder, serviceOf(loaded+i)) })
+		b.preload(step.size-loaded, func(i int) { b.hold(holder, serviceOf(loaded+i)) })
 		loaded = step.size
 		b.sleep(time.Second)
 		got["rss"] = server.resident()

@@ -19,7 +19,7 @@ func herd(b *bench) figures {
 	for i := range nodes {
 		nodes[i] = b.join(addr)
 	}
-	b.each(size, func(i int) {
+	b.preload(size, func(i int) {
 		s := serviceOf(i)
 		s.Type = "member"
 		_, err := nodes[i].Register(b.ctx, s.item())
@@ -63,8 +63,7 @@ func sizes(b *bench) figures {
 		b.check(err)
 		return float64(info.Size()) / 1e6
 	}
-	addr := b.freeAddr()
-	b.serve(addr, "--memory")
+	addr, _ := b.serveOne("--memory")
 	device := b.start("env", "DJINN_IFACE=lo", "DJINN_LOCATOR="+addr, "DJINN_STATE="+b.tempDir(), b.build(deviceProgram))
 	_, err := b.join(addr).Await(b.ctx, lookup.Type("lamp"), 1)
 	b.check(err)
