@@ -95,7 +95,9 @@ func (s *Service) Try(ctx context.Context, attempt func(remote.Route) error) err
 }
 
 func (c *shortcut) usable() bool {
-	c.shared.used.Store(true)
+	if !c.shared.used.Load() { // Callers on other processors need not share a write.
+		c.shared.used.Store(true)
+	}
 	return !wake.IsClosed(c.changed) && !wake.IsClosed(c.route.Conn.Done()) && !wake.IsClosed(c.shared.stopped)
 }
 

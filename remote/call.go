@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -67,16 +68,34 @@ func modeOf(options []CallOption) mode {
 }
 
 func (r request) call(ctx context.Context, target Target) (codec.Raw, error) {
-	if route, ok := target.(Route); ok { // spares the closure its allocations
+	if route, ok := target.(Route); ok {
 		return r.callAt(ctx, route)
 	}
-	var encoded codec.Raw
-	err := target.Try(ctx, func(route Route) (err error) {
-		encoded, err = r.callAt(ctx, route)
-		return err
-	})
+	a := attempts.Get().(*attempt)
+	a.ctx, a.request = ctx, r
+	err := target.Try(ctx, a.run)
+	encoded := a.result
+	*a = attempt{run: a.run}
+	attempts.Put(a)
 	return encoded, err
 }
+
+// An attempt is the closure that a call gives its target, kept from one call to the next.
+type attempt struct {
+	run     func(Route) error
+	ctx     context.Context
+	request request
+	result  codec.Raw
+}
+
+var attempts = sync.Pool{New: func() any {
+	a := new(attempt)
+	a.run = func(route Route) (err error) {
+		a.result, err = a.request.callAt(a.ctx, route)
+		return err
+	}
+	return a
+}}
 
 func (r request) callAt(ctx context.Context, route Route) (codec.Raw, error) {
 	f := r.frame(ctx, route)

@@ -19,12 +19,19 @@ const burstGap = 50 * time.Microsecond
 // A serverCall is one call being answered.
 type serverCall struct {
 	conn    *serverConn
+	service *service
+	method  *Method
 	request frame
-	cancel  context.CancelCauseFunc // nil for an inline call
+	ctx     callContext // unused by an inline call
+	stream  *outStream  // nil unless the caller asked for a stream
 	turn    turn
+	inline  bool
 	// answered is set before the result or error is sent, since the caller may then use the ID again.
 	answered atomic.Bool
+}
 
+// An outStream is the sending end of a stream.
+type outStream struct {
 	sending  sync.Mutex // makes checking and spending credit one step
 	lastSent time.Time
 
@@ -33,7 +40,16 @@ type serverCall struct {
 	credited wake.Broadcast
 }
 
-func (call *serverCall) run(ctx context.Context, method Method) {
+// runToEnd runs a call that is not inline.
+func (call *serverCall) runToEnd() {
+	defer call.conn.finish(call)
+	if call.method.stream {
+		defer context.AfterFunc(call.service.ctx, func() { call.ctx.cancel(errServiceRemoved) })()
+	}
+	call.run(&call.ctx)
+}
+
+func (call *serverCall) run(ctx context.Context) {
 	call.turn.await()
 	defer call.turn.pass()
 	defer func() {
@@ -43,7 +59,7 @@ func (call *serverCall) run(ctx context.Context, method Method) {
 			call.sendError(fmt.Errorf("%s panicked: %v", call.request.method, p))
 		}
 	}()
-	err := method.run(ctx, call)
+	err := call.method.run(ctx, call)
 	if err == nil {
 		return
 	}
@@ -58,7 +74,7 @@ func (call *serverCall) sendResult(ctx context.Context, appendBody func([]byte) 
 	if call.request.credit == 0 {
 		id := call.request.id
 		call.answered.Store(true)
-		f := frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id, byReader: call.cancel == nil}
+		f := frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id, byReader: call.inline}
 		return call.conn.link.send(ctx, &f, appendBody)
 	}
 	if err := call.sendElement(ctx, appendBody); err != nil {
@@ -96,34 +112,35 @@ func (call *serverCall) sendElement(ctx context.Context, appendBody func([]byte)
 
 // spendCredit either sends the element, or returns a channel to wait on.
 func (call *serverCall) spendCredit(ctx context.Context, appendBody func([]byte) ([]byte, error)) (<-chan struct{}, error) {
-	call.sending.Lock()
-	defer call.sending.Unlock()
-	if credited := call.awaitedCredit(); credited != nil {
+	s := call.stream
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	if credited := s.awaitedCredit(); credited != nil {
 		return credited, nil
 	}
-	f := frame{kind: kindElement, id: call.request.id, alone: time.Since(call.lastSent) > burstGap}
+	f := frame{kind: kindElement, id: call.request.id, alone: time.Since(s.lastSent) > burstGap}
 	if err := call.conn.link.send(ctx, &f, appendBody); err != nil {
 		return nil, err
 	}
-	call.lastSent = time.Now()
-	call.addCredit(-f.size)
+	s.lastSent = time.Now()
+	s.addCredit(-f.size)
 	return nil, nil
 }
 
-func (call *serverCall) awaitedCredit() <-chan struct{} {
-	call.mu.Lock()
-	defer call.mu.Unlock()
-	if call.credit > 0 {
+func (s *outStream) awaitedCredit() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.credit > 0 {
 		return nil
 	}
-	return call.credited.Next()
+	return s.credited.Next()
 }
 
-func (call *serverCall) addCredit(bytes int) {
-	call.mu.Lock()
-	defer call.mu.Unlock()
-	call.credit = min(call.credit+bytes, maxCredit)
-	if call.credit > 0 {
-		call.credited.Notify()
+func (s *outStream) addCredit(bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.credit = min(s.credit+bytes, maxCredit)
+	if s.credit > 0 {
+		s.credited.Notify()
 	}
 }

@@ -5,25 +5,21 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
 )
-
-// maxStarting keeps one connection's burst of calls from filling the scheduler's
-// queue, behind which other connections' renewals would wait.
-const maxStarting = 32
 
 var errServiceRemoved = fault.Errorf(ErrOutcomeUnknown, "the service was withdrawn")
 
 // A serverConn is the answering end of one connection.
 type serverConn struct {
-	server   *Server
-	link     *link
-	ctx      context.Context // ends with the connection
-	running  sync.WaitGroup
-	starting chan struct{} // a place for each call whose goroutine has yet to run
-	latest   atomic.Uint64 // the last call read, or 0 if more frames are waiting behind it
-	turns    lastTurns
+	server *Server
+	link   *link
+	ctx    context.Context // ends with the connection
+	runner runner
+	latest atomic.Uint64 // the last call read, or 0 if more frames are waiting behind it
+	turns  lastTurns
 
 	mu    sync.Mutex
 	calls map[uint64]*serverCall
@@ -36,7 +32,7 @@ func (s *Server) serveCalls(socket net.Conn) {
 	defer context.AfterFunc(s.ctx, func() { l.end(ErrClosed) })()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
 	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), calls: map[uint64]*serverCall{}}
-	c.starting, c.turns = make(chan struct{}, maxStarting), lastTurns{}
+	c.runner.queued, c.turns = make(chan *serverCall, maxQueued), lastTurns{}
 	if !PeerFrom(c.ctx).Local {
 		defer s.listCaller(l)()
 	}
@@ -48,12 +44,12 @@ func (s *Server) serveCalls(socket net.Conn) {
 	}
 	l.end(err)
 	cancel()
-	c.running.Wait()
+	c.runner.running.Wait()
 	l.writer.Wait()
 }
 
 func (c *serverConn) serve() error {
-	inline := &serverCall{conn: c} // reused, since an inline call ends before the next frame
+	inline := &serverCall{conn: c, inline: true} // reused, since an inline call ends before the next frame
 	f := &inline.request
 	for {
 		if err := c.link.next(f); err != nil {
@@ -76,11 +72,11 @@ func (c *serverConn) serve() error {
 			}
 		case kindCancel:
 			if call := c.call(f.id); call != nil {
-				call.cancel(nil)
+				call.ctx.cancel(nil)
 			}
 		case kindCredit:
-			if call := c.call(f.id); call != nil {
-				call.addCredit(f.credit)
+			if call := c.call(f.id); call != nil && call.stream != nil {
+				call.stream.addCredit(f.credit)
 			}
 		}
 	}
@@ -109,48 +105,44 @@ func (c *serverConn) dispatch(inline *serverCall) error {
 	case method.stream && request.credit == 0:
 		inline.sendError(fault.Invalidf("%s is a stream: use Stream, not Call", request.method))
 	case method.inline && request.credit == 0:
-		inline.run(c.ctx, method)
+		inline.method = method
+		inline.run(c.ctx)
 	case open >= c.server.config.MaxCalls:
 		inline.sendError(fault.Limit("calls per connection", open+1, c.server.config.MaxCalls))
 	default:
 		if err := c.link.account.reserve(request.size + callOverhead); err != nil {
 			inline.sendError(err)
 		} else {
-			c.spawn(service, method, *request)
+			c.start(service, method, request)
 		}
 	}
 	return nil
 }
 
-func (c *serverConn) spawn(service *service, method Method, request frame) {
-	ctx, cancel := context.WithCancelCause(c.ctx)
-	call := &serverCall{conn: c, request: request, cancel: cancel, credit: request.credit}
+func (c *serverConn) start(service *service, method *Method, request *frame) {
+	call := &serverCall{conn: c, service: service, method: method, request: *request}
+	if call.ctx.parent = c.ctx; request.timeout > 0 {
+		call.ctx.deadline = time.Now().Add(request.timeout)
+	}
+	if request.credit > 0 {
+		call.stream = &outStream{credit: request.credit}
+	}
 	if method.ordered {
-		call.turn = c.turns.take(&request)
+		call.turn = c.turns.take(request)
 	}
 	c.mu.Lock()
 	c.calls[request.id] = call
 	c.mu.Unlock()
+	c.runner.start(call)
+}
 
-	c.starting <- struct{}{}
-	c.running.Go(func() {
-		<-c.starting
-		defer cancel(nil)
-		defer c.link.account.release(call.request.size + callOverhead)
-		if method.stream {
-			defer context.AfterFunc(service.ctx, func() { cancel(errServiceRemoved) })()
-		}
-		ctx := ctx
-		if call.request.timeout > 0 {
-			var stop context.CancelFunc
-			ctx, stop = context.WithTimeout(ctx, call.request.timeout)
-			defer stop()
-		}
-		call.run(ctx, method)
-		c.mu.Lock()
-		if c.calls[call.request.id] == call {
-			delete(c.calls, call.request.id)
-		}
-		c.mu.Unlock()
-	})
+// finish frees what start took.
+func (c *serverConn) finish(call *serverCall) {
+	call.ctx.end()
+	c.link.account.release(call.request.size + callOverhead)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.calls[call.request.id] == call {
+		delete(c.calls, call.request.id)
+	}
 }
