@@ -51,6 +51,7 @@ type Announcer struct {
 	life        context.Context
 	stop        context.CancelFunc
 	tasks       sync.WaitGroup
+	census      *wire.Census
 
 	mu       sync.Mutex // guards what follows
 	self     description
@@ -73,6 +74,7 @@ func Announce(ctx context.Context, server *remote.Server, cfg AnnouncerConfig) (
 		return nil, err
 	}
 	a := &Announcer{self: description{ID: cfg.ID, Run: rand.Uint32(), Host: network.From(ctx).Hostname(), Groups: groups}}
+	a.census = wire.CensusFrom(ctx)
 	if !cfg.NoMulticast {
 		if a.instance, err = cfg.instance(a.self); err != nil {
 			return nil, err
@@ -176,7 +178,9 @@ func (a *Announcer) describe(context.Context, struct{}) (description, error) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.self, nil
+	self := a.self
+	self.Census = int(a.census.Load())
+	return self, nil
 }
 
 func (a *Announcer) next(ctx context.Context, seen uint64) (description, error) {

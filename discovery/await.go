@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/discovery/wire"
 )
 
@@ -38,7 +40,8 @@ func (f *Finder) noteFirst(c *candidate) {
 
 // Await returns the registrars in reach, as soon as there is one. Just after
 // the start it also waits, for 250 ms at most, until every locator and every
-// registrar heard within 10 ms of the first has been tried. If ctx ends first,
+// registrar heard within 10 ms of the first has been tried. It spares the 10 ms
+// if a server that has long been up knows of no more. If ctx ends first,
 // the error is ErrNoRegistrar, and its text says what was tried. It also
 // matches remote.ErrDenied if a wanted registrar and this host refused each other.
 func (f *Finder) Await(ctx context.Context) ([]Registrar, error) {
@@ -78,7 +81,7 @@ func (f *Finder) settle(now time.Time) time.Duration {
 	if f.settled.Load() || f.start.deadline.IsZero() {
 		return 0
 	}
-	if now.Before(f.start.windowEnd) {
+	if now.Before(f.start.windowEnd) && !f.hasAll() {
 		return f.start.windowEnd.Sub(now)
 	}
 	for c := range f.candidates {
@@ -89,6 +92,36 @@ func (f *Finder) settle(now time.Time) time.Duration {
 	}
 	f.settled.Store(true)
 	return 0
+}
+
+// hasAll reports whether as many registrars are connected as one of them counts, and
+// that one would know of any other: it is in every wanted group, and on every network.
+func (f *Finder) hasAll() bool {
+	ifaces, _ := f.links.Current()
+	for _, c := range f.announced {
+		s := c.session
+		if s == nil || s.Census == 0 || len(f.sessions) < s.Census {
+			continue
+		}
+		outside := func(group string) bool { return !slices.Contains(s.Groups, group) }
+		if !slices.ContainsFunc(orDefaultGroup(f.groups), outside) && isOnEach(ifaces, c.instance.Addrs) {
+			return true
+		}
+	}
+	return false
+}
+
+// isOnEach reports whether each interface but loopback has one of addrs on its link.
+func isOnEach(ifaces []network.Interface, addrs []netip.Addr) bool {
+	for _, iface := range ifaces {
+		onLink := func(addr netip.Addr) bool {
+			return addr.Zone() == iface.Name || slices.ContainsFunc(iface.Addrs, func(subnet netip.Prefix) bool { return subnet.Contains(addr) })
+		}
+		if iface.Flags&net.FlagLoopback == 0 && !slices.ContainsFunc(addrs, onLink) {
+			return false
+		}
+	}
+	return true
 }
 
 // notFound says what was tried and what to do.

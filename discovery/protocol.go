@@ -26,6 +26,8 @@ type description struct {
 	Host    string
 	Groups  []string
 	Version uint64
+	// Census is as in [wire.Census].
+	Census int `djinn:"census,omitempty"`
 }
 
 func (d description) runID() runID { return runID{d.ID, d.Run} }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/lookup/registrar"
@@ -17,7 +18,7 @@ import (
 
 // startLookup starts what every other service needs: the port, the registrar and the server's own node.
 func (s *Server) startLookup(ctx context.Context) (err error) {
-	limits := s.config.Limits
+	ctx, limits := wire.WithCensus(ctx), s.config.Limits
 	s.registrar, err = registrar.New(ctx, registrar.Config{
 		ID: s.id, Dir: s.dataDir, State: s.config.State, Logger: s.logger,
 		MaxItems: limits.Items, MaxBytes: limits.ItemBytes, MaxWatches: limits.Watches,

@@ -46,6 +46,7 @@ func (r *Registrar) Share(finder *discovery.Finder) {
 	if r.ctx.Err() != nil || r.joiner != nil {
 		return
 	}
+	r.finder = finder
 	r.joiner = join.New(r.ctx, finder, join.Options{Skip: r.config.ID, Logger: r.config.Logger})
 	for rev := range r.items.Select(&catalog.Query{}) {
 		r.reshare(change{After: rev})

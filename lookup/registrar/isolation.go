@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/leasing"
 )
@@ -30,7 +32,17 @@ func (r *Registrar) followCallers() {
 			r.reader.WarmAt.Store(r.changes.Last() + 1)
 			r.changes.Append(change{}, 0) // wakes the watchers
 		}
+		r.takeCensus()
 	})
+}
+
+// takeCensus runs under the mutex.
+func (r *Registrar) takeCensus() {
+	var inReach []discovery.Registrar
+	if r.finder != nil && !r.outage.ongoing && r.reader.WarmAt.Load() != math.MaxUint64 {
+		inReach, _ = r.finder.Current()
+	}
+	wire.CensusFrom(r.ctx).Store(int32(len(inReach)))
 }
 
 // survey looks at the callers, under the mutex. It lists the interfaces only if
@@ -55,6 +67,7 @@ func (r *Registrar) survey(thorough bool) {
 func (r *Registrar) startCold() {
 	r.coldSince, r.resumableFrom = r.now(), r.changes.Last()
 	r.reader.WarmAt.Store(math.MaxUint64)
+	r.takeCensus()
 }
 
 // resumeFrom returns where a watcher that asks for cursor starts. Its call may be what ends an outage.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
@@ -72,7 +73,8 @@ type Registrar struct {
 	bytes int
 	// evicted holds the incarnations that were deregistered from under their holders.
 	evicted  lease.Table[uuid.UUID, catalog.Stamp]
-	joiner   *join.Joiner // nil until Share
+	joiner   *join.Joiner      // nil until Share
+	finder   *discovery.Finder // likewise
 	closeErr error
 
 	servers       []*remote.Server
