@@ -40,15 +40,16 @@ type Client struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	closed  bool
-	queue   []*call          // not yet sent
-	sent    map[uint64]*call // in flight, or waiting in the store
-	returns []uint64         // calls that were given up after they were sent
-	session *session         // nil while there is none
-	renewer *leasing.Renewer
-	holds   map[*Hold]struct{}
-	warned  uuid.UUID // the last rival that holders were warned of
+	mu       sync.Mutex
+	closed   bool
+	queue    []*call          // not yet sent
+	sent     map[uint64]*call // in flight, or waiting in the store
+	returns  []uint64         // calls that were given up after they were sent
+	session  *session         // nil while there is none
+	inFlight []*pendingBatch  // oldest first
+	renewer  *leasing.Renewer
+	holds    map[*Hold]struct{}
+	warned   uuid.UUID // the last rival that holders were warned of
 }
 
 func newClient(p *Pool, name string, closed bool) *Client {
@@ -265,7 +266,7 @@ func (c *Client) abandonAll(err error, chosen func(*call) bool) {
 // Settle returns once the store has heard of every receipt and every call that was given up.
 func (c *Client) Settle(ctx context.Context) error {
 	c.mu.Lock()
-	owing := len(c.returns) > 0 || c.session != nil && (c.session.owesReceipt || c.session.busy)
+	owing := len(c.returns)+len(c.inFlight) > 0 || c.session != nil && c.session.owesReceipt
 	c.mu.Unlock()
 	if !owing {
 		return nil

@@ -101,9 +101,9 @@ func TestABatchWhoseAnswerIsLostRunsOnce(t *testing.T) {
 	run(t, func(t *testing.T, r *rig) {
 		r.loseAnswers()
 		first := r.start(t.Context(), write)
-		second := r.start(t.Context(), write) // It must not join the batch that is repeated.
+		second := r.start(t.Context(), write) // It follows in a batch of its own.
 		time.Sleep(100 * time.Millisecond)
-		r.wantTuples(1)
+		r.wantTuples(2)
 		r.disconnect(time.Second)
 		wantError(t, errors.Join(<-first, <-second), nil)
 		r.wantTuples(2)
@@ -115,7 +115,7 @@ func TestABatchIsRepeatedAsItWasThroughARestart(t *testing.T) {
 		r.loseAnswers()
 		first, second := r.start(t.Context(), patientWrite), r.start(t.Context(), patientWrite)
 		time.Sleep(100 * time.Millisecond)
-		r.wantTuples(1)
+		r.wantTuples(2)
 		r.Cut(r.Host("hub"), r.Host("user")) // or the answer would arrive after all
 		r.Kill("hub", r.hub)
 		r.Heal()

@@ -103,12 +103,16 @@ func (c *Client) tryOnce(ctx context.Context, attempt func(*contact) error) erro
 
 func (c *Client) attemptAt(at *contact, attempt func(*contact) error) error {
 	err := attempt(at)
+	c.noteResult(at, err)
+	return err
+}
+
+func (c *Client) noteResult(at *contact, err error) {
 	if outOfReach(err) {
 		c.leader.CompareAndSwap(at, nil)
 	} else if err == nil {
 		c.reached(at)
 	}
-	return err
 }
 
 func (c *Client) reached(at *contact) {

@@ -216,13 +216,13 @@ func (r *restorer) restoreTransactions(saved *savedState) {
 }
 
 func (r *restorer) restoreSession(saved savedSession) {
-	s := &session{id: saved.ID, answer: saved.Answer, outbox: saved.Outbox, heard: saved.Heard, waiters: map[uint64]*waiter{}}
-	r.sessions[s.id] = s
+	s := &session{id: saved.ID, outbox: saved.Outbox, heard: saved.Heard, waiters: map[uint64]*waiter{}}
+	s.window, r.sessions[s.id] = window{saved.Answer, saved.Earlier, saved.First}, s
 	for _, reply := range s.outbox {
 		s.outboxSize += reply.Size()
 	}
 	for _, owed := range saved.Receipts {
-		receipt := receipt{request: owed.Request, position: owed.Position, lease: owed.Lease, work: r.worksBySerial[owed.Work]}
+		receipt := receipt{request: owed.Request, position: owed.Position, batch: owed.Batch, lease: owed.Lease, work: r.worksBySerial[owed.Work]}
 		if owed.Work != 0 && receipt.work == nil {
 			receipt.work = &work{serial: owed.Work, frozen: true} // It was over.
 		}

@@ -21,8 +21,8 @@ const (
 
 // A session is one client's place in the store.
 type session struct {
-	id       leasing.ID
-	answer   wire.Answer // to the last batch
+	id leasing.ID
+	window
 	waiters  map[uint64]*waiter
 	receipts []receipt
 
@@ -37,6 +37,7 @@ type receipt struct {
 	request uint64
 	// position is the reply's number in the outbox, or 0 if it was in an answer.
 	position uint64
+	batch    uint64         // the one that it was in the answer to, from version 2
 	stored   []*storedTuple // what a take took
 	work     *work          // the transaction that took them
 	lease    leasing.ID     // a claim or a lock
@@ -51,17 +52,19 @@ func (m *Machine) applyBatch(b *batch) (wire.Answer, error) {
 		m.endLease(s.id, expired)
 		return m.openSession(b)
 	}
-	switch {
-	case b.Number == s.answer.Next-1, b.Number == 0:
-		return s.answer, nil
-	case b.Number != s.answer.Next:
-		return wire.Answer{}, fault.Invalidf("batch %d is out of turn", b.Number)
+	if m.version < wire.Version2 {
+		b.Ahead = 0
+	}
+	if answer, err := s.repeat(b); err != nil {
+		return wire.Answer{}, err
+	} else if answer != nil {
+		return *answer, nil
 	}
 
 	m.nextSerial() // so that a later session with this ID starts past this batch
 	m.takeBack(s, b.Returns)
 	asideErrs := m.setAside(s, b.Ops)
-	m.confirm(s, b.Heard)
+	m.confirm(s, b.Heard, b.Number-uint64(b.Ahead))
 	m.settle()
 	replies, size := make([]wire.Reply, len(b.Ops)), 0
 	for i := range b.Ops {
@@ -75,7 +78,12 @@ func (m *Machine) applyBatch(b *batch) (wire.Answer, error) {
 		size += replies[i].Size()
 		m.settle()
 	}
-	s.answer = wire.Answer{Next: b.Number + 1, Replies: replies}
+	s.remember(b, replies)
+	for i := range s.receipts {
+		if r := &s.receipts[i]; r.position == 0 && r.batch == 0 && m.version >= wire.Version2 {
+			r.batch = b.Number
+		}
+	}
 	if b.Close {
 		m.endLease(s.id, cancelled)
 	}
@@ -91,7 +99,10 @@ func (m *Machine) openSession(b *batch) (wire.Answer, error) {
 	if err := m.admitLease(b.Session); err != nil {
 		return wire.Answer{}, err
 	}
-	s := &session{id: b.Session, answer: wire.Answer{Next: m.nextSerial() + 1}, waiters: map[uint64]*waiter{}}
+	s := &session{id: b.Session, waiters: map[uint64]*waiter{}}
+	if s.answer.Next = m.nextSerial() + 1; m.version >= wire.Version2 {
+		s.first = s.answer.Next
+	}
 	m.sessions[s.id] = s
 	m.held.Grant(s.id, s, wire.SessionTerm, m.now)
 	return s.answer, nil
@@ -130,20 +141,21 @@ func (s *session) post(reply wire.Reply) {
 	s.posted.Notify()
 }
 
-// confirm makes final the takes of the last answer, and of the outbox up to heard.
-func (m *Machine) confirm(s *session, heard uint64) {
+// confirm makes final the takes of the outbox up to heard, and of the answers before the first unanswered batch.
+func (m *Machine) confirm(s *session, heard, unanswered uint64) {
 	for ; s.heard < heard && len(s.outbox) > 0; s.heard++ {
 		s.outboxSize -= s.outbox[0].Size()
 		m.eventTuples.release(s.outbox[0])
 		s.outbox[0], s.outbox = wire.Reply{}, s.outbox[1:]
 	}
 	m.dropReceipts(s, func(r receipt) bool {
-		if r.position <= s.heard && r.work == nil {
+		arrived := r.position <= s.heard && r.batch < unanswered
+		if arrived && r.work == nil {
 			for _, st := range r.stored {
 				m.remove(st)
 			}
 		}
-		return r.position <= s.heard
+		return arrived
 	})
 }
 

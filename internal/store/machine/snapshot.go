@@ -105,7 +105,9 @@ type savedSession struct {
 	Outbox   []wire.Reply `djinn:"outbox,omitempty"`
 	Heard    uint64
 	// EventTuples numbers the tuple of each event in Outbox among the state's, from 1. A gap has 0.
-	EventTuples []int `djinn:"eventTuples,omitempty"`
+	EventTuples []int         `djinn:"eventTuples,omitempty"`
+	Earlier     []wire.Answer `djinn:"earlier,omitempty"`
+	First       uint64        `djinn:"first,omitempty"`
 }
 
 type savedReceipt struct {
@@ -113,6 +115,7 @@ type savedReceipt struct {
 	Entries           []uint64
 	Work              uint64
 	Lease             leasing.ID
+	Batch             uint64 `djinn:"batch,omitempty"`
 }
 
 type savedWaiter struct {
@@ -269,8 +272,9 @@ func saveMailbox(box *mailbox) savedMailbox {
 
 func (m *Machine) saveSession(s *session) savedSession {
 	saved := savedSession{ID: s.id, Answer: s.answer, Outbox: slices.Clone(s.outbox), Heard: s.heard}
+	saved.Earlier, saved.First = slices.Clone(s.earlier), s.first
 	for _, r := range s.receipts {
-		receipt := savedReceipt{Request: r.request, Position: r.position, Lease: r.lease}
+		receipt := savedReceipt{Request: r.request, Position: r.position, Batch: r.batch, Lease: r.lease}
 		for _, st := range r.stored {
 			receipt.Entries = append(receipt.Entries, st.serial)
 		}

@@ -25,7 +25,7 @@ func (s *Service) search(ctx context.Context, round uint64) {
 }
 
 // sift tests the tuples of a batch against a crowd of waiters, so that the log need not.
-// It renews the batch's session meanwhile, since the client can send nothing else.
+// It renews the batch's session meanwhile, since its later batches wait behind this one.
 func (s *Service) sift(ctx context.Context, encoded codec.Raw) *machine.Sifting {
 	if !s.machine.Crowded() {
 		return nil

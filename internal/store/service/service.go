@@ -146,7 +146,7 @@ func (s *Service) Close() error {
 // Methods returns the methods to offer under the member's ID.
 func (s *Service) Methods() remote.Methods {
 	return remote.Methods{
-		wire.MethodSubmit:            remote.Func(s.submit),
+		wire.MethodSubmit:            remote.OrderedFunc(s.submit),
 		wire.MethodListen:            remote.StreamFunc(s.listen),
 		methodRoom:                   remote.Func(s.room),
 		wire.MethodQuery:             remote.Func(s.query),
@@ -161,7 +161,8 @@ func (s *Service) Methods() remote.Methods {
 // command is a command whose batch, if it has one, is still encoded.
 type command = machine.Command[codec.Raw]
 
-func (s *Service) propose(ctx context.Context, c command) (machine.Result, error) {
+// encode returns c as the log takes it.
+func (s *Service) encode(c command) (string, error) {
 	c.Limits = s.limits
 	if c.Limits.Bytes = s.maxBytes.Load(); s.fits {
 		c.Limits.Bytes = max(c.Limits.Bytes, s.machine.LeastCap())
@@ -170,25 +171,16 @@ func (s *Service) propose(ctx context.Context, c command) (machine.Result, error
 	if err == nil {
 		err = s.requireStep(encoded)
 	}
+	return string(encoded), err
+}
+
+func (s *Service) propose(ctx context.Context, c command) (machine.Result, error) {
+	record, err := s.encode(c)
 	if err != nil {
 		return machine.Result{}, err
 	}
-	result, err := s.log.Propose(ctx, string(encoded))
+	result, err := s.log.Propose(ctx, record)
 	return result, cmp.Or(err, result.Err)
-}
-
-func (s *Service) submit(ctx context.Context, encoded codec.Raw) (_ wire.Answer, err error) {
-	if secure.CallerFrom(ctx).Limited() {
-		if encoded, err = refuseForbidden(ctx, encoded); err != nil {
-			return wire.Answer{}, err
-		}
-	}
-	encoded, refusals, err := s.screen(encoded)
-	if err != nil {
-		return wire.Answer{}, err
-	}
-	result, err := s.propose(ctx, command{Batch: encoded, Sifted: s.sift(ctx, encoded)})
-	return withRefusals(result.Answer, refusals), err
 }
 
 // refuseForbidden replaces the operations that the caller may not run, so that the rest still do.

@@ -21,7 +21,7 @@ func submitToNewStore(t *testing.T, ops ...wire.Op) (*machine.Machine, []wire.Re
 	for _, ops := range [][]wire.Op{nil, ops} {
 		encoded, err := codec.Marshal(wire.Batch[wire.Op]{Session: leasing.ID{1}, Number: answer.Next, Ops: ops})
 		if err == nil {
-			answer, err = s.submit(t.Context(), encoded)
+			answer, err = s.submit(t.Context(), encoded, func() {})
 		}
 		if err != nil {
 			t.Fatal(err)

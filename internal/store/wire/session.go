@@ -27,6 +27,8 @@ const (
 	MinTerm = 100 * time.Millisecond
 	// MaxBatchSize bounds the encoded operations of one batch, and so one operation.
 	MaxBatchSize = 3 << 20
+	// MaxWindow bounds the batches that a session has in flight, and so the answers that the store keeps for it.
+	MaxWindow = 32
 	// MaxTemplates bounds the templates of one operation.
 	MaxTemplates = 64
 	// MaxName bounds the name of a space, a register or a lock, in bytes.
@@ -48,13 +50,16 @@ var (
 	ErrAgain = fault.New("store.again", "the wait was interrupted")
 )
 
-// A Batch is a session's next operations, each an [Op] or its encoding. A session
-// has one batch in flight and repeats it until it is answered, so the store need
-// only remember the last answer, and each batch is the receipt for the one before.
+// A Batch is a session's next operations, each an [Op] or its encoding. The store runs
+// batches in the order of their numbers, and a client repeats each until it is answered.
+// A batch is the receipt for the answers that had arrived when it was made, and the store
+// remembers the rest.
 type Batch[O any] struct {
 	Session leasing.ID
-	// Number is 0 to open the session, and otherwise the Next of the last answer.
+	// Number is 0 to open the session, and otherwise the Next of the last answer plus Ahead.
 	Number uint64
+	// Ahead counts the batches before it that have no answer yet. It is 0 or less than the store's Window.
+	Ahead uint8 `djinn:"ahead,omitempty"`
 	// Heard counts the replies of the outbox that have arrived.
 	Heard uint64 `djinn:"heard,omitempty"`
 	// Returns names the operations whose callers gave up. Their waits end, and
@@ -68,6 +73,8 @@ type Batch[O any] struct {
 type Answer struct {
 	Next    uint64
 	Replies []Reply `djinn:"replies,omitempty"`
+	// Window is how many batches may be in flight. A store of version 1 leaves it out, and takes one.
+	Window uint8 `djinn:"window,omitempty"`
 }
 
 // Listen asks for the replies of a session's outbox after the first Heard.
