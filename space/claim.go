@@ -27,6 +27,7 @@ type options struct {
 	term     time.Duration
 	attempts int
 	holder   string
+	onWait   func(Place)
 }
 
 func optionsOf(opts []Option) options {

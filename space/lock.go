@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
@@ -33,11 +34,43 @@ func (s *Store) TryLock(ctx context.Context, name string, opts ...Option) (*Lock
 
 func (s *Store) lock(ctx context.Context, wait wire.Wait, name string, opts []Option) (*Lock, error) {
 	o := optionsOf(opts)
-	hold, err := s.rows().First().Hold(ctx, wire.Op{Kind: wire.Lock, Name: name, Label: o.holder, Wait: wait, Term: o.term})
+	store := s.rows().First()
+	var attendant client.Attendant
+	if o.onWait != nil {
+		attendant = followPlace(store, o.onWait)
+	}
+	hold, err := store.HoldAttended(ctx, wire.Op{
+		Kind: wire.Lock, Name: name, Label: o.holder, Wait: wait, Term: o.term, Locks: &wire.LockRequest{Host: store.Hostname(ctx)},
+	}, attendant)
 	if err != nil {
 		return nil, err
 	}
-	return &Lock{s.rows().First(), hold}, nil
+	return &Lock{store, hold}, nil
+}
+
+// A Place is where a waiter stands.
+type Place struct {
+	// Number counts from 1. It is 0 if the store is too old to say.
+	Number int `json:"place"`
+	// Reason says what is in the way, such as "scope is held by nightly-ci on ci-3".
+	Reason string `json:"reason"`
+}
+
+// OnWait tells report of a lock's waiter's place, and within a second of each change. Report must not block.
+func OnWait(report func(Place)) Option { return func(o *options) { o.onWait = report } }
+
+func followPlace(store *client.Client, report func(Place)) client.Attendant {
+	var last Place
+	return func(ctx context.Context, op *wire.Op) error {
+		for ctx.Err() == nil {
+			if number, reason := store.Place(ctx, op); reason != "" && last != (Place{number, reason}) {
+				last = Place{number, reason}
+				report(last)
+			}
+			wake.Within(ctx, client.PlaceEvery, nil)
+		}
+		return nil
+	}
 }
 
 // Token is the fencing token: higher than that of every earlier holder, across

@@ -28,7 +28,7 @@ type grant struct {
 func (r *Request) acquire(wait time.Duration, get func(context.Context) (grant, error)) (any, error) {
 	return answer(r, wait, func(ctx context.Context) (any, error) {
 		defer r.mentionMissingStore(ctx)()
-		g, err := get(ctx)
+		g, err := get(r.onBehalf(ctx))
 		if err != nil {
 			return nil, err
 		}

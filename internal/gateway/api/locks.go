@@ -3,10 +3,13 @@ package api
 import (
 	"context"
 	"iter"
+	"strconv"
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/gateway/shape"
+	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
 )
@@ -36,4 +39,27 @@ func lockHolder(r *Request) (any, error) {
 	return answer(r, 0, func(ctx context.Context) (space.Holder, error) {
 		return r.store.Holder(ctx, r.Params.Get("lock"))
 	})
+}
+
+func listLocks(r *Request) (any, error) {
+	return answer(r, 0, func(ctx context.Context) ([]space.LockInfo, error) { return r.store.Locks(ctx, r.Params.Get("prefix")) })
+}
+
+func revokeLock(r *Request) (any, error) {
+	revocation := space.Revocation{Lock: r.Params.Get("lock"), Now: r.flag("now")}
+	if r.Params.Has("token") {
+		var err error
+		if revocation.Token, err = strconv.ParseUint(r.Params.Get("token"), 10, 64); err != nil || revocation.Token == 0 {
+			r.fail(fault.Invalidf("token=%q is not a fencing token, which is a whole number above 0", r.Params.Get("token")))
+		}
+	}
+	return answer(r, 0, func(ctx context.Context) (space.LockInfo, error) { return r.store.Revoke(r.onBehalf(ctx), revocation) })
+}
+
+// onBehalf has locks show the caller's machine, and not the gateway's.
+func (r *Request) onBehalf(ctx context.Context) context.Context {
+	if host := r.host(); host.IsValid() {
+		return client.OnBehalfOf(ctx, host.String())
+	}
+	return ctx
 }

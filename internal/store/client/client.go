@@ -130,7 +130,7 @@ type call struct {
 // because whatever it did was undone or is harmless to repeat.
 func (k *call) repeatable() bool {
 	switch k.kind {
-	case wire.Write, wire.Delete, wire.Release, wire.Fail, wire.Resolve, wire.Commit, wire.SetAside:
+	case wire.Write, wire.Delete, wire.Release, wire.Fail, wire.Resolve, wire.Commit, wire.SetAside, wire.Revoke:
 		return false
 	default:
 		return true
@@ -213,7 +213,7 @@ func (c *Client) explain(k *call, cause error) error {
 		return fault.Errorf(cause, "%w", errNoStore("store %q was not reached in time", c.name))
 	case !k.pending || !k.patient || !errors.Is(cause, context.DeadlineExceeded):
 		return cause
-	case k.kind == wire.Lock:
+	case k.kind == wire.Lock, k.kind == wire.Reserve:
 		return fmt.Errorf("%w: %w", wire.ErrLocked, cause)
 	case k.kind == wire.Read, k.kind == wire.Take, k.kind == wire.Claim:
 		return fmt.Errorf("%w: %w", wire.ErrNoMatch, cause)

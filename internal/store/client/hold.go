@@ -28,6 +28,8 @@ type Hold struct {
 	from   *contact              // a member of the epoch that granted it
 	term   time.Duration         // what renewals ask for
 	isLock atomic.Bool           // it holds a lock, rather than waits for one
+	// listening starts the wait for a revocation. The client's mutex guards it.
+	listening *time.Timer
 }
 
 // Err says why the lease is no longer kept, and is nil until then.
@@ -51,24 +53,30 @@ func (h *Hold) lose(cause error) {
 // renews it from the moment the store has it, so that a waiter keeps its place.
 // It never returns a lease that has already run out on this side's clock.
 func (c *Client) Hold(ctx context.Context, op wire.Op) (*Hold, error) {
+	return c.HoldAttended(ctx, op, nil)
+}
+
+// HoldAttended is Hold with an attendant for the wait, which may be nil.
+func (c *Client) HoldAttended(ctx context.Context, op wire.Op, attendant Attendant) (*Hold, error) {
 	op.Term = cmp.Or(op.Term, leasing.DefaultTerm)
 	for {
 		op.Lease = wire.NewLeaseID()
 		h := &Hold{client: c}
-		k := new(call)
-		k.onPending = func(time.Time) { h.keep(op, k) }
+		k, waiting, sent := new(call), wake.NewSignal(), op
+		k.onPending = func(time.Time) { h.keep(sent, k); waiting.Notify() }
 		if err := c.start(ctx, k, op); err != nil {
 			return nil, err
 		}
-		reply, err := c.wait(ctx, k)
+		reply, err := c.attend(ctx, k, &op, waiting, attendant)
 		contested := false
 		if err == nil {
 			c.mu.Lock()
 			h.keep(op, k)
 			c.mu.Unlock()
-			h.isLock.Store(op.Kind == wire.Lock)
+			h.isLock.Store(op.Kind == wire.Lock || op.Kind == wire.Reserve)
 			contested = c.vet(ctx, h)
 			if h.Reply = reply; h.Remaining() > 0 {
+				h.listenForRevocation(op.Name)
 				return h, nil
 			}
 		}
@@ -111,7 +119,9 @@ func (h *Hold) keep(op wire.Op, k *call) {
 func (h *Hold) drop() {
 	h.client.mu.Lock()
 	defer h.client.mu.Unlock()
-	delete(h.client.holds, h)
+	if delete(h.client.holds, h); h.listening != nil {
+		h.listening.Stop()
+	}
 }
 
 // Forget stops renewing, and leaves the lease in the store as it is.

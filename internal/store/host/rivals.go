@@ -39,11 +39,11 @@ func (h *Host) renew(ctx context.Context, m *localMember, leases []leasing.Lease
 
 // blankGrantedBy gives the zero ID, which no lease has, to those on locks that rival has granted.
 func (h *Host) blankGrantedBy(ctx context.Context, m *localMember, rival memberitem.Listing, leases []leasing.Lease) {
-	locks, timeout := map[int]string{}, rivalTimeout
+	locks, timeout := map[int][]string{}, rivalTimeout
 	for i, l := range leases {
-		if name, held := m.machine.LockOf(l.ID); held {
+		if names := m.machine.LocksOf(l.ID); names != nil {
 			// A rival that has died must not cost a lease.
-			if locks[i] = name; l.Term > 0 {
+			if locks[i] = names; l.Term > 0 {
 				timeout = min(timeout, l.Term/4)
 			}
 		}
@@ -60,13 +60,15 @@ func (h *Host) blankGrantedBy(ctx context.Context, m *localMember, rival memberi
 	var queries sync.WaitGroup
 	defer queries.Wait()
 	slots := make(chan struct{}, rivalQueries)
-	for i, name := range locks {
+	for i, names := range locks {
 		slots <- struct{}{}
 		queries.Go(func() {
 			defer func() { <-slots }()
-			query := wire.Query{Op: wire.Op{Kind: wire.Observe, Name: name}, Lagging: true}
-			if reply, err := remote.Call[wire.Reply](ctx, route, wire.MethodQuery, &query); err == nil && reply.Number != 0 {
-				leases[i].ID = leasing.ID{}
+			for _, name := range names {
+				query := wire.Query{Op: wire.Op{Kind: wire.Observe, Name: name}, Lagging: true}
+				if reply, err := remote.Call[wire.Reply](ctx, route, wire.MethodQuery, &query); err == nil && reply.Number != 0 {
+					leases[i].ID = leasing.ID{}
+				}
 			}
 		})
 	}

@@ -206,7 +206,7 @@ func TestGraceIsGivenInParts(t *testing.T) {
 	if r.Resume(r.clock); ungraced() != locks {
 		t.Fatalf("the failover visited %d leases", locks-ungraced())
 	}
-	if _, held := r.LockOf(last); !held {
+	if r.LocksOf(last) == nil {
 		t.Error("a lock was lost before its turn")
 	}
 	r.drain(maxEnded, ungraced)

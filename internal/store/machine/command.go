@@ -43,7 +43,9 @@ var noLimits = Limits{Bytes: math.MaxInt, Waiters: math.MaxInt, Leases: math.Max
 // the batch, which the leader logs without decoding.
 type Command[B any] struct {
 	Limits Limits `djinn:"limits,omitempty"`
-	Batch  B      `djinn:"batch,omitempty"`
+	// Date is the leader's, in milliseconds from 1970. It may go with any step.
+	Date  int64 `djinn:"date,omitempty"`
+	Batch B     `djinn:"batch,omitempty"`
 	// Sifted may go with a batch.
 	Sifted *Sifting        `djinn:"sifted,omitempty"`
 	Renew  []leasing.Lease `djinn:"renew,omitempty"`
@@ -86,6 +88,7 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	defer m.finishStep()
 	m.now, m.limits = now, c.Limits.withDefaults()
 	m.capacity = m.limits.bytes()
+	m.noteDate(c.Date)
 	switch {
 	case c.Batch != nil && m.haltAtUnknown(c.Batch):
 	case c.Batch != nil:
@@ -133,7 +136,7 @@ func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
 	case wire.Read, wire.Take, wire.Claim:
 		return m.retrieve(s, op)
 	case wire.Release:
-		return none, m.release(op.Lease, cancelled)
+		return none, cmp.Or(m.revocation(op.Lease), m.release(op.Lease, cancelled))
 	case wire.Fail:
 		return none, m.release(op.Lease, expired)
 	case wire.Scan:
@@ -153,6 +156,16 @@ func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
 		return none, m.unsubscribe(op)
 	case wire.Lock:
 		return m.acquire(s, op)
+	case wire.Reserve:
+		return m.reserve(s, op)
+	case wire.Amend:
+		return none, m.amend(op)
+	case wire.Revoke:
+		return m.revoke(op)
+	case wire.AwaitRevocation:
+		return m.awaitRevocation(op)
+	case wire.Book:
+		return m.book(op)
 	case wire.Observe:
 		return m.observe(op), nil
 	case wire.Begin:

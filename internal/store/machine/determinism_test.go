@@ -223,7 +223,7 @@ func checkInvariants(t *testing.T, m *Machine) {
 	for _, s := range m.sessions {
 		for _, w := range s.waiters {
 			waiting++
-			if w.op.Kind == wire.Lock && m.locks[w.op.Name].token == 0 {
+			if w.op.Kind == wire.Lock && m.locks[w.op.Name].holder == nil {
 				t.Fatalf("a waiter is left at the free lock %s", w.op.Name)
 			}
 			if w.op.Kind > wire.Claim || w.queue.search != nil {

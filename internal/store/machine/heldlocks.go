@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/djinn/djinn/internal/store/wire"
@@ -23,12 +24,19 @@ func (m *Machine) HeldLocks() (held []HeldLock) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for _, saved := range m.held.All(m.now) {
-		if l, isLock := saved.Value.(*lock); isLock {
-			term := saved.State.Term
-			for _, w := range l.queue {
+		h, isHolder := saved.Value.(*holder)
+		if !isHolder {
+			continue
+		}
+		for _, l := range h.locks {
+			term, line := saved.State.Term, l.queue
+			if h.Devices != nil {
+				line = slices.Concat(line, m.reservers)
+			}
+			for _, w := range line {
 				term = max(term, w.op.Term)
 			}
-			held = append(held, HeldLock{l.name, l.label, l.token, term})
+			held = append(held, HeldLock{l.name, h.label, h.token, term})
 		}
 	}
 	return held
@@ -40,20 +48,22 @@ func (m *Machine) Delay(locks []HeldLock) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, held := range locks {
-		l := m.lock(held.Name)
-		l.token, l.label = held.Token, held.Label
+		h := &holder{token: held.Token, label: held.Label}
 		// The seed is made once and then copied, so a random ID does no harm. Nobody can renew it.
-		m.held.Grant(wire.NewLeaseID(), l, min(held.Term, MaxLockDelay), m.now)
+		m.install(h, wire.NewLeaseID(), held.Name)
+		m.held.Grant(h.lease, h, min(held.Term, MaxLockDelay), m.now)
 	}
 }
 
-// LockOf returns the name of the lock that a lease holds, if it holds one.
-func (m *Machine) LockOf(id leasing.ID) (name string, held bool) {
+// LocksOf returns the names of the locks that a lease holds.
+func (m *Machine) LocksOf(id leasing.ID) (names []string) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	h, _, _ := m.held.Get(id, m.now)
-	if l, isLock := h.(*lock); isLock {
-		return l.name, true
+	held, _, _ := m.held.Get(id, m.now)
+	if h, isHolder := held.(*holder); isHolder {
+		for _, l := range h.locks {
+			names = append(names, l.name)
+		}
 	}
-	return "", false
+	return names
 }

@@ -39,7 +39,7 @@ func (m *Machine) renew(l leasing.Lease) time.Duration {
 		return -1
 	}
 	term := cmp.Or(max(l.Term, 0), leasing.DefaultTerm)
-	if m.held.Renew(l.ID, term, m.now) {
+	if term = m.renewal(l.ID, term); term == 0 || m.held.Renew(l.ID, term, m.now) {
 		return term
 	}
 	if st, ok := m.tupleLeases.Peek(l.ID); ok && !st.gone() && m.tupleLeases.Renew(l.ID, term, m.now) {
@@ -81,5 +81,5 @@ func (m *Machine) release(id leasing.ID, why ending) error {
 
 // needsLease reports whether op starts a lease.
 func needsLease(op *wire.Op) bool {
-	return op.Kind == wire.Claim || op.Kind == wire.Lock || op.Kind == wire.Begin || op.Kind == wire.Create
+	return op.Kind == wire.Claim || op.Kind == wire.Lock || op.Kind == wire.Reserve || op.Kind == wire.Begin || op.Kind == wire.Create
 }

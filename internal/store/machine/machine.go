@@ -32,10 +32,11 @@ type Machine struct {
 	halted error  // only the log's calls touch it
 	limits Limits // those of the command being applied
 	// What the operation in progress has changed, for settle to follow up.
-	touched []*storedTuple
-	freed   []*lock
-	emptied []*space
-	terms   []index.Term // scratch
+	touched  []*storedTuple
+	freed    []*lock
+	emptied  []*space
+	reassign bool         // the reservers may have something to get
+	terms    []index.Term // scratch
 
 	effort  effort
 	sieve   sieve
@@ -58,19 +59,22 @@ type state struct {
 	epoch  uint64
 	serial uint64 // numbers tuples, waiters, batches and register versions
 	fence  uint64 // the last fencing token
+	// clockStart is the date at which now was 0, as the last command had it: see noteDate.
+	clockStart int64
 
 	// advanced is the time of the last Advance. Spaces share it, so that a tuple can tell that its lease is over.
 	advanced *time.Duration
 
 	origins []Origin // never changed in place
 
-	spaces   map[string]*space
-	sessions map[leasing.ID]*session
-	locks    map[string]*lock
-	works    map[uuid.UUID]*work
-	txns     map[uuid.UUID]*transaction // the unsettled ones
-	relays   map[uint64]*subscription   // those that the leader keeps, by serial number
-	searches map[uint64]*queue          // by round
+	spaces    map[string]*space
+	sessions  map[leasing.ID]*session
+	locks     map[string]*lock
+	works     map[uuid.UUID]*work
+	txns      map[uuid.UUID]*transaction // the unsettled ones
+	relays    map[uint64]*subscription   // those that the leader keeps, by serial number
+	searches  map[uint64]*queue          // by round
+	reservers []*waiter                  // those who wait for devices, by serial number
 	chores
 
 	held        lease.Table[leasing.ID, holding] // leases that holders renew, which get grace
@@ -174,6 +178,7 @@ func (m *Machine) settle() {
 		m.promote(l)
 	}
 	m.freed = nil
+	m.serveReservers()
 }
 
 // finishStep settles, and drops the spaces that hold nothing.

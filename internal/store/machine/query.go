@@ -49,6 +49,10 @@ func (m *Machine) query(ctx context.Context, op *wire.Op) (wire.Reply, error) {
 		return m.readPage(ctx, op)
 	case wire.Observe:
 		return m.observe(op), nil
+	case wire.Locks:
+		rest.Locks, err = m.listLocks(op)
+	case wire.Place:
+		return m.place(op), nil
 	case wire.Count:
 		return m.count(ctx, op)
 	case wire.Get:

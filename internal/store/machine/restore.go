@@ -86,7 +86,7 @@ func (r *restorer) run() error {
 	if r.leastCap.Store(saved.LeastCap); !r.bounded() {
 		r.leastCap.Store(version1Cap)
 	}
-	r.id, r.epoch, r.serial, r.fence = saved.ID, saved.Epoch, saved.Serial, saved.Fence
+	r.id, r.epoch, r.serial, r.fence, r.clockStart = saved.ID, saved.Epoch, saved.Serial, saved.Fence, saved.ClockStart
 	for _, s := range saved.Spaces {
 		if err := r.restoreSpace(s); err != nil {
 			return err
@@ -268,9 +268,7 @@ func (r *restorer) holding(s savedLease) holding {
 	case ofClaim:
 		return &claim{stored: r.tupleAt(s.Serial), attempts: s.Attempts}
 	case ofLock:
-		l := r.lock(s.Name)
-		l.token, l.label = s.Serial, s.Label
-		return l
+		return r.restoreHolder(s)
 	case ofMailbox:
 		if box := r.mailbox(s.Name); box != nil {
 			box.lease = s.ID

@@ -40,6 +40,7 @@ type savedState struct {
 	Disownings           []disowning   `djinn:"disownings,omitempty"`
 	GraceEnds            time.Duration `djinn:"graceEnds,omitempty"` // of Held
 	LeastCap             int64         `djinn:"leastCap,omitempty"`
+	ClockStart           int64         `djinn:"clockStart,omitempty"`
 }
 
 type savedSpace struct {
@@ -131,11 +132,12 @@ type savedWaiter struct {
 type savedLease struct {
 	ID       leasing.ID
 	State    lease.State
-	Kind     string `djinn:"kind,omitempty"`
-	Serial   uint64 `djinn:"serial,omitempty"`
-	Name     string `djinn:"name,omitempty"`
-	Label    string `djinn:"label,omitempty"`
-	Attempts int    `djinn:"attempts,omitempty"`
+	Kind     string         `djinn:"kind,omitempty"`
+	Serial   uint64         `djinn:"serial,omitempty"`
+	Name     string         `djinn:"name,omitempty"`
+	Label    string         `djinn:"label,omitempty"`
+	Attempts int            `djinn:"attempts,omitempty"`
+	Holder   *holderDetails `djinn:"holder,omitempty"`
 }
 
 // The kinds of savedLease.
@@ -158,7 +160,7 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)
 	if m.version >= wire.Version2 {
-		saved.LeastCap = m.LeastCap()
+		saved.LeastCap, saved.ClockStart = m.LeastCap(), m.clockStart
 		saveEventTuples(&saved)
 	}
 	saved.Disownings = slices.Clone(m.disownings)
@@ -239,8 +241,8 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 			s.Kind, s.Serial = ofWaiter, h.serial
 		case *claim:
 			s.Kind, s.Serial, s.Attempts = ofClaim, h.stored.serial, h.attempts
-		case *lock:
-			s.Kind, s.Serial, s.Name, s.Label = ofLock, h.token, h.name, h.label
+		case *holder:
+			m.saveHolder(h, &s)
 		case *transaction:
 			s.Kind, s.Serial = ofTransaction, h.serial
 		case *mailbox:

@@ -17,6 +17,7 @@ var stepSince = map[string]wire.Version{
 	"limits": wire.Version1, "batch": wire.Version1, "renew": wire.Version1, "cancel": wire.Version1,
 	"detach": wire.Version1, "prepare": wire.Version1, "finish": wire.Version1, "decide": wire.Version1,
 	"told": wire.Version1, "relay": wire.Version1, "found": wire.Version2, "sifted": wire.Version2,
+	"date": wire.Version2,
 }
 
 // StepSince returns the version that a store must have before the leader logs an encoded [Command].

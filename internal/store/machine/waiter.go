@@ -29,7 +29,7 @@ func (w *waiter) rank() uint64 { return w.serial }
 
 // consumes reports whether what w waits for would be kept from others.
 func (w *waiter) consumes() bool {
-	return w.op.Kind == wire.Take || w.op.Kind == wire.Claim || w.op.Kind == wire.Lock
+	return w.op.Kind == wire.Take || w.op.Kind == wire.Claim || w.op.Kind == wire.Lock || w.op.Kind == wire.Reserve
 }
 
 func (m *Machine) addWaiter(s *session, op *wire.Op, needsSearch bool) error {
@@ -78,7 +78,9 @@ func (m *Machine) line(w *waiter) *[]*waiter {
 	switch w.op.Kind {
 	case wire.Lock:
 		return &m.lock(w.op.Name).queue
-	case wire.Observe:
+	case wire.Reserve:
+		return &m.reservers
+	case wire.Observe, wire.AwaitRevocation:
 		return &m.lock(w.op.Name).observers
 	case wire.Commit, wire.Await:
 		return &m.txns[w.op.Ref.ID].waiters
@@ -95,6 +97,7 @@ func (m *Machine) unpark(w *waiter) {
 	if line := m.line(w); line != nil {
 		*line = leaveLine(*line, w)
 		m.dropIfUnused(w.op.Name)
+		m.reassign = m.reassign || w.op.Kind == wire.Reserve
 		return
 	}
 	if w.work != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/client"
@@ -45,16 +46,17 @@ type Config struct {
 // A Service offers one member's machine to clients. While the member leads, it
 // also coordinates transactions and keeps the subscriptions of mailboxes.
 type Service struct {
-	log      *raftlog.Log[machine.Result]
-	machine  *machine.Machine
-	limits   machine.Limits
-	maxBytes atomic.Int64 // in place of limits.Bytes
-	fits     bool         // the cap is a default
-	lookup   *lookup.Client
-	logger   *slog.Logger
-	stores   *client.Pool
-	stop     context.CancelFunc
-	running  sync.WaitGroup
+	log       *raftlog.Log[machine.Result]
+	machine   *machine.Machine
+	limits    machine.Limits
+	maxBytes  atomic.Int64 // in place of limits.Bytes
+	fits      bool         // the cap is a default
+	lookup    *lookup.Client
+	logger    *slog.Logger
+	wallClock func() time.Time
+	stores    *client.Pool
+	stop      context.CancelFunc
+	running   sync.WaitGroup
 }
 
 // New returns the service for a machine that log drives. It sees ctx's
@@ -65,6 +67,7 @@ func New(ctx context.Context, log *raftlog.Log[machine.Result], m *machine.Machi
 	s := &Service{
 		log: log, machine: m, limits: config.Limits, fits: config.FitMembers, lookup: config.Lookup,
 		logger: cmp.Or(config.Logger, slog.Default()), stores: client.NewPool(ctx, config.Lookup), stop: stop,
+		wallClock: network.From(ctx).WallClock,
 	}
 	s.maxBytes.Store(s.limits.Bytes)
 	if config.FitMembers {
@@ -163,7 +166,9 @@ type command = machine.Command[codec.Raw]
 
 // encode returns c as the log takes it.
 func (s *Service) encode(c command) (string, error) {
-	c.Limits = s.limits
+	if c.Limits = s.limits; s.log.Version() >= wire.Version2 {
+		c.Date = s.wallClock().UnixMilli()
+	}
 	if c.Limits.Bytes = s.maxBytes.Load(); s.fits {
 		c.Limits.Bytes = max(c.Limits.Bytes, s.machine.LeastCap())
 	}
@@ -217,10 +222,10 @@ func allow(ctx context.Context, op *wire.Op) error {
 		if op.Space != "" {
 			return secure.Allow(ctx, secure.Read, op.Space)
 		}
-	case wire.Lock:
-		return secure.Allow(ctx, secure.Take, "lock:"+op.Name)
+	case wire.Lock, wire.Reserve, wire.Amend, wire.Revoke, wire.Book:
+		return allowLock(ctx, op)
 	case wire.Observe:
-		return secure.Allow(ctx, secure.Read, "lock:"+op.Name)
+		return secure.Allow(ctx, secure.Read, lockPrefix+op.Name)
 	case wire.Transactions, wire.Resolve:
 		return secure.Allow(ctx, secure.Admin, "txn")
 	}
@@ -261,6 +266,7 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 	}
 	if reply.Rest != nil {
 		caller := secure.CallerFrom(ctx)
+		hideLocks(caller, &reply)
 		reply.Rest.Spaces = slices.DeleteFunc(reply.Rest.Spaces, func(sp wire.SpaceInfo) bool {
 			return !caller.May(secure.Read, sp.Name)
 		})

@@ -30,7 +30,7 @@ func (op *Op) Encode() (codec.Raw, error) {
 func (op *Op) isPlain() bool {
 	return op.Registers == nil && op.Name == "" && op.Label == "" && op.After == 0 && op.Through == 0 && op.Level == 0 &&
 		op.State == "" && op.Ref == nil && op.Participant == nil && op.Source == nil && op.Misfits == nil && !op.Shared &&
-		utf8.ValidString(op.Space)
+		op.Locks == nil && utf8.ValidString(op.Space)
 }
 
 // appendPlain gives the same bytes as opCodec, without a walk by reflection over every field.

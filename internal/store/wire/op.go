@@ -148,7 +148,8 @@ type Op struct {
 	Source      *Source          `djinn:"source,omitempty"`
 	Misfits     []int            `djinn:"misfits,omitempty"`
 	// Shared says that a subscription's events may come in the Also of another's. Version 1 ignores it.
-	Shared bool `djinn:"shared,omitempty"`
+	Shared bool         `djinn:"shared,omitempty"`
+	Locks  *LockRequest `djinn:"locks,omitempty"`
 }
 
 // A RegisterStep tests one register of a space, sets it, or both. If any test

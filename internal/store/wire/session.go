@@ -120,6 +120,7 @@ type Rest struct {
 	Spaces       []SpaceInfo   `djinn:"spaces,omitempty"`
 	Transactions []TxnInfo     `djinn:"transactions,omitempty"`
 	Mailboxes    []MailboxInfo `djinn:"mailboxes,omitempty"`
+	Locks        []LockInfo    `djinn:"locks,omitempty"`
 }
 
 // SpaceInfo describes one space.
@@ -169,6 +170,9 @@ func (r Reply) Size() int {
 	}
 	if r.Rest != nil {
 		size += len(r.Rest.Label)
+		for i := range r.Rest.Locks {
+			size += r.Rest.Locks[i].Size()
+		}
 		for _, register := range r.Rest.Registers {
 			size += ValueSize(register.Value)
 		}

@@ -32,7 +32,10 @@ func (k Kind) Since() Version {
 }
 
 // laterKinds gives the version of each operation that the first one lacks.
-var laterKinds = map[Kind]Version{SetAside: Version2}
+var laterKinds = map[Kind]Version{
+	SetAside: Version2,
+	Reserve:  Version2, Amend: Version2, Revoke: Version2, AwaitRevocation: Version2, Book: Version2, Locks: Version2, Place: Version2,
+}
 
 // ErrUpgrade says that an operation has not run, because a member of the store is too old for it.
 var ErrUpgrade = fault.New("store.upgrade", "a member of the store must be upgraded")
@@ -47,5 +50,14 @@ func NoOperation(k Kind) error {
 
 // NeedsUpgrade reports whether err is [ErrUpgrade], or what a leader that has only version 1 says in its place.
 func NeedsUpgrade(err error) bool {
-	return errors.Is(err, ErrUpgrade) || errors.Is(err, fault.ErrInvalid) && strings.Contains(err.Error(), noOperation)
+	return errors.Is(err, ErrUpgrade) || errors.Is(err, fault.ErrInvalid) &&
+		(strings.Contains(err.Error(), noOperation) || strings.Contains(err.Error(), " is not a query"))
+}
+
+// ExplainUpgrade returns err, unless [NeedsUpgrade] holds for it. Then it says that what was being done needs newer servers.
+func ExplainUpgrade(err error, doing string) error {
+	if !NeedsUpgrade(err) {
+		return err
+	}
+	return fault.Errorf(ErrUpgrade, "%s needs a newer store: upgrade every server of it ('djinn cluster status' lists them)", doing)
 }

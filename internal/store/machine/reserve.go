@@ -1,0 +1,183 @@
+package machine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/wire"
+)
+
+// maxReservers bounds the reservations that wait, since each change looks at them all.
+const maxReservers = 1024
+
+func checkWants(wants []wire.Want) error {
+	err, candidates := atMost("devices in one reservation", len(wants), wire.MaxWants), 0
+	for _, want := range wants {
+		candidates += len(want.Candidates)
+		err = cmp.Or(err, atMost("length of a device's description", len(want.Text), maxLabel))
+		for _, device := range want.Candidates {
+			err = cmp.Or(err, atMost("device name length", len(device.Name), wire.MaxName))
+		}
+	}
+	return cmp.Or(err, atMost("matches of one reservation", candidates, wire.MaxCandidates))
+}
+
+// ticket is a reservation's rank in line. One that asks again, as after a broken connection, keeps its first.
+func (w *waiter) ticket() uint64 { return cmp.Or(w.op.After, w.serial) }
+
+func byTicket(reservers []*waiter) []*waiter {
+	return slices.SortedStableFunc(slices.Values(reservers), func(a, b *waiter) int { return cmp.Compare(a.ticket(), b.ticket()) })
+}
+
+func (m *Machine) reserve(s *session, op *wire.Op) (wire.Reply, error) {
+	if err := cmp.Or(checkLease(op), m.admitRequest(op)); err != nil {
+		return wire.Reply{}, err
+	}
+	if len(op.Locks.Wants) == 0 {
+		return wire.Reply{}, fault.Invalidf("ask for at least one device")
+	}
+	newcomer := &waiter{op: *op, serial: m.serial + 1}
+	line := byTicket(append(slices.Clip(m.reservers), newcomer))
+	switch devices := m.assign(line)[slices.Index(line, newcomer)]; {
+	case devices != nil:
+		m.reassign = true
+		return m.describeGrant(m.grant(s, op, devices)), nil
+	case op.Wait != wire.NoWait:
+		return pending, atMost("waiting reservations", len(line), maxReservers)
+	case canBeMet(op.Locks.Wants):
+		return wire.Reply{}, fault.Errorf(wire.ErrLocked, "%s", m.obstacle(op))
+	default:
+		return wire.Reply{}, fault.Errorf(wire.ErrNoMatch, "%s", m.obstacle(op))
+	}
+}
+
+// amend does nothing to a wait that is over.
+func (m *Machine) amend(op *wire.Op) error {
+	if err := m.admitRequest(op); err != nil {
+		return err
+	}
+	held, _ := m.held.Peek(op.Lease)
+	w, waits := held.(*waiter)
+	if !waits || w.op.Kind != wire.Reserve {
+		return nil
+	}
+	if len(op.Locks.Wants) != len(w.op.Locks.Wants) {
+		return fault.Invalidf("a reservation cannot change its number of devices")
+	}
+	// A snapshot may be writing the old request, and the new one must not keep its batch in memory.
+	request := *w.op.Locks
+	encoded, err := codec.Marshal(op.Locks.Wants)
+	if err == nil {
+		request.Wants, err = codec.Decode[[]wire.Want](encoded)
+	}
+	if err == nil {
+		w.op.Locks, m.reassign = &request, true
+	}
+	return err
+}
+
+// serveReservers grants each reservation that can be met, if anything has changed for them.
+func (m *Machine) serveReservers() {
+	if !m.reassign {
+		return
+	}
+	line := slices.DeleteFunc(byTicket(m.reservers), m.dropIfOverdue)
+	for i, devices := range m.assign(line) {
+		if w := line[i]; devices != nil {
+			m.finishWait(w, m.describeGrant(m.grant(w.session, &w.op, devices)))
+		}
+	}
+	m.reassign = false
+}
+
+// assign shares out the free devices in the order of line. It returns a device for
+// each want of a waiter, or nil for a waiter that cannot have them all.
+//
+// What such a waiter could have is kept from those behind it, so that it gets the
+// rest in the end. Nobody is given a part, so there is no deadlock. A waiter that
+// asks for something that does not exist keeps nothing from anyone.
+func (m *Machine) assign(line []*waiter) [][]wire.Device {
+	free := map[uuid.UUID]bool{}
+	matches := newMatching(func(id uuid.UUID) bool {
+		is, known := free[id]
+		if !known {
+			is = m.holderOf(wire.DeviceLock(id)) == nil
+			free[id] = is
+		}
+		return is
+	})
+	choices := make([][]*choice, len(line))
+	for i, w := range line {
+		if wants := w.op.Locks.Wants; len(wants) == 1 || canBeMet(wants) {
+			choices[i] = matches.addAll(wants)
+		}
+	}
+	assigned := make([][]wire.Device, len(line))
+	for i := range line {
+		for _, c := range choices[i] {
+			assigned[i] = append(assigned[i], wire.Device{ID: c.device.ID, Name: strings.Clone(c.device.Name)})
+		}
+	}
+	return assigned
+}
+
+// canBeMet reports whether the wants could all be met if every device were free.
+func canBeMet(wants []wire.Want) bool {
+	return newMatching(func(uuid.UUID) bool { return true }).addAll(wants) != nil
+}
+
+// A matching pairs wants with devices, by augmenting paths: a want that has a device
+// always keeps one, but moves to another if that makes room for a later want.
+type matching struct {
+	usable func(uuid.UUID) bool
+	chosen map[uuid.UUID]*choice
+	// tried has the devices that no move can free, or that the search in progress is trying to.
+	tried map[uuid.UUID]bool
+}
+
+// A choice is a want's candidates, and the one that it has for now.
+type choice struct {
+	candidates []wire.Device
+	device     wire.Device
+}
+
+func newMatching(usable func(uuid.UUID) bool) *matching {
+	return &matching{usable, map[uuid.UUID]*choice{}, map[uuid.UUID]bool{}}
+}
+
+// addAll finds a device for as many of wants as it can, and returns nil unless that is all of them.
+func (g *matching) addAll(wants []wire.Want) (choices []*choice) {
+	for _, want := range wants {
+		if c := (&choice{candidates: want.Candidates}); g.place(c) {
+			choices = append(choices, c)
+			clear(g.tried)
+		}
+	}
+	if len(choices) < len(wants) {
+		return nil
+	}
+	return choices
+}
+
+func (g *matching) place(c *choice) bool {
+	i := slices.IndexFunc(c.candidates, func(d wire.Device) bool { return g.chosen[d.ID] == nil && g.usable(d.ID) })
+	if i < 0 {
+		i = slices.IndexFunc(c.candidates, func(d wire.Device) bool {
+			other := g.chosen[d.ID]
+			if other == nil || g.tried[d.ID] {
+				return false
+			}
+			g.tried[d.ID] = true
+			return g.place(other)
+		})
+	}
+	if i >= 0 {
+		c.device, g.chosen[c.candidates[i].ID] = c.candidates[i], c
+	}
+	return i >= 0
+}
