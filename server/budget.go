@@ -9,6 +9,7 @@ import (
 // shares are the limits that only the memory budget sets, in bytes unless they are counts.
 type shares struct {
 	storeEvents, nodeEvents               int
+	historyBytes                          int
 	httpConnections, httpStreams          int
 	httpReplayBytes, httpRequestBodyBytes int
 	setsStoreCap                          bool // the user did not
@@ -33,8 +34,8 @@ func divide(budget memory.Budget, config *Config) shares {
 		*limit = cmp.Or(*limit, budget.Scale(atFull))
 	}
 	return shares{
-		setsStoreCap: setsStoreCap,
-		storeEvents:  budget.Scale(128 << 20), nodeEvents: budget.Scale(128 << 20),
+		setsStoreCap: setsStoreCap, historyBytes: budget.Scale(16 << 20),
+		storeEvents: budget.Scale(128 << 20), nodeEvents: budget.Scale(128 << 20),
 		httpConnections: min(budget.Scale(16384), 4096), httpStreams: min(budget.Scale(1024), 256),
 		httpReplayBytes: budget.Scale(256 << 20), httpRequestBodyBytes: budget.Scale(128 << 20),
 	}

@@ -21,7 +21,7 @@ func (s *Server) startLookup(ctx context.Context) (err error) {
 	ctx, limits := wire.WithCensus(ctx), s.config.Limits
 	s.registrar, err = registrar.New(ctx, registrar.Config{
 		ID: s.id, Dir: s.dataDir, State: s.config.State, Logger: s.logger,
-		MaxItems: limits.Items, MaxBytes: limits.ItemBytes, MaxWatches: limits.Watches,
+		MaxItems: limits.Items, MaxBytes: limits.ItemBytes, MaxWatches: limits.Watches, HistoryBytes: s.shares.historyBytes,
 	})
 	if err != nil {
 		return err

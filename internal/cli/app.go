@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/internal/base/build"
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/cli/child"
@@ -59,7 +60,8 @@ func Run(release string, commands func(*App) []Group, args []string) int {
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 
-	a := &App{Version: version(release), refuse: refuse}
+	build.Release = release
+	a := &App{Version: build.Version(), refuse: refuse}
 	a.Out = &Output{asJSON: &a.JSON, w: bufio.NewWriter(os.Stdout)}
 	root := a.Root(commands(a))
 	root.SetArgs(args)

@@ -1,21 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
-)
 
-// version prefers the release that the linker set to what Go recorded.
-func version(release string) string {
-	module := ""
-	if info, ok := debug.ReadBuildInfo(); ok {
-		module = info.Main.Version
-	}
-	return cmp.Or(release, module, "(devel)")
-}
+	"github.com/djinn/djinn/internal/base/build"
+)
 
 func (a *App) versionCommand() *cobra.Command {
 	return &cobra.Command{
@@ -24,6 +15,9 @@ func (a *App) versionCommand() *cobra.Command {
 		Args:        cobra.NoArgs,
 		Annotations: ReadsNoSettings,
 		RunE: func(*cobra.Command, []string) error {
+			if a.Version == build.Unknown {
+				Note("this build was not told its commit: build it in a clone, with 'go install -buildvcs=auto ./cmd/djinn'")
+			}
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			return a.Out.Record(
 				map[string]string{"version": a.Version, "go": runtime.Version(), "platform": platform},

@@ -86,6 +86,6 @@ func (r *Registrar) unshared(id uuid.UUID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rev, ok := r.items.Get(id); ok && rev.Registration.shared != nil && rev.Registration.shared.Err() != nil {
-		r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: catalog.DetailDeregistered + " or replaced at another server"})
+		r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: catalog.DetailElsewhere})
 	}
 }

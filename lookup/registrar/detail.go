@@ -52,7 +52,7 @@ func (r *Registrar) whyExpired(rev *revision) string {
 	case rev.Home != uuid.Nil && term == time.Nanosecond: // which is how its home passes an expiry on
 		return "its lease ran out"
 	case reg.unheard.Load():
-		return fmt.Sprintf("went while the server was down: nothing heard from %s since", host)
+		return fmt.Sprintf("%s: nothing heard from %s since", catalog.DetailWhileDown, host)
 	case rev.Home != uuid.Nil:
 		return fmt.Sprintf("the server that keeps it, on %s, was silent for %v", host, term)
 	}

@@ -28,9 +28,10 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // A journal appends blocks to one file.
 type journal struct {
-	path string
-	file *os.File // nil until rewritten, and after a failed write
-	size int
+	path, magic string
+	remedy      string   // ends the report of damage
+	file        *os.File // nil until rewritten, and after a failed write
+	size        int
 }
 
 func appendBlock(b, payload []byte) []byte {
@@ -41,7 +42,7 @@ func appendBlock(b, payload []byte) []byte {
 	return append(b, payload...)
 }
 
-// read returns the payloads in the file, which need not exist.
+// read returns the payloads in the file, which need not exist. With damage, it returns those before it too.
 func (j *journal) read() ([][]byte, error) {
 	data, err := os.ReadFile(j.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -51,7 +52,7 @@ func (j *journal) read() ([][]byte, error) {
 	}
 	line, rest, _ := bytes.Cut(data, []byte("\n"))
 	var version int
-	if _, err := fmt.Sscanf(string(line), journalMagic+" %d", &version); err != nil || version < 1 {
+	if _, err := fmt.Sscanf(string(line), j.magic+" %d", &version); err != nil || version < 1 {
 		return nil, j.damaged("it does not start as a registrar's journal does")
 	}
 	if version > journalVersion {
@@ -65,7 +66,7 @@ func (j *journal) read() ([][]byte, error) {
 			if len(bytes.Trim(rest, "\x00")) == 0 {
 				break // the file grew, but the data never arrived
 			}
-			return nil, j.damaged(fmt.Sprintf("bad block header at byte %d", len(data)-len(rest)))
+			return payloads, j.damaged(fmt.Sprintf("bad block header at byte %d", len(data)-len(rest)))
 		}
 		if uint64(size) > uint64(len(body)) {
 			break
@@ -75,7 +76,7 @@ func (j *journal) read() ([][]byte, error) {
 			if int(size) == len(body) && len(payloads) > 0 {
 				break
 			}
-			return nil, j.damaged(fmt.Sprintf("bad checksum at byte %d", len(data)-len(rest)))
+			return payloads, j.damaged(fmt.Sprintf("bad checksum at byte %d", len(data)-len(rest)))
 		}
 		payloads, rest = append(payloads, body[:size]), body[size:]
 	}
@@ -86,7 +87,7 @@ func (j *journal) read() ([][]byte, error) {
 }
 
 func (j *journal) damaged(why string) error {
-	return fault.Invalidf("%s is damaged (%s): restore it, or move it away to start without its detached items", j.path, why)
+	return fault.Invalidf("%s is damaged (%s)%s", j.path, why, j.remedy)
 }
 
 // rewrite replaces the file with one that has these blocks, of which there must be at least one.
@@ -94,7 +95,7 @@ func (j *journal) rewrite(payloads iter.Seq[[]byte]) error {
 	j.close()
 	j.size = 0
 	err := statedir.ReplaceFile(j.path, func(w io.Writer) error {
-		data := fmt.Appendf(nil, "%s %d\n", journalMagic, journalVersion)
+		data := fmt.Appendf(nil, "%s %d\n", j.magic, journalVersion)
 		for payload := range payloads {
 			data = appendBlock(data, payload)
 			if _, err := w.Write(data); err != nil {

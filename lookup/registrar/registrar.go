@@ -19,6 +19,7 @@ import (
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/history"
 	"github.com/djinn/djinn/internal/lookup/join"
 	"github.com/djinn/djinn/internal/lookup/reading"
 	"github.com/djinn/djinn/internal/lookup/statedir"
@@ -27,9 +28,11 @@ import (
 )
 
 const (
-	defaultMaxItems   = 250_000
-	defaultMaxBytes   = 256 << 20
-	defaultMaxWatches = 32768
+	defaultMaxItems     = 250_000
+	defaultMaxBytes     = 256 << 20
+	defaultMaxWatches   = 32768
+	defaultHistoryBytes = 16 << 20
+	minHistoryBytes     = 1 << 20
 )
 
 // Config sets up a [Registrar]. A zero limit gives the default.
@@ -46,24 +49,27 @@ type Config struct {
 	MaxBytes int
 	// MaxWatches defaults to 32,768.
 	MaxWatches int
+	// HistoryBytes caps the record of arrivals, changes and departures. The default is 16 MiB, and the least 1 MiB.
+	HistoryBytes int
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
 
 // A Registrar is one lookup service. It is safe for concurrent use.
 type Registrar struct {
-	config  Config
-	own     *statedir.Secret // what it holds detached items with at other registrars
-	start   time.Time
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-	closing sync.Once
-	grantor *leasing.Grantor[*registration]
-	changes *sequence.Log[change]
-	notify  *events.FilteredSource[notifyFilter, catalog.Notification[codec.Raw]]
-	saver   *saver // nil without a directory
-	reader  reading.Reader[*registration]
+	config   Config
+	own      *statedir.Secret // what it holds detached items with at other registrars
+	start    time.Time
+	ctx      context.Context // ends at Close
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	closing  sync.Once
+	grantor  *leasing.Grantor[*registration]
+	changes  *sequence.Log[change]
+	notify   *events.FilteredSource[notifyFilter, catalog.Notification[codec.Raw]]
+	saver    *saver // nil without a directory
+	recorder *recorder
+	reader   reading.Reader[*registration]
 
 	watches                             atomic.Int64
 	lookups, registrations, expirations atomic.Uint64
@@ -93,6 +99,7 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	config.MaxItems = cmp.Or(config.MaxItems, defaultMaxItems)
 	config.MaxBytes = cmp.Or(config.MaxBytes, defaultMaxBytes)
 	config.MaxWatches = cmp.Or(config.MaxWatches, defaultMaxWatches)
+	config.HistoryBytes = max(cmp.Or(config.HistoryBytes, defaultHistoryBytes), minHistoryBytes)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	r := &Registrar{
 		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(),
@@ -103,11 +110,11 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	r.reader = reading.Reader[*registration]{Mu: &r.mu, Items: &r.items, Changes: r.changes, Epoch: join.NewStamp(ctx).Nonce | 1}
 	r.startCold()
 	r.grantor = leasing.NewGrantor(leasing.GrantorConfig[*registration]{OnEnd: r.leaseEnded, OnRenew: r.leaseRenewed})
-	if config.Dir != "" {
-		if err := r.load(); err != nil {
-			r.Close()
-			return nil, err
-		}
+	if config.Dir == "" {
+		r.startRecording()
+	} else if err := r.load(); err != nil {
+		r.Close()
+		return nil, err
 	}
 	r.running.Go(r.followCallers)
 	return r, nil
@@ -127,6 +134,9 @@ func (r *Registrar) Serve(server *remote.Server) {
 		catalog.MethodEdit:       remote.Func(r.edit),
 		catalog.MethodLookup:     remote.Func(r.lookup).Inline(),
 		catalog.MethodList:       remote.StreamFunc(r.reader.List),
+		catalog.MethodAbout:      remote.Func(r.about),
+		history.MethodRead:       remote.StreamFunc(r.readHistory),
+		history.MethodHeld:       remote.Func(r.held),
 		catalog.MethodWatch:      remote.StreamFunc(r.watch),
 	})
 }
@@ -173,6 +183,9 @@ func (r *Registrar) Close() error {
 		r.running.Wait()
 		r.grantor.Close()
 		r.notify.Close()
+		if r.recorder != nil {
+			r.recorder.close()
+		}
 		if r.saver != nil {
 			r.closeErr = r.saver.close()
 		}

@@ -73,6 +73,7 @@ func (r *Registrar) commit(c change) {
 	}
 	r.changes.Append(c, size)
 	r.saver.markDirty(c.ID())
+	r.record(c)
 	r.reshare(c)
 	if c.Before == nil || c.After == nil || !c.Before.Equal(&c.After.Item) {
 		_ = r.notify.EmitEach(notifier(c)) // an item is far below the limit of an event
@@ -83,7 +84,7 @@ func (r *Registrar) leaseEnded(reg *registration, cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	rev, ok := r.items.Get(reg.id)
-	if !ok || rev.Registration != reg {
+	if !ok || rev.Registration != reg || r.recorder == nil { // The last, if loading failed.
 		return
 	}
 	ended := change{Before: rev, Reason: catalog.Cancelled, Detail: catalog.DetailClosed + " on " + reg.holder.Value().Host}

@@ -66,7 +66,10 @@ func (r *Registrar) load() error {
 	}
 	s := &saver{
 		registrar: r, wake: wake.NewSignal(), dirty: map[uuid.UUID]struct{}{},
-		journal: journal{path: filepath.Join(r.config.Dir, journalName)},
+		journal: journal{
+			path: filepath.Join(r.config.Dir, journalName), magic: journalMagic,
+			remedy: ": restore it, or move it away to start without its detached items",
+		},
 	}
 	blocks, err := s.journal.read()
 	if err != nil {
@@ -92,6 +95,7 @@ func (r *Registrar) load() error {
 	}
 	if err == nil {
 		r.saver = s
+		r.startRecording() // before a restored lease can end
 	}
 	r.mu.Unlock()
 	if err != nil {

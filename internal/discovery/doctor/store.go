@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -52,22 +51,8 @@ func (e *evidence) judgeStores() (findings []Finding) {
 		for _, p := range s.Problems {
 			add(Fault, p)
 		}
-		for _, m := range s.Members {
-			switch {
-			case !s.Available || m.Role == admin.Leader:
-			case m.Problem != "":
-				add(Warning, admin.Problem{Detail: fmt.Sprintf("on %s, %s", m.Host, m.Problem), Remedy: m.Remedy()})
-			case !m.Reachable:
-				add(Warning, admin.Problem{
-					Detail: fmt.Sprintf("the member on %s (%s) is out of reach", m.Host, m.ID),
-					Remedy: "start it again, or if it is lost for good, see `djinn cluster remove --help`",
-				})
-			case m.Lagging():
-				add(Warning, admin.Problem{
-					Detail: fmt.Sprintf("the member on %s is %d entries behind", m.Host, m.Behind),
-					Remedy: "if that lasts, its link or its disk is too slow for the store's writes",
-				})
-			}
+		for _, p := range s.Weaknesses() {
+			add(Warning, p)
 		}
 		if len(findings) == before && len(s.Problems) == 0 {
 			findings = append(findings, Finding{Level: OK, Check: "store", Subject: s.Name, Detail: "has a leader, and takes writes"})

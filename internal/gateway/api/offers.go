@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/codec"
@@ -21,7 +22,11 @@ import (
 type offer struct {
 	*lookup.Registration
 	sources map[string]*events.Source[codec.Raw]
+	detail  atomic.Pointer[string] // why it will close
 }
+
+// close withdraws the item, for the reason that its program gave, or else for this one.
+func (o *offer) close(detail string) error { return o.CloseBecause(*cmp.Or(o.detail.Load(), &detail)) }
 
 func offerService(r *Request) (any, error) {
 	var described shape.Offer
@@ -37,8 +42,9 @@ func offerService(r *Request) (any, error) {
 			o.closeSources()
 			return Held{}, err
 		}
-		release := func(context.Context) error { return o.Close() }
-		held := r.session.keep(o.ID().String(), hold{value: o, done: o.Done(), err: o.Err, release: release}, o.Item())
+		release := func(context.Context) error { return o.close("") }
+		abandon := func(context.Context) error { return o.close("its program ended without closing it") }
+		held := r.session.keep(o.ID().String(), hold{value: o, done: o.Done(), err: o.Err, release: release, abandon: abandon}, o.Item())
 		return Held{held.Shown, func(ctx context.Context) error {
 			defer o.closeSources()
 			return held.Keep(ctx)
@@ -99,6 +105,14 @@ func updateService(r *Request) (any, error) {
 		})
 		return o.Item(), err
 	})
+}
+
+func explainService(r *Request) (any, error) {
+	o, detail := r.offer(), r.required("detail")
+	if r.err == nil {
+		o.detail.Store(&detail)
+	}
+	return nil, r.err
 }
 
 func emitEvent(r *Request) (any, error) {

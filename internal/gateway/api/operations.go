@@ -35,6 +35,7 @@ type Operation struct {
 // Operations lists them all.
 var Operations = []Operation{
 	{"listRegistrars", "GET /v1/registrars", "", "", listRegistrars},
+	{"siteStatus", "GET /v1/status", "", "", siteStatus},
 	{"clusterStatus", "GET /v1/cluster", "", "", clusterStatus},
 
 	{"listServices", "GET /v1/services", "type... where... limit wait", "least", listServices},
@@ -43,6 +44,8 @@ var Operations = []Operation{
 	{"putService", "PUT /v1/services/{id}", "lease BODY", "", putService},
 	{"deleteService", "DELETE /v1/services/{id}", "", "", deleteService},
 	{"watchServices", "GET /v1/watch", "type... where...", "", watchServices},
+	{"readHistory", "GET /v1/history", "type... where... id since until limit changes all", "", readHistory},
+	{"findGone", "GET /v1/gone", "type... where... id since limit all", "", findGone},
 	{"browseTypes", "GET /v1/browse/types", "type... where... prefix", "", browseTypes},
 	{"browseAttributes", "GET /v1/browse/attributes", "type... where...", "", browseAttributes},
 	{"browseValues", "GET /v1/browse/values", "type... where... field", "", browseValues},
@@ -91,6 +94,7 @@ var Operations = []Operation{
 
 	{"offerService", "", "lease BODY", "", offerService},
 	{"updateService", "", "id BODY", "", updateService},
+	{"explainService", "", "id detail", "", explainService},
 	{"emitEvent", "", "id events BODY", "", emitEvent},
 	{"resolveService", "", "type... where... any id sticky", "", resolveService},
 	{"watchEvents", "", "type... where... any id sticky events BODY", "", watchEvents},

@@ -196,7 +196,7 @@ func deleteService(r *Request) (any, error) {
 		if err := r.checkNotServers(ctx, id); err != nil {
 			return err
 		}
-		return r.node.Deregister(ctx, id)
+		return r.node.Deregister(r.asCaller(ctx), id)
 	})
 }
 

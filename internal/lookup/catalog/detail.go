@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/display"
@@ -16,6 +17,18 @@ const (
 	DetailDeregistered = "deregistered"
 	DetailFinished     = "exited with status 0"
 )
+
+// How the details begin that another registrar may better.
+const (
+	DetailWhileDown = "went while the server was down"
+	DetailElsewhere = DetailDeregistered + " or replaced at another server"
+)
+
+// IsDeliberate reports whether a removal is one that somebody meant.
+func IsDeliberate(reason Reason, detail string) bool {
+	return reason == Cancelled && slices.ContainsFunc([]string{DetailClosed, DetailDeregistered, DetailFinished},
+		func(start string) bool { return strings.HasPrefix(detail, start) })
+}
 
 // CleanDetail returns text as one line of at most MaxDetail bytes, harmless in a terminal and in memory of its own.
 func CleanDetail(text string) string {

@@ -124,6 +124,11 @@ func (e Endpoint) IsLoopback() bool {
 	return strings.EqualFold(host, "localhost")
 }
 
+// IsOwn reports whether the item is a part of Djinn, such as a registrar, and not a user's service.
+func (it *Item) IsOwn() bool {
+	return !slices.ContainsFunc(it.Types, func(name string) bool { return !strings.HasPrefix(name, "djinn.") })
+}
+
 // Equal reports whether the two items say the same.
 func (it *Item) Equal(other *Item) bool {
 	return it.ID == other.ID && it.Name == other.Name && slices.Equal(it.Types, other.Types) &&

@@ -26,6 +26,7 @@ const (
 	MethodLookup     = "lookup"     // Search → Answer
 	MethodList       = "list"       // Search → stream of Answer
 	MethodWatch      = "watch"      // WatchRequest → stream of Update
+	MethodAbout      = "about"      // → About
 	EventsNotify     = "notify"     // an event source: NotifyFilter → Notification
 )
 
@@ -46,6 +47,18 @@ var (
 	// ErrDeregistered tells a running holder that its item was removed on purpose.
 	ErrDeregistered = fault.New("deregistered", "the item was deregistered")
 )
+
+// About is what a registrar says of itself.
+type About struct {
+	Version string
+	// Now is its clock, in Unix nanoseconds.
+	Now    int64
+	Uptime time.Duration
+	// PercentFull is how near it is to its limit of items, or of their bytes.
+	PercentFull int
+	// DiskError says why its last write to disk failed, if it did.
+	DiskError string `djinn:"diskerror,omitempty"`
+}
 
 // A Token proves a right to one registrar.
 type Token [16]byte

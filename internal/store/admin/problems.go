@@ -104,6 +104,28 @@ func (s Status) Outage() *Problem {
 	}
 }
 
+// Weaknesses lists what ails the followers of a store that is available.
+func (s Status) Weaknesses() (problems []Problem) {
+	for _, m := range s.Members {
+		switch {
+		case !s.Available || m.Role == Leader:
+		case m.Problem != "":
+			problems = append(problems, Problem{fmt.Sprintf("on %s, %s", m.Host, m.Problem), m.Remedy()})
+		case !m.Reachable:
+			problems = append(problems, Problem{
+				fmt.Sprintf("the member on %s (%s) is out of reach", m.Host, m.ID),
+				"start it again, or if it is lost for good, see `djinn cluster remove --help`",
+			})
+		case m.Lagging():
+			problems = append(problems, Problem{
+				fmt.Sprintf("the member on %s is %d entries behind", m.Host, m.Behind),
+				"if that lasts, its link or its disk is too slow for the store's writes",
+			})
+		}
+	}
+	return problems
+}
+
 // Remedy says what to do about the member's Problem.
 func (m Member) Remedy() string {
 	if strings.Contains(m.Problem, "upgrade") { // It is too old for its store.

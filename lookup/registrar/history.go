@@ -1,0 +1,114 @@
+package registrar
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+
+	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/build"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/network"
+	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/history"
+	"github.com/djinn/djinn/internal/lookup/reading"
+)
+
+// answerPartBytes is roughly the most that one part of an answer carries.
+const answerPartBytes = 256 << 10
+
+// startRecording opens the history, and records what has happened since its last entry. The items must have been loaded.
+func (r *Registrar) startRecording() {
+	rec := &recorder{
+		limit: r.config.HistoryBytes, clock: network.From(r.ctx).WallClock, logger: r.config.Logger,
+		wake: wake.NewSignal(), hurry: wake.NewSignal(),
+	}
+	started := history.Entry{Kind: history.Started, Detail: "djinn " + build.Version()}
+	if r.config.Dir == "" {
+		started.Detail += ", in memory, so with no earlier history"
+	} else {
+		rec.journal = journal{path: filepath.Join(r.config.Dir, historyName), magic: historyMagic}
+		aliveAt := rec.load()
+		if n := len(rec.kept); n > 0 && rec.kept[n-1].Kind != history.Stopped {
+			rec.add(history.Entry{
+				Time: max(min(aliveAt.UnixNano(), rec.clock().UnixNano()), rec.kept[n-1].Time), Kind: history.Stopped,
+				Detail: "crashed, was killed or lost power, within a minute of this time",
+			})
+		}
+	}
+	rec.add(started)
+	for _, e := range history.Present(rec.kept) {
+		if _, ok := r.items.Get(e.ID); !ok {
+			e.Time, e.Kind, e.Before, e.Reason, e.Detail = 0, history.Removed, "", catalog.Lost, "missing when the server started again"
+			rec.add(e)
+		}
+	}
+	r.recorder = rec
+	r.running.Go(func() { rec.run(r.ctx) })
+}
+
+// record adds a change to the history, under the mutex.
+func (r *Registrar) record(c change) {
+	rev := cmp.Or(c.After, c.Before)
+	e := history.Entry{
+		Kind: history.Added, ID: rev.ID, Stamp: rev.Stamp, Type: rev.Types[0], Record: rev.Encoded,
+		Origin: rev.Registration.Origin(), Reason: c.Reason, Detail: c.Detail,
+	}
+	switch {
+	case c.After == nil:
+		e.Kind = history.Removed
+	case c.Before == nil:
+	case rev.Home == uuid.Nil && !c.Before.Stamp.SameIncarnation(rev.Stamp):
+		e.Kind, e.Before, e.Detail = history.Changed, c.Before.Encoded, "taken over by a new holder on "+rev.Registration.holder.Value().Host
+	case c.Before.Equal(&rev.Item):
+		return
+	default:
+		e.Kind, e.Before = history.Changed, c.Before.Encoded
+	}
+	r.recorder.add(e)
+}
+
+func (r *Registrar) readHistory(ctx context.Context, request history.Request, send func(history.Part) error) error {
+	if err := request.Validate(); err != nil {
+		return err
+	}
+	offset := history.Offset(request.Now, r.recorder.clock())
+	answer := history.Select(r.recorder.entries(), &request, reading.ViewerOf(ctx), offset)
+	for entries := range inParts(answer.Entries, answerPartBytes) {
+		if err := send(history.Part{Entries: entries, More: answer.More, Marks: answer.Marks}); err != nil {
+			return err
+		}
+		answer.Marks = nil
+	}
+	return nil
+}
+
+func (r *Registrar) held(ctx context.Context, request history.HeldRequest) ([]bool, error) {
+	if len(request.Moments) > history.MaxMoments {
+		return nil, fault.Limit("moments per call", len(request.Moments), history.MaxMoments)
+	}
+	v, offset := reading.ViewerOf(ctx), history.Offset(request.Now, r.recorder.clock())
+	// Items come first: one that leaves in between is then in the entries.
+	holds := map[uuid.UUID]bool{}
+	r.mu.RLock()
+	for _, m := range request.Moments {
+		rev, ok := r.items.Get(m.ID)
+		holds[m.ID] = ok && rev.VisibleTo(v)
+	}
+	r.mu.RUnlock()
+	return history.Held(r.recorder.entries(), request.Moments, v, offset, holds), nil
+}
+
+func (r *Registrar) about(context.Context, struct{}) (catalog.About, error) {
+	stats, now := r.Stats(), r.recorder.clock()
+	about := catalog.About{
+		Version: build.Version(), Now: now.UnixNano(), Uptime: r.now(),
+		PercentFull: int(100 * max(float64(stats.Items)/float64(r.config.MaxItems), float64(stats.Bytes)/float64(r.config.MaxBytes))),
+	}
+	if err := r.recorder.err(); err != nil {
+		about.DiskError = err.Error()
+	}
+	return about, nil
+}

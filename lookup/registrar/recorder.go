@@ -1,0 +1,216 @@
+package registrar
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/lookup/history"
+)
+
+const (
+	historyName  = "history.journal"
+	historyMagic = "djinn-history"
+	// aliveInterval is how often the file's time is set, which after a crash says when that was.
+	aliveInterval = time.Minute
+	// ageInterval is how often entries are dropped for their age.
+	ageInterval = time.Hour
+)
+
+// A recorder keeps the history. Adding to it costs an append: one goroutine thins it and writes it, later.
+type recorder struct {
+	limit  int
+	clock  func() time.Time
+	logger *slog.Logger
+	// wake is signalled by the first fresh entry, and hurry when they are many.
+	wake, hurry wake.Signal
+
+	// Only run uses these, and after it close.
+	journal  journal // with no path, nothing is written
+	keptSize int
+	agedAt   time.Time
+	failed   bool // so that a full disk is tried only once in a while
+
+	mu          sync.Mutex
+	kept, fresh []history.Entry // Elements never change, so readers need no lock.
+	freshSize   int
+	last        int64
+	saveErr     error
+}
+
+// load reads the file, and returns when it was last known to be in use. A history
+// never keeps a registrar from starting: a damaged file is set aside, and read as far as it is whole.
+func (rec *recorder) load() (aliveAt time.Time) {
+	info, err := os.Stat(rec.journal.path)
+	if err != nil {
+		return aliveAt
+	}
+	blocks, err := rec.journal.read()
+	for _, block := range blocks {
+		entries, undecodable := codec.Decode[[]history.Entry](codec.Raw(block))
+		if undecodable != nil {
+			err = undecodable
+			break
+		}
+		rec.kept = append(rec.kept, entries...)
+	}
+	if err != nil {
+		aside := rec.journal.path + ".damaged"
+		rec.logger.Warn("part of the history cannot be read", "entries read", len(rec.kept), "moved to", aside,
+			"err", errors.Join(err, os.Rename(rec.journal.path, aside)))
+	}
+	rec.thin()
+	return info.ModTime()
+}
+
+// add records an entry, at the present time unless it has one.
+func (rec *recorder) add(e history.Entry) {
+	if e.Time == 0 {
+		e.Time = rec.clock().UnixNano()
+	}
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	// No two entries share a time, so that a reader can page by it.
+	if e.Time <= rec.last && rec.last-e.Time < int64(time.Second) {
+		e.Time = rec.last + 1
+	}
+	rec.last, rec.fresh, rec.freshSize = e.Time, append(rec.fresh, e), rec.freshSize+e.Size()
+	switch {
+	case len(rec.fresh) == 1:
+		rec.wake.Notify()
+	case rec.freshSize > 2*rec.limit: // The disk has stalled.
+		rec.fresh = history.Thin(rec.fresh, rec.limit, 0)
+		rec.freshSize = history.SizeOf(rec.fresh)
+	case rec.freshSize > rec.limit/2:
+		rec.hurry.Notify()
+	}
+}
+
+// entries returns the whole history, oldest first.
+func (rec *recorder) entries() []history.Entry {
+	rec.mu.Lock()
+	kept, fresh := rec.kept, rec.fresh
+	rec.mu.Unlock()
+	if len(fresh) == 0 {
+		return kept
+	}
+	return slices.Concat(kept, fresh)
+}
+
+func (rec *recorder) run(ctx context.Context) {
+	alive := time.Tick(aliveInterval)
+	for ctx.Err() == nil {
+		select {
+		case <-rec.wake:
+			wake.Within(ctx, saveDelay, rec.hurry)
+		case <-alive:
+			rec.failed = false
+		case <-ctx.Done():
+		}
+		rec.flush()
+	}
+}
+
+// flush moves the fresh entries among the kept ones, and to disk.
+func (rec *recorder) flush() {
+	rec.mu.Lock()
+	fresh, size := rec.fresh, rec.freshSize
+	rec.kept, rec.fresh, rec.freshSize = append(rec.kept, fresh...), nil, 0
+	rec.mu.Unlock()
+
+	rec.keptSize += size
+	aged := false
+	if rec.keptSize > rec.limit {
+		rec.thin()
+	} else if rec.clock().Sub(rec.agedAt).Abs() >= ageInterval {
+		before := len(rec.kept)
+		rec.thin()
+		aged = len(rec.kept) < before
+	}
+	if rec.journal.path == "" || rec.failed {
+		return
+	}
+	// Rewriting for age alone is put off until it halves the file, or the next start.
+	err := rec.save(fresh, rec.journal.size+size > 2*rec.limit || aged && rec.journal.size > 2*rec.keptSize)
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	if err != nil && rec.saveErr == nil {
+		rec.logger.Error("the history goes on in memory", "err", err)
+	}
+	rec.saveErr, rec.failed = err, err != nil
+}
+
+func (rec *recorder) thin() {
+	rec.agedAt = rec.clock()
+	kept := history.Thin(rec.kept, rec.limit, rec.agedAt.Add(-history.MaxAge).UnixNano())
+	rec.keptSize = history.SizeOf(kept)
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.kept = kept
+}
+
+func (rec *recorder) save(fresh []history.Entry, whole bool) error {
+	if whole || rec.journal.file == nil {
+		if err := rec.journal.rewrite(historyBlocks(rec.kept)); err != nil {
+			return err
+		}
+	} else if len(fresh) > 0 {
+		for payload := range historyBlocks(fresh) {
+			if err := rec.journal.append(payload); err != nil {
+				return err
+			}
+		}
+	}
+	_ = os.Chtimes(rec.journal.path, time.Time{}, rec.clock()) // Without it, a crash is dated by the last entry.
+	return nil
+}
+
+// historyBlocks yields entries as one or more payloads, which share their memory.
+func historyBlocks(entries []history.Entry) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var payload []byte
+		for part := range inParts(entries, blockBytes) {
+			payload, _ = codec.Append(payload[:0], part) // every field was encoded or checked before
+			if !yield(payload) {
+				return
+			}
+		}
+	}
+}
+
+// inParts yields entries in one or more parts of about size bytes.
+func inParts(entries []history.Entry, size int) iter.Seq[[]history.Entry] {
+	return func(yield func([]history.Entry) bool) {
+		for {
+			n := 0
+			for left := size; n < len(entries) && left > 0; n++ {
+				left -= entries[n].Size()
+			}
+			if !yield(entries[:n]) || n == len(entries) {
+				return
+			}
+			entries = entries[n:]
+		}
+	}
+}
+
+func (rec *recorder) err() error {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return rec.saveErr
+}
+
+// close records a clean stop. Run must have returned.
+func (rec *recorder) close() {
+	rec.add(history.Entry{Kind: history.Stopped, Detail: "shut down"})
+	rec.failed = false
+	rec.flush()
+	rec.journal.close()
+}
