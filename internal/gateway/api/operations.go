@@ -38,7 +38,7 @@ var Operations = []Operation{
 	{"siteStatus", "GET /v1/status", "", "", siteStatus},
 	{"clusterStatus", "GET /v1/cluster", "", "", clusterStatus},
 
-	{"listServices", "GET /v1/services", "type... where... limit wait", "least", listServices},
+	{"listServices", "GET /v1/services", "type... where... limit wait free", "least", listServices},
 	{"postService", "POST /v1/services", "lease BODY", "", postService},
 	{"getService", "GET /v1/services/{id}", "", "", getService},
 	{"putService", "PUT /v1/services/{id}", "lease BODY", "", putService},
@@ -71,8 +71,12 @@ var Operations = []Operation{
 	{"getRegister", "GET /v1/spaces/{space}/registers/{register}", "", "", getRegister},
 	{"putRegister", "PUT /v1/spaces/{space}/registers/{register}", "version BODY", "", putRegister},
 	{"clearRegister", "DELETE /v1/spaces/{space}/registers/{register}", "", "", clearRegister},
+	{"listLocks", "GET /v1/locks", "prefix", "", listLocks},
 	{"lockHolder", "GET /v1/locks/{lock}", "", "", lockHolder},
 	{"acquireLock", "POST /v1/locks/{lock}", "wait lease as", "", acquireLock},
+	{"revokeLock", "DELETE /v1/locks/{lock}", "token now", "", revokeLock},
+	{"extendBooking", "PUT /v1/locks/{lock}", "for", "", extendBooking},
+	{"reserveDevices", "POST /v1/reservations", "type... where... id count as wait lease for BODY", "", reserveDevices},
 	{"listTransactions", "GET /v1/transactions", "", "", listTransactions},
 	{"transact", "POST /v1/transactions", "BODY", "", transact},
 

@@ -77,8 +77,12 @@ func (r *Request) Services() (Listing, error) {
 		// The lookup below reports whatever ended the wait.
 		_, _ = r.node.Await(ctx, template, least)
 	}
+	lookUp := r.node.LookupN
+	if r.flag("free") {
+		lookUp = r.lookUpFree
+	}
 	return answer(r, 0, func(ctx context.Context) (Listing, error) {
-		items, total, err := r.node.LookupN(ctx, template, limit)
+		items, total, err := lookUp(ctx, template, limit)
 		return Listing{collect.Map(items, r.forCaller), total}, err
 	})
 }

@@ -25,6 +25,7 @@ from ._errors import (
 )
 from ._handles import Lock, Stream
 from ._incoming import Call, current_call
+from ._locks import LockInfo, Reservation
 from ._mailbox import Mailbox
 from ._node import Node, join
 from ._services import Change, Item, Registration, Service
@@ -47,6 +48,7 @@ __all__ = [
     "LeaseLost",
     "LimitExceeded",
     "Lock",
+    "LockInfo",
     "Locked",
     "Mailbox",
     "Message",
@@ -58,6 +60,7 @@ __all__ = [
     "OutcomeUnknown",
     "Register",
     "Registration",
+    "Reservation",
     "Service",
     "ServiceError",
     "Space",

@@ -147,6 +147,8 @@ class Held(Scoped[M]):
 class Lock(Held[M]):
     """A lock that this node holds. `fence` is higher than that of every earlier holder."""
 
+    _kind = "lock"
+
     def __init__(self, owner: Bound[M], request: Request, name: str, fence: int) -> None:
         super().__init__(owner, request)
         self.name, self.fence = name, fence
@@ -159,5 +161,5 @@ class Lock(Held[M]):
     async def _exit(self, exception: BaseException | None) -> None:
         if self.lost and exception is None:
             self._connection.check()
-            raise LeaseLost(f"the lock {self.name} was lost: {self._request.error}")
+            raise LeaseLost(f"the {self._kind} {self.name} was lost: {self._request.error}")
         await self._give_back()

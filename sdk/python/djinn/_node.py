@@ -11,6 +11,7 @@ from ._connection import Connection
 from ._errors import NoMatch
 from ._handles import Lock, Stream, open_stream
 from ._incoming import Offer
+from ._locks import LockInfo, Reservation, devices_query, lock_name, read_lock_info
 from ._mailbox import Mailbox
 from ._modes import Blocking, M, Scoped, loop_of, operation
 from ._services import (
@@ -107,9 +108,9 @@ class Node(Scoped[M]):
         return Registration(self, request, Item(data))
 
     @operation
-    async def find(self, type: Names | None = None, *where: str) -> list[Item]:
-        """Returns the services that match now, in order of name."""
-        found = await self._ask("listServices", **_query(type, where))
+    async def find(self, type: Names | None = None, *where: str, free: bool = False) -> list[Item]:
+        """Returns the services that match now, in order of name. `free` leaves out the reserved."""
+        found = await self._ask("listServices", **_query(type, where), free=free or None)
         return [Item(data) for data in found]
 
     @operation
@@ -158,6 +159,64 @@ class Node(Scoped[M]):
         params = {"lock": name, "wait": wait_time(timeout), "lease": duration(lease), "as": holder}
         request, data = await self._connection.open(self._mode, "acquireLock", params)
         return Lock(self, request, name, data["token"])
+
+    @operation
+    async def reserve(
+        self,
+        type: str | Item,
+        *where: str,
+        also: Iterable[str | Sequence[str]] = (),
+        count: int = 1,
+        timeout: float | None = None,
+        lease: float | None = None,
+        holder: str | None = None,
+    ) -> Reservation[M]:
+        """Waits for the sole use of any device that matches, or raises Locked.
+
+        It gets `count` of them, and as many for each of `also`, such as ("psu", "volts>=24"),
+        all or none. With `timeout=0` it raises NoMatch if there are too few such devices.
+        """
+        params = {"count": count, "wait": wait_time(timeout), "lease": duration(lease)}
+        params.update({"as": holder, **devices_query(type, where, also)})
+        request, data = await self._connection.open(self._mode, "reserveDevices", params)
+        return Reservation(self, request, data)
+
+    @operation
+    async def book(
+        self,
+        type: str | Item,
+        *where: str,
+        seconds: float,
+        also: Iterable[str | Sequence[str]] = (),
+        count: int = 1,
+        timeout: float | None = None,
+        holder: str | None = None,
+    ) -> list[Item]:
+        """Is `reserve` for a set time, which outlasts this program. `unlock` ends it early."""
+        params = {"count": count, "wait": wait_time(timeout), "for": duration(seconds)}
+        params.update({"as": holder, **devices_query(type, where, also)})
+        return [Item(data) for data in (await self._ask("reserveDevices", **params))["items"]]
+
+    @operation
+    async def extend(self, device: str | Item | LockInfo, seconds: float) -> LockInfo:
+        """Has a booking end that long from now."""
+        params = {"lock": lock_name(device), "for": duration(seconds)}
+        return read_lock_info(await self._ask("extendBooking", **params))
+
+    @operation
+    async def locks(self, prefix: str = "") -> list[LockInfo]:
+        """Lists holders and waiters. The prefix "device:" gives those of devices."""
+        return [read_lock_info(data) for data in await self._ask("listLocks", prefix=prefix)]
+
+    @operation
+    async def unlock(self, lock: str | Item | LockInfo, *, now: bool = False) -> LockInfo:
+        """Frees a lock or a device by force, and returns who had it, or raises NoMatch.
+
+        The next holder waits until the old one's lease is over, unless `now` is set.
+        """
+        token = lock.fence or None if isinstance(lock, LockInfo) else None
+        data = await self._ask("revokeLock", lock=lock_name(lock), token=token, now=now)
+        return read_lock_info(data)
 
     @operation
     async def holders(self, lock: str) -> Stream[str | None, M]:

@@ -137,12 +137,17 @@ def _escape(key: object) -> str:
     return "$" + key if key[:1] == "$" and _TAG.fullmatch(key) else key
 
 
+def read_time(text: str) -> datetime:
+    """Reads RFC 3339 in UTC, with a fraction of any length."""
+    whole, _, fraction = text.removesuffix("Z").partition(".")
+    return datetime.fromisoformat(f"{whole}.{fraction:0<6.6}+00:00")
+
+
 def _untag(members: dict[str, Any]) -> Any:
     if "$bytes" in members:
         return binascii.a2b_base64(members["$bytes"])
     if "$time" in members:
-        whole, _, fraction = members["$time"].removesuffix("Z").partition(".")
-        return datetime.fromisoformat(f"{whole}.{fraction:0<6.6}+00:00")
+        return read_time(members["$time"])
     if len(members) == 1 and str(members.get("$float")) in _NOT_FINITE:
         return _NOT_FINITE[members["$float"]]
     return {key[1:] if _TAG.fullmatch(key) else key: value for key, value in members.items()}
