@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -69,7 +70,7 @@ type host struct {
 	lastUse  uint64 // The resolver's mutex guards it.
 
 	mu         sync.Mutex
-	turn       int
+	turn       int                        // It starts anywhere, or programs that ask once would all get one match.
 	transports map[string]*http.Transport // by the addresses that each dials
 }
 
@@ -197,7 +198,7 @@ func (r *Resolver) host(name string) (*host, error) {
 	case len(r.hosts) >= maxHosts:
 		r.forgetOldest()
 	}
-	h := &host{lastUse: r.uses, transports: map[string]*http.Transport{}}
+	h := &host{turn: int(rand.Int32N(1 << 30)), lastUse: r.uses, transports: map[string]*http.Transport{}}
 	add := func(template lookup.Template, itemName string) error {
 		cache, err := r.client.NewCache(template)
 		if err == nil {

@@ -1,6 +1,7 @@
 package dnsapi
 
 import (
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
@@ -118,6 +119,8 @@ func (z *zone) answer(reply *dns.Msg, r request, size int, remaining func(uuid.U
 	for _, record := range slices.Concat(answer.records, extra.records) {
 		record.Header().Ttl = uint32(ttl / time.Second)
 	}
+	// Most clients take the first record, and a small map's order is far from even.
+	rand.Shuffle(len(answer.records), func(i, j int) { answer.records[i], answer.records[j] = answer.records[j], answer.records[i] })
 	if reply.Answer = answer.records; len(reply.Answer) == 0 {
 		reply.Ns = []dns.RR{authority()}
 	}

@@ -2,6 +2,7 @@ package dnsapi
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"strings"
 
@@ -65,17 +66,21 @@ func describe(answer, extra *section, q dns.Question, item lookup.Item, targets 
 	return found
 }
 
-// aliasOf returns the host name that answers a question for addresses, if the items have only host names.
+// aliasOf returns, at random, a host name that answers a question for addresses, if the items have only host names.
 func aliasOf(q dns.Question, items listing, from asker) (host string) {
 	if q.Qtype != dns.TypeA && q.Qtype != dns.TypeAAAA && q.Qtype != dns.TypeCNAME {
 		return ""
 	}
+	seen := 0
 	for _, targets := range items {
 		for _, t := range from.choose(targets) {
 			if t.host == "" {
 				return ""
 			}
-			if (host == "" || t.host < host) && !strings.EqualFold(t.host, q.Name) {
+			if strings.EqualFold(t.host, q.Name) {
+				continue
+			}
+			if seen++; rand.N(seen) == 0 { // Each has the same chance.
 				host = t.host
 			}
 		}
