@@ -87,6 +87,10 @@ func (r *Registration) change(change func(*Item) error) error {
 	return err
 }
 
+// Confirm asks the registrars in reach whether they still hold the item. A holder
+// otherwise learns that it was deregistered or superseded at its next renewal.
+func (r *Registration) Confirm(ctx context.Context) error { return r.joined.Confirm(ctx) }
+
 // Done is closed on Close, when a newer holder takes the ID, and when registrars
 // deny the item or are told to remove it. An outage never closes it.
 func (r *Registration) Done() <-chan struct{} { return r.joined.Done() }

@@ -65,6 +65,8 @@ type Outcome struct {
 	Interrupted bool
 	// ByKeyboard says that it died of SIGINT in the foreground of a terminal. See [RaiseInterrupt].
 	ByKeyboard bool
+	// LeftBehind says that other processes of its group run on.
+	LeftBehind bool
 }
 
 // A Process is a running command. If this process dies, its whole group is killed.

@@ -100,6 +100,8 @@ func (g *group) wait() Outcome {
 	g.takeTerminal()
 	if g.wasCutShort() {
 		g.drain()
+	} else {
+		g.outcome.LeftBehind = !g.isEmpty()
 	}
 	g.guard.release()
 	if g.state.Signaled() {

@@ -26,14 +26,34 @@ import (
 const (
 	// DefaultInterval is the pause between checks.
 	DefaultInterval = time.Second
-	// timeout bounds one check.
-	timeout = 2 * time.Second
+	// DefaultTimeout bounds one check.
+	DefaultTimeout = 2 * time.Second
 	// failuresToFall is how many checks in a row must fail before a service counts as down.
 	failuresToFall = 2
 )
 
 // A Check returns nil if the service is well, and otherwise says why not.
 type Check func(context.Context) error
+
+// All passes when every one of checks does. They run at once, and its error names each that failed.
+func All(checks []Check) Check {
+	return func(ctx context.Context) (failures error) {
+		errs := make([]error, len(checks))
+		var running sync.WaitGroup
+		for i, check := range checks {
+			running.Go(func() { errs[i] = check(ctx) })
+		}
+		running.Wait()
+		for _, err := range errs {
+			if failures == nil {
+				failures = err
+			} else if err != nil {
+				failures = fmt.Errorf("%w; %w", failures, err)
+			}
+		}
+		return failures
+	}
+}
 
 // TCP passes when one of the "host:port" addresses that addrs returns accepts a connection.
 func TCP(addrs func() []string) Check {
@@ -51,7 +71,7 @@ func Refusing(ctx context.Context, addrs []string) (refusing []string) {
 	errs := make([]error, len(addrs))
 	var dialling sync.WaitGroup
 	for i := range addrs {
-		dialling.Go(func() { errs[i] = TCP(func() []string { return addrs[i : i+1] }).once(ctx) })
+		dialling.Go(func() { errs[i] = TCP(func() []string { return addrs[i : i+1] }).once(ctx, DefaultTimeout) })
 	}
 	dialling.Wait()
 	for i, err := range errs {
@@ -125,11 +145,11 @@ func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastRe
 
 // Changes yields the result of the first check, and then each change between
 // well (nil) and down, until ctx ends. One failure between passes is no change.
-func (c Check) Changes(ctx context.Context, interval time.Duration) iter.Seq[error] {
+func (c Check) Changes(ctx context.Context, interval, timeout time.Duration) iter.Seq[error] {
 	return func(yield func(error) bool) {
 		well, failures := false, 0
 		for first := true; ; first = false {
-			err := c.once(ctx)
+			err := c.once(ctx, timeout)
 			if ctx.Err() != nil {
 				return
 			}
@@ -148,7 +168,7 @@ func (c Check) Changes(ctx context.Context, interval time.Duration) iter.Seq[err
 	}
 }
 
-func (c Check) once(ctx context.Context) error {
+func (c Check) once(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return c(ctx)

@@ -31,7 +31,7 @@ func TestChangesIgnoreOneFailureAndCatchAHang(t *testing.T) {
 			return ctx.Err()
 		})
 		var got []string
-		for err := range check.Changes(ctx, time.Second) {
+		for err := range check.Changes(ctx, time.Second, DefaultTimeout) {
 			got = append(got, fmt.Sprint(run, " ", err))
 		}
 		want := []string{"1 refused", "3 <nil>", "8 refused", "10 <nil>", "12 context deadline exceeded"}

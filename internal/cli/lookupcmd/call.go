@@ -29,21 +29,24 @@ type callLine struct {
 	anyOne, all bool
 
 	method string
-	arg    any // nil, or a codec.Raw
+	arg    argument
 }
 
 func (c Commands) Call() *cobra.Command {
 	var line callLine
 	cmd := &cobra.Command{
-		Use:   "call TYPE [METHOD [JSON]]",
+		Use:   "call TYPE [METHOD [NAME=VALUE... | JSON]]",
 		Short: "Call a method of a service, or list its methods",
 		Long: `Call a method of the one service that matches, and print its result as JSON. A
-stream prints a line for each element. With no METHOD, list the methods.`,
+stream prints a line for each element. With no METHOD, list the methods.
+
+Each VALUE gets the type that the method gives its field. NAME:=JSON overrides that.`,
 		Example: `  djinn call lamp
-  djinn call lamp On '{"level":80}' --where Location.room=201
+  djinn call lamp On level=80 --where Location.room=201
+  djinn call lamp On '{"level":80}' --any
   djinn call lamp Off --all
   djinn call thermostat Readings --count 3`,
-		Args:              cobra.RangeArgs(1, 3),
+		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: c.completeType,
 		RunE:              func(cmd *cobra.Command, args []string) error { return line.run(cmd.Context(), c, args) },
 	}
@@ -52,7 +55,7 @@ stream prints a line for each element. With no METHOD, list the methods.`,
 	flags.StringVar(&line.id, "id", "", "only the item with this `UUID`")
 	flags.Var(cli.Duration(&line.wait, 0), "wait", "wait this long, or forever, for a server and a match")
 	flags.Var(cli.Count(&line.count), "count", "leave a stream after `N` elements")
-	flags.BoolVar(&line.anyOne, "any", false, "if several match, call any one that is in reach")
+	flags.BoolVar(&line.anyOne, "any", false, "if several match, call one that is in reach, chosen at random")
 	flags.BoolVar(&line.all, "all", false, "call every match, and print each result with its service's ID and name")
 	cmd.MarkFlagsMutuallyExclusive("any", "all")
 	return cmd
@@ -63,12 +66,8 @@ func (line *callLine) run(ctx context.Context, c Commands, args []string) error 
 	if err != nil {
 		return err
 	}
-	if len(args) > 2 {
-		arg, err := codec.FromJSON([]byte(args[2]))
-		if err != nil {
-			return fmt.Errorf("%w\nput the argument in single quotes, as in '{\"level\":80}'", err)
-		}
-		line.arg = codec.Native(arg)
+	if line.arg, err = parseArgument(args[min(len(args), 2):]); err != nil {
+		return err
 	}
 	items, err := c.findItems(ctx, template, line.wait)
 	if err != nil {
@@ -85,7 +84,7 @@ func (line *callLine) run(ctx context.Context, c Commands, args []string) error 
 	case len(items) > 1 && !line.anyOne:
 		return ambiguous(items, "choose with --where, or add --any or --all")
 	}
-	return tryEach(items, func(item lookup.Item) error {
+	return tryEach(shuffled(items), func(item lookup.Item) error {
 		return line.callOne(ctx, node, item, func(result codec.Raw) error { return c.Out.JSON(result) })
 	})
 }
@@ -141,13 +140,22 @@ func (line *callLine) results(ctx context.Context, node *djinn.Node, route remot
 	defer cancel()
 	methods, _ := remote.ListMethods(listing, route) // If that fails, the call will say why, or do without.
 	i := slices.IndexFunc(methods, func(m remote.MethodInfo) bool { return m.Name == line.method })
+	var shape argShape
+	if i >= 0 {
+		shape = argShape(methods[i].Arg)
+	}
 	return func(yield func(codec.Raw, error) bool) {
+		arg, err := line.arg(shape)
+		if err != nil {
+			yield("", err)
+			return
+		}
 		if i >= 0 && !methods[i].Stream {
-			yield(remote.Call[codec.Raw](ctx, route, line.method, line.arg, remote.Strict))
+			yield(remote.Call[codec.Raw](ctx, route, line.method, arg, remote.Strict))
 			return
 		}
 		empty := true
-		for result, err := range remote.Stream[codec.Raw](ctx, route, line.method, line.arg, remote.Strict) {
+		for result, err := range remote.Stream[codec.Raw](ctx, route, line.method, arg, remote.Strict) {
 			if empty = false; !yield(result, err) {
 				return
 			}

@@ -12,17 +12,35 @@ import (
 	"github.com/djinn/djinn/internal/cli/health"
 )
 
-// healthCheck returns the service's check, or nil. A tcp check tests the addresses that the item
-// lists. With a port and an advertised address it tests the port, since the address may only work from outside.
+// healthCheck returns all of the service's checks as one, or nil if it has none.
 func (s service) healthCheck(ctx context.Context, node *djinn.Node) health.Check {
-	listed := func() []string { return s.portAddrs(ctx, node) }
-	loopback := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), s.port).String()
-	switch {
-	case s.check == "":
+	var checks []health.Check
+	for _, target := range s.checks {
+		if target == "tcp" {
+			checks = append(checks, s.tcpCheck(ctx, node))
+		} else {
+			check, _ := health.HTTP(target, s.checkTrust) // validate checked it
+			checks = append(checks, check)
+		}
+	}
+	for _, script := range s.checkCommands {
+		checks = append(checks, health.Command(script, s.dir))
+	}
+	if checks == nil {
 		return nil
-	case s.check != "tcp":
-		check, _ := health.HTTP(s.check, s.checkTrust) // the flag checked it
-		return check
+	}
+	return health.All(checks)
+}
+
+func (s service) loopback() string {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), s.port).String()
+}
+
+// tcpCheck tests the addresses that the item lists. With a port and an advertised
+// address it tests the port, since the address may only work from outside.
+func (s service) tcpCheck(ctx context.Context, node *djinn.Node) health.Check {
+	listed, loopback := func() []string { return s.portAddrs(ctx, node) }, s.loopback()
+	switch {
 	case s.port == 0:
 		return health.TCP(func() []string { return []string{s.advertise} })
 	case s.advertise != "":

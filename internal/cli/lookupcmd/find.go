@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -32,8 +33,9 @@ func (c Commands) Find() *cobra.Command {
 	var wait time.Duration
 	var one, anyOne, addrOnly, all bool
 	cmd := &cobra.Command{
-		Use:   "find [TYPE] [COND]...",
-		Short: "List the services that match",
+		Use:     "find [TYPE] [COND]...",
+		Aliases: []string{"ls"},
+		Short:   "List the services that match",
 		Long: `List the services of a type that meet every condition. With none, the status is 1.
 
 ` + cli.ConditionHelp,
@@ -52,11 +54,14 @@ func (c Commands) Find() *cobra.Command {
 			} else {
 				items, err = c.findItems(cmd.Context(), template, wait)
 			}
+			if err == nil {
+				c.noteVersions(cmd.Context(), template)
+			}
 			switch {
 			case err != nil:
 				return err
 			case anyOne:
-				items = items[:1]
+				items = []lookup.Item{pickAny(items, addrOnly)}
 			case one && len(items) > 1:
 				return ambiguous(items, "add a condition, or --any")
 			}
@@ -71,7 +76,7 @@ func (c Commands) Find() *cobra.Command {
 	flags.Var(cli.Duration(&wait, 0), "wait", "wait this long, or forever, for a match")
 	flags.BoolVar(&all, "all", false, allHelp)
 	flags.BoolVar(&one, "one", false, "fail if several match")
-	flags.BoolVar(&anyOne, "any", false, "print just one, even if several match")
+	flags.BoolVar(&anyOne, "any", false, "print just one, chosen at random, if several match")
 	flags.BoolVar(&addrOnly, "addr", false, "print only one host:port for each")
 	return cmd
 }
@@ -184,6 +189,17 @@ func lookUp(ctx context.Context, source itemSource, template lookup.Template, wa
 		return items, nil
 	}
 	return items, err
+}
+
+func shuffled(items []lookup.Item) []lookup.Item {
+	rand.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+	return items
+}
+
+// pickAny chooses at random, so that many runs spread their load. If asked, it prefers an item that has an address.
+func pickAny(items []lookup.Item, withAddr bool) lookup.Item {
+	suits := func(item lookup.Item) bool { return !withAddr || bestAddr(item) != "" }
+	return items[max(slices.IndexFunc(shuffled(items), suits), 0)]
 }
 
 // ambiguous lists items where one was wanted.

@@ -3,6 +3,7 @@ package lookupcmd
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
 )
@@ -32,6 +34,21 @@ func nearMiss(ctx context.Context, node *djinn.Node, template lookup.Template) s
 		return typeHint(ctx, node, template.Types()[0])
 	}
 	return ""
+}
+
+// noteVersions warns of a plain comparison that finds some items, but misjudges others whose field is a version.
+func (c Commands) noteVersions(ctx context.Context, template lookup.Template) {
+	if !slices.ContainsFunc(template.Conditions(), shape.SuggestsVersion) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, cli.HintTime)
+	defer cancel()
+	node, _ := c.Node(ctx) // the lookup has joined
+	others := slices.DeleteFunc(template.Conditions(), shape.SuggestsVersion)
+	sample, _, _ := node.LookupN(ctx, lookup.Type(template.Types()...).WithID(template.ID()).And(others...), hintSample) // a hint can do without
+	if hint := shape.VersionHint(template.Conditions(), attributesOf(sample)); hint != "" {
+		cli.Note("%s", hint)
+	}
 }
 
 func typeHint(ctx context.Context, node *djinn.Node, typ string) string {

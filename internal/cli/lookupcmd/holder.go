@@ -57,7 +57,7 @@ func (c Commands) hold(ctx context.Context, s service, fail func(error)) (*holde
 		return h, nil
 	}
 	h.running.Go(func() {
-		for problem := range check.Changes(ctx, s.checkEvery) {
+		for problem := range check.Changes(ctx, s.checkEvery, s.checkTimeout) {
 			if problem != nil {
 				cli.Note("%s fails its check, and is not registered until it passes: %v", s.label(), problem)
 				h.withdraw("check failed: " + problem.Error())
@@ -110,6 +110,19 @@ func (h *holder) withdraw(detail string) {
 		_ = h.registration.CloseBecause(detail) // what is not cancelled expires
 		h.registration = nil
 	}
+}
+
+// hasEnded asks the registrars whether the item has been deregistered or taken over, and does not wait for its next renewal to say so.
+func (h *holder) hasEnded(ctx context.Context) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.registration == nil {
+		return false
+	}
+	ctx, cancel := cli.Within(ctx, h.node.Timeout())
+	defer cancel()
+	_ = h.registration.Confirm(ctx) // Only an end counts, and an outage is none.
+	return h.registration.Err() != nil
 }
 
 // setAttributes changes the item in place, so that watchers see one change or none.

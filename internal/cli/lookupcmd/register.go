@@ -35,6 +35,7 @@ Its ID stays the same from run to run.
 Attributes: ppm=30 (text), ppm:=30 (JSON), Location.room=201 (a field of a named tuple type).`,
 		Example: `  djinn register printer --port 631 Location.room=201 ppm=30
   djinn register web --port 8000 --check tcp -- python3 -m http.server 8000
+  djinn register postgres --port 5432 --check tcp --check-cmd 'pg_isready -q'
   djinn register scope --name bench-2 --advertise 10.0.0.9:5025 --detach
   djinn register --file services.toml      # many services; SIGHUP reads it again`,
 	}
@@ -56,8 +57,8 @@ Attributes: ppm=30 (text), ppm:=30 (JSON), Location.room=201 (a field of a named
 			return err
 		case len(args) == 0 || !cli.IsBareWord(args[0]):
 			return cli.UsageError(cmd, errors.New("give the service's type first, as in: djinn register printer --port 631"))
-		case detach && (s.check != "" || command != nil):
-			return fault.Invalidf("--detach leaves nothing running here, so it cannot go with --check or -- CMD")
+		case detach && (len(s.checks)+len(s.checkCommands) > 0 || command != nil):
+			return fault.Invalidf("--detach leaves nothing running here, so it cannot go with --check, --check-cmd or -- CMD")
 		}
 		s.typ = args[0]
 		if s.attributes, err = tuple.ParseAttributes(args[1:]...); err != nil {
@@ -123,6 +124,7 @@ func (c Commands) registerBeside(ctx context.Context, s service, command child.C
 	if signalled.Err() != nil {
 		return signalled.Err()
 	}
+	began := time.Now()
 	process, err := child.Start(command)
 	if err != nil {
 		h.closeBecause("could not start: " + err.Error())
@@ -130,7 +132,9 @@ func (c Commands) registerBeside(ctx context.Context, s service, command child.C
 	}
 	select {
 	case <-process.Done():
+		ran := time.Since(began)
 		h.closeBecause(exitDetail(process.Wait()))
+		s.warnOfDaemon(ctx, command, process.Wait(), ran)
 		return cli.EndLike(process.Wait())
 	case <-held.Done():
 		process.Stop(command.Grace)
@@ -151,26 +155,4 @@ func (c Commands) registerDetached(ctx context.Context, s service) error {
 		return err
 	}
 	return c.Out.Record(item, itemWords(item)...)
-}
-
-func (c Commands) Deregister() *cobra.Command {
-	return &cobra.Command{
-		Use:   "deregister ID",
-		Short: "Remove a registered service",
-		Long: `Remove an item that was registered from this state directory. Whoever can read a
-server's state directory can remove any item there.`,
-		Example: "  djinn deregister 0b9c6f0e-52a1-8c4e-9d37-6a1f20c7e5b4",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := parseID(args[0])
-			if err != nil {
-				return err
-			}
-			node, err := c.Node(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return node.Deregister(cmd.Context(), id)
-		},
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -31,7 +33,11 @@ func loadServices(path string) ([]service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readServices(file)
+	services, err := readServices(file)
+	for i := range services {
+		services[i].dir = filepath.Dir(path)
+	}
+	return services, err
 }
 
 // registerFile holds the services of a file, and reads it again at each SIGHUP.
@@ -54,6 +60,7 @@ func (c Commands) registerFile(ctx context.Context, path string) error {
 		case <-ctx.Done():
 			return nil
 		case <-hangup:
+			set.dropEnded(ctx)
 			services = set.reload(ctx, path, services)
 		case <-set.losses:
 			if err := set.dropLost(); err != nil && len(set.held) == 0 {
@@ -75,6 +82,22 @@ func (set *serviceSet) dropLost() (err error) {
 		}
 	}
 	return err
+}
+
+// dropEnded forgets the services that have been lost, even if their holders have yet to hear of it, so that a reload starts them again.
+func (set *serviceSet) dropEnded(ctx context.Context) {
+	var asking sync.WaitGroup
+	for _, h := range set.held {
+		asking.Go(func() {
+			if h.hasEnded(ctx) {
+				h.loss.CompareAndSwap(nil, new(errors.New("it was deregistered or taken over")))
+			}
+		})
+	}
+	asking.Wait()
+	if err := set.dropLost(); err != nil {
+		cli.Note("%v", err)
+	}
 }
 
 // reload returns the services in force afterwards: the file's, or else the old ones.
@@ -138,13 +161,13 @@ func (set *serviceSet) start(ctx context.Context, s service) (_ *heldService, er
 
 // keepOnly deregisters every service that is not among services with the same settings.
 func (set *serviceSet) keepOnly(services []service) {
-	wanted := map[serviceSettings]bool{}
+	wanted := map[string]serviceSettings{}
 	for _, s := range services {
-		wanted[s.serviceSettings] = true
+		wanted[s.identity()] = s.serviceSettings
 	}
 	var closing sync.WaitGroup
 	for identity, h := range set.held {
-		if !wanted[h.settings] {
+		if !reflect.DeepEqual(wanted[identity], h.settings) {
 			closing.Go(h.close)
 			delete(set.held, identity)
 		}

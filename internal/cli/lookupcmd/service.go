@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,13 +26,15 @@ type service struct {
 
 // serviceSettings are all of a service but its attributes.
 type serviceSettings struct {
-	typ, name, id       string
-	protocol, advertise string
-	port                uint16
-	lease               time.Duration
-	check               string
-	checkEvery          time.Duration
-	checkTrust          health.Trust
+	typ, name, id            string
+	protocol, advertise      string
+	port                     uint16
+	lease                    time.Duration
+	checks, checkCommands    []string
+	checkEvery, checkTimeout time.Duration
+	checkTrust               health.Trust
+	// dir is where checkCommands run, if not here.
+	dir string
 }
 
 // declare declares the flags that describe a service, which are also its keys in a file.
@@ -42,8 +45,10 @@ func (s *serviceSettings) declare(flags *pflag.FlagSet) {
 	flags.Var(cli.Text(&s.advertise, cli.CheckDialable), "advertise", "give out `HOST:PORT` in place of this machine's addresses")
 	flags.Var(cli.Text(&s.id, checkID), "id", "use this `UUID` as the ID")
 	flags.Var(cli.Lease(&s.lease, 0), "lease", "how long the item outlasts a silent holder (default 10s)")
-	flags.Var(cli.Text(&s.check, checkHealthTarget), "check", "stay registered only while the port accepts, or a GET succeeds: `tcp|URL`")
+	flags.StringArrayVar(&s.checks, "check", nil, "stay registered only while the port accepts, or a GET succeeds: `tcp|URL`; repeatable")
+	flags.StringArrayVar(&s.checkCommands, "check-cmd", nil, "stay registered only while this shell `COMMAND` exits with 0; repeatable")
 	flags.Var(cli.Duration(&s.checkEvery, health.DefaultInterval), "check-every", "the pause between checks")
+	flags.Var(cli.Duration(&s.checkTimeout, health.DefaultTimeout), "check-timeout", "how long a check may take")
 	flags.StringVar(&s.checkTrust.CAFile, "check-ca", "", "trust the certificates in this PEM `FILE` for an https:// check")
 	flags.BoolVar(&s.checkTrust.Insecure, "check-insecure", false, "accept any certificate in an https:// check")
 }
@@ -55,21 +60,34 @@ func checkID(text string) error {
 
 func checkHealthTarget(text string) error {
 	if _, err := health.HTTP(text, health.Trust{}); err != nil && text != "tcp" {
-		return fmt.Errorf("%q is neither tcp nor an http:// or https:// URL", text)
+		return fmt.Errorf("check %q is neither tcp nor an http:// or https:// URL; a command goes in check-cmd", text)
 	}
 	return nil
 }
 
 // validate reports what no single flag can, with the key that is most at fault.
 func (s service) validate() (key string, err error) {
+	for _, target := range s.checks {
+		if err := checkHealthTarget(target); err != nil {
+			return "check", err
+		}
+	}
+	for _, script := range s.checkCommands {
+		if script = strings.TrimSpace(script); script == "" || script[0] == '-' {
+			return "check-cmd", fmt.Errorf("check-cmd %q is no command: give each command whole, with its arguments, as one text", script)
+		}
+	}
+	isHTTPS := func(target string) bool { return strings.HasPrefix(strings.ToLower(target), "https://") }
 	switch {
-	case s.check == "tcp" && s.port == 0 && s.advertise == "":
+	case slices.Contains(s.checks, "tcp") && s.port == 0 && s.advertise == "":
 		return "check", errors.New("a tcp check needs a port, or an address to advertise")
 	case s.checkEvery == 0:
 		return "check-every", errors.New("check-every must be more than 0")
+	case s.checkTimeout == 0:
+		return "check-timeout", errors.New("check-timeout must be more than 0")
 	case s.checkTrust.Insecure && s.checkTrust.CAFile != "":
 		return "check-insecure", errors.New("check-insecure cannot go with check-ca")
-	case s.checkTrust != health.Trust{} && !strings.HasPrefix(strings.ToLower(s.check), "https://"):
+	case s.checkTrust != health.Trust{} && !slices.ContainsFunc(s.checks, isHTTPS):
 		return "check", errors.New("check-ca and check-insecure need a check with an https:// URL")
 	}
 	if _, err := s.checkTrust.Config(); err != nil {
