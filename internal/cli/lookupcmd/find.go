@@ -31,12 +31,13 @@ type Commands struct{ *cli.App }
 func (c Commands) Find() *cobra.Command {
 	var id string
 	var wait time.Duration
-	var one, anyOne, addrOnly, all bool
+	var one, anyOne, addrOnly, all, free bool
 	cmd := &cobra.Command{
 		Use:     "find [TYPE] [COND]...",
 		Aliases: []string{"ls"},
 		Short:   "List the services that match",
 		Long: `List the services of a type that meet every condition. With none, the status is 1.
+If some are reserved, the list says by whom.
 
 ` + cli.ConditionHelp,
 		Example: `  djinn find
@@ -48,11 +49,17 @@ func (c Commands) Find() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			find := func(wait time.Duration) ([]lookup.Item, error) {
+				if len(args) == 0 && id == "" && !all {
+					return c.findUsersItems(cmd.Context(), wait)
+				}
+				return c.findItems(cmd.Context(), template, wait)
+			}
 			var items []lookup.Item
-			if len(args) == 0 && id == "" && !all {
-				items, err = c.findUsersItems(cmd.Context(), wait)
+			if free {
+				items, err = c.findFree(cmd.Context(), wait, find)
 			} else {
-				items, err = c.findItems(cmd.Context(), template, wait)
+				items, err = find(wait)
 			}
 			if err == nil {
 				c.noteVersions(cmd.Context(), template)
@@ -68,13 +75,14 @@ func (c Commands) Find() *cobra.Command {
 			if addrOnly {
 				return c.printAddrs(items)
 			}
-			return cli.PrintList(c.Out, items, "TYPE NAME ADDRESS ID ATTRIBUTES", itemRow)
+			return c.printItems(cmd.Context(), items)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&id, "id", "", "only the item with this `UUID`")
 	flags.Var(cli.Duration(&wait, 0), "wait", "wait this long, or forever, for a match")
 	flags.BoolVar(&all, "all", false, allHelp)
+	flags.BoolVar(&free, "free", false, "leave out those that are reserved")
 	flags.BoolVar(&one, "one", false, "fail if several match")
 	flags.BoolVar(&anyOne, "any", false, "print just one, chosen at random, if several match")
 	flags.BoolVar(&addrOnly, "addr", false, "print only one host:port for each")

@@ -1,0 +1,46 @@
+package httpapi_test
+
+import (
+	"testing"
+	"time"
+)
+
+func TestReservations(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		r.do("POST /v1/reservations", "").is(400, "say what to reserve")
+		r.do("POST /v1/reservations", "[{}]").is(400, "for each device")
+		r.do("POST /v1/reservations?type=scope", "").is(404, "nothing matches scope")
+		for _, item := range []string{`"scope"],"name":"s1"`, `"scope"],"name":"s2"`, `"psu"],"name":"p1"`} {
+			r.do("POST /v1/services", `{"types":[`+item+`}`)
+		}
+		both := r.do("POST /v1/reservations?type=scope&as=ci", `[{"type":"psu"}]`).is(200, `"s1"`, `"p1"`, `"term":10`)
+		r.do("GET /v1/locks?prefix=device:", "").is(200, `"state":"held","name":"ci","host":"hub"`, `"device_name":"p1"`)
+		if free := r.do("GET /v1/services?type=scope&free", "").is(200, `"s2"`); free.header.Get("Djinn-Total") != "1" {
+			t.Errorf("the free scopes are %s", free.body)
+		}
+		r.do("POST /v1/reservations?type=scope&count=2&wait=2s", "").is(409, "s1 is held by ci")
+		r.do("PUT /v1/leases/"+both.member("lease", "id")+"?lease=10s", "").is(200)
+		r.do("POST /v1/reservations?type=scope&count=2&wait=1m", "").is(200, `"s1"`, `"s2"`)
+	})
+}
+
+func TestBookingsAndForce(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		const id = "00000000-0000-4000-8000-000000000001"
+		const lock = "/v1/locks/device:" + id
+		r.do("PUT /v1/services/"+id, `{"types":["scope"]}`)
+		r.do("POST /v1/reservations?for=1m&id="+id, "").is(200, `"term":60`)
+		r.do("PUT "+lock+"?for=1h", "").is(200, `"state":"booked"`, `"until"`)
+		time.Sleep(2 * time.Minute)
+		r.do("DELETE "+lock+"?token=1", "").is(404, "has passed to")
+		r.do("DELETE "+lock, "").is(200, `"state":"free"`)
+		r.do("DELETE "+lock, "").is(404, "nobody holds")
+
+		lease := r.do("POST /v1/locks/oven?lease=1h", "").is(200).member("lease", "id")
+		r.do("DELETE /v1/locks/oven", "").is(200, `"state":"revoked"`, `"until"`)
+		r.do("PUT /v1/leases/"+lease+"?lease=1h", "").is(410)
+		r.do("POST /v1/locks/oven", "").is(409)
+		r.do("DELETE /v1/locks/oven?now", "").is(200, `"state":"free"`)
+		r.do("GET /v1/locks", "").equals("[]")
+	})
+}
