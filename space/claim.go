@@ -20,12 +20,17 @@ import (
 // DefaultAttempts is how often a tuple may fail before it is moved aside.
 const DefaultAttempts = 5
 
+// DefaultBackoff is how long [Claim.FailWith] hides a tuple after its first failure.
+// The default attempts then span 15 s.
+const DefaultBackoff = time.Second
+
 // An Option changes a claim or a lock.
 type Option func(*options)
 
 type options struct {
 	term     time.Duration
 	attempts int
+	backoff  *time.Duration
 	holder   string
 	onWait   func(Place)
 }
@@ -45,6 +50,10 @@ func Lease(term time.Duration) Option { return func(o *options) { o.term = term 
 // Attempts sets how many failed claims move a tuple to the space NAME.failed. Zero means no limit.
 func Attempts(n int) Option { return func(o *options) { o.attempts = n } }
 
+// Backoff sets how long a tuple stays hidden after its first failure. Each later
+// failure doubles that, up to 5 minutes. Zero gives it back at once.
+func Backoff(first time.Duration) Option { return func(o *options) { o.backoff = &first } }
+
 // A Claim is a take that is final only when acknowledged. Until then the tuple is
 // hidden, and the claim renews itself. If the worker dies, the tuple comes back.
 type Claim[T any] struct {
@@ -52,10 +61,11 @@ type Claim[T any] struct {
 	// Attempt is 1, plus the claims of this tuple that failed or ran out.
 	Attempt int
 
-	place place
-	row   int
-	lease leasing.ID
-	hold  *client.Hold // nil for a claim that was resumed
+	place   place
+	row     int
+	lease   leasing.ID
+	backoff *time.Duration // nil unless it was asked for
+	hold    *client.Hold   // nil for a claim that was resumed
 }
 
 // Claim claims the oldest match, and waits for one if need be. A tuple that does
@@ -69,8 +79,8 @@ func (s *Typed[T]) TryClaim(ctx context.Context, template tuple.Template, opts .
 	return s.claim(ctx, wire.NoWait, template, opts)
 }
 
-// ClaimIfExists is Claim that waits only while a match is claimed, or locked by a
-// transaction. So its [ErrNoMatch] tells a worker that all the work is done.
+// ClaimIfExists is Claim that waits only while a match is claimed, delayed, or locked
+// by a transaction. So its [ErrNoMatch] tells a worker that all the work is done.
 func (s *Typed[T]) ClaimIfExists(ctx context.Context, template tuple.Template, opts ...Option) (*Claim[T], error) {
 	return s.claim(ctx, wire.IfExists, template, opts)
 }
@@ -81,8 +91,8 @@ func (s *Typed[T]) claim(ctx context.Context, wait wire.Wait, template tuple.Tem
 		return nil, err
 	}
 	o := optionsOf(opts)
-	op.Term, op.Max = o.term, o.attempts
-	c := &Claim[T]{place: s.place}
+	op.Term, op.Max, op.Label = o.term, o.attempts, wire.Clip(cmp.Or(o.holder, s.rows[0].Worker()), wire.MaxName)
+	c := &Claim[T]{place: s.place, backoff: o.backoff}
 	c.hold, err = acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op wire.Op) (*client.Hold, error) {
 		if err := s.address(ctx, s.rows[row], &op); err != nil {
 			return nil, err
@@ -95,7 +105,8 @@ func (s *Typed[T]) claim(ctx context.Context, wait wire.Wait, template tuple.Tem
 	}
 	c.lease, c.Attempt = c.hold.ID(), int(c.hold.Reply.Number)
 	if c.Value, err = firstValue[T](c.hold.Reply, nil); err != nil {
-		return nil, errors.Join(err, c.Fail(ctx))
+		_, failErr := c.fail(ctx, cmp.Or(errors.Unwrap(err), err), c.backoff)
+		return nil, errors.Join(err, failErr)
 	}
 	return c, nil
 }
@@ -116,16 +127,42 @@ func (c *Claim[T]) Ack(ctx context.Context, results ...any) error {
 	return err
 }
 
-// Fail gives the tuple back, and counts a failed attempt.
-func (c *Claim[T]) Fail(ctx context.Context) error { return c.end(ctx, wire.Fail) }
+// Fail gives the tuple back, and counts a failed attempt. The tuple is
+// available at once, unless it was claimed with [Backoff]. Prefer [Claim.FailWith].
+func (c *Claim[T]) Fail(ctx context.Context) error {
+	_, err := c.fail(ctx, nil, c.backoff)
+	return err
+}
+
+// FailWith is Fail that keeps the cause beside the tuple, and backs off: by [DefaultBackoff], unless
+// it or the claim was given a [Backoff]. It returns how long the tuple stays hidden. That is
+// 0 if it has moved to NAME.failed, and in a store of version 1, which keeps no causes either.
+func (c *Claim[T]) FailWith(ctx context.Context, cause error, opts ...Option) (time.Duration, error) {
+	return c.fail(ctx, cause, cmp.Or(optionsOf(opts).backoff, c.backoff, new(DefaultBackoff)))
+}
+
+func (c *Claim[T]) fail(ctx context.Context, cause error, backoff *time.Duration) (time.Duration, error) {
+	op := wire.Op{Kind: wire.Fail}
+	if cause != nil {
+		op.Label = wire.Clip(cause.Error(), wire.MaxCause)
+	}
+	if backoff != nil {
+		op.Delay = *backoff
+	}
+	reply, err := c.end(ctx, op)
+	return time.Duration(reply.Number), err
+}
 
 // Release gives the tuple back without counting an attempt, as closing the node does.
-func (c *Claim[T]) Release(ctx context.Context) error { return c.end(ctx, wire.Release) }
-
-func (c *Claim[T]) end(ctx context.Context, kind wire.Kind) error {
-	c.Detach()
-	_, err := c.place.rows[c.row].Do(ctx, wire.Op{Kind: kind, Lease: c.lease})
+func (c *Claim[T]) Release(ctx context.Context) error {
+	_, err := c.end(ctx, wire.Op{Kind: wire.Release})
 	return err
+}
+
+func (c *Claim[T]) end(ctx context.Context, op wire.Op) (wire.Reply, error) {
+	c.Detach()
+	op.Lease = c.lease
+	return c.place.rows[c.row].Do(ctx, op)
 }
 
 // Done is closed when this process no longer keeps the claim: it was ended,

@@ -40,11 +40,16 @@ func registerValue[T any](reply wire.Reply, err error) (value T, version uint64,
 	if len(registers) != 1 {
 		return value, 0, fault.Invalidf("the store's reply holds no register")
 	}
-	encoded, err := codec.Marshal(registers[0].Value)
-	if err == nil {
-		value, err = codec.Decode[T](encoded)
-	}
+	value, err = valueAs[T](registers[0].Value)
 	return value, registers[0].Version, err
+}
+
+func valueAs[T any](v tuple.Value) (value T, _ error) {
+	encoded, err := codec.Marshal(v)
+	if err != nil {
+		return value, err
+	}
+	return codec.Decode[T](encoded)
 }
 
 // store sets the register to value, or clears it for nil, if it has the version.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/client"
@@ -63,7 +64,7 @@ func (s *Typed[T]) TryRead(ctx context.Context, template tuple.Template) (T, err
 	return s.one(ctx, wire.Read, wire.NoWait, template)
 }
 
-// ReadIfExists is Read that waits only while a match is claimed, or locked by a transaction.
+// ReadIfExists is Read that waits only while a match is claimed, delayed, or locked by a transaction.
 func (s *Typed[T]) ReadIfExists(ctx context.Context, template tuple.Template) (T, error) {
 	return s.one(ctx, wire.Read, wire.IfExists, template)
 }
@@ -83,7 +84,7 @@ func (s *Typed[T]) TryTake(ctx context.Context, template tuple.Template) (T, err
 	return s.one(ctx, wire.Take, wire.NoWait, template)
 }
 
-// TakeIfExists is Take that waits only while a match is claimed, or locked by a transaction.
+// TakeIfExists is Take that waits only while a match is claimed, delayed, or locked by a transaction.
 func (s *Typed[T]) TakeIfExists(ctx context.Context, template tuple.Template) (T, error) {
 	return s.one(ctx, wire.Take, wire.IfExists, template)
 }
@@ -110,16 +111,18 @@ type catch[T any] struct {
 	why     []error // the misfits do not fit
 }
 
-// sort converts the tuples, and returns the places of those that do not fit.
-func (c *catch[T]) sort(tuples []tuple.Tuple) (places []int) {
+// sort converts the tuples, and returns those that do not fit.
+func (c *catch[T]) sort(tuples []tuple.Tuple) (misfits client.Misfits) {
 	for i, t := range tuples {
 		if v, err := valueOf[T](t); err == nil {
 			c.values = append(c.values, v)
 		} else {
-			c.misfits, c.why, places = append(c.misfits, t), append(c.why, err), append(places, i)
+			c.misfits, c.why = append(c.misfits, t), append(c.why, err)
+			misfits.Places = append(misfits.Places, i)
+			misfits.Causes = append(misfits.Causes, wire.Clip(errors.Unwrap(err).Error(), wire.MaxMisfitCause))
 		}
 	}
-	return places
+	return misfits
 }
 
 // take returns the tuples that fit in a T, and an error that says what became of the others.
@@ -134,8 +137,7 @@ func (s *Typed[T]) take(ctx context.Context, op wire.Op) ([]T, error) {
 	if err != nil || got.misfits == nil {
 		return got.values, err
 	}
-	why, failed := errors.Join(got.why...), s.place
-	failed.name += wire.FailedSuffix
+	why, failed := errors.Join(got.why...), s.failed()
 	if wire.NeedsUpgrade(asideErr) { // Such a store can only be given them back.
 		if _, asideErr = failed.do(context.WithoutCancel(ctx), s.rows[0], wire.Op{Kind: wire.Write, Tuples: got.misfits}); asideErr != nil {
 			return got.values, fmt.Errorf("%w; taken, and could not be kept in %s: %s", why, failed.name, asideErr.Error())
@@ -183,7 +185,7 @@ func (p place) retrieveAt(ctx context.Context, row *client.Client, op wire.Op) (
 }
 
 // Count returns how many tuples match any of the templates, or how many there are
-// if none is given. It leaves out those that are claimed or hidden by a transaction.
+// if none is given. It leaves out those that are claimed, delayed or hidden by a transaction.
 func (s *Typed[T]) Count(ctx context.Context, templates ...tuple.Template) (int, error) {
 	op, err := search[T](wire.Count, wire.NoWait, orAll(templates)...)
 	if err = errors.Join(err, s.outsideTransaction("a count")); err != nil {
@@ -207,22 +209,29 @@ func (s *Typed[T]) Count(ctx context.Context, templates ...tuple.Template) (int,
 func (s *Typed[T]) Contents(ctx context.Context, templates ...tuple.Template) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		op, err := search[T](wire.Scan, wire.NoWait, orAll(templates)...)
-		op.Max = pageSize
-		for row := 0; row < len(s.rows) && err == nil; {
-			var page wire.Reply
-			page, err = s.look(ctx, s.rows[row], op)
-			for _, t := range page.Tuples {
-				if !yield(valueOf[T](t)) {
-					return
-				}
-			}
-			if op.After, op.Through = page.Number, page.More().Through; op.After == 0 {
-				row, op.Through = row+1, 0
-			}
+		if err == nil {
+			err = s.eachPage(ctx, op, func(page wire.Reply) bool {
+				return !slices.ContainsFunc(page.Tuples, func(t tuple.Tuple) bool { return !yield(valueOf[T](t)) })
+			})
 		}
 		if err != nil {
 			var zero T
 			yield(zero, err)
 		}
 	}
+}
+
+// eachPage runs a listing through every row, for as long as visit returns true.
+func (p place) eachPage(ctx context.Context, op wire.Op, visit func(wire.Reply) bool) error {
+	op.Max = pageSize
+	for row := 0; row < len(p.rows); {
+		page, err := p.look(ctx, p.rows[row], op)
+		if err != nil || !visit(page) {
+			return err
+		}
+		if op.After, op.Through = page.Number, page.More().Through; op.After == 0 {
+			row, op.Through = row+1, 0
+		}
+	}
+	return nil
 }

@@ -7,7 +7,7 @@
 //
 // Each way of getting a tuple has three forms. Read, Take and Claim wait until
 // there is a match or their context ends. The Try forms never wait. The IfExists
-// forms wait only while a match is claimed or locked by a transaction.
+// forms wait only while a match is claimed, delayed, or locked by a transaction.
 package space
 
 import (
@@ -52,6 +52,7 @@ type place struct {
 	rows    []*client.Client
 	tx      *client.Enlistment
 	nearest bool
+	delay   time.Duration // of writes
 }
 
 // Of returns s as a space of Go values, such as Of[Job](node.Space("render")).
@@ -143,7 +144,7 @@ func tuplesOf[T any](values []T) (tuples []tuple.Tuple, err error) {
 func (s *Typed[T]) Write(ctx context.Context, values ...T) error {
 	tuples, err := tuplesOf(values)
 	if err == nil {
-		_, err = s.do(ctx, s.rows[0], wire.Op{Kind: wire.Write, Tuples: tuples})
+		err = s.write(ctx, wire.Op{Kind: wire.Write, Tuples: tuples})
 	}
 	return err
 }
@@ -159,7 +160,7 @@ func (s *Typed[T]) WriteLeased(ctx context.Context, term time.Duration, values .
 		return nil, err
 	}
 	op := wire.Op{Kind: wire.Write, Tuples: tuples, Lease: wire.NewLeaseID(), Term: term}
-	if _, err := s.do(ctx, s.rows[0], op); err != nil {
+	if err := s.write(ctx, op); err != nil {
 		return nil, err
 	}
 	leases := make([]leasing.Lease, len(values))

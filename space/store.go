@@ -32,13 +32,17 @@ func (s *Store) Leases() leasing.Client { return s.rows().First().Leases() }
 // Info describes a space.
 type Info struct {
 	Name string `json:"name"`
-	// Tuples counts those that are neither claimed nor taken outside a transaction.
+	// Tuples counts those that are neither claimed, delayed, nor taken outside a transaction.
 	Tuples  int `json:"tuples"`
 	Claimed int `json:"claimed"`
 	// Waiters counts blocked reads, takes and claims.
 	Waiters int `json:"waiters"`
 	// Bytes is what the space counts for against the store's limit.
 	Bytes int `json:"bytes"`
+	// Delayed counts the tuples that were written with a delay, or wait to be tried again.
+	Delayed int `json:"delayed"`
+	// Values counts the registers that are set.
+	Values int `json:"values"`
 }
 
 // Spaces lists the spaces that hold anything or are waited on, by name.
@@ -51,7 +55,10 @@ func (s *Store) Spaces(ctx context.Context) ([]Info, error) {
 		}
 		for _, sp := range reply.More().Spaces {
 			sum := totals[sp.Name]
-			totals[sp.Name] = Info{sp.Name, sum.Tuples + sp.Tuples, sum.Claimed + sp.Claimed, sum.Waiters + sp.Waiters, sum.Bytes + sp.Bytes}
+			totals[sp.Name] = Info{
+				sp.Name, sum.Tuples + sp.Tuples, sum.Claimed + sp.Claimed, sum.Waiters + sp.Waiters, sum.Bytes + sp.Bytes,
+				sum.Delayed + sp.Delayed, sum.Values + sp.Registers,
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(totals), func(a, b Info) int { return strings.Compare(a.Name, b.Name) }), nil

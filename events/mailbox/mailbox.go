@@ -2,8 +2,8 @@
 //
 // A mailbox has a name and lives in a store. Any number of programs send to it, and
 // its readers compete: each message goes to one, and comes back unless it is
-// acknowledged. It can also hold subscriptions on its owner's behalf, to a space, to
-// lookup or to a service, so that a sleeping device misses nothing.
+// acknowledged. It can also hold subscriptions on its owner's behalf, to a space, lookup,
+// a service or a subject of the bus, so that a sleeping device misses nothing.
 package mailbox
 
 import (

@@ -39,6 +39,15 @@ type ServiceEvent[E any] struct {
 	Value  E
 }
 
+// A BusMessage is the message for one that was published on the bus, with the fields F.
+type BusMessage[F any] struct {
+	// Subject, Reply, Source and Seq are as in the bus's own messages.
+	Subject, Reply string
+	Source         uuid.UUID
+	Seq            uint64
+	Fields         F
+}
+
 // A Gap is the message that says that its subscription may have missed events here.
 type Gap struct{ Reason string }
 

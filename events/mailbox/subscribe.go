@@ -10,6 +10,7 @@ import (
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
@@ -58,8 +59,16 @@ func Events(service lookup.Template, name string, filter any) Source {
 	return s
 }
 
+// Subject is the source of later messages on the bus that match a pattern. Each is a [BusMessage].
+// The bus stores nothing, so a [Gap] follows each restart of the store or change of its leader.
+func Subject(pattern string) Source {
+	return Source{wire.Source{Subject: pattern}, subject.CheckPattern(pattern)}
+}
+
 func describeSource(s wire.Source) string {
 	switch {
+	case s.Subject != "":
+		return "subject " + s.Subject
 	case s.Events != "":
 		return "events " + s.Events + " of " + s.Template().String()
 	case s.Items != nil:
@@ -86,8 +95,12 @@ func (m *Mailbox) Subscribe(ctx context.Context, name string, source Source) (Su
 	if source.err != nil {
 		return Subscription{}, source.err
 	}
-	if err := m.do(ctx, wire.Op{Kind: wire.Attach, Name: name, Source: &source.source}); err != nil {
-		return Subscription{}, err
+	op := wire.Op{Kind: wire.Attach, Name: name, Source: &source.source}
+	if source.source.Subject != "" {
+		op.Kind = wire.AttachSubject
+	}
+	if err := m.do(ctx, op); err != nil {
+		return Subscription{}, wire.ExplainUpgrade(err, "this subscription")
 	}
 	var s Subscription
 	start := time.Now()

@@ -10,13 +10,19 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
+// Misfits are the tuples of a take that its caller cannot use: their places, and why.
+type Misfits struct {
+	Places []int
+	Causes []string
+}
+
 // TakeFitting is Do for a take whose caller may find that it cannot use some of the tuples.
-// Misfits returns their places, before the store has its receipt, and must not block.
+// Misfits names them, before the store has its receipt, and must not block.
 // They move to the space of failures in the step that makes the take final.
 //
 // AsideErr says why that move failed, or is not known to have happened. Unless
 // [wire.NeedsUpgrade] holds for it, the store still has the tuples, in one space or the other.
-func (c *Client) TakeFitting(ctx context.Context, op wire.Op, misfits func([]tuple.Tuple) []int) (asideErr, err error) {
+func (c *Client) TakeFitting(ctx context.Context, op wire.Op, misfits func([]tuple.Tuple) Misfits) (asideErr, err error) {
 	for {
 		k := &call{misfits: misfits}
 		if err := c.start(ctx, k, op); err != nil {
@@ -38,13 +44,13 @@ func (c *Client) TakeFitting(ctx context.Context, op wire.Op, misfits func([]tup
 }
 
 // setAside puts the move first in the next batch, which is the take's receipt. The caller holds the mutex.
-func (c *Client) setAside(take uint64, misfits []int) *call {
-	if len(misfits) == 0 {
+func (c *Client) setAside(take uint64, misfits Misfits) *call {
+	if len(misfits.Places) == 0 {
 		return nil
 	}
-	op := wire.Op{Kind: wire.SetAside, ID: c.lastID.Add(1), After: take, Misfits: misfits}
+	op := wire.Op{Kind: wire.SetAside, ID: c.lastID.Add(1), After: take, Misfits: misfits.Places, Causes: misfits.Causes, Label: c.Worker()}
 	k := &call{id: op.ID, kind: op.Kind, done: make(chan struct{})}
-	k.op, _ = op.Encode() // Numbers always encode.
+	k.op, _ = op.Encode() // Numbers and valid text always encode.
 	c.queue = slices.Insert(c.queue, 0, k)
 	c.work.Notify()
 	return k

@@ -117,7 +117,7 @@ type call struct {
 	// These run under the client's mutex.
 	onPending func(sentAt time.Time)
 	// misfits names the tuples of a take to set aside, and aside is the call that does so.
-	misfits func([]tuple.Tuple) []int
+	misfits func([]tuple.Tuple) Misfits
 	aside   *call
 
 	done     chan struct{}
@@ -130,7 +130,7 @@ type call struct {
 // because whatever it did was undone or is harmless to repeat.
 func (k *call) repeatable() bool {
 	switch k.kind {
-	case wire.Write, wire.Delete, wire.Release, wire.Fail, wire.Resolve, wire.Commit, wire.SetAside, wire.Revoke:
+	case wire.Write, wire.Schedule, wire.Delete, wire.Release, wire.Fail, wire.Resolve, wire.Commit, wire.SetAside, wire.Revoke:
 		return false
 	default:
 		return true

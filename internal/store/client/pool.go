@@ -21,6 +21,7 @@ import (
 type Pool struct {
 	lookup  *lookup.Client
 	history *history
+	worker  string
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -36,7 +37,7 @@ type Pool struct {
 // cancellation is ignored.
 func NewPool(ctx context.Context, lookups *lookup.Client) *Pool {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	return &Pool{lookup: lookups, history: newHistory(ctx), ctx: ctx, stop: stop, review: wake.NewSignal(), clients: map[string]*Client{}}
+	return &Pool{lookup: lookups, history: newHistory(ctx), worker: processName(ctx), ctx: ctx, stop: stop, review: wake.NewSignal(), clients: map[string]*Client{}}
 }
 
 // Client returns the client of the store with that name or ID, or of the default

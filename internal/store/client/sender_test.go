@@ -67,15 +67,15 @@ func workThroughFaults(t *testing.T, seed uint64) {
 		op := take
 		op.Max = 2
 		var kept, aside []int64
-		asideErr, err := c.TakeFitting(ctx, op, func(tuples []tuple.Tuple) (places []int) {
+		asideErr, err := c.TakeFitting(ctx, op, func(tuples []tuple.Tuple) (misfits client.Misfits) {
 			for i, n := range numbersOf(tuples) {
 				if picky && n%2 == 1 {
-					aside, places = append(aside, n), append(places, i)
+					aside, misfits.Places = append(aside, n), append(misfits.Places, i)
 				} else {
 					kept = append(kept, n)
 				}
 			}
-			return places
+			return misfits
 		})
 		if asideErr != nil || err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			t.Error(asideErr, err)

@@ -9,11 +9,14 @@ import (
 
 // moveToFailed moves st to the space of failures, without its lease. That needs
 // no room. Under w, which has taken st, the move is part of the transaction.
-func (m *Machine) moveToFailed(st *storedTuple, w *work) {
+func (m *Machine) moveToFailed(st *storedTuple, w *work, failure *wire.FailedAttempt) {
 	if w == nil {
 		m.remove(st)
 	}
 	moved := m.addTuple(m.space(st.space.name+wire.FailedSuffix), st.tuple)
+	if failure != nil {
+		m.setFailure(moved, failure)
+	}
 	if w != nil {
 		moved.enter(w).writer = w
 	}
@@ -43,22 +46,24 @@ func (m *Machine) setAsideFrom(s *session, op *wire.Op) error {
 	if r.work != nil && r.work.frozen {
 		return wire.ErrNotActive
 	}
-	misfit := make([]bool, len(r.stored))
-	for _, place := range op.Misfits {
+	causes := map[int]string{}
+	for i, place := range op.Misfits {
 		if place < 0 || place >= len(r.stored) {
 			return fault.Invalidf("request %d took no tuple %d", op.After, place)
 		}
 		if st := r.stored[place]; !st.gone() && st.space.box != nil {
 			return fault.Invalidf("a mailbox has no space of failures")
 		}
-		misfit[place] = true
+		if causes[place] = ""; i < len(op.Causes) {
+			causes[place] = op.Causes[i]
+		}
 	}
 	var kept []*storedTuple
 	for place, st := range r.stored {
-		if !misfit[place] {
+		if cause, misfit := causes[place]; !misfit {
 			kept = append(kept, st)
 		} else if !st.gone() {
-			m.moveToFailed(st, r.work)
+			m.moveToFailed(st, r.work, m.newFailure(st.failures+1, cause, wire.Clip(op.Label, wire.MaxName)))
 		}
 	}
 	r.stored = kept // so that nothing is set aside twice

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 )
@@ -34,8 +35,24 @@ func checkForm(op *wire.Op) error {
 	switch op.Kind {
 	case wire.Write:
 		return cmp.Or(checkSpace(op.Space), checkWrite(op))
-	case wire.Read, wire.Take, wire.Scan, wire.Subscribe, wire.Count:
+	case wire.Schedule:
+		return cmp.Or(checkSpace(op.Space), checkWrite(op), wire.CheckDelay(op.Delay))
+	case wire.Fail:
+		return wire.CheckDelay(op.Delay)
+	case wire.Read, wire.Take, wire.Scan, wire.Subscribe, wire.Count, wire.Inspect:
 		return checkSearch(op)
+	case wire.WatchRegisters:
+		if op.Txn != uuid.Nil || op.Wait == wire.IfExists {
+			return fault.Invalidf("a watch of registers cannot be part of a transaction, nor wait only if one exists")
+		}
+		return checkSearch(op)
+	case wire.Registers:
+		for _, step := range op.Registers {
+			if err := checkName("register", step.Name); err != nil {
+				return err
+			}
+		}
+		return checkSpace(op.Space)
 	case wire.Claim:
 		if op.Txn != uuid.Nil {
 			return fault.Invalidf("a claim cannot be part of a transaction: take the tuple instead")
@@ -48,7 +65,7 @@ func checkForm(op *wire.Op) error {
 			return fault.Invalidf("a mailbox's capacity must be positive, got %d", op.Max)
 		}
 		return cmp.Or(checkMailbox(op.Space), checkLease(op))
-	case wire.Attach:
+	case wire.Attach, wire.AttachSubject:
 		return cmp.Or(checkMailbox(op.Space), checkName("subscription", op.Name), checkSource(op.Source))
 	case wire.Unsubscribe, wire.Disown:
 		return checkMailbox(op.Space)
@@ -90,6 +107,12 @@ func checkSource(s *wire.Source) error {
 		return fault.Invalidf("the subscription lacks its source")
 	case len(s.Encode()) > maxSourceSize:
 		return fault.Limit("subscription size", len(s.Encode()), maxSourceSize)
+	case s.Subject != "" && (s.Items != nil || s.Events != "" || s.Space != ""):
+		return fault.Invalidf("a subscription to a subject has no other source")
+	case subject.IsInbox(s.Subject):
+		return fault.Invalidf("a mailbox cannot subscribe to an inbox")
+	case s.Subject != "":
+		return subject.CheckPattern(s.Subject)
 	case s.Items != nil:
 		return s.Items.Validate()
 	case strings.Contains(s.Space, ":"):

@@ -131,17 +131,17 @@ var pending = wire.Reply{Pending: true}
 func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
 	var none wire.Reply
 	switch op.Kind {
-	case wire.Write:
+	case wire.Write, wire.Schedule:
 		return m.write(op)
 	case wire.Read, wire.Take, wire.Claim:
 		return m.retrieve(s, op)
 	case wire.Release:
 		return none, cmp.Or(m.revocation(op.Lease), m.release(op.Lease, cancelled))
 	case wire.Fail:
-		return none, m.release(op.Lease, expired)
+		return m.fail(op)
 	case wire.Scan:
 		return m.list(op)
-	case wire.Subscribe:
+	case wire.Subscribe, wire.WatchRegisters:
 		_, err := m.activeWork(op.Txn)
 		return pending, err
 	case wire.Delete:
@@ -150,7 +150,7 @@ func (m *Machine) attempt(s *session, op *wire.Op) (wire.Reply, error) {
 	case wire.Create:
 		m.createMailbox(op)
 		return none, nil
-	case wire.Attach:
+	case wire.Attach, wire.AttachSubject:
 		return none, m.attach(op)
 	case wire.Unsubscribe, wire.Disown:
 		return none, m.unsubscribe(op)

@@ -50,11 +50,15 @@ func (g *traffic) op() wire.Op {
 	if r.IntN(2) == 0 || op.Kind == wire.Delete && r.IntN(4) > 0 {
 		op.Kind = pick(r, wire.Write, wire.Write, wire.Read, wire.Take, wire.Claim)
 	}
+	if r.IntN(5) == 0 {
+		op.Kind = pick(r, wire.Schedule, wire.Schedule, wire.Fail, wire.Fail, wire.WatchRegisters)
+	}
+	op.Label, op.Delay = pick(r, "", "ann"), pick(r, 0, 300*time.Millisecond, 2*time.Second)
 	for range 1 + r.IntN(2) {
 		op.Templates = append(op.Templates, pick(r, tuple.Template{}, tuple.Type("Job"), tuple.Where("n=1"), tuple.Where("n>0"), tuple.Where("n~[12]")))
 	}
 	switch op.Kind {
-	case wire.Write:
+	case wire.Write, wire.Schedule:
 		op.Tuples, op.Lease, op.Term = []tuple.Tuple{job(r.IntN(3)), pick(r, job(r.IntN(3)), bulky(r.IntN(3)))}, g.lease(), pick(r, 0, op.Term)
 		if op.Txn == uuid.Nil && r.IntN(2) == 0 {
 			value, _ := tuple.ValueOf(pick[any](r, nil, 1, "text"))
@@ -193,7 +197,7 @@ func TestReplicasAgreeAcrossSnapshots(t *testing.T) {
 			}
 		}
 		g.pass(time.Hour)
-		if n := len(g.sessions) + len(g.locks) + g.waiting + g.held.Len() + g.tupleLeases.Len(); n != 0 {
+		if n := len(g.sessions) + len(g.locks) + g.waiting + g.held.Len() + g.tupleLeases.Len() + g.due.Len(); n != 0 {
 			t.Fatalf("seed %d: %d leased things outlived their leases", seed, n)
 		}
 	}
@@ -208,7 +212,7 @@ func checkInvariants(t *testing.T, m *Machine) {
 		if sp.box != nil {
 			waiting += len(sp.box.subscriptions)
 		}
-		var holds [3]int
+		var holds [holdKinds]int
 		for st := range sp.stored.Candidates(nil) {
 			holds[st.hold]++
 			size, indexed = size+st.size(), indexed+indexBytes(int(st.terms))
@@ -216,7 +220,7 @@ func checkInvariants(t *testing.T, m *Machine) {
 		for name, r := range sp.registers {
 			size += registerSize(name, r.Value)
 		}
-		if holds != sp.holds || sp.isEmpty() {
+		if holds != sp.holds || sp.isEmpty() || holds[claimed] != len(sp.claims) || holds[delayed] != sp.delays.Len() {
 			t.Fatalf("space %s counts %v, holds %v, and is empty: %v", name, sp.holds, holds, sp.isEmpty())
 		}
 	}

@@ -79,6 +79,7 @@ type state struct {
 
 	held        lease.Table[leasing.ID, holding] // leases that holders renew, which get grace
 	tupleLeases lease.Table[leasing.ID, *storedTuple]
+	due         lease.Table[*space, struct{}]      // when the first delay of each space ends
 	settled     lease.Table[uuid.UUID, wire.State] // outcomes kept for repeated calls
 
 	bytes, indexBytes, waiting int
@@ -144,6 +145,7 @@ func (m *Machine) Advance(now time.Duration) {
 	defer m.mu.Unlock()
 	m.now, *m.advanced, m.limits, m.effort = now, now, noLimits, effort{}
 	m.expire()
+	m.endDelays()
 	m.doChores()
 	m.finishStep()
 }
@@ -155,7 +157,7 @@ func (m *Machine) Deadline() time.Duration {
 	if m.hasChores() {
 		return m.now
 	}
-	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next())
+	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next(), m.due.Next())
 }
 
 func (m *Machine) nextSerial() uint64 {

@@ -27,7 +27,7 @@ type mailbox struct {
 }
 
 // A subscription to a space is served by the machine, in the same step as each
-// write. One to lookup or a service is relayed by the leader.
+// write. One to lookup, a service or the bus is relayed by the leader.
 type subscription struct {
 	box     *mailbox
 	name    string
@@ -133,7 +133,7 @@ func (m *Machine) subscribe(box *mailbox, name string, serial uint64, encoded co
 	}
 	box.subscriptions = append(box.subscriptions, s)
 	m.waiting++
-	if s.source.Items != nil {
+	if s.source.Items != nil || s.source.Subject != "" {
 		s.seen, m.relays[serial] = map[uuid.UUID]uint32{}, s
 		m.RelaysChanged.Notify()
 		return s, nil

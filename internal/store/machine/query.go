@@ -47,6 +47,10 @@ func (m *Machine) query(ctx context.Context, op *wire.Op) (wire.Reply, error) {
 		return m.read(ctx, op)
 	case wire.Scan:
 		return m.readPage(ctx, op)
+	case wire.Inspect:
+		return m.inspect(ctx, op)
+	case wire.Registers:
+		return m.listRegisters(op), nil
 	case wire.Observe:
 		return m.observe(op), nil
 	case wire.Locks:
@@ -128,13 +132,21 @@ func (m *Machine) readPage(ctx context.Context, op *wire.Op) (wire.Reply, error)
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	h, s := m.peek(ctx, op.Space, want)
-	if s != nil {
-		if h = s.find(want); !s.goesOn() {
-			return wire.Reply{}, errStartOver
-		}
+	h, err := m.findPage(ctx, op.Space, want)
+	if err != nil {
+		return wire.Reply{}, err
 	}
 	return h.page(want), nil
+}
+
+func (m *Machine) findPage(ctx context.Context, space string, want wanted) (haul, error) {
+	h, s := m.peek(ctx, space, want)
+	if s != nil {
+		if h = s.find(want); !s.goesOn() {
+			return haul{}, errStartOver
+		}
+	}
+	return h, nil
 }
 
 // count returns how many tuples match as of the instant when it returns.
@@ -174,7 +186,7 @@ func (m *Machine) listSpaces() (infos []wire.SpaceInfo) {
 		}
 		infos = append(infos, wire.SpaceInfo{
 			Name: sp.name, Tuples: sp.holds[free], Claimed: sp.holds[claimed],
-			Waiters: sp.reading + sp.taking, Bytes: sp.bytes,
+			Waiters: sp.reading + sp.taking, Bytes: sp.bytes, Delayed: sp.holds[delayed], Registers: len(sp.registers),
 		})
 	}
 	return infos

@@ -96,6 +96,8 @@ func (q *queue) file() {
 		in = &sp.searchers
 	case op.Kind == wire.Subscribe:
 		in = &sp.subscribers
+	case op.Kind == wire.WatchRegisters:
+		in = &sp.watchers
 	case op.Kind == wire.Read:
 		in = &sp.readers
 	}
@@ -138,7 +140,7 @@ type interest struct{ index.Templates[*queue] }
 
 // interests returns those among which each of sp's queues is filed once.
 func (sp *space) interests() []*interest {
-	return []*interest{&sp.readers, &sp.takers, &sp.subscribers, &sp.searchers}
+	return []*interest{&sp.readers, &sp.takers, &sp.subscribers, &sp.searchers, &sp.watchers}
 }
 
 // matching returns the queues whose templates match st, oldest first.

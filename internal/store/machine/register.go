@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -36,7 +38,10 @@ func (sp *space) testRegisters(steps []wire.RegisterStep) (before []wire.Registe
 func (m *Machine) setRegisters(sp *space, steps []wire.RegisterStep) {
 	for _, step := range steps {
 		if step.Set {
-			m.putRegister(sp, step.Name, wire.Register{Value: step.Value, Version: m.nextSerial()})
+			r := wire.Register{Value: step.Value, Version: m.nextSerial()}
+			if m.putRegister(sp, step.Name, r); sp.watchers.Len() > 0 {
+				m.tellWatchers(sp, registerEvent(step.Name, r))
+			}
 		}
 	}
 }
@@ -55,4 +60,56 @@ func (m *Machine) putRegister(sp *space, name string, r wire.Register) {
 	encoded, _ := codec.Marshal(r.Value)
 	r.Value, _ = codec.Decode[tuple.Value](encoded)
 	sp.registers[strings.Clone(name)] = r
+}
+
+func registerEvent(name string, r wire.Register) tuple.Tuple {
+	event, err := tuple.New(wire.RegisterSetType, tuple.Fields{"name": name, "version": r.Version, "value": r.Value})
+	if err != nil {
+		return tuple.Must(wire.RegisterSetType, tuple.Fields{"name": name, "version": r.Version, "omitted": true})
+	}
+	return event
+}
+
+func (m *Machine) tellWatchers(sp *space, event tuple.Tuple) {
+	n := notice{tuple: event}
+	for _, w := range waitersOf(sp.watchers.matching(&storedTuple{tuple: event, space: sp})) {
+		m.emit(&n, w)
+	}
+}
+
+// dropRegisters clears them all, and leaves the count of bytes to the caller.
+func (m *Machine) dropRegisters(sp *space) {
+	if len(sp.registers) > 0 && sp.watchers.Len() > 0 {
+		m.tellWatchers(sp, tuple.Must(wire.SpaceDeletedType, tuple.Fields{"version": m.nextSerial()}))
+	}
+	sp.registers = nil
+}
+
+// listRegisters returns the first page of those that op asks for.
+func (m *Machine) listRegisters(op *wire.Op) wire.Reply {
+	reply := wire.Reply{Rest: &wire.Rest{Through: m.serial}}
+	sp := m.spaces[op.Space]
+	if sp == nil {
+		return reply
+	}
+	var names []string
+	for _, step := range op.Registers {
+		names = append(names, step.Name)
+	}
+	if names == nil {
+		names = slices.Collect(maps.Keys(sp.registers))
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name <= op.Name || sp.registers[name].Version == 0 })
+	slices.Sort(names)
+	size := 0
+	for _, name := range slices.Compact(names) {
+		if size > replyBudget {
+			reply.Number = 1
+			break
+		}
+		r := sp.registers[name]
+		reply.Rest.Names, reply.Rest.Registers = append(reply.Rest.Names, name), append(reply.Rest.Registers, r)
+		size += registerSize(name, r.Value)
+	}
+	return reply
 }

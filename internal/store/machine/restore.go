@@ -139,7 +139,7 @@ func (r *restorer) restoreSpace(saved savedSpace) error {
 		if err != nil {
 			return err
 		}
-		if s.Hold > claimed {
+		if s.Hold >= holdKinds {
 			return fault.Invalidf("tuple %d has an unknown state", s.Serial)
 		}
 		if s.Tuple.Size() < 4<<10 { // A larger one is nearly all of its record.
@@ -149,9 +149,13 @@ func (r *restorer) restoreSpace(saved savedSpace) error {
 		if s.Origin != "" {
 			st.tie().origin = strings.Clone(s.Origin)
 		}
+		if s.Failure != nil {
+			st.tie().failure = s.Failure
+		}
 		r.insert(st)
 		r.stored[st.serial] = st
 	}
+	r.restoreDelays(sp, saved.Delays)
 	return nil
 }
 
@@ -266,7 +270,11 @@ func (r *restorer) holding(s savedLease) holding {
 		}
 		return r.holdings[s.Serial]
 	case ofClaim:
-		return &claim{stored: r.tupleAt(s.Serial), attempts: s.Attempts}
+		c := &claim{stored: r.tupleAt(s.Serial), attempts: s.Attempts, worker: s.Label, since: s.Claimed}
+		if !c.stored.gone() {
+			c.stored.space.addClaim(c)
+		}
+		return c
 	case ofLock:
 		return r.restoreHolder(s)
 	case ofMailbox:

@@ -47,6 +47,7 @@ type savedSpace struct {
 	Name      string
 	Entries   int
 	Registers []savedRegister
+	Delays    []savedDelay `djinn:"delays,omitempty"` // in the order granted
 }
 
 type savedMailbox struct {
@@ -72,9 +73,10 @@ type savedRegister struct {
 type savedTuple struct {
 	Serial   uint64
 	Tuple    tuple.Tuple
-	Failures uint32 `djinn:"failures,omitempty"`
-	Hold     hold   `djinn:"hold,omitempty"`
-	Origin   string `djinn:"origin,omitempty"`
+	Failures uint32              `djinn:"failures,omitempty"`
+	Hold     hold                `djinn:"hold,omitempty"`
+	Origin   string              `djinn:"origin,omitempty"`
+	Failure  *wire.FailedAttempt `djinn:"failure,omitempty"`
 }
 
 type savedWork struct {
@@ -137,6 +139,7 @@ type savedLease struct {
 	Name     string         `djinn:"name,omitempty"`
 	Label    string         `djinn:"label,omitempty"`
 	Attempts int            `djinn:"attempts,omitempty"`
+	Claimed  int64          `djinn:"claimed,omitempty"` // a date
 	Holder   *holderDetails `djinn:"holder,omitempty"`
 }
 
@@ -156,7 +159,7 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	defer m.mu.RUnlock()
 	saved := savedState{Version: m.version, ID: m.id, Epoch: m.epoch, Serial: m.serial, Fence: m.fence, Settled: m.settled.All(now)}
 	saved.Origins, saved.GraceEnds = m.origins, m.held.GraceEnds
-	stored := m.saveSpaces(&saved)
+	stored := m.saveSpaces(&saved, now)
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)
 	if m.version >= wire.Version2 {
@@ -193,16 +196,16 @@ func writeRecord(w *bufio.Writer, record any) error {
 	return err
 }
 
-func (m *Machine) saveSpaces(saved *savedState) (stored []savedTuple) {
+func (m *Machine) saveSpaces(saved *savedState, now time.Duration) (stored []savedTuple) {
 	for _, sp := range sortedBy(m.spaces, func(sp *space) string { return sp.name }) {
-		s := savedSpace{Name: sp.name, Entries: sp.stored.Len()}
+		s := savedSpace{Name: sp.name, Entries: sp.stored.Len(), Delays: sp.saveDelays(now)}
 		for _, name := range slices.Sorted(maps.Keys(sp.registers)) {
 			s.Registers = append(s.Registers, savedRegister{name, sp.registers[name]})
 		}
 		saved.Spaces = append(saved.Spaces, s)
 		stored = slices.Grow(stored, s.Entries)
 		for st := range sp.stored.Candidates(nil) {
-			stored = append(stored, savedTuple{st.serial, st.tuple, st.failures, st.hold, st.origin()})
+			stored = append(stored, savedTuple{st.serial, st.tuple, st.failures, st.hold, st.origin(), st.failure()})
 		}
 	}
 	return stored
@@ -240,7 +243,7 @@ func (m *Machine) saveLeases(saved *savedState, now time.Duration) {
 		case *waiter:
 			s.Kind, s.Serial = ofWaiter, h.serial
 		case *claim:
-			s.Kind, s.Serial, s.Attempts = ofClaim, h.stored.serial, h.attempts
+			s.Kind, s.Serial, s.Attempts, s.Label, s.Claimed = ofClaim, h.stored.serial, h.attempts, h.worker, h.since
 		case *holder:
 			m.saveHolder(h, &s)
 		case *transaction:

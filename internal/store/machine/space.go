@@ -21,7 +21,9 @@ type space struct {
 	stored            *index.Index[*storedTuple]
 	leases            *index.Index[leasing.ID] // of its tuples; nil until it has one
 	generation        uint32                   // rises when the space is deleted, which ends all its tuples at once
-	holds             [3]int                   // tuples by their hold
+	holds             [holdKinds]int           // tuples by their hold
+	claims            map[uint64]*claim        // by the tuple's serial number, as are delays
+	delays            lease.Table[uint64, *storedTuple]
 	bytes, indexBytes int
 	registers         map[string]wire.Register
 	box               *mailbox // nil unless the space holds a mailbox's messages
@@ -29,6 +31,7 @@ type space struct {
 	queues                       map[codec.Raw]*queue
 	reading, taking              int // waiters
 	readers, takers, subscribers interest
+	watchers                     interest // of its registers
 	undecided                    interest // readers and takers that wait only while a match may return
 	searchers                    interest // readers and takers that have a search, and are in no other interest
 
@@ -90,7 +93,9 @@ func (m *Machine) remove(st *storedTuple) {
 	st.removed = true
 	m.terms = index.AppendTerms(m.terms[:0], st.tuple)
 	st.space.stored.Remove(st.ref, m.terms)
-	st.space.holds[st.hold]--
+	if st.leaveHold(); st.hold == delayed {
+		m.noteDue(st.space)
+	}
 	m.account(st.space, -st.size(), -indexBytes(len(m.terms)))
 	if st.ties != nil && st.ties.leaseRef != 0 {
 		st.space.leases.Remove(st.ties.leaseRef, nil)
@@ -155,7 +160,14 @@ func (m *Machine) write(op *wire.Op) (reply wire.Reply, err error) {
 		if w != nil {
 			st.enter(w).writer = w
 		}
-		m.changed(st, wire.Written)
+		if i < len(op.Causes) && sp.box == nil {
+			m.setFailure(st, m.newFailure(1, op.Causes[i], wire.Clip(op.Label, wire.MaxName)))
+		}
+		if op.Kind == wire.Schedule && op.Delay > 0 {
+			m.delay(st, op.Delay)
+		} else {
+			m.changed(st, wire.Written)
+		}
 	}
 	return reply, nil
 }
@@ -176,7 +188,7 @@ func (m *Machine) deleteSpace(sp *space) {
 	for st := range sp.stored.Candidates(nil) {
 		m.remove(st)
 	}
-	sp.registers = nil
+	m.dropRegisters(sp)
 	m.account(sp, -sp.bytes, -sp.indexBytes)
 	m.mayBeEmpty(sp)
 }
@@ -188,7 +200,9 @@ func (m *Machine) dropTuples(sp *space) {
 		m.orphans = append(m.orphans, sp.leases)
 	}
 	sp.generation++
-	sp.stored, sp.leases, sp.holds = new(index.Index[*storedTuple]), nil, [3]int{}
+	sp.stored, sp.leases, sp.holds = new(index.Index[*storedTuple]), nil, [holdKinds]int{}
+	sp.claims, sp.delays = nil, lease.Table[uint64, *storedTuple]{}
+	m.noteDue(sp)
 	for _, q := range byRank(append(sp.undecided.All(), sp.searchers.All()...)) {
 		m.review(q, 0)
 	}

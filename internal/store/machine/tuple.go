@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/index"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
 )
@@ -42,16 +43,19 @@ const (
 	free    hold = iota
 	taken        // until the taker's receipt arrives
 	claimed      // until the claim ends
+	delayed      // until it is due
+	holdKinds
 )
 
-// ties are a tuple's lease, its origin, and the transactions that have touched it.
+// ties are a tuple's lease, its origin, its last failure, and the transactions that have touched it.
 type ties struct {
 	lease         leasing.ID
 	leaseRef      index.Ref // in its space's leases
 	leaseEnds     time.Duration
 	writer, taker *work
 	readers       []*work
-	origin        string     // the subscription that delivered it to a mailbox
+	origin        string // the subscription that delivered it to a mailbox
+	failure       *wire.FailedAttempt
 	shortlist     *shortlist // only while the batch that wrote it is applied
 }
 
@@ -62,7 +66,13 @@ func (st *storedTuple) tie() *ties {
 	return st.ties
 }
 
-func (st *storedTuple) size() int { return st.tuple.Size() + overhead }
+func (st *storedTuple) size() int {
+	size := st.tuple.Size() + overhead
+	if f := st.failure(); f != nil {
+		size += len(f.Cause) + len(f.Worker) + failureOverhead
+	}
+	return size
+}
 
 func (st *storedTuple) taker() *work {
 	if st.ties == nil {
@@ -128,7 +138,16 @@ func (st *storedTuple) readLock(w *work) {
 }
 
 func (st *storedTuple) setHold(h hold) {
-	st.space.holds[st.hold]--
+	st.leaveHold()
 	st.hold = h
 	st.space.holds[h]++
+}
+
+func (st *storedTuple) leaveHold() {
+	switch st.space.holds[st.hold]--; st.hold {
+	case claimed:
+		delete(st.space.claims, st.serial)
+	case delayed:
+		st.space.delays.Remove(st.serial)
+	}
 }

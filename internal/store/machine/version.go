@@ -81,6 +81,9 @@ func (m *Machine) refuseEmpty(encoded string) error {
 
 // checkVersion refuses an operation that is too new, as the members that lack it do.
 func (m *Machine) checkVersion(op *wire.Op) error {
+	if m.version < wire.Version2 {
+		op.ForVersion1()
+	}
 	if op.Kind.Since() <= m.version {
 		return nil
 	}

@@ -33,8 +33,8 @@ const (
 	lostDelay = 10 * time.Second
 )
 
-// A relay keeps, for the leader, one subscription of a mailbox to lookup or to a
-// service. It works on its own copy of the logged state.
+// A relay keeps, for the leader, one subscription of a mailbox to lookup, a service
+// or the bus. It works on its own copy of the logged state.
 type relay struct {
 	service *Service
 	machine.RelayState
@@ -54,6 +54,8 @@ func (s *Service) keepRelay(ctx context.Context, serial uint64) {
 		follow := r.followLookup
 		if r.Source.Events != "" {
 			follow = r.followService
+		} else if r.Source.Subject != "" {
+			follow = r.followSubject
 		}
 		err := follow(ctx)
 		if ctx.Err() == nil && r.Progress.Problem == "" && !errors.Is(err, errNotLogged) {

@@ -205,15 +205,15 @@ func refuseForbidden(ctx context.Context, encoded codec.Raw) (codec.Raw, error) 
 // allow checks the ACL. Whoever knows the ID of a lease or a transaction may use it.
 func allow(ctx context.Context, op *wire.Op) error {
 	switch op.Kind {
-	case wire.Write:
+	case wire.Write, wire.Schedule:
 		if len(op.Tuples)+len(op.Registers) > 0 {
 			return secure.Allow(ctx, secure.Write, op.Space)
 		}
-	case wire.Read, wire.Scan, wire.Subscribe, wire.Count, wire.Get:
+	case wire.Read, wire.Scan, wire.Subscribe, wire.Count, wire.Get, wire.Registers, wire.WatchRegisters, wire.Inspect:
 		return secure.Allow(ctx, secure.Read, op.Space)
 	case wire.Take, wire.Claim, wire.Delete, wire.Create, wire.Unsubscribe, wire.Disown:
 		return secure.Allow(ctx, secure.Take, op.Space)
-	case wire.Attach:
+	case wire.Attach, wire.AttachSubject:
 		if err := secure.Allow(ctx, secure.Take, op.Space); err != nil || op.Source == nil {
 			return err
 		}
@@ -234,6 +234,9 @@ func allow(ctx context.Context, op *wire.Op) error {
 
 // allowSource stops a mailbox from showing its owner what the owner could not see.
 func allowSource(ctx context.Context, source *wire.Source) error {
+	if source.Subject != "" && source.Items == nil && source.Space == "" {
+		return secure.Allow(ctx, secure.Subscribe, source.Subject)
+	}
 	if source.Items == nil {
 		return secure.Allow(ctx, secure.Read, source.Space)
 	}

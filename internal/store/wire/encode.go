@@ -28,9 +28,9 @@ func (op *Op) Encode() (codec.Raw, error) {
 
 // isPlain reports whether op has only the fields of writes, takes and claims.
 func (op *Op) isPlain() bool {
-	return op.Registers == nil && op.Name == "" && op.Label == "" && op.After == 0 && op.Through == 0 && op.Level == 0 &&
+	return op.Registers == nil && op.Name == "" && op.After == 0 && op.Through == 0 && op.Level == 0 &&
 		op.State == "" && op.Ref == nil && op.Participant == nil && op.Source == nil && op.Misfits == nil && !op.Shared &&
-		op.Locks == nil && utf8.ValidString(op.Space)
+		op.Locks == nil && op.Delay == 0 && op.Causes == nil && op.Select == 0 && utf8.ValidString(op.Space) && utf8.ValidString(op.Label)
 }
 
 // appendPlain gives the same bytes as opCodec, without a walk by reflection over every field.
@@ -70,6 +70,9 @@ func (op *Op) appendPlain(b []byte) (_ []byte, err error) {
 	number("term", int64(op.Term))
 	id("claim", op.Claim)
 	id("txn", leasing.ID(op.Txn))
+	if op.Label != "" {
+		b = codec.AppendString(key("label"), op.Label)
+	}
 	return b, err
 }
 

@@ -15,7 +15,7 @@ func TestEveryFieldIsEncodedAsTheCodecWould(t *testing.T) {
 	full := reflect.ValueOf(Op{
 		Write, 300, "s", []tuple.Tuple{tuple.Must("T", nil)}, []tuple.Template{tuple.Where("n=1")}, Block, -3,
 		leasing.ID{1}, 1e9, leasing.ID{2}, uuid.UUID{3}, []RegisterStep{{Name: "r"}}, "name", "label", 4, 5, Written,
-		Active, &Ref{}, &Participant{}, &Source{}, []int{1}, true, &LockRequest{},
+		Active, &Ref{}, &Participant{}, &Source{}, []int{1}, true, &LockRequest{}, 1e9, []string{"cause"}, Claimed,
 	})
 	var growing Op
 	for i := range full.NumField() {

@@ -18,6 +18,7 @@ const MailboxPrefix = "mailbox:"
 const (
 	LookupEventType  = "LookupEvent"
 	ServiceEventType = "ServiceEvent"
+	BusMessageType   = "BusMessage"
 	GapType          = "Gap"
 )
 
@@ -33,13 +34,15 @@ func NoMailbox(name string) error {
 }
 
 // A Source is what a mailbox subscribes to: writes to Space that match Templates,
-// changes to the Items of lookup, or, with Events, the events of the one such item.
+// changes to the Items of lookup, with Events the events of the one such item, or
+// the messages of the bus that match the pattern Subject.
 type Source struct {
 	Space     string           `djinn:"space,omitempty"`
 	Templates []tuple.Template `djinn:"templates,omitempty"`
 	Items     *catalog.Query   `djinn:"items,omitempty"`
 	Events    string           `djinn:"events,omitempty"`
 	Filter    codec.Raw        `djinn:"filter,omitempty"`
+	Subject   string           `djinn:"subject,omitempty"`
 }
 
 // Encode returns the encoding of a Source that has been decoded, which cannot fail.

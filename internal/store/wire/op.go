@@ -21,7 +21,7 @@ type Kind uint8
 const (
 	// Write does all or none of these: acknowledges the Claim, runs the Registers
 	// steps, and adds Tuples to Space under Txn. With a Term, tuple i is leased
-	// as TupleLease(Lease, i).
+	// as TupleLease(Lease, i). From version 2, Causes[i] records that it failed at the worker Label.
 	Write Kind = 1
 	// Read returns the oldest tuple of Space that matches one of Templates. It uses Txn and Wait.
 	Read Kind = 2
@@ -29,11 +29,12 @@ const (
 	Take Kind = 3
 	// Claim hides one match for as long as Lease lasts, which runs for Term and
 	// starts while the claim waits. Max is the number of attempts allowed, and
-	// the reply's Number counts this one.
+	// the reply's Number counts this one. Label names the worker.
 	Claim Kind = 4
 	// Release ends the claim or lock that Lease holds.
 	Release Kind = 5
-	// Fail is Release that counts as a failed attempt.
+	// Fail is Release that counts as a failed attempt. From version 2, Label is its cause, and the tuple
+	// stays hidden for Delay, doubled for each earlier failure. The reply's Number is that time.
 	Fail Kind = 6
 	// Scan returns up to Max matches numbered above After and up to Through (0
 	// means now). The reply's Number and Through continue it, unless Number is 0.
@@ -77,8 +78,14 @@ const (
 	Disown Kind = 24
 	// SetAside moves some of what the take with the ID After took to the space of
 	// failures, which needs no room. Misfits are their places in the take's reply.
-	// It must travel in the batch that is the take's receipt.
+	// It must travel in the batch that is the take's receipt. Label names the taker, and Causes say why.
 	SetAside Kind = 25
+	// Schedule is Write for tuples that stay hidden for Delay.
+	Schedule Kind = 40
+	// WatchRegisters is Subscribe for the changes to the registers of Space. See [RegisterSetType].
+	WatchRegisters Kind = 41
+	// AttachSubject is Attach for a Source with a Subject.
+	AttachSubject Kind = 42
 )
 
 // Operations that only read. They travel in a [Query], as Read, Scan and Observe may
@@ -96,6 +103,11 @@ const (
 	Status Kind = 36
 	// Mailboxes describes the mailbox Space, or all of them for "".
 	Mailboxes Kind = 37
+	// Registers returns those of Space that are set and sort after Name, of the ones that the
+	// Registers steps name if there are any. Through is the latest version, and Number is 0 on the last page.
+	Registers Kind = 50
+	// Inspect is Scan for the tuples that Select names, with their [Details].
+	Inspect Kind = 51
 )
 
 // Wait says what an operation does when it cannot finish at once.
@@ -105,7 +117,7 @@ type Wait uint8
 const (
 	NoWait Wait = iota
 	Block
-	// IfExists waits only while a match is claimed, or locked by a transaction.
+	// IfExists waits only while a match is claimed, delayed, or locked by a transaction.
 	IfExists
 )
 
@@ -148,8 +160,11 @@ type Op struct {
 	Source      *Source          `djinn:"source,omitempty"`
 	Misfits     []int            `djinn:"misfits,omitempty"`
 	// Shared says that a subscription's events may come in the Also of another's. Version 1 ignores it.
-	Shared bool         `djinn:"shared,omitempty"`
-	Locks  *LockRequest `djinn:"locks,omitempty"`
+	Shared bool          `djinn:"shared,omitempty"`
+	Locks  *LockRequest  `djinn:"locks,omitempty"`
+	Delay  time.Duration `djinn:"delay,omitempty"`
+	Causes []string      `djinn:"causes,omitempty"`
+	Select Selection     `djinn:"select,omitempty"`
 }
 
 // A RegisterStep tests one register of a space, sets it, or both. If any test

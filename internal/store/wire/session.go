@@ -120,13 +120,17 @@ type Rest struct {
 	Spaces       []SpaceInfo   `djinn:"spaces,omitempty"`
 	Transactions []TxnInfo     `djinn:"transactions,omitempty"`
 	Mailboxes    []MailboxInfo `djinn:"mailboxes,omitempty"`
-	Locks        []LockInfo    `djinn:"locks,omitempty"`
+	// Names has the name of each of Registers in a listing, and Details those of each tuple.
+	Names   []string   `djinn:"names,omitempty"`
+	Details []Details  `djinn:"details,omitempty"`
+	Locks   []LockInfo `djinn:"locks,omitempty"`
 }
 
 // SpaceInfo describes one space.
 type SpaceInfo struct {
 	Name                            string
 	Tuples, Claimed, Waiters, Bytes int
+	Delayed, Registers              int
 }
 
 // A Failure is an error with its identity.

@@ -33,6 +33,7 @@ func (k Kind) Since() Version {
 
 // laterKinds gives the version of each operation that the first one lacks.
 var laterKinds = map[Kind]Version{
+	Schedule: Version2, WatchRegisters: Version2, AttachSubject: Version2, Registers: Version2, Inspect: Version2,
 	SetAside: Version2,
 	Reserve:  Version2, Amend: Version2, Revoke: Version2, AwaitRevocation: Version2, Book: Version2, Locks: Version2, Place: Version2,
 }

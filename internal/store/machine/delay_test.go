@@ -1,0 +1,68 @@
+package machine
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/djinn/djinn/internal/base/lease"
+	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/tuple"
+)
+
+func scheduleOp(delay time.Duration, tuples ...tuple.Tuple) wire.Op {
+	return wire.Op{Kind: wire.Schedule, Space: "s", Tuples: tuples, Delay: delay}
+}
+
+func TestDelaysEndInBoundedStepsAndGoWithTheirSpace(t *testing.T) {
+	r := newRig(t)
+	p := r.open()
+	p.do(scheduleOp(time.Second, slices.Repeat([]tuple.Tuple{job(1)}, maxTidied+10)...))
+	p.do(scheduleOp(time.Hour, job(2)))
+	if r.pass(time.Second - 1); r.visible("s") != 0 || r.Deadline() != time.Second {
+		t.Fatalf("%d came early, and the deadline is %v", r.visible("s"), r.Deadline())
+	}
+	if r.pass(1); r.visible("s") != maxTidied || r.Deadline() > r.clock {
+		t.Fatalf("one step brought out %d, and the next is at %v", r.visible("s"), r.Deadline())
+	}
+	if r.pass(0); r.visible("s") != maxTidied+10 {
+		t.Fatalf("two steps brought out %d", r.visible("s"))
+	}
+	p.do(wire.Op{Kind: wire.Delete, Space: "s"})
+	if r.pass(time.Minute); r.Deadline() != lease.Forever {
+		t.Errorf("something is still due at %v", r.Deadline())
+	}
+}
+
+func TestBackoffStopsDoubling(t *testing.T) {
+	r := newRig(t)
+	r.open().do(writeOp(job(1)))
+	for _, minutes := range []time.Duration{2, 4, 5, 5} {
+		p, id := r.open(), r.newID()
+		p.do(wire.Op{Kind: wire.Claim, Space: "s", Templates: anything, Lease: id, Term: time.Second})
+		if got := p.do(wire.Op{Kind: wire.Fail, Lease: id, Delay: 2 * time.Minute}); time.Duration(got.Number) != minutes*time.Minute {
+			t.Fatalf("got %+v, want %d minutes", got, minutes)
+		}
+		r.pass(minutes * time.Minute)
+	}
+}
+
+func TestVersion1KeepsNoWorkerCauseOrDelay(t *testing.T) {
+	run := func(label string, delay time.Duration) []byte {
+		r := newRig(t)
+		r.version = wire.Version1
+		p, first := r.open(), r.newID()
+		write := writeOp(job(1), job(2))
+		write.Causes = []string{label}
+		p.do(write)
+		p.do(wire.Op{Kind: wire.Claim, Space: "s", Templates: anything, Lease: first, Term: time.Second, Label: label})
+		p.do(wire.Op{Kind: wire.Claim, Space: "s", Templates: anything, Lease: r.newID(), Term: time.Second, Label: label})
+		p.do(wire.Op{Kind: wire.Read, Space: "other", Templates: anything, Wait: wire.Block, Delay: delay})
+		p.do(wire.Op{Kind: wire.Fail, Lease: first, Label: label, Delay: delay})
+		return snapshotOf(t, r.Machine, 0)
+	}
+	if !bytes.Equal(run("", 0), run("ann", time.Hour)) {
+		t.Error("fields that version 1 passes over have changed its state")
+	}
+}
