@@ -26,6 +26,7 @@ var runnablePages = []string{
 	"README.md",
 	"docs/tutorial.md",
 	"docs/guides/go.md",
+	"docs/guides/settings.md",
 	"docs/guides/install.md",
 }
 

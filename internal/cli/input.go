@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,9 +12,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/suggest"
-	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/cli/child"
-	"github.com/djinn/djinn/internal/cli/config"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/tuple"
 )
@@ -105,47 +100,4 @@ func SplitCommand(cmd *cobra.Command, args []string) (own, command []string, err
 		return nil, nil, UsageError(cmd, errors.New("no command follows --"))
 	}
 	return args[:dash], args[dash:], child.Command{Args: args[dash:]}.Check()
-}
-
-// LineBatches yields the JSON Lines of stdin, each batch holding the lines that
-// were ready, up to most. An error is the last thing yielded, after the lines before it.
-func LineBatches(ctx context.Context, most int) iter.Seq2[[]config.Line, error] {
-	return func(yield func([]config.Line, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		lines := make(chan config.Line, most)
-		var readErr error // set before lines closes
-		go func() {       // A read of stdin cannot be cancelled, so this may last until the process ends.
-			defer close(lines)
-			for line, err := range config.Lines(os.Stdin) {
-				if err == nil {
-					err = wake.Send(ctx, lines, line)
-				}
-				if readErr = err; err != nil {
-					return
-				}
-			}
-		}()
-		for {
-			select {
-			case <-ctx.Done():
-				yield(nil, ctx.Err())
-				return
-			case line, open := <-lines:
-				if !open {
-					if readErr != nil {
-						yield(nil, readErr)
-					}
-					return
-				}
-				batch := []config.Line{line}
-				for len(batch) < most && len(lines) > 0 {
-					batch = append(batch, <-lines)
-				}
-				if !yield(batch, nil) {
-					return
-				}
-			}
-		}
-	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -42,6 +43,17 @@ func (o *Output) Line(words ...string) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	_, _ = o.w.WriteString(display.Text(strings.Join(words, "  ")) + "\n") // Flush reports any error.
+	return o.w.Flush()
+}
+
+// PrintText prints text that may have several lines. Only a terminal gets it changed, so that a script reads back what it stored.
+func PrintText(o *Output, text string) error {
+	if IsTerminal(os.Stdout) {
+		text = strings.Join(collect.Map(strings.Split(text, "\n"), display.Text), "\n")
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_, _ = o.w.WriteString(text + "\n") // Flush reports any error.
 	return o.w.Flush()
 }
 

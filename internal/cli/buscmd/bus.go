@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/internal/cli"
@@ -25,20 +27,29 @@ func (c Commands) Pub() *cobra.Command {
 		Use:   "pub SUBJECT [JSON]",
 		Short: "Publish messages on the bus",
 		Long: `Publish one message, whose fields are a JSON object. With no JSON, publish one
-for each line of stdin. It ends once a server has them all.`,
+for each object on stdin: one to a line, indented, or in an array. It ends once a
+server has them all.`,
 		Example: `  djinn pub sensor.kitchen.temp '{"c":21.5}'
   ./read-sensor | djinn pub sensor.kitchen.temp`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			node, err := c.nodeForMessage(ctx, args)
+			var given [][]byte
+			var err error
+			if len(args) == 2 {
+				if given, err = cli.ObjectsOf(args[1]); err != nil {
+					return err
+				}
+			}
+			node, err := c.nodeForMessages(ctx, args[0], given...)
 			if err != nil {
 				return err
 			}
-			if len(args) == 2 {
-				err = node.Bus().Publish(ctx, args[0], json.RawMessage(args[1]))
-			} else {
-				err = publishLines(ctx, node.Bus(), args[0])
+			for i := 0; i < len(given) && err == nil; i++ {
+				err = node.Bus().Publish(ctx, args[0], json.RawMessage(given[i]))
+			}
+			if len(args) == 1 {
+				err = publishStdin(ctx, node.Bus(), args[0])
 			}
 			if ctx.Err() != nil {
 				return ctx.Err()
@@ -48,13 +59,13 @@ for each line of stdin. It ends once a server has them all.`,
 	}
 }
 
-// nodeForMessage checks the arguments SUBJECT [JSON], and then finds a server.
-func (c Commands) nodeForMessage(ctx context.Context, args []string) (*djinn.Node, error) {
-	if err := subject.Check(args[0]); err != nil {
+// nodeForMessages checks a subject and the JSON of its messages, and then finds a server.
+func (c Commands) nodeForMessages(ctx context.Context, name string, messages ...[]byte) (*djinn.Node, error) {
+	if err := subject.Check(name); err != nil {
 		return nil, err
 	}
-	if len(args) > 1 {
-		if _, err := wire.BodyFromJSON([]byte(args[1])); err != nil {
+	for _, message := range messages {
+		if _, err := wire.BodyFromJSON(message); err != nil {
 			return nil, err
 		}
 	}
@@ -69,15 +80,20 @@ func (c Commands) nodeForMessage(ctx context.Context, args []string) (*djinn.Nod
 	return node, err
 }
 
-func publishLines(ctx context.Context, publisher *bus.Client, name string) error {
-	for lines, err := range cli.LineBatches(ctx, wire.ParcelMessages) {
-		if err != nil {
-			return err
-		}
-		for _, line := range lines {
-			if err := publisher.Publish(ctx, name, json.RawMessage(line.Text)); err != nil {
-				return fmt.Errorf("line %d: %w (the lines before it were published)", line.Number, err)
+func publishStdin(ctx context.Context, publisher *bus.Client, name string) error {
+	progress := cli.StartProgress(os.Stdin, cli.CountOf("published"))
+	defer progress.Stop()
+	published := 0
+	for objects, err := range cli.ObjectBatches(ctx, wire.ParcelMessages) {
+		for _, object := range objects {
+			if err = publisher.Publish(ctx, name, json.RawMessage(object.Text)); err != nil {
+				err = fmt.Errorf("%s: %w", object.Place(), err)
+				break
 			}
+			published++
+		}
+		if progress.Add(len(objects)); err != nil {
+			return fmt.Errorf("%w\n%s published", err, cli.Counted(published, "message"))
 		}
 	}
 	return nil
@@ -179,7 +195,7 @@ func (c Commands) requestReply(cmd *cobra.Command, args []string, wait time.Dura
 	if cmd.Flags().Changed("wait") {
 		c.Timeout = max(c.Timeout, wait)
 	}
-	node, err := c.nodeForMessage(cmd.Context(), args)
+	node, err := c.nodeForMessages(cmd.Context(), args[0], collect.Map(args[1:], func(arg string) []byte { return []byte(arg) })...)
 	if err != nil {
 		return err
 	}

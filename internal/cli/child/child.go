@@ -20,8 +20,8 @@ type Command struct {
 	Args []string
 	// Env holds NAME=VALUE pairs to add to this process's own.
 	Env []string
-	// Stdin and Stdout default to this process's own.
-	Stdin, Stdout *os.File
+	// Stdin, Stdout and Stderr default to this process's own.
+	Stdin, Stdout, Stderr *os.File
 	// Grace is how long the rest of the group may outlive a command that was told
 	// to end, or that a signal ended. What any other command leaves behind runs on.
 	Grace time.Duration
@@ -53,6 +53,9 @@ func (c Command) prepare() *exec.Cmd {
 	}
 	if c.Stdout != nil {
 		cmd.Stdout = c.Stdout
+	}
+	if c.Stderr != nil {
+		cmd.Stderr = c.Stderr
 	}
 	return cmd
 }

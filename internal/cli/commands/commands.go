@@ -20,7 +20,7 @@ func All(app *cli.App) []cli.Group {
 	}
 	return []cli.Group{
 		group("Services", lookup.Register(), lookup.Deregister(), lookup.Find(), lookup.Watch(), lookup.History(), lookup.Browse(), lookup.Call(), server.Agent()),
-		group("Shared work", store.Space(), store.Lock(), store.Reserve(), store.Locks(), store.Unlock(), store.Mailbox(), store.Txn()),
+		group("Shared work", store.Space(), store.Value(), store.Lock(), store.Reserve(), store.Locks(), store.Unlock(), store.Mailbox(), store.Txn()),
 		group("Messages", bus.Pub(), bus.Sub(), bus.Request(), bus.Route()),
 		group("Servers", server.Serve(), server.Config(), lookup.Status(), server.Doctor(), lookup.Registrars(), store.Cluster(), store.Backup(), store.Restore()),
 		group("Security", server.Key(), server.CA(), server.Token()),

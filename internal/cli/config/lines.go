@@ -39,3 +39,12 @@ func Lines(r io.Reader) iter.Seq2[Line, error] {
 		}
 	}
 }
+
+// Text reads all of r, up to MaxLineSize bytes.
+func Text(r io.Reader) (string, error) {
+	text, err := io.ReadAll(io.LimitReader(asUTF8(r), MaxLineSize+1))
+	if len(text) > MaxLineSize {
+		return "", fault.Errorf(fault.ErrLimit, "the input is over the limit of %d bytes", MaxLineSize)
+	}
+	return string(text), err
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 	"github.com/djinn/djinn/internal/store/admin"
 )
@@ -26,7 +27,10 @@ backup is whole and on disk. With - the backup goes to stdout.`,
 		RunE: c.withStore(func(ctx context.Context, store admin.Store, args []string) error {
 			var status admin.Status
 			write := func(w io.Writer) (err error) {
-				status, err = store.Backup(ctx, w)
+				data, _ := w.(*os.File)
+				progress := cli.StartProgress(data, cli.BytesOf(nil, "saved"))
+				defer progress.Stop()
+				status, err = store.Backup(ctx, io.MultiWriter(w, progress))
 				return err
 			}
 			if args[0] == "-" {
@@ -83,8 +87,9 @@ If the store that the backup came from runs again, it stops when it sees this on
 				}
 				defer file.Close()
 			}
-			status, err := store.Restore(ctx, file, force)
-			if err != nil {
+			progress := cli.StartProgress(file, cli.BytesOf(file, "sent"))
+			status, err := store.Restore(ctx, io.TeeReader(file, progress), force)
+			if progress.Stop(); err != nil {
 				return fmt.Errorf("restoring %s: %w", args[0], err)
 			}
 			return c.Out.Record(status, "restored "+storeHeading(status))

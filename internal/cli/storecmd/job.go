@@ -14,8 +14,11 @@ import (
 // A job is a child that is given its input, and whose last line may be kept.
 type job struct {
 	*child.Process
-	input   *os.File
-	copying sync.WaitGroup
+	input  *os.File
+	stderr *stderrTail
+	// lastErrors is the end of the child's stderr, once it has finished.
+	lastErrors string
+	copying    sync.WaitGroup
 
 	// output is nil if the child writes straight to our stdout. Something that the
 	// child left running may keep that pipe open, so endMark is written to end the reading.
@@ -39,6 +42,10 @@ func startJob(command child.Command, input []byte, keepLastLine bool) (_ *job, e
 			j.closePipes()
 		}
 	}()
+	if j.stderr, command.Stderr, err = newStderrTail(); err != nil {
+		return nil, err
+	}
+	defer command.Stderr.Close()
 	j.copying.Go(func() {
 		_, _ = j.input.Write(input) // a child need not read it
 		_ = j.input.Close()
@@ -80,6 +87,7 @@ func (j *job) passLastLine() {
 func (j *job) finish() (lastLine []byte, err error) {
 	status := j.Wait().Status
 	j.closePipes()
+	j.lastErrors = j.stderr.text()
 	if status != 0 && j.heldBack {
 		j.passLastLine() // It may say what went wrong.
 	}

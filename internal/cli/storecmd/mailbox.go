@@ -94,7 +94,7 @@ func mailboxRow(box shape.PrintedMailbox) []string {
 func (c Commands) mailboxSubscribe() *cobra.Command {
 	var filter string
 	cmd := &cobra.Command{
-		Use:   "subscribe NAME SUBSCRIPTION space|lookup|events ...",
+		Use:   "subscribe NAME SUBSCRIPTION space|lookup|events|subject ...",
 		Short: "Have the store deliver events to a mailbox, whether or not anyone reads",
 		Long: `Have the store deliver events to a mailbox, whether or not anyone reads.
 SUBSCRIPTION is a name of your choice. The source is one of:
@@ -102,11 +102,13 @@ SUBSCRIPTION is a name of your choice. The source is one of:
   space SPACE [TUPLE-TYPE] [COND]...   a copy of each matching tuple that is written
   lookup [TYPE] [COND]...              services that come, change and go
   events EVENTS TYPE [COND]...         the events called EVENTS of one service
+  subject PATTERN                      the messages of the bus that match
 
 ` + cli.ConditionHelp,
 		Example: `  djinn mailbox subscribe door done space render Image
   djinn mailbox subscribe door printers lookup printer 'ppm>=20'
-  djinn mailbox subscribe door bell events Rings doorbell`,
+  djinn mailbox subscribe door bell events Rings doorbell
+  djinn mailbox subscribe door alarms subject 'alarm.>'`,
 		Args: cobra.MinimumNArgs(3),
 	}
 	cmd.RunE = c.onMailbox(func(ctx context.Context, box *mailbox.Mailbox, args []string) error {
@@ -129,10 +131,12 @@ func parseSource(kind string, args []string, filterJSON string) (none mailbox.So
 	switch {
 	case filterJSON != "" && kind != "events":
 		return none, errors.New("--filter is only for the events of a service")
+	case kind == "subject" && len(args) == 1:
+		return mailbox.Subject(args[0]), nil
 	case kind == "space" && len(args) >= 1, kind == "events" && len(args) >= 2:
 		name, args = args[0], args[1:]
 	case kind != "lookup":
-		return none, fmt.Errorf("%q is not a whole source: want space SPACE, lookup, or events EVENTS TYPE", strings.Join(append([]string{kind}, args...), " "))
+		return none, fmt.Errorf("%q is not a whole source: want space SPACE, lookup, events EVENTS TYPE, or subject PATTERN", strings.Join(append([]string{kind}, args...), " "))
 	}
 	query, err := cli.ParseQuery(args)
 	if err != nil {

@@ -18,21 +18,24 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
+// plainMessage is the type of a message that is given none.
+const plainMessage = "Message"
+
 func (c Commands) mailboxSend() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "send NAME [TUPLE-TYPE] [JSON]",
-		Short: "Send a message, or one for each line of stdin",
+		Short: "Send a message, or one for each JSON object on stdin",
 		Long: `Send a message whose fields are a JSON object. Its type is Message unless you give
-one. With no JSON, send one for each line of stdin, as "space write" does.`,
+one. With no JSON, send one for each object on stdin, as "space write" does.`,
 		Example: `  djinn mailbox send door '{"text":"back at 5"}'
   djinn mailbox send door Open '{"who":"ann"}'`,
 		Args: cobra.RangeArgs(1, 3),
 	}
 	cmd.RunE = c.onMailbox(func(ctx context.Context, box *mailbox.Mailbox, args []string) error {
-		if len(args) == 1 && strings.HasPrefix(strings.TrimSpace(args[0]), "{") {
-			args = []string{"Message", args[0]}
+		if len(args) == 1 && strings.IndexAny(strings.TrimSpace(args[0]), "{[") == 0 {
+			args = []string{plainMessage, args[0]}
 		}
-		return writeTuples(cmd, args, func(ctx context.Context, tuples []tuple.Tuple) error {
+		return writeTuples(cmd, args, plainMessage, func(ctx context.Context, tuples []tuple.Tuple) error {
 			return box.Send(ctx, shape.Values(tuples)...)
 		})
 	})

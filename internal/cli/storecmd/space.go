@@ -13,6 +13,7 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/backoff"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/space"
@@ -30,6 +31,7 @@ func (c Commands) Space() *cobra.Command {
   djinn space work render Job --results Image -- ./render-frame
   djinn space take render Image --wait 1m`,
 	}, c.spaceWrite(), allowNearest(c.spaceRead()), c.spaceTake(), c.spaceFetch(), c.spaceWork(),
+		c.spaceClaims(), c.spaceDelayed(), c.spaceFailures(), c.spaceRetry(),
 		c.spaceWatch(), allowNearest(c.spaceCount()), c.spaceList(), c.spaceDelete())
 }
 
@@ -82,7 +84,7 @@ func (c Commands) printTuple(t tuple.Tuple) error {
 func (c Commands) spaceCount() *cobra.Command {
 	return &cobra.Command{
 		Use:     "count SPACE [TUPLE-TYPE] [COND]...",
-		Short:   "Count the tuples that match, leaving out those being worked on",
+		Short:   "Count the tuples that match, leaving out those being worked on or delayed",
 		Example: "  djinn space count render Job 'frame<100'",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: c.onSpace(func(ctx context.Context, q spaceQuery) error {
@@ -146,12 +148,12 @@ func despiteOutages[T any](ctx context.Context, attempt func() (T, error)) (resu
 func (c Commands) spaceList() *cobra.Command {
 	return &cobra.Command{
 		Use:   "list",
-		Short: "List the spaces that hold tuples or are waited on",
+		Short: "List the spaces that hold anything or are waited on",
 		Args:  cobra.NoArgs,
 		RunE: cli.Listing(c.App, func(ctx context.Context, node *djinn.Node) ([]space.Info, error) {
 			return node.Store().Spaces(ctx)
-		}, "SPACE TUPLES CLAIMED WAITERS BYTES", func(s space.Info) []string {
-			return []string{s.Name, strconv.Itoa(s.Tuples), strconv.Itoa(s.Claimed), strconv.Itoa(s.Waiters), strconv.Itoa(s.Bytes)}
+		}, "SPACE TUPLES CLAIMED WAITERS BYTES DELAYED VALUES", func(s space.Info) []string {
+			return append([]string{s.Name}, collect.Map([]int{s.Tuples, s.Claimed, s.Waiters, s.Bytes, s.Delayed, s.Values}, strconv.Itoa)...)
 		}),
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/child"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
@@ -26,7 +27,12 @@ type worker struct {
 	grace      time.Duration
 	results    string
 	attempts   uint
+	backoff    time.Duration
+	name       string
 	untilEmpty bool
+
+	// done counts the tuples that it finished, failures its failed attempts, and givenUp the tuples that those moved aside.
+	done, failures, givenUp int
 }
 
 func (c Commands) spaceWork() *cobra.Command {
@@ -38,7 +44,8 @@ func (c Commands) spaceWork() *cobra.Command {
 
 Status 0 removes the tuple. With --results, the last line that CMD printed, a JSON
 object, is stored in the same step. Any other status, or the worker's death, puts
-the tuple back; after --attempts failures it moves to the space SPACE.failed.
+the tuple back. It is tried again after --backoff, which doubles each time. After
+--attempts failures it moves to the space SPACE.failed, and "space failures" shows why.
 CMD also gets DJINN_TUPLE_TYPE and DJINN_ATTEMPT.`,
 		Example: `  djinn space work render Job --results Image -- ./render-frame
   djinn space work sums Pair --results Sum --until-empty -- jq -c '{sum: (.a + .b)}'`,
@@ -49,20 +56,27 @@ CMD also gets DJINN_TUPLE_TYPE and DJINN_ATTEMPT.`,
 			if len(args) < 2 || !cli.IsBareWord(args[1]) || w.command == nil {
 				return cli.UsageError(cmd, errors.New("give a space, a tuple type, and a command after --"))
 			}
+			if err := wire.CheckDelay(w.backoff); err != nil {
+				return cli.UsageError(cmd, err)
+			}
 			ctx, stop := cli.UntilSignal(cmd.Context(), syscall.SIGHUP, syscall.SIGQUIT)
 			defer stop()
 			if w.spaceQuery, err = c.spaceQuery(ctx, args); err != nil {
 				return err
 			}
 			c.MentionMissingServer(ctx)
-			return cli.UntilStopped(ctx, w.run(ctx))
+			err = w.run(ctx)
+			w.reportFailures(ctx)
+			return cli.UntilStopped(ctx, err)
 		},
 	}
 	flags := cmd.Flags()
 	flags.Var(cli.HolderLease(&w.lease), "lease", "how soon the tuple comes back if this worker dies")
 	flags.Var(cli.Text(&w.results, checkTupleType), "results", "store CMD's last line as a tuple of this `TUPLE-TYPE`")
 	flags.UintVar(&w.attempts, "attempts", space.DefaultAttempts, "move a tuple aside after `N` failures; 0 never does")
-	flags.BoolVar(&w.untilEmpty, "until-empty", false, "exit once no match is left, nor being worked on by others")
+	flags.Var(cli.Duration(&w.backoff, space.DefaultBackoff), "backoff", "hide a tuple this long after its first failure, and twice as long after each later one")
+	flags.StringVar(&w.name, "as", "", "the worker's `NAME` in claims and failures (default PID@HOST)")
+	flags.BoolVar(&w.untilEmpty, "until-empty", false, "exit once no match is left, nor delayed, nor being worked on by others")
 	cli.DeclareGrace(flags, &w.grace)
 	return cmd
 }
@@ -79,7 +93,7 @@ func (w *worker) run(ctx context.Context) error {
 	}
 	for ctx.Err() == nil {
 		claim, err := despiteOutages(ctx, func() (*space.Claim[tuple.Tuple], error) {
-			return next(ctx, w.template, space.Lease(w.lease), space.Attempts(int(w.attempts)))
+			return next(ctx, w.template, space.Lease(w.lease), space.Attempts(int(w.attempts)), space.Backoff(w.backoff), space.As(w.name))
 		})
 		if errors.Is(err, space.ErrNoMatch) {
 			return nil
@@ -122,7 +136,7 @@ func (w *worker) work(ctx context.Context, claim *space.Claim[tuple.Tuple]) erro
 	}
 	if err != nil {
 		if outputErr == nil { // Otherwise the tuple is not to blame, and closing the node releases it.
-			w.giveBack(ctx, claim, err)
+			w.giveBack(ctx, claim, err, job.lastErrors)
 		}
 		return outputErr
 	}
@@ -130,9 +144,11 @@ func (w *worker) work(ctx context.Context, claim *space.Claim[tuple.Tuple]) erro
 	case errors.Is(err, fault.ErrDenied):
 		return err
 	case errors.Is(err, fault.ErrInvalid), errors.Is(err, fault.ErrLimit):
-		w.giveBack(ctx, claim, err)
+		w.giveBack(ctx, claim, err, "")
 	case err != nil:
 		cli.Note("%.200s was not confirmed as done, and may be worked on again: %v", claim.Value, err)
+	default:
+		w.done++
 	}
 	return outputErr
 }
@@ -154,16 +170,37 @@ func (w *worker) resultsOf(job *job) ([]any, error) {
 }
 
 // giveBack counts a failed attempt, unless the command failed because we were told to stop.
-func (w *worker) giveBack(ctx context.Context, claim *space.Claim[tuple.Tuple], cause error) {
+func (w *worker) giveBack(ctx context.Context, claim *space.Claim[tuple.Tuple], cause error, stderr string) {
 	if ctx.Err() != nil {
 		return // closing the node releases it
 	}
-	last := w.attempts > 0 && claim.Attempt >= int(w.attempts)
-	if err := claim.Fail(context.WithoutCancel(ctx)); err == nil && last {
-		cli.Note("%.200s failed attempt %d, and moved to %s.failed: %v", claim.Value, claim.Attempt, w.space.Name(), cause)
-		return
+	recorded := cause
+	if stderr != "" {
+		recorded = fmt.Errorf("%w: %s", cause, stderr)
 	}
-	cli.Note("%.200s failed attempt %d: %v", claim.Value, claim.Attempt, cause)
-	// The pause keeps a tuple that always fails from keeping a processor busy. The caller sees if ctx ends.
-	_ = wake.After(ctx, min(time.Duration(claim.Attempt)*10*time.Millisecond, time.Second))
+	w.failures++
+	switch delay, err := claim.FailWith(context.WithoutCancel(ctx), recorded); {
+	case err == nil && w.attempts > 0 && claim.Attempt >= int(w.attempts):
+		w.givenUp++
+		cli.Note("%.200s failed attempt %d, and moved to %s.failed: %v", claim.Value, claim.Attempt, w.space.Name(), cause)
+	case delay > 0:
+		cli.Note("%.200s failed attempt %d: %v; the next is in %v", claim.Value, claim.Attempt, cause, delay)
+	default:
+		cli.Note("%.200s failed attempt %d: %v", claim.Value, claim.Attempt, cause)
+		// The pause keeps a tuple that always fails from keeping a processor busy. The caller sees if ctx ends.
+		_ = wake.After(ctx, min(time.Duration(claim.Attempt)*10*time.Millisecond, time.Second))
+	}
+}
+
+// reportFailures says what failed here, and what matches among the failures of all workers. It is silent if nothing did.
+func (w *worker) reportFailures(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cli.HintTime)
+	defer cancel()
+	aside, _ := w.failed().Count(ctx, w.template) // the report can do without
+	if w.failures > 0 || aside > 0 {
+		cli.Note("this worker: %d done, %d failed for good, %s", w.done, w.givenUp, cli.Counted(w.failures, "failed attempt"))
+	}
+	if name := w.space.Name(); aside > 0 {
+		cli.Note("%s.failed holds %s: see 'djinn space failures %s' and 'djinn space retry %s'", name, cli.Counted(aside, "such tuple"), name, name)
+	}
 }

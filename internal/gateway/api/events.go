@@ -31,6 +31,14 @@ func Bare(name string) Event { return Event{name, map[string]string{"event": nam
 
 func (r *Request) events(open Source) (any, error) { return Stream{open, true}, r.err }
 
+// orGap returns the event of a gap if err says that some were missed, and otherwise what it is given.
+func orGap(event Event, err error) (Event, error) {
+	if errors.Is(err, events.ErrMissed) {
+		return Event{"gap", map[string]string{"event": "gap", "detail": err.Error()}}, nil
+	}
+	return event, err
+}
+
 // eventsOf makes an event of each element, and a gap where some were
 // missed. At the end it closes their subscription, if they have one.
 func eventsOf[T any](elements iter.Seq2[T, error], subscription io.Closer, describe func(T) Event) iter.Seq2[Event, error] {
@@ -39,11 +47,7 @@ func eventsOf[T any](elements iter.Seq2[T, error], subscription io.Closer, descr
 			defer subscription.Close()
 		}
 		for element, err := range elements {
-			next := describe(element)
-			if errors.Is(err, events.ErrMissed) {
-				next, err = Event{"gap", map[string]string{"event": "gap", "detail": err.Error()}}, nil
-			}
-			if !yield(next, err) {
+			if !yield(orGap(describe(element), err)) {
 				return
 			}
 		}

@@ -5,10 +5,8 @@ import (
 	"context"
 	"iter"
 	"math"
-	"strconv"
 
 	"github.com/djinn/djinn/internal/base/collect"
-	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
@@ -53,14 +51,20 @@ func listSpaces(r *Request) (any, error) { return answer(r, 0, r.store.Spaces) }
 func deleteSpace(r *Request) (any, error) { return r.perform(r.space().Delete) }
 
 func listTuples(r *Request) (any, error) {
-	template, limit := r.tupleTemplate(), r.count("limit", defaultListed, 1, maxListed)
-	return answer(r, 0, func(ctx context.Context) ([]tuple.Tuple, error) {
-		listed, size := []tuple.Tuple{}, 0
-		for t, err := range r.space().Contents(ctx, template) {
+	template := r.tupleTemplate()
+	return listing(r, func(ctx context.Context) iter.Seq2[tuple.Tuple, error] { return r.space().Contents(ctx, template) }, tuple.Tuple.Size)
+}
+
+// listing answers with the first elements, up to the request's limit and the budget.
+func listing[T any](r *Request, elements func(context.Context) iter.Seq2[T, error], sizeOf func(T) int) (any, error) {
+	limit := r.count("limit", defaultListed, 1, maxListed)
+	return answer(r, 0, func(ctx context.Context) ([]T, error) {
+		listed, size := []T{}, 0
+		for element, err := range elements(ctx) {
 			if err != nil {
 				return nil, err
 			}
-			listed, size = append(listed, t), size+t.Size()
+			listed, size = append(listed, element), size+sizeOf(element)
 			if err := r.Charge(size); err != nil {
 				return nil, err
 			}
@@ -89,12 +93,12 @@ func countTuples(r *Request) (any, error) {
 }
 
 func writeTuples(r *Request) (any, error) {
-	tuples, term := r.tuples(), r.term(leasing.Forever)
+	into, tuples, term := space.After(r.space(), r.delay("delay")), r.tuples(), r.term(leasing.Forever)
 	if !r.Params.Has("lease") {
-		return r.perform(func(ctx context.Context) error { return r.space().Write(ctx, tuples...) })
+		return r.perform(func(ctx context.Context) error { return into.Write(ctx, tuples...) })
 	}
 	return answer(r, 0, func(ctx context.Context) ([]shape.Lease, error) {
-		leases, err := r.space().WriteLeased(ctx, term, tuples...)
+		leases, err := into.WriteLeased(ctx, term, tuples...)
 		return collect.Map(leases, shape.LeaseOf), err
 	})
 }
@@ -123,12 +127,16 @@ func claimTuple(r *Request) (any, error) {
 		claim = in.ClaimIfExists
 	}
 	return r.acquire(wait, func(ctx context.Context) (grant, error) {
-		c, err := claim(ctx, template, space.Lease(term), space.Attempts(attempts))
+		c, err := claim(ctx, template, space.Lease(term), space.Attempts(attempts), space.As(r.worker()))
 		if err != nil {
 			return grant{}, err
 		}
+		abandon := func(ctx context.Context) error {
+			_, err := c.FailWith(ctx, errProgramEnded, space.Backoff(0))
+			return err
+		}
 		return grant{
-			hold: hold{value: c, done: c.Done(), err: c.Err, release: c.Release, abandon: c.Fail}, term: term, token: c.Token(),
+			hold: hold{value: c, done: c.Done(), err: c.Err, release: c.Release, abandon: abandon}, term: term, token: c.Token(),
 			detach: func() string { c.Detach(); return c.Token() },
 			show:   func(lease shape.Lease) any { return shape.Claim{Tuple: c.Value, Attempt: c.Attempt, Lease: lease} },
 		}, nil
@@ -150,11 +158,6 @@ func ackClaim(r *Request) (any, error) {
 	return r.settle(func(ctx context.Context) error { return claim.Ack(ctx, results...) })
 }
 
-func failClaim(r *Request) (any, error) {
-	claim := r.resumeClaim()
-	return r.settle(func(ctx context.Context) error { return claim.Fail(ctx) })
-}
-
 func watchSpace(r *Request) (any, error) {
 	template := r.tupleTemplate()
 	return r.events(func(ctx context.Context) (iter.Seq2[Event, error], error) {
@@ -167,35 +170,3 @@ func watchSpace(r *Request) (any, error) {
 		return eventsOf(subscription.Events(ctx), subscription, func(e space.Event[tuple.Tuple]) Event { return Event{"written", e.Value} }), nil
 	})
 }
-
-func (r *Request) registerOf() *space.Register[tuple.Value] {
-	return space.NewRegister[tuple.Value](r.space(), r.Params.Get("register"))
-}
-
-func getRegister(r *Request) (any, error) {
-	return answer(r, 0, func(ctx context.Context) (shape.Register, error) {
-		value, version, err := r.registerOf().Get(ctx)
-		return shape.Register{Value: value, Version: version}, err
-	})
-}
-
-func putRegister(r *Request) (any, error) {
-	var value tuple.Value
-	r.decode(&value)
-	if !r.Params.Has("version") {
-		return r.perform(func(ctx context.Context) error { return r.registerOf().Set(ctx, value) })
-	}
-	version, err := strconv.ParseUint(r.Params.Get("version"), 10, 63)
-	if err != nil {
-		r.fail(fault.Invalidf("version=%q is not a whole number", r.Params.Get("version")))
-	}
-	return r.perform(func(ctx context.Context) error {
-		stored, err := r.registerOf().CompareAndSet(ctx, version, value)
-		if err == nil && !stored {
-			return fault.Errorf(shape.ErrChanged, "the register does not have version %d", version)
-		}
-		return err
-	})
-}
-
-func clearRegister(r *Request) (any, error) { return r.perform(r.registerOf().Clear) }

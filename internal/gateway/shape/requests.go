@@ -31,18 +31,23 @@ func Values(tuples []tuple.Tuple) []any {
 }
 
 // A Feed says what a mailbox subscribes to: the writes to a space, the changes to
-// services, or the events of one service.
+// services, the events of one service, or the messages on a subject.
 type Feed struct {
-	Space  string      `json:"space"`
-	Type   string      `json:"type"`
-	Where  []string    `json:"where"`
-	Events string      `json:"events"`
-	Filter tuple.Value `json:"filter"`
+	Space   string      `json:"space"`
+	Type    string      `json:"type"`
+	Where   []string    `json:"where"`
+	Events  string      `json:"events"`
+	Filter  tuple.Value `json:"filter"`
+	Subject string      `json:"subject"`
 }
 
 // Source checks f, and returns what to subscribe to.
 func (f Feed) Source() (mailbox.Source, error) {
 	switch query := (Query{f.Type, f.Where}); {
+	case f.Subject != "" && (f.Space+f.Type+f.Events != "" || len(f.Where) > 0 || f.Filter.Kind() != tuple.KindNull):
+		return mailbox.Source{}, fault.Invalidf(`a subscription with "subject" has nothing else`)
+	case f.Subject != "":
+		return mailbox.Subject(f.Subject), nil
 	case f.Space != "" && f.Events != "":
 		return mailbox.Source{}, fault.Invalidf(`a subscription has "space" or "events", not both`)
 	case f.Events != "":

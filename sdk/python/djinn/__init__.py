@@ -2,6 +2,7 @@
 
 from . import aio
 from ._bus import Message
+from ._entries import Entry, Failure
 from ._errors import (
     AgentDied,
     Ambiguous,
@@ -28,8 +29,9 @@ from ._incoming import Call, current_call
 from ._locks import LockInfo, Reservation
 from ._mailbox import Mailbox
 from ._node import Node, join
+from ._registers import Register, Value
 from ._services import Change, Item, Registration, Service
-from ._space import Job, Register, Space, Transaction
+from ._space import Job, Space, Transaction
 from ._values import Tuple
 
 __all__ = [
@@ -40,7 +42,9 @@ __all__ = [
     "Closed",
     "Conflict",
     "Denied",
+    "Entry",
     "Error",
+    "Failure",
     "Forked",
     "Invalid",
     "Item",
@@ -69,6 +73,7 @@ __all__ = [
     "Transaction",
     "Tuple",
     "Unavailable",
+    "Value",
     "aio",
     "current_call",
     "join",

@@ -55,6 +55,7 @@ class Stream(Sequence[T, M]):
     def __init__(self, owner: Bound[M], request: Request, read: Callable[[Any], T]) -> None:
         super().__init__(owner)
         self._request, self._read, self.gaps = request, read, 0
+        self._ignored: tuple[str, ...] = ("end",)
 
     async def _next(self, timeout: float | None) -> T:
         request = self._request
@@ -72,7 +73,7 @@ class Stream(Sequence[T, M]):
             elif event["event"] == "gap":
                 self.gaps += 1
                 log(30, "%s", event["data"]["detail"])
-            elif event["event"] != "end":
+            elif event["event"] not in self._ignored:
                 return self._read(event.get("data"))
         raise Timeout(f"nothing came within {timeout} s")
 

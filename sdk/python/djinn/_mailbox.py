@@ -78,10 +78,11 @@ class Mailbox(Bound[M]):
         *where: str,
         space: str | None = None,
         events: str | None = None,
+        subject: str | None = None,
     ) -> None:
-        """Fills it with changes to services, the writes to a `space`, or a service's `events`."""
+        """Fills it from lookup, a `space`, a service's `events`, or a `subject` of the bus."""
         feed = {"type": type_name(kind), "where": conditions(where), "space": space}
-        feed["events"] = events
+        feed |= {"events": events, "subject": subject}
         await self._ask("putSubscription", mailbox=self.name, subscription=name, body=feed)
 
     @operation

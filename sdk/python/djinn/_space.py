@@ -1,16 +1,17 @@
-"""Spaces, and the claims, registers and transactions that go with them."""
+"""Spaces, and the claims and transactions that go with them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from ._connection import Request
-from ._errors import Closed, Conflict, Error, Invalid, NoMatch
+from ._entries import Entry, cause_text, read_entry, this_worker
+from ._errors import Closed, Error, Invalid, NoMatch
 from ._handles import Held, Repeat, Stream, open_stream
 from ._modes import Blocking, Bound, M, operation
 from ._process import log
+from ._registers import Register, Value, watch_registers
 from ._values import (
     Tuple,
     conditions,
@@ -51,12 +52,12 @@ class Claimed(Held[M]):
         """An interruption waits for the answer, lest giving the tuple back overtake it."""
         await self._connection.ask(self._mode, name, self._address | params, lambda _: None)
 
-    async def _settle(self, name: str) -> None:
+    async def _settle(self, name: str, **params: Any) -> None:
         if self._settled:
             raise Closed("it was acknowledged or given back before")
         self._settled = True
         try:
-            await self._ask_to_end(name)
+            await self._ask_to_end(name, **params)
         finally:
             self._request.cancel()
 
@@ -70,13 +71,14 @@ class Claimed(Held[M]):
 class Job(Claimed[M]):
     """A claimed tuple. `job["frame"]` is a field, and `value` is the dataclass that was asked for.
 
-    Leaving `with job:` removes it and stores its results. An exception fails it, and goes on.
-    Ctrl-C and cancellation give it back without counting an attempt.
+    Leaving `with job:` removes it and stores its results. An exception fails it, is kept as
+    the cause, and goes on. Ctrl-C and cancellation give it back without counting an attempt.
     """
 
     def __init__(self, owner: Bound[M], request: Request, data: Any, space: str) -> None:
         super().__init__(owner, request, data, {"space": space})
         self._results: list[dict[str, Any]] = []
+        self._backoff: str | None = None
 
     def result(self, /, *tuples: object, **fields: Any) -> None:
         """Adds tuples, given as to `Space.write`, to store in the step that removes the job."""
@@ -99,10 +101,13 @@ class Job(Claimed[M]):
         """Removes the job and stores its results. It raises LeaseLost if another may have it."""
         await self._ack()
 
+    async def _fail(self, error: object) -> None:
+        await self._settle("failClaim", backoff=self._backoff, body={"error": cause_text(error)})
+
     @operation
-    async def fail(self) -> None:
-        """Gives the job back, and counts a failed attempt."""
-        await self._settle("failClaim")
+    async def fail(self, error: str | BaseException | None = None) -> None:
+        """Counts a failed attempt, keeps its cause, and gives the job back after its backoff."""
+        await self._fail(error)
 
     async def _exit(self, exception: BaseException | None) -> None:
         if self._settled:
@@ -111,7 +116,7 @@ class Job(Claimed[M]):
             await self._ack()
         elif isinstance(exception, Exception):
             with suppress(Error):  # Then its lease runs out, which counts the same.
-                await self._settle("failClaim")
+                await self._fail(exception)
         else:
             self._settled = True
             await self._give_back()
@@ -124,6 +129,13 @@ class Space(Bound[M]):
         super().__init__(owner)
         self.name = name
         self._place = {"space": name} | ({"transaction": transaction} if transaction else {})
+        self._delay: str | None = None
+
+    def after(self, seconds: float) -> Space[M]:
+        """Returns the same space, whose writes stay hidden for that long."""
+        view = Space(self, self.name, self._place.get("transaction"))
+        view._delay = duration(seconds)
+        return view
 
     def _query(self, kind: Kind, where: tuple[str, ...]) -> dict[str, Any]:
         return {**self._place, "type": type_name(kind), "where": conditions(where)}
@@ -137,13 +149,14 @@ class Space(Bound[M]):
     @operation
     async def write(self, /, *tuples: object, **fields: Any) -> None:
         """Stores dataclasses and Tuples, all or none, or one as in `write("Job", frame=7)`."""
-        await self._ask("writeTuples", **self._place, body=tuples_json(tuples, fields))
+        body = tuples_json(tuples, fields)
+        await self._ask("writeTuples", **self._place, delay=self._delay, body=body)
 
     @operation
     async def write_leased(self, seconds: float, /, *tuples: object, **fields: Any) -> None:
         """Is `write` for tuples that vanish after a time."""
-        body = tuples_json(tuples, fields)
-        await self._ask("writeTuples", **self._place, lease=duration(seconds), body=body)
+        body, term = tuples_json(tuples, fields), duration(seconds)
+        await self._ask("writeTuples", **self._place, lease=term, delay=self._delay, body=body)
 
     @operation
     async def read(self, kind: Kind = None, *where: str, timeout: float | None = None) -> Any:
@@ -163,14 +176,14 @@ class Space(Bound[M]):
         found = await self._connection.ask(self._mode, "takeTuple", query, put_back)
         try:
             return read_tuple(found, kind)
-        except Exception:
-            failed = {**self._place, "space": f"{self.name}.failed"}
-            await self._ask("writeTuples", **failed, body=to_json(found))
+        except Exception as error:
+            cause = {"error": cause_text(error), "as": this_worker()}
+            await self._ask("keepMisfit", **self._place, **cause, body=to_json(found))
             raise
 
     @operation
     async def count(self, kind: Kind = None, *where: str) -> int:
-        """Counts the matches that are not claimed."""
+        """Counts the matches that are neither claimed nor delayed."""
         return int((await self._ask("countTuples", **self._query(kind, where)))["count"])
 
     @operation
@@ -185,11 +198,20 @@ class Space(Bound[M]):
         query = self._query(kind, where)
         return await open_stream(self, lambda t: read_tuple(t, kind), "watchSpace", **query)
 
-    async def _claim(self, kind: Kind, where: tuple[str, ...], **params: Any) -> Job[M]:
+    async def _claim(
+        self,
+        kind: Kind,
+        where: tuple[str, ...],
+        backoff: float | None,
+        worker: str | None,
+        **params: Any,
+    ) -> Job[M]:
         params |= self._query(kind, where) | self._alone("a claim")
+        params["as"], first_delay = worker or this_worker(), duration(backoff)
         while True:
             request, data = await self._connection.open(self._mode, "claimTuple", params)
             job = Job(self, request, data, self.name)
+            job._backoff = first_delay
             try:
                 job.value = read_tuple(data["tuple"], kind)
                 return job
@@ -207,13 +229,18 @@ class Space(Bound[M]):
         timeout: float | None = None,
         lease: float | None = None,
         attempts: int | None = None,
+        backoff: float | None = None,
+        worker: str | None = None,
     ) -> Job[M]:
         """Hides the oldest match. After `attempts` failures, 5 by default, it moves to NAME.failed.
 
-        A tuple that does not fit the dataclass is logged and failed.
+        The first failure hides it for `backoff` seconds, 1 by default, and each later one for twice
+        as long. A tuple that does not fit the dataclass is logged and failed.
         """
         wait, term = wait_time(timeout), duration(lease)
-        return await self._claim(kind, where, wait=wait, lease=term, attempts=attempts)
+        return await self._claim(
+            kind, where, backoff, worker, wait=wait, lease=term, attempts=attempts
+        )
 
     def work(
         self,
@@ -222,17 +249,55 @@ class Space(Bound[M]):
         until_empty: bool = False,
         lease: float | None = None,
         attempts: int | None = None,
+        backoff: float | None = None,
+        worker: str | None = None,
     ) -> Repeat[Job[M], M]:
-        """Claims one job after another: for ever, or until none is left, nor being worked on."""
+        """Claims one job after another: for ever, or until none is left, delayed or claimed."""
         params = {"existing": until_empty, "lease": duration(lease), "attempts": attempts}
 
         async def fetch() -> Job[M] | None:
             try:
-                return await self._claim(kind, where, wait="forever", **params)
+                return await self._claim(kind, where, backoff, worker, wait="forever", **params)
             except NoMatch:
                 return None
 
         return Repeat(self, fetch)
+
+    async def _list(self, name: str, kind: Kind, where: tuple[str, ...], limit: int) -> list[Entry]:
+        query = self._query(kind, where) | self._alone("such a listing")
+        return [read_entry(entry) for entry in await self._ask(name, **query, limit=limit)]
+
+    @operation
+    async def claims(self, kind: Kind = None, *where: str, limit: int = 10_000) -> list[Entry]:
+        """Lists the oldest matches that are claimed, and who works on each."""
+        return await self._list("listClaims", kind, where, limit)
+
+    @operation
+    async def delayed(self, kind: Kind = None, *where: str, limit: int = 10_000) -> list[Entry]:
+        """Lists the oldest matches that are scheduled, or wait to be tried again."""
+        return await self._list("listDelayed", kind, where, limit)
+
+    @operation
+    async def failures(self, kind: Kind = None, *where: str, limit: int = 10_000) -> list[Entry]:
+        """Lists the oldest matches that have moved to NAME.failed, and why."""
+        return await self._list("listFailures", kind, where, limit)
+
+    @operation
+    async def retry(self, kind: Kind = None, *where: str) -> int:
+        """Moves the matches in NAME.failed back, all or none, and returns how many."""
+        return int((await self._ask("retryFailures", **self._query(kind, where)))["count"])
+
+    @operation
+    async def values(self) -> dict[str, Any]:
+        """Returns the value of each register that is set, by name."""
+        states = await self._ask("listRegisters", **self._alone("a register"))
+        return {state["name"]: state["value"] for state in states}
+
+    @operation
+    async def watch_values(self, *names: str) -> Stream[Value, M]:
+        """Gives the named registers, or all that are set, and then each change to them."""
+        space = self._alone("a register")["space"]
+        return await watch_registers(self, lambda state: Value(**state), space, names)
 
     def register(self, name: str) -> Register[M]:
         """Returns the register of that name."""
@@ -242,54 +307,6 @@ class Space(Bound[M]):
     async def delete(self) -> None:
         """Removes every tuple and register."""
         await self._ask("deleteSpace", **self._alone("deleting a space"))
-
-
-class Register(Bound[M]):
-    """A named value in a space. It is None, with the version 0, until it is set."""
-
-    def __init__(self, owner: Bound[M], place: dict[str, str]) -> None:
-        super().__init__(owner)
-        self._place = place
-
-    @operation
-    async def get(self) -> Any:
-        return (await self._ask("getRegister", **self._place))["value"]
-
-    @operation
-    async def get_versioned(self) -> tuple[Any, int]:
-        """Returns the value, and the version to give to `compare_and_set`."""
-        state = await self._ask("getRegister", **self._place)
-        return state["value"], state["version"]
-
-    @operation
-    async def set(self, value: object) -> None:
-        await self._ask("putRegister", **self._place, body=to_json(value))
-
-    async def _set_if(self, version: int, value: object) -> bool:
-        try:
-            await self._ask("putRegister", **self._place, version=version, body=to_json(value))
-        except Conflict as error:
-            if error.code != "changed":
-                raise
-            return False
-        return True
-
-    @operation
-    async def compare_and_set(self, version: int, value: object) -> bool:
-        """Stores value only if the register still has that version, and reports whether it did."""
-        return await self._set_if(version, value)
-
-    @operation
-    async def update(self, change: Callable[[Any], Any]) -> Any:
-        """Stores and returns change(value), which is called again if another got in between."""
-        while True:
-            state = await self._ask("getRegister", **self._place)
-            if await self._set_if(state["version"], value := change(state["value"])):
-                return value
-
-    @operation
-    async def clear(self) -> None:
-        await self._ask("clearRegister", **self._place)
 
 
 class Transaction(Held[M]):

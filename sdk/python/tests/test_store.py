@@ -32,7 +32,8 @@ def test_a_tuple_that_does_not_fit_is_set_aside(node):
     with pytest.raises(djinn.Invalid, match="Frame.number must be int"):
         space.take(Frame)
     assert space.claim(Frame).value == Frame(3)
-    assert node.space("s.failed").count() == 2
+    assert node.space("s.failed").count() + len(space.delayed()) == 2
+    assert "Frame.number must be int" in space.failures()[0].failure.error
 
 
 def test_a_leased_tuple_vanishes(node, eventually):
@@ -43,7 +44,7 @@ def test_a_leased_tuple_vanishes(node, eventually):
 def test_an_exception_fails_the_job(node):
     space, attempts = node.space("s"), []
     space.write(Frame(0), Frame(2))
-    for job in space.work(Frame, until_empty=True, attempts=3):
+    for job in space.work(Frame, until_empty=True, attempts=3, backoff=0.01):
         attempts.append((job["number"], job.attempt))
         try:
             with job:
@@ -58,7 +59,7 @@ def test_an_exception_fails_the_job(node):
 
 def test_a_refused_result_fails_the_job(node):
     node.space("s").write("Job")
-    with pytest.raises(djinn.Invalid), node.space("s").claim() as job:
+    with pytest.raises(djinn.Invalid), node.space("s").claim(backoff=0) as job:
         job.result("not a type")
     assert node.space("s").claim(timeout=0).attempt == 2
 

@@ -2,6 +2,7 @@ package endtoend
 
 import (
 	"errors"
+	"iter"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -23,10 +24,18 @@ import (
 const storeRules = `
 worker read,take jobs mailbox:mine lock:mine
 worker lookup    lamp
+worker subscribe alarm.*
 ops    *         *
 `
 
 func failure[T any](_ T, err error) error { return err }
+
+func firstFailure[T any](elements iter.Seq2[T, error]) error {
+	for _, err := range elements {
+		return err
+	}
+	return nil
+}
 
 func TestACLLimitsEachOperation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -68,6 +77,13 @@ func TestACLLimitsEachOperation(t *testing.T) {
 			"count":             failure(secrets.Count(ctx)),
 			"notify":            failure(secrets.Notify(ctx)),
 			"delete":            secrets.Delete(ctx),
+			"delay":             space.After(jobs, time.Hour).Write(ctx, job),
+			"values":            failure(space.Values(ctx, secrets)),
+			"watch values":      firstFailure(space.WatchValues(ctx, secrets)),
+			"claims":            firstFailure(space.Claims(ctx, secrets)),
+			"failures":          firstFailure(space.Failures(ctx, jobs)),
+			"retry":             failure(space.Retry(ctx, jobs)),
+			"subscribe: bus":    failure(mine.Subscribe(ctx, "s", mailbox.Subject(">"))),
 			"lock":              failure(worker.Lock(ctx, "theirs")),
 			"transactions":      failure(worker.Transactions().List(ctx)),
 			"send":              mine.Send(ctx, job),
@@ -82,9 +98,16 @@ func TestACLLimitsEachOperation(t *testing.T) {
 		}
 		if err := errors.Join(
 			claim.Ack(ctx), failure(jobs.Read(ctx, all)), failure(worker.Lock(ctx, "mine")), mine.Create(ctx),
+			firstFailure(space.Claims(ctx, jobs)), firstFailure(space.WatchValues(ctx, jobs)), failure(mine.Subscribe(ctx, "c", mailbox.Subject("alarm.>"))),
 			failure(mine.Subscribe(ctx, "a", mailbox.Space("jobs"))), failure(mine.Subscribe(ctx, "b", mailbox.Lookup(lookup.Type("lamp")))),
 		); err != nil {
 			t.Error(err)
+		}
+		if err := ops.Bus().Publish(ctx, "alarm.fire", nil); err != nil {
+			t.Fatal(err)
+		}
+		if msg, err := mine.Receive(ctx); err != nil || msg.Subscription != "c" {
+			t.Errorf("the mailbox got %+v, %v", msg, err)
 		}
 		spaces, _ := worker.Store().Spaces(ctx)
 		boxes, _ := worker.Mailboxes(ctx)
