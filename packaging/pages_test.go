@@ -28,6 +28,7 @@ var runnablePages = []string{
 	"docs/guides/go.md",
 	"docs/guides/settings.md",
 	"docs/guides/install.md",
+	"docs/guides/shared-lab.md",
 }
 
 // compilePatience bounds one command, which may compile Djinn with an empty build cache.
