@@ -32,6 +32,7 @@ func TestVersionsAndAbsentFields(t *testing.T) {
 	sh.run("space", "write", "jobs", "Job", `{"fw":"1.8"}`)
 	waiter := sh.start("space", "take", "jobs", "Job", "fw:>=v1.9", "!owner?", "--wait", "forever")
 	sh.run("space", "write", "jobs", "Job", `{"fw":"1.11","owner":"ana"}`)
+	sh.fails(statusNoMatch, "leaves out 1.11", "space", "read", "jobs", "Job", "fw>=1.9")
 	sh.run("space", "write", "jobs", "Job", `{"fw":"1.10.2"}`)
 	waiter.Stdout.Await(`"fields":\{"fw":"1.10.2"\}`)
 }

@@ -57,6 +57,17 @@ func PrintText(o *Output, text string) error {
 	return o.w.Flush()
 }
 
+// Text prints text as it is laid out: of its control characters, only tabs and new lines are not escaped.
+func (o *Output) Text(text string) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for line := range strings.Lines(text) {
+		cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		_, _ = o.w.WriteString(strings.Join(collect.Map(cells, display.Text), "\t") + "\n") // Flush reports any error.
+	}
+	return o.w.Flush()
+}
+
 // Record prints one result of a stream: value with --json, and otherwise words.
 func (o *Output) Record(value any, words ...string) error {
 	if *o.asJSON {

@@ -19,7 +19,7 @@ func All(app *cli.App) []cli.Group {
 		return cli.Group{Title: title, Commands: commands}
 	}
 	return []cli.Group{
-		group("Services", lookup.Register(), lookup.Deregister(), lookup.Find(), lookup.Watch(), lookup.History(), lookup.Browse(), lookup.Call(), server.Agent()),
+		group("Services", lookup.Register(), lookup.Deregister(), lookup.Find(), lookup.Watch(), lookup.History(), lookup.Browse(), lookup.Call(), lookup.Render(), server.Agent()),
 		group("Shared work", store.Space(), store.Value(), store.Lock(), store.Reserve(), store.Locks(), store.Unlock(), store.Mailbox(), store.Txn()),
 		group("Messages", bus.Pub(), bus.Sub(), bus.Request(), bus.Route()),
 		group("Servers", server.Serve(), server.Config(), lookup.Status(), server.Doctor(), lookup.Registrars(), store.Cluster(), store.Backup(), store.Restore()),

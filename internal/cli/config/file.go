@@ -22,7 +22,7 @@ import (
 	"github.com/djinn/djinn/internal/base/suggest"
 )
 
-// MaxFileSize bounds a TOML file, in bytes.
+// MaxFileSize bounds a TOML file or a template, in bytes.
 const MaxFileSize = 4 << 20
 
 // asUTF8 honours and drops a byte order mark.
@@ -37,8 +37,8 @@ type Table struct {
 	place  *place
 }
 
-// Load reads the TOML file at path.
-func Load(path string) (*Table, error) {
+// ReadText reads a file that a person wrote, as UTF-8 with no byte order mark.
+func ReadText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fault.Invalidf("%w", err)
@@ -50,6 +50,15 @@ func Load(path string) (*Table, error) {
 	}
 	if len(data) > MaxFileSize {
 		return nil, fault.Errorf(fault.ErrLimit, "%s: file size is over the limit of %d bytes", path, MaxFileSize)
+	}
+	return data, nil
+}
+
+// Load reads the TOML file at path.
+func Load(path string) (*Table, error) {
+	data, err := ReadText(path)
+	if err != nil {
+		return nil, err
 	}
 	table := &Table{file: path}
 	if err := toml.Unmarshal(data, &table.values); err != nil {

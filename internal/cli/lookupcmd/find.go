@@ -2,7 +2,6 @@
 package lookupcmd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +19,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/cli/render"
 	"github.com/djinn/djinn/internal/gateway/bonjour"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
@@ -30,6 +30,7 @@ type Commands struct{ *cli.App }
 
 func (c Commands) Find() *cobra.Command {
 	var id string
+	var format formatFlag
 	var wait time.Duration
 	var one, anyOne, addrOnly, all, free bool
 	cmd := &cobra.Command{
@@ -42,7 +43,8 @@ If some are reserved, the list says by whom.
 ` + cli.ConditionHelp,
 		Example: `  djinn find
   djinn find printer 'ppm>=20' Location.room=201
-  djinn find postgres --one --addr --wait 30s`,
+  djinn find postgres --one --addr --wait 30s
+  djinn find printer --format '{{.Name}}\t{{.Addr}}\t{{.Attr "ppm"}}'`,
 		ValidArgsFunction: c.completeType,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			template, err := itemTemplate(args, id)
@@ -72,6 +74,9 @@ If some are reserved, the list says by whom.
 			case one && len(items) > 1:
 				return ambiguous(items, "add a condition, or --any")
 			}
+			if format.Format != nil {
+				return format.print(c.Out, items)
+			}
 			if addrOnly {
 				return c.printAddrs(items)
 			}
@@ -86,6 +91,8 @@ If some are reserved, the list says by whom.
 	flags.BoolVar(&one, "one", false, "fail if several match")
 	flags.BoolVar(&anyOne, "any", false, "print just one, chosen at random, if several match")
 	flags.BoolVar(&addrOnly, "addr", false, "print only one host:port for each")
+	flags.Var(&format, "format", "print each through this Go `TEMPLATE`; 'djinn help render' has more")
+	cmd.MarkFlagsMutuallyExclusive("format", "addr")
 	return cmd
 }
 
@@ -177,9 +184,7 @@ func (c Commands) findItems(ctx context.Context, template lookup.Template, wait 
 		}
 		return nil, fault.Errorf(lookup.ErrNoMatch, "nothing matches %s%s", template, hint)
 	}
-	slices.SortFunc(items, func(x, y lookup.Item) int {
-		return cmp.Or(slices.Compare(x.Types, y.Types), strings.Compare(x.Name, y.Name), slices.Compare(x.ID[:], y.ID[:]))
-	})
+	slices.SortFunc(items, render.Order)
 	return items, nil
 }
 

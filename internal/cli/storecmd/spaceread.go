@@ -14,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"
@@ -181,7 +182,13 @@ func (q spaceQuery) nearMiss(ctx context.Context) string {
 	defer cancel()
 	typ := q.template.Type()
 	if t, err := q.space.TryRead(ctx, tuple.Type(typ)); err == nil {
-		return cli.FieldHint(q.template.Conditions(), []tuple.Tuple{t})
+		sample := []tuple.Tuple{t}
+		if meant, ok := shape.AsVersions(q.template); ok {
+			if missed, err := q.space.TryRead(ctx, meant); err == nil {
+				sample = append(sample, missed)
+			}
+		}
+		return cli.FieldHint(q.template.Conditions(), sample)
 	}
 	t, err := q.space.TryRead(ctx, tuple.Template{})
 	if err != nil {

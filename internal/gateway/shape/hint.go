@@ -63,6 +63,17 @@ func asVersions(c tuple.Condition) (tuple.Condition, bool) {
 	return meant, meant.Err() == nil
 }
 
+// AsVersions returns t as it would be if its plain orders compared versions, and whether that differs.
+func AsVersions(t tuple.Template) (meant tuple.Template, differs bool) {
+	conditions := t.Conditions()
+	for i, c := range conditions {
+		if SuggestsVersion(c) {
+			conditions[i], differs = asVersions(c)
+		}
+	}
+	return tuple.Type(t.Type()).And(conditions...), differs
+}
+
 // SuggestsVersion reports whether c is a plain order that may be about versions, and so is worth a sample for [VersionHint].
 func SuggestsVersion(c tuple.Condition) bool {
 	_, ok := asVersions(c)

@@ -1,0 +1,81 @@
+package render
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/tuple"
+)
+
+// itemHelp lists what an Item offers, for errors.
+const itemHelp = `.ID .Name .Type .Types .Addr .Host .Port .Endpoints, .Addrs "http", .Attr "ppm" and .Matches "ppm>=20"`
+
+// An Item is a service as templates see it.
+type Item struct {
+	lookup.Item
+	Name, Type string
+	// Addr is the best "host:port" to dial from this machine. It and its parts are empty if there is none.
+	Addr, Host, Port string
+
+	// clean is applied to the text that a device is free to choose.
+	clean func(string) string
+}
+
+func newItem(item lookup.Item, clean func(string) string) Item {
+	it := Item{Item: item, Name: clean(item.Name), clean: clean}
+	if len(item.Types) > 0 {
+		it.Type = item.Types[0]
+	}
+	if addrs := item.Addrs(""); len(addrs) > 0 {
+		it.Addr = addrs[0]
+		it.Host, it.Port, _ = net.SplitHostPort(it.Addr) // registrars accept only what parses
+	}
+	return it
+}
+
+// Attr returns a field such as "ppm" or "Location.room", or "" if the item lacks it.
+func (it Item) Attr(path string) any {
+	value, _ := it.Field(path)
+	return plain(value, it.clean)
+}
+
+// Matches reports whether the item meets every condition.
+func (it Item) Matches(conditions ...string) (bool, error) {
+	template := lookup.Where(conditions...)
+	return template.Matches(it.Item), template.Err()
+}
+
+// String gives the name, for a template that prints the whole item.
+func (it Item) String() string { return it.Name }
+
+// plain returns a value that a template can compare, range over and print. Times and bytes become text.
+func plain(value tuple.Value, clean func(string) string) any {
+	switch value.Kind() {
+	case tuple.KindBool, tuple.KindInt:
+		return value.Any()
+	case tuple.KindFloat:
+		f, _ := value.Float()
+		return float(f)
+	case tuple.KindList:
+		list := []any{}
+		for element := range value.Elements() {
+			list = append(list, plain(element, clean))
+		}
+		return list
+	case tuple.KindMap:
+		members := map[string]any{}
+		for name, member := range value.Fields() {
+			members[clean(name)] = plain(member, clean)
+		}
+		return members
+	}
+	return clean(value.String())
+}
+
+// A float prints with no exponent, which few files of settings can read.
+type float float64
+
+func (f float) String() string { return strconv.FormatFloat(float64(f), 'f', -1, 64) }
+
+func asIs(text string) string { return text }

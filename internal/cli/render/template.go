@@ -1,0 +1,84 @@
+// Package render fills Go templates from lookups and values, and keeps a file current with the result.
+package render
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/djinn/djinn/internal/base/display"
+	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/lookup"
+)
+
+func parse(name, text string, more template.FuncMap) (*template.Template, error) {
+	all := functions()
+	maps.Copy(all, more)
+	t, err := template.New(name).Option("missingkey=error").Funcs(all).Parse(text)
+	if err != nil && strings.HasSuffix(err.Error(), "not defined") {
+		return nil, fault.Invalidf("%w\nbeside Go's own, the functions are %s", explain(err), strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+	}
+	return t, explain(err)
+}
+
+// templateNoise is what text/template says of itself.
+var templateNoise = regexp.MustCompile(`^template: |executing "(?:[^"\\]|\\.)*" |error calling \w+: | in type render\.\w+`)
+
+// explain rewords an error of text/template. One that has no kind of its own is the template's fault.
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	message := templateNoise.ReplaceAllString(err.Error(), "")
+	switch {
+	case strings.Contains(err.Error(), "in type render.Item"):
+		message += "\nan item has " + itemHelp
+	case strings.Contains(err.Error(), "in type render.nothing"):
+		message += "\nthere is an item only inside a range, as in {{range find \"web\"}}{{.Addr}}{{end}}"
+	case strings.HasSuffix(message, "unexpected EOF"):
+		message += "; an {{end}} is missing"
+	}
+	if len(fault.Codes(err)) == 0 {
+		err = errors.Join(err, fault.ErrInvalid)
+	}
+	return fault.Errorf(err, "%s", message)
+}
+
+// nothing is the dot of a file's template.
+type nothing struct{}
+
+// A Format prints one item.
+type Format struct{ template *template.Template }
+
+var (
+	actionOrEscape = regexp.MustCompile(`(?s)\{\{.*?\}\}|\\[tn\\]`)
+	escapes        = map[string]string{`\t`: "\t", `\n`: "\n", `\\`: `\`}
+)
+
+// ParseFormat reads a template from the command line, where \t and \n outside its actions are a tab and a new line.
+func ParseFormat(text string) (*Format, error) {
+	if !strings.Contains(text, "{{") {
+		return nil, fault.Invalidf("the format %.64q has no action: write a Go template such as '{{.Name}} {{.Addr}}', or use --json", text)
+	}
+	t, err := parse("--format", actionOrEscape.ReplaceAllStringFunc(text, func(s string) string { return cmp.Or(escapes[s], s) }), nil)
+	return &Format{t}, err
+}
+
+// Lines returns the text for each item, ending in a new line unless it is empty.
+// An item's own text cannot add a line or a column, or steer a terminal.
+func (f *Format) Lines(items []lookup.Item) (string, error) {
+	var all strings.Builder
+	for _, item := range items {
+		if err := f.template.Execute(&all, newItem(item, display.Text)); err != nil {
+			return "", explain(err)
+		}
+		if all.Len() > 0 && !strings.HasSuffix(all.String(), "\n") {
+			all.WriteByte('\n')
+		}
+	}
+	return all.String(), nil
+}
