@@ -128,6 +128,11 @@ func searchAt(ctx context.Context, target remote.Target, search *catalog.Search,
 	if err != nil || !whole.Large {
 		return whole, err
 	}
+	return listAt(ctx, target, search, whole, progress)
+}
+
+// listAt completes an answer that is too large for one frame.
+func listAt(ctx context.Context, target remote.Target, search *catalog.Search, whole answer, progress func()) (answer, error) {
 	progress()
 	for part, err := range remote.Stream[answer](ctx, target, catalog.MethodList, search) {
 		if errors.Is(err, remote.ErrOutcomeUnknown) {

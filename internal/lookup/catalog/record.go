@@ -47,9 +47,15 @@ func init() {
 	codec.Define(codec.Codec[Record]{
 		Append: func(b []byte, r Record) ([]byte, error) { return r.append(b) },
 		Read: func(r *codec.Reader, record *Record) {
-			own := codec.NewReader(string(r.KeptRaw())) // One copy serves all of its strings.
-			readRecord(&own, record)
-			r.Fail(own.Err())
+			own := r.KeptRaw() // One copy serves all of its strings.
+			if r.Err() != nil {
+				return
+			}
+			outer := *r // A second reader would be allocated, so r reads the copy too.
+			*r = codec.NewReader(string(own))
+			readRecord(r, record)
+			outer.Fail(r.Err())
+			*r = outer
 		},
 	})
 }

@@ -14,6 +14,9 @@ import (
 // chunkBytes is roughly the most that one answer or update carries.
 const chunkBytes = 256 << 10
 
+// usualResults is how many results are gathered without an allocation.
+const usualResults = 128
+
 // History is how many changes a watcher may miss and still resume.
 var History = sequence.Limits{Count: 16384, Bytes: 16 << 20}
 
@@ -43,7 +46,7 @@ func (r *Reader[R]) Lookup(ctx context.Context, search catalog.Search) (found An
 	if err := checkSearch(&search); err != nil {
 		return found, err
 	}
-	v, size := ViewerOf(ctx), 0
+	v, size, records := ViewerOf(ctx), 0, make([]codec.Raw, 0, usualResults)
 	r.Mu.RLock()
 	defer r.Mu.RUnlock()
 	for rev := range r.Items.Select(&search.Query) {
@@ -56,8 +59,9 @@ func (r *Reader[R]) Lookup(ctx context.Context, search catalog.Search) (found An
 		if size += len(rev.Encoded); size > chunkBytes {
 			return Answer{Large: true}, nil
 		}
-		found.Records = append(found.Records, rev.EncodingFor(v))
+		records = append(records, rev.EncodingFor(v))
 	}
+	found.Records = append(found.Records, records...)
 	return found, nil
 }
 
