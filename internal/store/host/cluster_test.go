@@ -111,7 +111,7 @@ func TestRemovedMembersBecomeSpares(t *testing.T) {
 		r.serve("c") // which has yet to learn of it
 		r.awaitRoles("leader", "spare", "spare")
 		r.write(2)
-		if _, err := os.Stat(filepath.Join(r.storeDir("c")+".previous", "log.db")); err != nil {
+		if _, err := os.Stat(filepath.Join(r.storeDir("c")+".previous", "store.json")); err != nil {
 			t.Errorf("the old data was not kept: %v", err)
 		}
 

@@ -95,7 +95,7 @@ func (f *footprint) entriesFrom(mark int) uint64 {
 	return f.applied - f.marks[mark] + 1
 }
 
-// needed is the most that the log's file should have to hold, for now.
+// needed is the larger of the last snapshot and the log since.
 func (f *footprint) needed() int64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -140,16 +140,8 @@ func (m *Member[R]) compact() error {
 	if err := m.raft.Snapshot().Error(); err != nil {
 		return err
 	}
-	after := m.fsm.footprint.needed()
-	if before > 2*(after+minLogSize) {
+	if before > 2*(m.fsm.footprint.needed()+minLogSize) {
 		debug.FreeOSMemory() // An idle server would take minutes to give it back.
 	}
-	m.shrinkDisk(after)
 	return nil
-}
-
-func (m *Member[R]) shrinkDisk(needed int64) {
-	if err := m.disk.shrink(needed); err != nil {
-		m.logger.Warn("the store's log file stays larger than it need be", "error", err)
-	}
 }

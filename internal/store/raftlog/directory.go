@@ -19,7 +19,9 @@ import (
 // The contents of a data directory.
 const (
 	manifestFile = "store.json"
-	logFile      = "log.db"
+	logDir       = "log"
+	voteFile     = "vote.db" // in logDir
+	boltFile     = "log.db"  // in place of logDir, until the store has version 2
 	snapshotsDir = "snapshots"
 )
 
@@ -107,13 +109,18 @@ func fill(dir string, m manifest, seed func(io.Writer) error) error {
 	if err := statedir.MkdirAll(filepath.Join(dir, snapshotsDir)); err != nil {
 		return err
 	}
-	d, err := openDisk(dir)
+	if m.Format >= wire.Version2 {
+		if err := createSegments(filepath.Join(dir, logDir)); err != nil {
+			return err
+		}
+	}
+	files, err := openLogFiles(dir, false)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
+	defer files.Close()
 	if seed != nil {
-		if err := writeSeed(dir, d, m.Member, seed); err != nil {
+		if err := writeSeed(dir, files.vote, m.Member, seed); err != nil {
 			return err
 		}
 	}
@@ -132,24 +139,11 @@ func raiseFormat(dir string, version wire.Version) error {
 
 // write replaces dir's manifest all at once.
 func (m manifest) write(dir string) error {
-	data, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(dir, manifestFile)
-	file, err := os.OpenFile(path+draftSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append(data, '\n'))
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return Rename(path+draftSuffix, path)
+	return statedir.ReplaceFile(filepath.Join(dir, manifestFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(m) })
 }
 
 // writeSeed stores seed as the snapshot of the log's first place, in its first term.
-func writeSeed(dir string, d *disk, member uuid.UUID, seed func(io.Writer) error) error {
+func writeSeed(dir string, vote raft.StableStore, member uuid.UUID, seed func(io.Writer) error) error {
 	snapshots, err := openSnapshots(dir)
 	if err != nil {
 		return err
@@ -164,7 +158,7 @@ func writeSeed(dir string, d *disk, member uuid.UUID, seed func(io.Writer) error
 	if err := seed(sink); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
-	return errors.Join(sink.Close(), d.store.SetUint64([]byte("CurrentTerm"), 1))
+	return errors.Join(sink.Close(), vote.SetUint64(termKey, 1))
 }
 
 // Rename moves a data directory that is not open, durably.

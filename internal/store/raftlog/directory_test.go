@@ -104,6 +104,7 @@ func TestABadDirectoryIsRefusedAndLeftAlone(t *testing.T) {
 		return func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, name))) }
 	}
 	pages := 2 * os.Getpagesize()
+	vote, segment := filepath.Join(logDir, voteFile), filepath.Join(logDir, "*02-*.wal") // which starts at entry 2
 	for name, c := range map[string]struct {
 		spoil func(*testing.T, string)
 		want  error
@@ -112,12 +113,15 @@ func TestABadDirectoryIsRefusedAndLeftAlone(t *testing.T) {
 		"in use":         {func(t *testing.T, dir string) { mustOpen(t, dir) }, ErrInUse},
 		"no manifest":    {remove(manifestFile), ErrDamaged},
 		"bad manifest":   {edit(manifestFile, func(b []byte) []byte { return b[:9] }), ErrDamaged},
-		"no log":         {remove(logFile), ErrDamaged},
-		"empty log":      {edit(logFile, func([]byte) []byte { return nil }), ErrDamaged},
-		"truncated log":  {edit(logFile, func(b []byte) []byte { return b[:pages] }), ErrDamaged},
-		"zeroed pages":   {edit(logFile, func(b []byte) []byte { clear(b[pages:]); return b }), ErrDamaged},
-		"not a log":      {edit(logFile, bytes.ToUpper), ErrDamaged},
-		"flipped entry":  {edit(logFile, replace("precious", "precioux")), ErrDamaged},
+		"no log":         {remove(logDir), ErrDamaged},
+		"no vote":        {remove(vote), ErrDamaged},
+		"empty vote":     {edit(vote, func([]byte) []byte { return nil }), ErrDamaged},
+		"truncated vote": {edit(vote, func(b []byte) []byte { return b[:pages] }), ErrDamaged},
+		"zeroed pages":   {edit(vote, func(b []byte) []byte { clear(b[pages:]); return b }), ErrDamaged},
+		"empty log":      {edit(segment, func([]byte) []byte { return nil }), ErrDamaged},
+		"truncated log":  {edit(segment, func(b []byte) []byte { return b[:bytes.Index(b, []byte("precious"))] }), ErrDamaged},
+		"not a log":      {edit(segment, bytes.ToUpper), ErrDamaged},
+		"flipped entry":  {edit(segment, replace("precious", "precioux")), ErrDamaged},
 		"no snapshot":    {remove(snapshotsDir), ErrDamaged},
 		"bad snapshot":   {edit("snapshots/*/state.bin", replace("Count", "Mount")), ErrDamaged},
 		"bad descriptor": {edit("snapshots/*/meta.json", replace("{", "[")), ErrDamaged},

@@ -1,20 +1,14 @@
 package raftlog
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"hash/crc32"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
@@ -25,13 +19,14 @@ const (
 	diskRetry = 250 * time.Millisecond
 )
 
-// A disk is Raft's log and vote in bbolt. It adds the checksums that bbolt
-// lacks, and keeps a full disk from ending the process.
+// A disk is Raft's log and vote. It keeps a full disk from ending the process.
 type disk struct {
 	dir string
-	// swapping is held to use store, and exclusively to replace it.
+	// swapping is held to use files, and exclusively to replace them.
 	swapping sync.RWMutex
-	store    *raftboltdb.BoltStore
+	files    logFiles
+	// stored is notified after each attempt to store entries.
+	stored wake.Signal
 	// closing ends the wait for room, and must be set before the disk is written.
 	closing <-chan struct{}
 	// failing says that the last write failed, and lastFailure is the latest cause.
@@ -40,25 +35,16 @@ type disk struct {
 	raising     sync.Mutex
 	// waiting counts the goroutines that wait for room.
 	waiting atomic.Int32
-	// abandoned says that Raft believes in a term that was never saved.
+	// abandoned says that a wait for room was given up, so nothing more may be written.
 	abandoned atomic.Bool
 }
 
 func openDisk(dir string) (*disk, error) {
-	return openDiskWith(dir, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType})
+	files, err := openForWriting(dir)
+	return &disk{dir: dir, files: files, stored: wake.NewSignal()}, err
 }
 
-func openDiskWith(dir string, options *bbolt.Options) (*disk, error) {
-	store, err := raftboltdb.New(raftboltdb.Options{
-		Path: filepath.Join(dir, logFile), BoltOptions: options, MsgpackUseNewTimeFormat: true,
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &disk{store: store, dir: dir}, nil
-}
-
-// use keeps the file from being replaced until done is called.
+// use keeps the files from being replaced until done is called.
 func (d *disk) use() (done func()) {
 	d.swapping.RLock()
 	return d.swapping.RUnlock
@@ -66,57 +52,54 @@ func (d *disk) use() (done func()) {
 
 func (d *disk) FirstIndex() (uint64, error) {
 	defer d.use()()
-	return d.store.FirstIndex()
+	return d.files.entries.FirstIndex()
 }
 
 func (d *disk) LastIndex() (uint64, error) {
 	defer d.use()()
-	return d.store.LastIndex()
+	return d.files.entries.LastIndex()
 }
 
 func (d *disk) DeleteRange(first, last uint64) error {
 	defer d.use()()
-	return d.store.DeleteRange(first, last)
+	return d.files.entries.DeleteRange(first, last)
 }
 
 func (d *disk) Get(key []byte) ([]byte, error) {
 	defer d.use()()
-	return d.store.Get(key)
+	return d.files.vote.Get(key)
 }
 
 func (d *disk) GetUint64(key []byte) (uint64, error) {
 	defer d.use()()
-	return d.store.GetUint64(key)
+	return d.files.vote.GetUint64(key)
 }
 
 func (d *disk) Close() error {
 	defer d.use()()
-	return d.store.Close()
-}
-
-func checksum(l *raft.Log) []byte {
-	place := binary.BigEndian.AppendUint64(make([]byte, 0, 17), l.Index)
-	place = append(binary.BigEndian.AppendUint64(place, l.Term), byte(l.Type))
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(place, castagnoli), castagnoli, l.Data))
+	return d.files.Close()
 }
 
 func (d *disk) StoreLog(l *raft.Log) error { return d.StoreLogs([]*raft.Log{l}) }
 
 func (d *disk) StoreLogs(logs []*raft.Log) error {
-	if d.abandoned.Load() {
-		return raft.ErrRaftShutdown
-	}
-	summed := make([]*raft.Log, len(logs))
-	for i, l := range logs {
+	defer d.stored.Notify()
+	for _, l := range logs {
 		if version := versionOf(l); version != 0 {
 			if err := d.raiseFormat(version); err != nil {
 				return err
 			}
 		}
-		summed[i] = &raft.Log{Index: l.Index, Term: l.Term, Type: l.Type, Data: l.Data, Extensions: checksum(l)}
 	}
+	return d.write(func() error { return d.files.entries.StoreLogs(logs) })
+}
+
+func (d *disk) write(do func() error) error {
 	defer d.use()()
-	return d.note(d.store.StoreLogs(summed))
+	if d.abandoned.Load() {
+		return d.note(raft.ErrRaftShutdown)
+	}
+	return d.note(do())
 }
 
 func (d *disk) raiseFormat(version wire.Version) error {
@@ -127,50 +110,44 @@ func (d *disk) raiseFormat(version wire.Version) error {
 
 func (d *disk) GetLog(index uint64, l *raft.Log) error {
 	defer d.use()()
-	if err := d.store.GetLog(index, l); err != nil {
-		return err
-	}
-	if l.Index != index || !bytes.Equal(l.Extensions, checksum(l)) {
-		return errors.New("its checksum is wrong")
-	}
-	l.Extensions = nil
-	return nil
+	return d.files.entries.GetLog(index, l)
 }
 
 // SetUint64 saves a term. It waits until the disk takes it, since Raft would panic at an error.
 func (d *disk) SetUint64(key []byte, term uint64) error {
-	if d.raise(key, term) == nil {
-		return nil
+	d.insist(func() error { return d.raise(key, term) })
+	return nil
+}
+
+// insist repeats attempt until it succeeds. If the member closes first, it abandons the disk.
+func (d *disk) insist(attempt func() error) (succeeded bool) {
+	if attempt() == nil {
+		return true
 	}
 	d.waiting.Add(1)
 	defer d.waiting.Add(-1)
-	for d.raise(key, term) != nil {
+	for attempt() != nil {
 		select {
 		case <-time.After(diskRetry):
 		case <-d.closing:
 			d.abandoned.Store(true)
-			return nil
+			return false
 		}
 	}
-	return nil
+	return true
 }
 
 func (d *disk) raise(key []byte, term uint64) error {
 	d.raising.Lock()
 	defer d.raising.Unlock()
-	defer d.use()()
-	if saved, _ := d.store.GetUint64(key); saved >= term {
+	if saved, _ := d.GetUint64(key); saved >= term {
 		return nil
 	}
-	return d.note(d.store.SetUint64(key, term))
+	return d.write(func() error { return d.files.vote.SetUint64(key, term) })
 }
 
 func (d *disk) Set(key, value []byte) error {
-	if d.abandoned.Load() {
-		return raft.ErrRaftShutdown
-	}
-	defer d.use()()
-	return d.note(d.store.Set(key, value))
+	return d.write(func() error { return d.files.vote.Set(key, value) })
 }
 
 func (d *disk) note(err error) error {

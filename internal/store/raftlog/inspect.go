@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 
 	"github.com/hashicorp/raft"
-	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
@@ -33,26 +32,27 @@ func readContents[R any](dir string, f *fsm[R], visit func(*raft.Log)) (err erro
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if p := recover(); p != nil {
-			err = fmt.Errorf("%s is cut short or overwritten (%v)", logFile, p)
+			err = fmt.Errorf("%s or %s is cut short or overwritten (%v)", voteFile, boltFile, p)
 		}
 	}()
-	d, err := openDiskWith(dir, &bbolt.Options{Timeout: lockWait, ReadOnly: true, PreLoadFreelist: true})
+	files, err := openLogFiles(dir, true)
 	if err != nil {
-		return fmt.Errorf("%s: %w", logFile, err)
+		return err
 	}
-	defer d.Close()
+	defer files.Close()
+	_, _ = files.vote.Get(termKey) // It panics at damage. A joiner has no term yet.
 	covered, err := readSnapshot(dir, f)
 	if err != nil {
 		return err
 	}
-	last, err := d.LastIndex()
+	last, err := files.end()
 	if err != nil {
 		return err
 	}
 	for index := covered + 1; index <= last; index++ {
 		var l raft.Log
-		if err := d.GetLog(index, &l); err != nil {
-			return fmt.Errorf("%s: entry %d: %w", logFile, index, err)
+		if err := files.entries.GetLog(index, &l); err != nil {
+			return fmt.Errorf("log entry %d: %w", index, err)
 		}
 		visit(&l)
 	}

@@ -63,8 +63,7 @@ type Member[R any] struct {
 // Connections to other members see ctx's values.
 func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Member[R], error) {
 	f := newFSM(&state[R]{machine: machine})
-	var unapplied int64
-	manifest, err := inspect(config.Dir, f, func(l *raft.Log) { unapplied += int64(len(l.Data)) + entryOverhead })
+	manifest, err := inspect(config.Dir, f, func(*raft.Log) {})
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +71,7 @@ func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Membe
 		id: manifest.Member, hostOf: config.Host, logger: config.Logger, fsm: f,
 		started: make(chan struct{}), changing: make(chan struct{}, 1),
 	}
-	if err = m.start(ctx, config, unapplied); err == nil && m.alone() {
+	if err = m.start(ctx, config); err == nil && m.alone() {
 		if err = m.leadAtOnce(ctx); err != nil {
 			m.Close()
 		}
@@ -83,7 +82,7 @@ func Open[R any](ctx context.Context, machine Machine[R], config Config) (*Membe
 	return m, nil
 }
 
-func (m *Member[R]) start(ctx context.Context, config Config, unapplied int64) (err error) {
+func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 	if m.disk, err = openDisk(config.Dir); err != nil {
 		return err
 	}
@@ -96,20 +95,20 @@ func (m *Member[R]) start(ctx context.Context, config Config, unapplied int64) (
 	m.commit, m.alone, m.lacking = m.commitToRaft, m.isOnlyVoter, m.membersLacking
 	m.fsm.restored = m.disk.raiseFormat
 	m.disk.closing = ctx.Done()
-	m.shrinkDisk(max(m.fsm.footprint.needed(), unapplied))
 
 	settings := raftSettings(ctx, m.id, m.logger)
 	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
 	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.due.Notify
 	m.transport.lastIndex = m.lastIndex
 	m.transport.standing, m.transport.storeVersion = m.standsFor, m.Version
-	if m.raft, err = raft.NewRaft(settings, m.fsm, m.disk, m.disk, snapshots, m.transport); err != nil {
+	if m.raft, err = raft.NewRaft(settings, m.fsm, newCachedDisk(m.disk), m.disk, snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
 	}
 	close(m.started)
 	m.workers.Go(func() { m.followLeadership(ctx) })
 	m.workers.Go(func() { m.takeSnapshots(ctx) })
 	m.workers.Go(func() { m.keepVersion(ctx) })
+	m.workers.Go(func() { m.migrateLog(ctx) })
 	m.workers.Go(func() { m.stopIfHalted(ctx) })
 	return nil
 }

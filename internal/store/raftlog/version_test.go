@@ -3,7 +3,6 @@ package raftlog
 import (
 	"bytes"
 	"errors"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -23,10 +22,7 @@ func wantVersion(t *testing.T, m *Member[int], book *notebook, dir string) {
 
 func TestALoneMemberIsUpgradedBeforeItServes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		old := &state[int]{machine: new(notebook), header: header{Identity: testIdentity}}
-		old.upgrade(wire.Version1)
-		dir := filepath.Join(t.TempDir(), "store")
-		must(t, Create(dir, &Contents[int]{old}))
+		dir := createOld(t)
 		m, book := mustOpen(t, dir)
 		wantVersion(t, m, book, dir)
 		if m.Written() {
