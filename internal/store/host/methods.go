@@ -123,7 +123,7 @@ func (h *Host) status(ctx context.Context, m *localMember) admin.Status {
 		}
 		if available && peer.Behind > 0 {
 			row.LagSeconds = peer.Lag.Truncate(time.Second).Seconds()
-			row.Behind = peer.Behind - 1 // The proof was an entry, which only a majority need have yet.
+			row.Behind = peer.Behind
 		}
 		if !peer.Voter {
 			row.Role = admin.Joining

@@ -1,8 +1,10 @@
 package raftlog
 
 import (
+	"bytes"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +15,8 @@ import (
 type throttle struct {
 	rate     atomic.Int64 // bytes a second, or 0 for no limit
 	received atomic.Int64
+	delay    atomic.Int64 // of each request that has entries
+	held     atomic.Pointer[heldAnswers]
 }
 
 // limit sets the rate until the test ends. A read that is pausing then must be
@@ -22,6 +26,15 @@ func (th *throttle) limit(t *testing.T, rate int64) {
 	t.Cleanup(func() {
 		th.rate.Store(0)
 		time.Sleep(throttledRead * time.Second / time.Duration(rate))
+	})
+}
+
+// delayEntries acts as a slow disk until the test ends: entries wait, and heartbeats do not.
+func (th *throttle) delayEntries(t *testing.T, delay time.Duration) {
+	th.delay.Store(int64(delay))
+	t.Cleanup(func() {
+		th.delay.Store(0)
+		time.Sleep(delay)
 	})
 }
 
@@ -36,10 +49,26 @@ type throttledConn struct {
 func (c throttledConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p[:min(len(p), throttledRead)])
 	c.received.Add(int64(n))
+	if delay := c.delay.Load(); delay > 0 && bytes.Contains(p[:n], []byte("AppendedAt")) {
+		time.Sleep(time.Duration(delay))
+	}
 	if rate := c.rate.Load(); rate > 0 {
 		time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
 	}
 	return n, err
+}
+
+// heldAnswers wait, if their connection is from an address with the prefix, until released closes.
+type heldAnswers struct {
+	prefix   string
+	released chan struct{}
+}
+
+func (c throttledConn) Write(p []byte) (int, error) {
+	if held := c.held.Load(); held != nil && strings.HasPrefix(c.RemoteAddr().String(), held.prefix) {
+		<-held.released
+	}
+	return c.Conn.Write(p)
 }
 
 // proposeMegabytes adds lines that the machine keeps.
@@ -117,4 +146,35 @@ func TestALeaderThatVanishesInMidSnapshotBlocksNobody(t *testing.T) {
 		time.Sleep(maxPause + time.Second)
 		propose(t, c.leader(leader).Log, "needs the slow member's vote")
 	})
+}
+
+type fakeSocket struct {
+	net.Conn
+	sizes []int
+}
+
+func (s *fakeSocket) SetWriteBuffer(size int) error {
+	s.sizes = append(s.sizes, size)
+	return nil
+}
+
+func TestTheSendBufferFollowsTheLink(t *testing.T) {
+	const trip = 10 * time.Millisecond
+	socket := new(fakeSocket)
+	b, now := limitSendBuffer(socket), time.Now()
+	run := func(rate int) {
+		for range time.Second / trip {
+			now = now.Add(trip)
+			b.fit(min(b.size, rate/int(time.Second/trip)), now)
+		}
+	}
+	if run(2 << 20); !slices.Equal(socket.sizes, []int{minSendBuffer}) {
+		t.Errorf("on a slow link it had the sizes %v", socket.sizes)
+	}
+	if run(100 << 20); b.size != 2<<20 {
+		t.Errorf("on a link that holds 1 MiB, it had the sizes %v", socket.sizes)
+	}
+	if run(2 << 20); b.size != minSendBuffer {
+		t.Errorf("on a link that is slow again, it had the sizes %v", socket.sizes)
+	}
 }

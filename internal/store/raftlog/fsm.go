@@ -3,6 +3,7 @@ package raftlog
 import (
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -14,6 +15,9 @@ import (
 type fsm[R any] struct {
 	state *state[R]
 	due   wake.Signal
+	// applied is the index of the last entry, and advanced is notified when it rises.
+	applied  atomic.Uint64
+	advanced wake.Signal
 	// restored is told the version of each snapshot that the leader sends.
 	restored func(wire.Version) error
 
@@ -24,7 +28,7 @@ type fsm[R any] struct {
 }
 
 func newFSM[R any](s *state[R]) *fsm[R] {
-	return &fsm[R]{state: s, due: wake.NewSignal(), halted: make(chan struct{})}
+	return &fsm[R]{state: s, due: wake.NewSignal(), advanced: wake.NewSignal(), halted: make(chan struct{})}
 }
 
 // halt ends the applying of entries. Passing over one would leave this member with a state of its own.
@@ -51,6 +55,7 @@ func (f *fsm[R]) Apply(l *raft.Log) any {
 		return f.halt(l, err)
 	}
 	defer func() {
+		f.pass(l.Index)
 		if f.footprint.add(l, f.state.size()) {
 			f.due.Notify()
 		}
@@ -67,9 +72,16 @@ func (f *fsm[R]) Apply(l *raft.Log) any {
 	return results
 }
 
-// StoreConfiguration has nothing to do. Without it, Raft refuses snapshots from
+func (f *fsm[R]) pass(index uint64) {
+	if f.err() == nil {
+		f.applied.Store(index)
+		f.advanced.Notify()
+	}
+}
+
+// StoreConfiguration changes no state. Without it, Raft refuses snapshots from
 // a change of members until the next command.
-func (*fsm[R]) StoreConfiguration(uint64, raft.Configuration) {}
+func (f *fsm[R]) StoreConfiguration(index uint64, _ raft.Configuration) { f.pass(index) }
 
 func (f *fsm[R]) Restore(source io.ReadCloser) error {
 	defer source.Close()

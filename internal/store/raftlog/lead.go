@@ -2,6 +2,8 @@ package raftlog
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/lease"
@@ -10,6 +12,8 @@ import (
 const (
 	// maxEntrySize is where a batch stops growing. It holds one command at least.
 	maxEntrySize = 1 << 20
+	// maxEntriesInFlight bounds the entries that a leader has proposed and not yet applied.
+	maxEntriesInFlight = 8
 	// pulse is how often a leader with deadlines looks at the clock.
 	pulse = 250 * time.Millisecond
 	// stall is the gap between two looks after which holders are given grace.
@@ -40,60 +44,147 @@ func (clock *leaderClock) nextTick(logged, deadline time.Duration) time.Duration
 	return min(deadline, logged+min(max(logged-clock.base, pulse), maxUnlogged))
 }
 
+// An outcome waits until an entry is durable and applied, and returns its commands' results.
+type outcome[R any] func() ([]R, error)
+
+// A pendingEntry is one that has been proposed.
+type pendingEntry[R any] struct {
+	batch       []proposal[R]
+	hasCommands bool
+	outcome     outcome[R]
+	err         error
+}
+
+// A leader is the state of the loop that turns waiting commands into entries. It starts an entry
+// when its own disk has taken the one before, so all commands that came during a sync share the next.
+type leader[R any] struct {
+	*Log[R]
+	clock *leaderClock
+	timer *time.Timer
+
+	proposed, answered chan pendingEntry[R]
+	inFlight           []time.Duration // the entries' times, oldest first
+	storing            bool            // the newest has yet to reach this member's disk
+
+	// Slices to use again.
+	batch    []proposal[R]
+	commands []string
+
+	written, resume bool
+	looked, tick    time.Duration
+}
+
 // lead commits batches and ticks until ctx ends, and then stops leading.
 func (l *Log[R]) lead(ctx context.Context, clock *leaderClock) {
-	defer l.setClock(nil)
-	timer := time.NewTimer(pulse)
-	defer timer.Stop()
-	var (
-		batch    []proposal[R]
-		commands []string
-		resume   bool
-		written  = l.Written()
-		looked   = clock.base
-		tick     = clock.nextTick(clock.base, l.state.deadline())
-	)
+	ld := &leader[R]{
+		Log: l, clock: clock, timer: time.NewTimer(pulse),
+		proposed: make(chan pendingEntry[R], maxEntriesInFlight), answered: make(chan pendingEntry[R], maxEntriesInFlight),
+		written: l.Written(), looked: clock.base, tick: clock.nextTick(clock.base, l.state.deadline()),
+	}
+	var answering sync.WaitGroup
+	answering.Go(func() {
+		written := l.Written()
+		for e := range ld.proposed {
+			ld.answered <- l.answer(e, &written)
+		}
+	})
 	for ctx.Err() == nil {
-		batch, commands = l.takeBatch(batch, commands)
-		if !written && len(commands) > 0 {
-			if err := l.admitFirstWrite(ctx); err != nil {
-				finish(batch, nil, err)
-				continue
-			}
+		ld.step(ctx)
+	}
+	ld.timer.Stop()
+	close(ld.proposed)
+	answering.Wait()
+	l.setClock(nil)
+}
+
+// step proposes one entry, or waits for something to change.
+func (ld *leader[R]) step(ctx context.Context) {
+	for len(ld.answered) > 0 {
+		ld.settle(<-ld.answered)
+	}
+	// The first write goes alone, so that it is admitted once.
+	if n := len(ld.inFlight); n == maxEntriesInFlight || n > 0 && (ld.storing || !ld.written) {
+		ld.wait(ctx, nil, nil)
+		return
+	}
+	ld.batch, ld.commands = ld.takeBatch(ld.batch, ld.commands)
+	if !ld.written && len(ld.commands) > 0 {
+		if err := ld.admitFirstWrite(ctx); err != nil {
+			finish(ld.batch, nil, err)
+			return
 		}
-		now := clock.now()
-		resume = resume || tick != lease.Forever && now-looked > stall
-		looked = now
-		if len(batch) == 0 && now < tick {
-			l.idle(ctx, timer, now, tick)
-			continue
-		}
-		results, err := l.commit(&logEntry{time: now, resume: resume, commands: commands})
-		if err != nil {
-			// Renewals are failing too.
-			resume, tick = true, clock.now()+pulse
-		} else {
-			resume, tick = false, clock.nextTick(now, l.state.deadline())
-			if !written && len(commands) > 0 {
-				written = true
-				l.notify()
-			}
-		}
-		finish(batch, results, err)
+	}
+	now := ld.look()
+	switch {
+	case len(ld.batch) > 0, len(ld.inFlight) == 0 && now >= ld.tick:
+		ld.propose(now)
+	case len(ld.inFlight) > 0, ld.tick == lease.Forever: // What is in flight may move the tick.
+		ld.wait(ctx, ld.work, nil)
+	default:
+		ld.timer.Reset(min(ld.tick-now, pulse))
+		ld.wait(ctx, ld.work, ld.timer.C)
 	}
 }
 
-func (l *Log[R]) idle(ctx context.Context, timer *time.Timer, now, tick time.Duration) {
-	var due <-chan time.Time
-	if tick != lease.Forever {
-		timer.Reset(min(tick-now, pulse))
-		due = timer.C
+// look reads the clock, and notes a stall: this member did not run, or holders got no answers.
+func (ld *leader[R]) look() time.Duration {
+	now := ld.clock.now()
+	if ld.tick != lease.Forever && now-ld.looked > stall || len(ld.inFlight) > 0 && now-ld.inFlight[0] > stall {
+		ld.resume = true
 	}
+	ld.looked = now
+	return now
+}
+
+func (ld *leader[R]) wait(ctx context.Context, work <-chan struct{}, due <-chan time.Time) {
 	select {
-	case <-l.work:
+	case <-work:
 	case <-due:
+	case <-ld.stored:
+		ld.storing = false
+	case e := <-ld.answered:
+		ld.settle(e)
 	case <-ctx.Done():
 	}
+}
+
+func (ld *leader[R]) propose(now time.Duration) {
+	select {
+	case <-ld.stored: // of an earlier entry
+	default:
+	}
+	e := pendingEntry[R]{batch: ld.batch, hasCommands: len(ld.commands) > 0}
+	e.outcome = ld.commit(&logEntry{time: now, resume: ld.resume, commands: ld.commands})
+	ld.inFlight, ld.batch, ld.storing, ld.resume = append(ld.inFlight, now), nil, true, false
+	if ld.stored == nil {
+		ld.settle(ld.answer(e, &ld.written)) // With no disk, there is nothing to wait for.
+	} else {
+		ld.proposed <- e
+	}
+}
+
+// answer waits for an entry, and gives its proposers their results.
+func (l *Log[R]) answer(e pendingEntry[R], written *bool) pendingEntry[R] {
+	var results []R
+	if results, e.err = e.outcome(); e.err == nil && e.hasCommands && !*written {
+		*written = true
+		l.notify()
+	}
+	finish(e.batch, results, e.err)
+	return e
+}
+
+// settle counts the oldest entry in flight as answered.
+func (ld *leader[R]) settle(e pendingEntry[R]) {
+	now := ld.look()
+	if e.err != nil {
+		// Renewals are failing too.
+		ld.resume, ld.tick = true, now+pulse
+	} else {
+		ld.tick = ld.clock.nextTick(ld.inFlight[0], ld.state.deadline())
+		ld.written = ld.written || e.hasCommands
+	}
+	ld.inFlight, ld.batch = slices.Delete(ld.inFlight, 0, 1), e.batch
 }
 
 func (l *Log[R]) admitFirstWrite(ctx context.Context) error {
@@ -130,7 +221,7 @@ func (l *Log[R]) takeBatch(batch []proposal[R], commands []string) ([]proposal[R
 	return batch, commands
 }
 
-// finish answers a batch. Results are those of its commands, without barriers.
+// finish answers a batch. Results are those of the proposals that have a command.
 func finish[R any](batch []proposal[R], results []R, err error) {
 	for _, p := range batch {
 		var result R

@@ -27,8 +27,12 @@ const (
 // concurrent use.
 type Log[R any] struct {
 	state *state[R]
-	// commit makes an entry durable and applies it.
-	commit func(*logEntry) ([]R, error)
+	// commit starts to make an entry durable and to apply it. Entries keep the order of the calls.
+	commit func(*logEntry) outcome[R]
+	// stored is notified when this member's disk is done with an entry. It is nil if there is no disk.
+	stored wake.Signal
+	// readIndex returns once a member that is not alone may be read.
+	readIndex func(context.Context) error
 	// alone reports that no other member could have taken over.
 	alone func() bool
 	// lacking names the members that keep the store below a version.
@@ -46,7 +50,7 @@ type Log[R any] struct {
 	admit   func(context.Context) error
 }
 
-// A proposal with no command is a barrier.
+// A proposal with no command only has an entry logged.
 type proposal[R any] struct {
 	command string
 	done    func(R, error)
@@ -56,7 +60,8 @@ type proposal[R any] struct {
 func OpenMemory[R any](contents *Contents[R]) *Log[R] {
 	s := contents.take()
 	l, ctx := newLog(context.Background(), s)
-	l.commit = s.apply
+	s.due.Store(int64(s.machine.Deadline()))
+	l.commit = func(e *logEntry) outcome[R] { return func() ([]R, error) { return s.apply(e) } }
 	l.alone = func() bool { return true }
 	clock := newLeaderClock(s.header.Now)
 	l.setClock(clock)
@@ -71,9 +76,9 @@ func newLog[R any](ctx context.Context, s *state[R]) (*Log[R], context.Context) 
 }
 
 // Submit queues a command, which must not be empty, and returns at once.
-// Commands run in the order submitted. It calls done exactly once: with the
-// result when the command is durable and applied, or with an error, perhaps
-// before Submit returns. Done must not block, but may call Submit.
+// Commands run in the order submitted, but one may fail and a later one run.
+// It calls done exactly once: with the result when the command is durable and applied,
+// or with an error, perhaps before Submit returns. Done must not block, but may call Submit.
 //
 // After remote.ErrOutcomeUnknown the command may have run, or may yet. After
 // any other error it has not and will not.
@@ -107,12 +112,12 @@ func (l *Log[R]) enqueue(p proposal[R]) error {
 // Propose is Submit for a caller that waits. If ctx ends first, the error
 // matches both ctx's and remote.ErrOutcomeUnknown.
 func (l *Log[R]) Propose(ctx context.Context, command string) (R, error) {
-	type outcome struct {
+	type answer struct {
 		result R
 		err    error
 	}
-	done := make(chan outcome, 1)
-	l.Submit(command, func(result R, err error) { done <- outcome{result, err} })
+	done := make(chan answer, 1)
+	l.Submit(command, func(result R, err error) { done <- answer{result, err} })
 	select {
 	case o := <-done:
 		return o.result, o.err
@@ -120,24 +125,6 @@ func (l *Log[R]) Propose(ctx context.Context, command string) (R, error) {
 		var none R
 		return none, fmt.Errorf("%w: %w", remote.ErrOutcomeUnknown, ctx.Err())
 	}
-}
-
-// Barrier returns nil once this member's machine is sure to hold every command
-// acknowledged before the call, so that reading it is linearizable. It is free
-// on a lone member. Otherwise it takes a place in the log, and fails with
-// ErrNotLeader on any member that cannot prove that it leads.
-func (l *Log[R]) Barrier(ctx context.Context) error {
-	if leading, _ := l.Leading(); leading && l.alone() {
-		return nil
-	}
-	_, err := l.Propose(ctx, "")
-	if err == nil {
-		return nil
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return fault.Errorf(ErrNotLeader, "%v", err)
 }
 
 // Leading says whether this member accepts commands, and returns a channel

@@ -18,6 +18,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -50,6 +51,7 @@ type Member[R any] struct {
 	disk      *disk
 	fsm       *fsm[R]
 	transport *transport
+	reads     readQueue
 	// term is the latest in which this member took the lead.
 	term atomic.Uint64
 
@@ -92,20 +94,23 @@ func (m *Member[R]) start(ctx context.Context, config Config) (err error) {
 	}
 	snapshots.dropDrafts("")
 	m.Log, ctx = newLog(ctx, m.fsm.state)
-	m.commit, m.alone, m.lacking = m.commitToRaft, m.isOnlyVoter, m.membersLacking
+	m.commit, m.alone, m.lacking = m.proposeToRaft, m.isOnlyVoter, m.membersLacking
+	m.stored, m.readIndex = m.disk.stored, m.awaitReadIndex
+	m.reads.waiting, m.reads.progress = wake.NewSignal(), m.fsm.advanced
 	m.fsm.restored = m.disk.raiseFormat
 	m.disk.closing = ctx.Done()
 
 	settings := raftSettings(ctx, m.id, m.logger)
 	m.transport = newTransport(&streams{ctx: ctx, self: m.id, addrs: config.Addrs, accepted: make(chan net.Conn)}, settings.Logger)
 	m.transport.wanted, m.transport.requestSnapshot = m.leadsPeer, m.fsm.due.Notify
-	m.transport.lastIndex = m.lastIndex
+	m.transport.lastIndex, m.transport.answered = m.lastIndex, m.reads.progress
 	m.transport.standing, m.transport.storeVersion = m.standsFor, m.Version
 	if m.raft, err = raft.NewRaft(settings, m.fsm, newCachedDisk(m.disk), m.disk, snapshots, m.transport); err != nil {
 		return errors.Join(err, m.transport.Close(), m.Log.Close(), m.disk.Close())
 	}
 	close(m.started)
 	m.workers.Go(func() { m.followLeadership(ctx) })
+	m.workers.Go(func() { m.serveReads(ctx) })
 	m.workers.Go(func() { m.takeSnapshots(ctx) })
 	m.workers.Go(func() { m.keepVersion(ctx) })
 	m.workers.Go(func() { m.migrateLog(ctx) })
@@ -117,7 +122,7 @@ func raftSettings(ctx context.Context, id uuid.UUID, logger *slog.Logger) *raft.
 	c := raft.DefaultConfig()
 	c.LocalID = serverID(id)
 	c.HeartbeatTimeout, c.LeaderLeaseTimeout, c.ElectionTimeout = heartbeatTimeout, heartbeatTimeout, electionTimeout
-	c.MaxAppendEntries = 16
+	c.MaxAppendEntries = maxRequestEntries
 	c.SnapshotThreshold = math.MaxUint64 // footprint counts bytes instead
 	c.NoSnapshotRestoreOnStart = true    // inspect has done it
 	c.ShutdownOnRemove = false
@@ -200,12 +205,18 @@ func (m *Member[R]) startLeading(ctx context.Context) (end func()) {
 	}
 }
 
-func (m *Member[R]) commitToRaft(e *logEntry) ([]R, error) {
+func (m *Member[R]) commitToRaft(e *logEntry) ([]R, error) { return m.proposeToRaft(e)() }
+
+func (m *Member[R]) proposeToRaft(e *logEntry) outcome[R] {
 	if m.raft.State() != raft.Leader {
 		// Raft takes no calls at all while it waits for the disk.
-		return nil, m.refusal(raft.ErrNotLeader)
+		return func() ([]R, error) { return nil, m.refusal(raft.ErrNotLeader) }
 	}
 	future := m.raft.Apply(e.encode(m.term.Load()), 0)
+	return func() ([]R, error) { return m.resultsOf(future) }
+}
+
+func (m *Member[R]) resultsOf(future raft.ApplyFuture) ([]R, error) {
 	if err := m.await(future); err != nil {
 		return nil, err
 	}

@@ -24,7 +24,8 @@ import (
 type notebook struct {
 	mu sync.Mutex
 	notes
-	unknown string // a command at which it halts
+	unknown string        // a command at which it halts
+	paused  chan struct{} // if set, commands wait for it to close
 }
 
 type notes struct {
@@ -74,6 +75,10 @@ func (n *notebook) Advance(now time.Duration) {
 }
 
 func (n *notebook) Apply(now time.Duration, command string) (count int) {
+	var paused chan struct{}
+	if n.locked(func() { paused = n.paused }); paused != nil {
+		<-paused
+	}
 	n.locked(func() {
 		if term, ok := strings.CutPrefix(command, "lease "); ok {
 			d, _ := time.ParseDuration(term)

@@ -24,6 +24,7 @@ type state[R any] struct {
 	machine Machine[R]
 	header  header
 	version atomic.Uint32 // written under mu
+	due     atomic.Int64  // the machine's deadline after the last entry
 }
 
 func (s *state[R]) apply(e *logEntry) ([]R, error) {
@@ -47,6 +48,7 @@ func (s *state[R]) apply(e *logEntry) ([]R, error) {
 			return nil, err
 		}
 	}
+	s.due.Store(int64(s.machine.Deadline()))
 	return results, nil
 }
 
@@ -76,8 +78,4 @@ func (s *state[R]) size() int64 {
 	return s.machine.Size()
 }
 
-func (s *state[R]) deadline() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.machine.Deadline()
-}
+func (s *state[R]) deadline() time.Duration { return time.Duration(s.due.Load()) }

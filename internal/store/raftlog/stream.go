@@ -48,8 +48,7 @@ func (s *streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	limitSendBuffer(conn)
-	return &flowConn{Conn: s.own(conn), asks: true}, nil
+	return &flowConn{Conn: s.own(conn), asks: true, buffer: limitSendBuffer(conn)}, nil
 }
 
 func dialMember(ctx context.Context, addr string, member uuid.UUID) (net.Conn, error) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -43,6 +44,10 @@ type transport struct {
 	lastIndex func() uint64
 	// storeVersion is what a peer must have to be sent anything.
 	storeVersion func() wire.Version
+	// round counts the rounds of reads. A request belongs to the one in which it leaves.
+	round atomic.Uint64
+	// answered is notified when a peer first answers in a round.
+	answered wake.Signal
 
 	mu    sync.Mutex
 	peers map[raft.ServerID]progress
@@ -59,12 +64,17 @@ type progress struct {
 	// The next one is goalAt, when the log ended at goal.
 	level, goalAt time.Time
 	term, goal    uint64
+	// The peer was in followedTerm when it answered a request that left in followedRound.
+	followedTerm, followedRound uint64
+
+	pace pace
 }
 
 func newTransport(s *streams, logger hclog.Logger) *transport {
 	over := func(stream raft.StreamLayer, pooled int) *raft.NetworkTransport {
 		return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: stream, Logger: logger, MaxPool: pooled, MaxRPCsInFlight: 1, MsgpackUseNewTimeFormat: true,
+			Stream: stream, Logger: logger, MaxPool: pooled, MsgpackUseNewTimeFormat: true,
+			MaxRPCsInFlight: maxEntriesInFlight + 1, // A pipeline keeps to its own window.
 		})
 	}
 	return &transport{NetworkTransport: over(s, 3), elections: over(outgoing{s}, 0), streams: s, peers: map[raft.ServerID]progress{}}
@@ -81,8 +91,7 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 	for sent, start := 0, time.Now(); ; {
 		piece.Entries = firstEntries(request.Entries[sent:])
 		sent += len(piece.Entries)
-		// Past the piece, the peer's log may still hold the entries of a deposed leader.
-		piece.LeaderCommitIndex = min(request.LeaderCommitIndex, piece.PrevLogEntry+uint64(len(piece.Entries)))
+		limitCommitIndex(&piece, request.LeaderCommitIndex)
 		if err := t.appendPiece(id, target, &piece, response); err != nil || !response.Success {
 			return err
 		}
@@ -92,6 +101,12 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 		}
 		piece.PrevLogEntry, piece.PrevLogTerm = request.Entries[sent-1].Index, request.Entries[sent-1].Term
 	}
+}
+
+// limitCommitIndex has a request vouch only for the log up to its own end.
+// Past that, the peer's may still hold the entries of a deposed leader.
+func limitCommitIndex(request *raft.AppendEntriesRequest, committed uint64) {
+	request.LeaderCommitIndex = min(committed, request.PrevLogEntry+uint64(len(request.Entries)))
 }
 
 // firstEntries returns as many as one request takes.
@@ -106,24 +121,40 @@ func firstEntries(entries []*raft.Log) []*raft.Log {
 }
 
 func (t *transport) appendPiece(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	err := t.persist(id, request.Term, func() error {
-		if isHeartbeat(request) {
-			return t.heartbeat(id, target, request, response)
+	return t.persist(id, request.Term, func() error {
+		send := t.heartbeat
+		if !isHeartbeat(request) {
+			if err := t.admit(id, target, request.RPCHeader, request.Term); err != nil {
+				return err
+			}
+			send = t.NetworkTransport.AppendEntries
 		}
-		if err := t.admit(id, target, request.RPCHeader, request.Term); err != nil {
-			return err
+		sent, round := time.Now(), t.round.Load()
+		err := send(id, target, request, response)
+		if err == nil {
+			t.noteAnswer(id, request, response, sent, round)
 		}
-		return t.NetworkTransport.AppendEntries(id, target, request, response)
-	})
-	if err != nil {
 		return err
-	}
+	})
+}
+
+func (t *transport) noteAnswer(id raft.ServerID, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse, sent time.Time, round uint64) {
 	var stored uint64
 	if response.Success {
 		stored = request.PrevLogEntry + uint64(len(request.Entries))
 	}
 	t.note(id, request.Term, stored)
-	return nil
+	t.update(id, func(p *progress) {
+		if response.Term == request.Term && (request.Term > p.followedTerm || request.Term == p.followedTerm && round > p.followedRound) {
+			p.followedTerm, p.followedRound = request.Term, round
+			t.answered.Notify()
+		}
+		if isHeartbeat(request) {
+			p.pace.heartbeat(time.Since(sent))
+		} else if response.Success && len(request.Entries) > 0 {
+			p.pace.stored(sent, time.Now())
+		}
+	})
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {

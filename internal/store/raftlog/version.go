@@ -163,3 +163,9 @@ func (t *transport) admit(id raft.ServerID, target raft.ServerAddress, header ra
 	}
 	return nil
 }
+
+// admitted reports whether admit would pass at once.
+func (t *transport) admitted(id raft.ServerID) bool {
+	p := t.progress(id)
+	return p.confirmed && p.version >= t.storeVersion()
+}
