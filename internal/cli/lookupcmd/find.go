@@ -21,6 +21,7 @@ import (
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/render"
 	"github.com/djinn/djinn/internal/gateway/bonjour"
+	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 )
@@ -93,15 +94,13 @@ If some are reserved, the list says by whom.
 	flags.BoolVar(&addrOnly, "addr", false, "print only one host:port for each")
 	flags.Var(&format, "format", "print each through this Go `TEMPLATE`; 'djinn help render' has more")
 	cmd.MarkFlagsMutuallyExclusive("format", "addr")
-	return cmd
+	return c.withGone(cmd, &id, &all)
 }
 
 const allHelp = "with no type, condition or ID, show Djinn's own services (djinn.*) too"
 
 // isOwn reports whether item is a part of Djinn, such as a registrar, and not a user's service.
-func isOwn(item lookup.Item) bool {
-	return !slices.ContainsFunc(item.Types, func(typ string) bool { return !strings.HasPrefix(typ, "djinn.") })
-}
+func isOwn(item lookup.Item) bool { return (*catalog.Item)(&item).IsOwn() }
 
 // findUsersItems is findItems for every item but Djinn's own.
 func (c Commands) findUsersItems(ctx context.Context, wait time.Duration) ([]lookup.Item, error) {

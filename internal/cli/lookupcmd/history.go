@@ -91,21 +91,6 @@ func (c Commands) askHistory(ctx context.Context, ask historyQuestion, template 
 	return h.Events, err
 }
 
-// findGone is "find --gone".
-func (c Commands) findGone(ctx context.Context, template lookup.Template, options lookup.HistoryOptions) error {
-	options.Limit = history.MaxLimit
-	events, err := c.askHistory(ctx, lookup.FindGone, template, options)
-	switch {
-	case err != nil:
-		return err
-	case len(events) == 0:
-		return fault.Errorf(lookup.ErrNoMatch, "the history has no departure of %s%s that has not come back", describe(template), sinceText(options.Since))
-	}
-	return cli.PrintList(c.Out, events, "TYPE NAME ADDRESS ID GONE WHY", func(e lookup.PastEvent) []string {
-		return []string{strings.Join(e.Item.Types, ","), e.Item.Name, bestAddr(e.Item), e.ID.String(), localTime(e.Time), causeText(e)}
-	})
-}
-
 func describe(template lookup.Template) string {
 	if text := template.String(); text != "*" {
 		return text

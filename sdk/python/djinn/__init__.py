@@ -25,6 +25,7 @@ from ._errors import (
     Unavailable,
 )
 from ._handles import Lock, Stream
+from ._history import History, PastEvent, Problem, Status
 from ._incoming import Call, current_call
 from ._locks import LockInfo, Reservation
 from ._mailbox import Mailbox
@@ -46,6 +47,7 @@ __all__ = [
     "Error",
     "Failure",
     "Forked",
+    "History",
     "Invalid",
     "Item",
     "Job",
@@ -62,12 +64,15 @@ __all__ = [
     "Node",
     "NotFound",
     "OutcomeUnknown",
+    "PastEvent",
+    "Problem",
     "Register",
     "Registration",
     "Reservation",
     "Service",
     "ServiceError",
     "Space",
+    "Status",
     "Stream",
     "Timeout",
     "Transaction",

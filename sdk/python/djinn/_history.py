@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from ._services import Item, read_time
+from ._services import Item
+from ._values import read_time
 
 When = datetime | timedelta | float | str | None
 

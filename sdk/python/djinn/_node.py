@@ -10,6 +10,7 @@ from ._bus import Message, fields_json
 from ._connection import Connection
 from ._errors import NoMatch
 from ._handles import Lock, Stream, open_stream
+from ._history import History, Status, When, read_history, read_status, when
 from ._incoming import Offer
 from ._locks import LockInfo, Reservation, devices_query, lock_name, read_lock_info
 from ._mailbox import Mailbox
@@ -128,6 +129,38 @@ class Node(Scoped[M]):
     async def watch(self, type: Names | None = None, *where: str) -> Stream[Change, M]:
         """Gives each match as "added", then "synced", and then the changes."""
         return await open_stream(self, read_change, "watchServices", **_query(type, where))
+
+    @operation
+    async def history(
+        self,
+        type: Names | None = None,
+        *where: str,
+        since: When = None,
+        until: When = None,
+        limit: int | None = None,
+        changes: bool = True,
+        id: str | None = None,
+    ) -> History:
+        """Returns the newest arrivals, changes and departures, and the servers' starts and stops.
+
+        A time is a datetime, or how long ago, or text such as "12h" or "yesterday 18:00".
+        """
+        period = {"since": when(since), "until": when(until), "limit": limit}
+        query = {**_query(type, where), "id": id, "changes": changes}
+        return read_history(await self._ask("readHistory", **query, **period))
+
+    @operation
+    async def gone(
+        self, type: Names | None = None, *where: str, since: When = None, limit: int | None = None
+    ) -> History:
+        """Returns the last departure of each match that was here and is not."""
+        query = {**_query(type, where), "since": when(since), "limit": limit}
+        return read_history(await self._ask("findGone", **query))
+
+    @operation
+    async def status(self) -> Status:
+        """Returns the servers, the stores' health, what is missing, and what is wrong."""
+        return read_status(await self._ask("siteStatus"))
 
     def service(
         self, type: Names | Item, *where: str, any: bool = False, timeout: float | None = None

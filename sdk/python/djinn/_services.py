@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from ._connection import Request
-from ._errors import Invalid, ServiceError, Unavailable
+from ._errors import Error, Invalid, ServiceError, Unavailable
 from ._handles import Held, Stream, open_stream
 from ._modes import Bound, M, operation
-from ._values import Tuple, argument_json, is_dataclass, read_tuple, tuple_json, wait_time
+from ._values import (
+    Tuple,
+    argument_json,
+    is_dataclass,
+    read_time,
+    read_tuple,
+    tuple_json,
+    wait_time,
+)
 
 Attributes = Mapping[str, Any] | Iterable[object]
 
@@ -70,17 +80,28 @@ class Item:
         return f"<Item {self.types[0]} {self.name!r} {self.id}>"
 
 
-class Change(NamedTuple):
-    """A step of a watch: "added", "changed" or "removed", or with no item "synced" or "stale"."""
-
+class _Step(NamedTuple):
     kind: str
     item: Item | None
     reason: str
 
 
+class Change(_Step):
+    """A step of a watch: "added", "changed" or "removed", or with no item "synced" or "stale".
+
+    It unpacks as (kind, item, reason). `detail` explains a removal to people.
+    """
+
+    detail: str = ""
+    time: datetime | None = None
+
+
 def read_change(data: dict[str, Any]) -> Change:
     item = Item(data["item"]) if "item" in data else None
-    return Change(data["event"], item, data.get("reason", ""))
+    change = Change(data["event"], item, data.get("reason", ""))
+    change.detail = data.get("detail", "")
+    change.time = read_time(data["time"]) if "time" in data else None
+    return change
 
 
 class Service(Bound[M]):
@@ -170,6 +191,9 @@ class Registration(Held[M]):
         await self._ask("emitEvent", id=self.item.id, events=events, body=body)
 
     @operation
-    async def close(self) -> None:
-        """Removes the item, and withdraws its methods."""
+    async def close(self, detail: str = "") -> None:
+        """Removes the item, and withdraws its methods. `detail` tells watchers why."""
+        if detail and not self._request.done:
+            with suppress(Error):  # It has ended already.
+                await self._ask("explainService", id=self.item.id, detail=detail)
         await self._give_back()
