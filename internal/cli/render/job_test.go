@@ -318,7 +318,7 @@ func TestFormats(t *testing.T) {
 	for format, want := range map[string]string{
 		`{{.Type}}\t{{.Name}}\n{{printf "%s\t%s" .Host .Port}}`:             "web\ta\"; $x'\\n\\\n::1\t80\n",
 		`{{.Attr "n" | default 1}} {{.Attr "none" | default 1}}`:            "0 1\n",
-		`{{.Attr "big"}} {{.Attr "tags" | join ","}} {{.Name | ident}}`:     `2000000000000000000000 x,y\t a____x____` + "\n",
+		`{{.Attr "big"}} {{.Attr "tags" | join ","}} {{.Name | ident}}`:     `2000000000000000000000 x,y\t a____x__n_` + "\n",
 		`{{.Item.Name | nginx}} {{.Item.Name | json}} {{.Attr "n" | json}}`: `"a\"; %24x'%0A\\" "a\"; $x'\n\\" 0` + "\n",
 		`{{if .Matches "n>0"}}{{.Addr}}{{end}}`:                             "",
 	} {
