@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"runtime"
@@ -14,8 +15,25 @@ import (
 	"github.com/djinn/djinn/internal/gateway/shape"
 )
 
-// heartbeat is how often a quiet stream shows that it is alive.
-const heartbeat = 15 * time.Second
+const (
+	// heartbeat is how often a quiet stream shows that it is alive.
+	heartbeat = 15 * time.Second
+	// The answer to a poll ends once no event has come for pollQuiet, or after pollTime.
+	pollQuiet, pollTime = 20 * time.Millisecond, 250 * time.Millisecond
+)
+
+var errPollOver = errors.New("the poll is over")
+
+// isPoll reports whether the reader wants only the events that are ready, and will come back for more.
+// A browser has six connections to a server for all its tabs, so a page cannot afford to hold one.
+func isPoll(r *http.Request) bool {
+	for preference := range strings.SplitSeq(strings.Join(r.Header.Values("Prefer"), ","), ",") {
+		if strings.EqualFold(strings.ReplaceAll(preference, " ", ""), "wait=0") {
+			return true
+		}
+	}
+	return false
+}
 
 // frameOf returns the event as it is sent, less its ID.
 func frameOf(e api.Event) ([]byte, error) {
@@ -50,6 +68,9 @@ func (g *Gateway) serveEvents(x *exchange, open api.Source) error {
 
 	out := startEvents(ctx, x)
 	defer out.finish()
+	if isPoll(x.r) {
+		out.pollEnd = time.Now().Add(pollTime)
+	}
 	send := func(number uint64, frame []byte) {
 		out.write(fmt.Appendf(nil, "id: %s-%d\n%s", s.id, number, frame))
 	}
@@ -79,7 +100,7 @@ func (g *Gateway) resume(cursor, request string, dismiss context.CancelFunc) (s 
 		return nil, 0, nil
 	}
 	if after <= s.sent.Last() {
-		if batch := s.sent.Read(after, make([][]byte, maxReplayEvents)); batch.Missed == 0 {
+		if batch := s.sent.Read(after, make([][]byte, min(s.sent.Last()-after, maxReplayEvents))); batch.Missed == 0 {
 			return s, after, batch.Values
 		}
 	}
@@ -112,6 +133,8 @@ type eventWriter struct {
 	x      *exchange
 	err    error
 	finish func()
+	// pollEnd is zero unless the reader polls.
+	pollEnd time.Time
 }
 
 // startEvents begins the answer. When ctx ends, so does a write that is stuck.
@@ -159,6 +182,9 @@ func (out *eventWriter) follow(events <-chan api.Event, send func(frame []byte))
 
 // await receives the next api.Event, or sets out.err. It flushes only if it must wait, so a burst shares one write.
 func (out *eventWriter) await(events <-chan api.Event) (next api.Event, more bool) {
+	if !out.pollEnd.IsZero() {
+		return out.poll(events)
+	}
 	runtime.Gosched() // The source may have one ready.
 	select {
 	case next, more = <-events:
@@ -178,5 +204,18 @@ func (out *eventWriter) await(events <-chan api.Event) (next api.Event, more boo
 			out.err = out.ctx.Err()
 		}
 	}
+	return api.Event{}, false
+}
+
+// poll is await for a reader who will not wait.
+func (out *eventWriter) poll(events <-chan api.Event) (next api.Event, more bool) {
+	if time.Now().Before(out.pollEnd) {
+		select {
+		case next, more = <-events:
+			return next, more
+		case <-time.After(pollQuiet):
+		}
+	}
+	out.err = errPollOver
 	return api.Event{}, false
 }
