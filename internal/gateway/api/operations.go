@@ -61,6 +61,7 @@ var Operations = []Operation{
 	{"deleteSpace", "DELETE /v1/spaces/{space}", "", "", deleteSpace},
 	{"listTuples", "GET /v1/spaces/{space}/tuples", "type where... limit", "transaction", listTuples},
 	{"writeTuples", "POST /v1/spaces/{space}/tuples", "lease delay BODY", "transaction", writeTuples},
+	{"previewSpace", "GET /v1/spaces/{space}/preview", "state type where... word... key", "", previewSpace},
 	{"countTuples", "GET /v1/spaces/{space}/count", "type where...", "transaction", countTuples},
 	{"watchSpace", "GET /v1/spaces/{space}/watch", "type where...", "transaction", watchSpace},
 	{"readTuple", "GET /v1/spaces/{space}/read", "type where... wait", "transaction", readTuple},
