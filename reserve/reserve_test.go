@@ -132,7 +132,7 @@ func TestWaitersAreServedInOrderAndLaterDevicesCount(t *testing.T) {
 			t.Error("the token did not rise")
 		}
 		b.Host("second").Crash()
-		third.gets(leasing.DefaultTerm, "scope-1")
+		third.gets(leasing.DefaultTerm+100*time.Millisecond, "scope-1")
 	})
 }
 

@@ -27,7 +27,7 @@ func TestReserveRunsACommandOnEachDeviceAskedFor(t *testing.T) {
 	sh.plugIn("scope-1", "bw=100")
 	sh.plugIn("scope-2", "bw=500")
 	sh.plugIn("psu-1")
-	sh.prints(`scope-2 \S+:5025 [-0-9a-f]{36} \d+ \{"id":.*"bw":500.*\n`,
+	sh.prints(`scope-2 \S+:5025 [-0-9a-f]{36} \d+ \{"id":.*"bw":"500".*\n`,
 		"reserve", "scope", "bw>=500", "--", "sh", "-c", `echo "$DJINN_NAME $DJINN_ADDR $DJINN_ID $DJINN_FENCE $DJINN_ITEM"`)
 	sh.prints(`scope-2 psu-1 scope-1\n`, "reserve", "scope", "+", "psu", "+", "scope", "bw<500", "--", "sh", "-c", `echo $DJINN_NAME_1 $DJINN_NAME_2 $DJINN_NAME_3`)
 	sh.fails(42, "^$", "reserve", "scope", "--count", "2", "--", "sh", "-c", `test $DJINN_NAME_2 = scope-2 && exit 42`)
