@@ -58,6 +58,7 @@ func (a *agent) start(m incoming) {
 		result, err := op.run(&api.Request{
 			Backend: a.backend, Context: ctx, Params: values, Body: m.Params["body"],
 			Local: true, Charge: func(int) error { return nil },
+			Progress: func(event api.Event) { _ = a.sendEvent(ctx, r, event) }, // If the caller has gone, ctx ends the work.
 		})
 		if err != nil {
 			return nil, err

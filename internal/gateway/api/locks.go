@@ -16,8 +16,9 @@ import (
 
 func acquireLock(r *Request) (any, error) {
 	wait, term := r.waitTime("wait"), r.duration("lease", leasing.DefaultTerm)
+	options := []space.Option{space.Lease(term), space.As(r.Params.Get("as")), space.OnWait(r.onWait())}
 	return r.acquire(wait, func(ctx context.Context) (grant, error) {
-		lock, err := tryOrWait(wait, r.store.TryLock, r.store.Lock)(ctx, r.Params.Get("lock"), space.Lease(term), space.As(r.Params.Get("as")))
+		lock, err := tryOrWait(wait, r.store.TryLock, r.store.Lock)(ctx, r.Params.Get("lock"), options...)
 		if err != nil {
 			return grant{}, err
 		}
@@ -54,6 +55,14 @@ func revokeLock(r *Request) (any, error) {
 		}
 	}
 	return answer(r, 0, func(ctx context.Context) (space.LockInfo, error) { return r.store.Revoke(r.onBehalf(ctx), revocation) })
+}
+
+// onWait returns what tells a waiter its place, or nil if it has not asked for that.
+func (r *Request) onWait() func(space.Place) {
+	if !r.flag("places") {
+		return nil
+	}
+	return func(place space.Place) { r.Progress(Event{"waiting", place}) }
 }
 
 // onBehalf has locks show the caller's machine, and not the gateway's.

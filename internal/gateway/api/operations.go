@@ -80,10 +80,10 @@ var Operations = []Operation{
 	{"clearRegister", "DELETE /v1/spaces/{space}/registers/{register}", "version", "", clearRegister},
 	{"listLocks", "GET /v1/locks", "prefix", "", listLocks},
 	{"lockHolder", "GET /v1/locks/{lock}", "", "", lockHolder},
-	{"acquireLock", "POST /v1/locks/{lock}", "wait lease as", "", acquireLock},
+	{"acquireLock", "POST /v1/locks/{lock}", "wait lease as", "places", acquireLock},
 	{"revokeLock", "DELETE /v1/locks/{lock}", "token now", "", revokeLock},
 	{"extendBooking", "PUT /v1/locks/{lock}", "for", "", extendBooking},
-	{"reserveDevices", "POST /v1/reservations", "type... where... id count as wait lease for BODY", "", reserveDevices},
+	{"reserveDevices", "POST /v1/reservations", "type... where... id count as wait lease for BODY", "places", reserveDevices},
 	{"listTransactions", "GET /v1/transactions", "", "", listTransactions},
 	{"transact", "POST /v1/transactions", "BODY", "", transact},
 

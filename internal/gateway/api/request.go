@@ -37,6 +37,8 @@ type Request struct {
 	Addr  netip.Addr
 	// Charge is told how many bytes the answer has come to hold, and may refuse them.
 	Charge func(bytes int) error
+	// Progress sends a session's caller an event ahead of the result.
+	Progress func(Event)
 
 	err error
 }

@@ -57,7 +57,7 @@ func (r *Request) bookingTerm() time.Duration {
 
 func reserveDevices(r *Request) (any, error) {
 	wait, booking := r.waitTime("wait"), r.bookingTerm()
-	request := reserve.Request{Devices: r.deviceTemplates(), As: r.Params.Get("as"), Lease: r.duration("lease", leasing.DefaultTerm)}
+	request := reserve.Request{Devices: r.deviceTemplates(), As: r.Params.Get("as"), Lease: r.duration("lease", leasing.DefaultTerm), OnWait: r.onWait()}
 	acquire := tryOrWait(wait, reserve.TryAcquire, reserve.Acquire)
 	if booking > 0 {
 		return answer(r, wait, func(ctx context.Context) (any, error) {
@@ -77,7 +77,7 @@ func reserveDevices(r *Request) (any, error) {
 		if err != nil {
 			return grant{}, err
 		}
-		// A program that is told of a loss cannot release any more, so it has the rest of the lease to stop.
+		// A program that is told of a loss cannot release any more, so the lease runs out unless it revokes it.
 		whyLost := func() error { reservation.Detach(); return reservation.Err() }
 		return grant{
 			hold: hold{done: reservation.Done(), err: whyLost, release: reservation.Release}, term: request.Lease,

@@ -127,17 +127,25 @@ class Connection:
             log(40, "could not put back %.200r: %s", request.result, error)
 
     async def open(
-        self, mode: Mode, operation: str, params: dict[str, Any], offer: Offer | None = None
+        self,
+        mode: Mode,
+        operation: str,
+        params: dict[str, Any],
+        offer: Offer | None = None,
+        on_wait: Callable[[int, str], object] | None = None,
     ) -> tuple[Request, Any]:
         """Starts a stream or a hold, and returns it with the data of its first event."""
         request = Request(self, next(self._ids))
         if offer:
             self._dispatcher.offers[request.id] = offer
         try:
-            self._start(request, operation, params)
-            await mode.until(lambda: request.events or request.done, request)
-            if opened := request.take_event():
-                return request, opened.get("data")
+            self._start(request, operation, {**params, "places": True} if on_wait else params)
+            while await mode.until(lambda: request.events or request.done, request):
+                if not (event := request.take_event()):
+                    break
+                if not on_wait or event["event"] != "waiting":
+                    return request, event.get("data")
+                on_wait(event["data"]["place"], event["data"]["reason"])
             raise request.error or Closed("the node is closed")
         except BaseException:
             request.cancel()

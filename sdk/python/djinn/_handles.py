@@ -152,7 +152,7 @@ class Lock(Held[M]):
 
     def __init__(self, owner: Bound[M], request: Request, name: str, fence: int) -> None:
         super().__init__(owner, request)
-        self.name, self.fence = name, fence
+        self.name, self.fence, self._lock = name, fence, name
 
     @operation
     async def release(self) -> None:
@@ -160,6 +160,10 @@ class Lock(Held[M]):
         await self._exit(None)
 
     async def _exit(self, exception: BaseException | None) -> None:
+        if (error := self._request.error) and {"store.revoked", "device-gone"} & {*error.codes}:
+            # The store keeps it from others until it hears that the work has stopped.
+            with suppress(Error):
+                await self._ask("revokeLock", lock=self._lock, token=self.fence, now=True)
         if self.lost and exception is None:
             self._connection.check()
             raise LeaseLost(f"the {self._kind} {self.name} was lost: {self._request.error}")

@@ -26,6 +26,7 @@ class Reservation(Lock[M]):
         self.items = [Item(each) for each in data["items"]]
         self.item = self.items[0]
         super().__init__(owner, request, ", ".join(i.name for i in self.items), data["token"])
+        self._lock = lock_name(self.item)
 
 
 class LockInfo(NamedTuple):

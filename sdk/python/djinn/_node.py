@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -187,10 +187,16 @@ class Node(Scoped[M]):
         timeout: float | None = None,
         lease: float | None = None,
         holder: str | None = None,
+        on_wait: Callable[[int, str], object] | None = None,
     ) -> Lock[M]:
-        """Waits for a lock, or raises Locked. `holder` is a name that others can see."""
+        """Waits for a lock, or raises Locked. `holder` is a name that others can see.
+
+        `on_wait` is given the place in line and what is in the way, whenever they change.
+        """
         params = {"lock": name, "wait": wait_time(timeout), "lease": duration(lease), "as": holder}
-        request, data = await self._connection.open(self._mode, "acquireLock", params)
+        request, data = await self._connection.open(
+            self._mode, "acquireLock", params, on_wait=on_wait
+        )
         return Lock(self, request, name, data["token"])
 
     @operation
@@ -203,15 +209,19 @@ class Node(Scoped[M]):
         timeout: float | None = None,
         lease: float | None = None,
         holder: str | None = None,
+        on_wait: Callable[[int, str], object] | None = None,
     ) -> Reservation[M]:
         """Waits for the sole use of any device that matches, or raises Locked.
 
         It gets `count` of them, and as many for each of `also`, such as ("psu", "volts>=24"),
         all or none. With `timeout=0` it raises NoMatch if there are too few such devices.
+        The other keywords are as for `lock`.
         """
         params = {"count": count, "wait": wait_time(timeout), "lease": duration(lease)}
         params.update({"as": holder, **devices_query(type, where, also)})
-        request, data = await self._connection.open(self._mode, "reserveDevices", params)
+        request, data = await self._connection.open(
+            self._mode, "reserveDevices", params, on_wait=on_wait
+        )
         return Reservation(self, request, data)
 
     @operation

@@ -34,6 +34,7 @@ def test_a_device_that_goes_is_a_loss(node, bench):
     with pytest.raises(djinn.LeaseLost, match="psu-1 has gone"), node.reserve("psu") as held:
         bench["psu-1"].close()
         assert held.wait_lost(20)
+    assert not node.locks()
 
 
 def test_a_booking_is_extended_and_ended(node, peer, bench):
@@ -48,3 +49,16 @@ def test_a_holder_learns_of_a_forced_unlock(node, peer):
     with pytest.raises(djinn.LeaseLost, match="by force"), node.lock("l", lease=3600) as lock:
         assert peer.unlock(peer.locks()[0]).state == "revoked"
         assert lock.wait_lost(20)
+    assert peer.lock("l", timeout=0).fence > lock.fence
+
+
+def test_a_waiter_sees_its_place(node, peer, bench):
+    for take in (lambda n, **k: n.reserve("psu", **k), lambda n, **k: n.lock("psu-1", **k)):
+        held, seen = take(peer, holder="ci"), []
+
+        def on_wait(place, reason, held=held, seen=seen):
+            seen.append((place, reason.split(" on ")[0]))
+            held.release()
+
+        take(node, timeout=20, on_wait=on_wait).release()
+        assert seen[0] == (1, "psu-1 is held by ci")
