@@ -136,6 +136,19 @@ func TestWaitersAreServedInOrderAndLaterDevicesCount(t *testing.T) {
 	})
 }
 
+func TestADeviceThatAppearsGoesToTheFirstInLine(t *testing.T) {
+	onBench(t, func(t *testing.T, b *bench) {
+		first, second := b.start("first", anyScope), b.start("second", anyScope)
+		b.Host("first").Pause()
+		b.plugIn("scope-1", 1)
+		time.Sleep(500 * time.Millisecond)
+		b.Host("first").Resume()
+		first.gets(time.Second, "scope-1")
+		time.Sleep(2 * time.Second)
+		second.waitsAt(1, "held by ci on first")
+	})
+}
+
 func TestGivingUpSaysWhatWasInTheWay(t *testing.T) {
 	onBench(t, func(t *testing.T, b *bench) {
 		b.plugIn("scope-1", 1)

@@ -153,7 +153,7 @@ func (m *Machine) obstacle(op *wire.Op) string {
 	case !canBeMet(op.Locks.Wants):
 		return fmt.Sprintf("too few devices match for %d at once", len(op.Locks.Wants))
 	case len(reasons) == 0:
-		return "what is free is kept for an earlier waiter"
+		return "earlier waiters come first"
 	case more > 0:
 		reasons = append(reasons[:mostNamed], fmt.Sprintf("and %d more", more))
 	}

@@ -75,6 +75,8 @@ type state struct {
 	relays    map[uint64]*subscription   // those that the leader keeps, by serial number
 	searches  map[uint64]*queue          // by round
 	reservers []*waiter                  // those who wait for devices, by serial number
+	// reassignAt is when one of them may have a device that it was too soon to grant, or 0.
+	reassignAt time.Duration
 	chores
 
 	held        lease.Table[leasing.ID, holding] // leases that holders renew, which get grace
@@ -157,7 +159,7 @@ func (m *Machine) Deadline() time.Duration {
 	if m.hasChores() {
 		return m.now
 	}
-	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next(), m.due.Next())
+	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next(), m.due.Next(), m.nextReassignment())
 }
 
 func (m *Machine) nextSerial() uint64 {

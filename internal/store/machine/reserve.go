@@ -4,16 +4,23 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
-// maxReservers bounds the reservations that wait, since each change looks at them all.
-const maxReservers = 1024
+const (
+	// maxReservers bounds the reservations that wait, since each change looks at them all.
+	maxReservers = 1024
+	// catchUpTime is how long earlier waiters get to hear of a new device too, or to
+	// come back after a break. Without it the quickest would be served, and not the first.
+	catchUpTime = time.Second
+)
 
 func checkWants(wants []wire.Want) error {
 	err, candidates := atMost("devices in one reservation", len(wants), wire.MaxWants), 0
@@ -41,11 +48,14 @@ func (m *Machine) reserve(s *session, op *wire.Op) (wire.Reply, error) {
 	if len(op.Locks.Wants) == 0 {
 		return wire.Reply{}, fault.Invalidf("ask for at least one device")
 	}
+	if op.After != 0 && op.Wait != wire.NoWait {
+		m.deferNewCandidates(op.Locks.Wants, make([]wire.Want, len(op.Locks.Wants)), catchUpTime)
+	}
+	m.reassign = true
 	newcomer := &waiter{op: *op, serial: m.serial + 1}
 	line := byTicket(append(slices.Clip(m.reservers), newcomer))
 	switch devices := m.assign(line)[slices.Index(line, newcomer)]; {
-	case devices != nil:
-		m.reassign = true
+	case devices != nil && notBefore(devices) <= m.now:
 		return m.describeGrant(m.grant(s, op, devices)), nil
 	case op.Wait != wire.NoWait:
 		return pending, atMost("waiting reservations", len(line), maxReservers)
@@ -75,25 +85,60 @@ func (m *Machine) amend(op *wire.Op) error {
 	if err == nil {
 		request.Wants, err = codec.Decode[[]wire.Want](encoded)
 	}
-	if err == nil {
-		w.op.Locks, m.reassign = &request, true
+	if err != nil {
+		return err
 	}
-	return err
+	delay := catchUpTime
+	if byTicket(m.reservers)[0] == w {
+		delay = 0
+	}
+	m.deferNewCandidates(request.Wants, w.op.Locks.Wants, delay)
+	w.op.Locks, m.reassign = &request, true
+	return nil
+}
+
+// deferNewCandidates delays the candidates that wants have gained since before. The others keep their times.
+func (m *Machine) deferNewCandidates(wants, before []wire.Want, delay time.Duration) {
+	for i, want := range wants {
+		known := map[uuid.UUID]time.Duration{}
+		for _, device := range before[i].Candidates {
+			known[device.ID] = device.NotBefore
+		}
+		for j, device := range want.Candidates {
+			at, isKnown := known[device.ID]
+			if !isKnown {
+				at = m.now + delay
+			}
+			want.Candidates[j].NotBefore = at
+		}
+	}
+}
+
+func notBefore(devices []wire.Device) (at time.Duration) {
+	for _, device := range devices {
+		at = max(at, device.NotBefore)
+	}
+	return at
 }
 
 // serveReservers grants each reservation that can be met, if anything has changed for them.
 func (m *Machine) serveReservers() {
-	if !m.reassign {
+	if !m.reassign && m.now < m.nextReassignment() {
 		return
 	}
+	m.reassignAt = 0
 	line := slices.DeleteFunc(byTicket(m.reservers), m.dropIfOverdue)
 	for i, devices := range m.assign(line) {
-		if w := line[i]; devices != nil {
+		if w, at := line[i], notBefore(devices); at > m.now {
+			m.reassignAt = min(at, m.nextReassignment())
+		} else if devices != nil {
 			m.finishWait(w, m.describeGrant(m.grant(w.session, &w.op, devices)))
 		}
 	}
 	m.reassign = false
 }
+
+func (m *Machine) nextReassignment() time.Duration { return cmp.Or(m.reassignAt, lease.Forever) }
 
 // assign shares out the free devices in the order of line. It returns a device for
 // each want of a waiter, or nil for a waiter that cannot have them all.
@@ -120,7 +165,8 @@ func (m *Machine) assign(line []*waiter) [][]wire.Device {
 	assigned := make([][]wire.Device, len(line))
 	for i := range line {
 		for _, c := range choices[i] {
-			assigned[i] = append(assigned[i], wire.Device{ID: c.device.ID, Name: strings.Clone(c.device.Name)})
+			c.device.Name = strings.Clone(c.device.Name)
+			assigned[i] = append(assigned[i], c.device)
 		}
 	}
 	return assigned

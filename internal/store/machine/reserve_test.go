@@ -95,10 +95,30 @@ func TestAWaiterKeepsItsPlace(t *testing.T) {
 	if place := p.place(&wire.Op{Lease: second}); place.Number != 2 || place.Rest.Label != "a is held by another" {
 		t.Errorf("the second is at %d: %s", place.Number, place.Rest.Label)
 	}
+	p.pass(catchUpTime)
 	p.free(holder)
 	p.has(first, "a")
 	p.do(wire.Op{Kind: wire.Amend, Lease: second, Locks: wanting("ab")})
 	p.has(second, "b")
+}
+
+func TestANewDeviceGoesToTheFirstWaiterAndNotTheQuickest(t *testing.T) {
+	p := newRig(t).open()
+	other, first, second := p.reserve(""), p.reserve(""), p.reserve("")
+	p.do(wire.Op{Kind: wire.Amend, Lease: second, Locks: wanting("a")})
+	p.has(p.reserve("a"), "")
+	p.pass(catchUpTime / 2)
+	p.do(wire.Op{Kind: wire.Amend, Lease: first, Locks: wanting("a")})
+	if err := p.Restore(p.clock, bytes.NewReader(snapshotOf(t, p.Machine, p.clock))); err != nil {
+		t.Fatal(err)
+	}
+	if wait := p.Deadline() - p.clock; wait != catchUpTime {
+		t.Fatalf("the store would look again after %v", wait)
+	}
+	p.pass(catchUpTime)
+	p.has(first, "a")
+	p.do(wire.Op{Kind: wire.Amend, Lease: other, Locks: wanting("x")})
+	p.has(other, "x")
 }
 
 func TestARevokedHolderKeepsTheRestOfItsLease(t *testing.T) {

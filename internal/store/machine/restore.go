@@ -82,7 +82,7 @@ func (r *restorer) run() error {
 	if saved.Version < wire.Version1 || saved.Version > wire.Newest {
 		return fault.Invalidf("it has format %d, and this program reads up to format %d", saved.Version, wire.Newest)
 	}
-	r.version, r.origins, r.held.GraceEnds = saved.Version, saved.Origins, saved.GraceEnds
+	r.version, r.origins, r.held.GraceEnds, r.reassignAt = saved.Version, saved.Origins, saved.GraceEnds, saved.ReassignAt
 	if r.leastCap.Store(saved.LeastCap); !r.bounded() {
 		r.leastCap.Store(version1Cap)
 	}

@@ -41,6 +41,7 @@ type savedState struct {
 	GraceEnds            time.Duration `djinn:"graceEnds,omitempty"` // of Held
 	LeastCap             int64         `djinn:"leastCap,omitempty"`
 	ClockStart           int64         `djinn:"clockStart,omitempty"`
+	ReassignAt           time.Duration `djinn:"reassignAt,omitempty"`
 }
 
 type savedSpace struct {
@@ -163,7 +164,7 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	m.saveTransactions(&saved)
 	m.saveLeases(&saved, now)
 	if m.version >= wire.Version2 {
-		saved.LeastCap, saved.ClockStart = m.LeastCap(), m.clockStart
+		saved.LeastCap, saved.ClockStart, saved.ReassignAt = m.LeastCap(), m.clockStart, m.reassignAt
 		saveEventTuples(&saved)
 	}
 	saved.Disownings = slices.Clone(m.disownings)

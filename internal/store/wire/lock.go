@@ -75,6 +75,8 @@ type Want struct {
 type Device struct {
 	ID   uuid.UUID
 	Name string
+	// NotBefore is when a candidate may first be granted, on the store's clock. The machine sets it.
+	NotBefore time.Duration `djinn:"notBefore,omitempty"`
 }
 
 // A LockState says what a [LockInfo] describes.
