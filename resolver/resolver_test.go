@@ -199,3 +199,24 @@ func TestNamesResolveWithNoServer(t *testing.T) {
 		expect(t, r, "http://green.web.djinn/", "b green.web.djinn hi")
 	})
 }
+
+func TestResolversDoNotAllStartWithOneMatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := site.New(t)
+		s.Server("hub")
+		startWeb(t, s, "a", "web", "a")
+		startWeb(t, s, "b", "web", "b")
+		client, first := s.Node("user").Client, map[string]bool{}
+		for range 40 {
+			r := resolver.New(client, resolver.Config{Any: true})
+			answer, err := post(r, "http://web.djinn/", "")
+			if r.Close(); err != nil {
+				t.Fatal(err)
+			}
+			first[answer] = true
+		}
+		if len(first) != 2 {
+			t.Errorf("all got %v", first)
+		}
+	})
+}

@@ -75,9 +75,9 @@ func nothingToBrowse(ctx context.Context, node *djinn.Node, among lookup.Templat
 	if path == "" {
 		return fault.Errorf(lookup.ErrNoMatch, "nothing matches %s", among)
 	}
-	sample, _, _ := node.LookupN(ctx, among, hintSample) // a hint can do without
+	sample, _, _ := cli.SampleAttributes(ctx, node, among) // a hint can do without
 	var paths []string
-	for _, attribute := range attributesOf(sample) {
+	for _, attribute := range sample {
 		paths = append(paths, attribute.Type())
 		for field := range attribute.Fields() {
 			if field == path {

@@ -65,7 +65,8 @@ If some are reserved, the list says by whom.
 				items, err = find(wait)
 			}
 			if err == nil {
-				c.noteVersions(cmd.Context(), template)
+				node, _ := c.Node(cmd.Context()) // the lookup has joined
+				cli.NoteVersions(cmd.Context(), node, template)
 			}
 			switch {
 			case err != nil:

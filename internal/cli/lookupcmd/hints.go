@@ -3,7 +3,6 @@ package lookupcmd
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -12,43 +11,23 @@ import (
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
-	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup"
-	"github.com/djinn/djinn/tuple"
 )
-
-// hintSample is how many items are searched for field names.
-const hintSample = 200
 
 // nearMiss returns a line to add to the report that template matched nothing, or "".
 func nearMiss(ctx context.Context, node *djinn.Node, template lookup.Template) string {
 	ctx, cancel := context.WithTimeout(ctx, cli.HintTime)
 	defer cancel()
-	sample, _, err := node.LookupN(ctx, lookup.Type(template.Types()...), hintSample)
+	sample, items, err := cli.SampleAttributes(ctx, node, lookup.Type(template.Types()...))
 	switch {
 	case err != nil:
 		return ""
-	case len(sample) > 0:
-		return cli.FieldHint(template.Conditions(), attributesOf(sample))
+	case items > 0:
+		return cli.FieldHint(template.Conditions(), sample)
 	case len(template.Types()) > 0:
 		return typeHint(ctx, node, template.Types()[0])
 	}
 	return ""
-}
-
-// noteVersions warns of a plain comparison that finds some items, but misjudges others whose field is a version.
-func (c Commands) noteVersions(ctx context.Context, template lookup.Template) {
-	if !slices.ContainsFunc(template.Conditions(), shape.SuggestsVersion) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, cli.HintTime)
-	defer cancel()
-	node, _ := c.Node(ctx) // the lookup has joined
-	others := slices.DeleteFunc(template.Conditions(), shape.SuggestsVersion)
-	sample, _, _ := node.LookupN(ctx, lookup.Type(template.Types()...).WithID(template.ID()).And(others...), hintSample) // a hint can do without
-	if hint := shape.VersionHint(template.Conditions(), attributesOf(sample)); hint != "" {
-		cli.Note("%s", hint)
-	}
 }
 
 func typeHint(ctx context.Context, node *djinn.Node, typ string) string {
@@ -65,13 +44,6 @@ func typeHint(ctx context.Context, node *djinn.Node, typ string) string {
 func serviceTypes(ctx context.Context, node *djinn.Node, prefix string) []string {
 	tallies, _ := node.BrowseTypes(ctx, lookup.Template{}, prefix) // a hint can do without
 	return collect.Map(tallies, func(t lookup.Tally) string { return t.Name })
-}
-
-func attributesOf(items []lookup.Item) (attributes []tuple.Tuple) {
-	for _, item := range items {
-		attributes = append(attributes, item.Attributes...)
-	}
-	return attributes
 }
 
 // completeType offers the shell the service types that are on the network now.

@@ -71,6 +71,9 @@ func (c Commands) watchItems(ctx context.Context, template lookup.Template, hide
 		}
 		if event.Kind == lookup.Synced {
 			synced.Store(true)
+			if asksServers {
+				cli.NoteVersions(ctx, node, template)
+			}
 		}
 		if err := c.Out.Record(event, eventWords(event)...); err != nil {
 			return err

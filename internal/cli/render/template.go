@@ -39,6 +39,8 @@ func explain(err error) error {
 		message += "\nan item has " + itemHelp
 	case strings.Contains(err.Error(), "in type render.nothing"):
 		message += "\nthere is an item only inside a range, as in {{range find \"web\"}}{{.Addr}}{{end}}"
+	case strings.Contains(message, "for comparison"):
+		message += "\na field may be text or missing; a condition copes with that, as in .Matches \"ppm>=20\""
 	case strings.HasSuffix(message, "unexpected EOF"):
 		message += "; an {{end}} is missing"
 	}

@@ -121,6 +121,9 @@ func (c Commands) reserve(ctx context.Context, templates []lookup.Template, flag
 		return err
 	}
 	explain := cli.WatchKeyboard()
+	for _, template := range slices.CompactFunc(slices.Clone(templates), func(a, b lookup.Template) bool { return a.String() == b.String() }) {
+		cli.NoteVersions(ctx, node, template)
+	}
 	r, err := c.awaitDevices(ctx, node, flags.wait, reserve.Request{
 		Devices: templates, As: cmp.Or(flags.as, os.Getenv("USER"), network.From(ctx).Hostname()), Lease: flags.lease, OnWait: notePlace,
 	})

@@ -331,3 +331,18 @@ func TestAttributesDoNotPassForTheIDOrName(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestTheFirstRecordIsSpread(t *testing.T) {
+	for _, addrs := range [][2]string{{"10.0.0.1:80", "10.0.0.2:80"}, {"a.example:80", "b.example:80"}} {
+		z, first := zoneOf(item("web", "a", addrs[0]), item("web", "b", addrs[1])), map[string]int{}
+		for range 1000 {
+			reply, _ := exchange(t, z, request{packet: pack(t, question("web.djinn.", dns.TypeA)), from: asker{local: true, onLink: true}})
+			first[reply.Answer[0].String()]++
+		}
+		for record, n := range first {
+			if n < 350 || n > 650 {
+				t.Errorf("%s came first %d times in 1000", record, n)
+			}
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -104,6 +105,28 @@ func useEverything(t *testing.T, node *djinn.Node, name string) {
 	must(t, err)
 }
 
+// useLaterConditions asks for what version 1 lacks. A refusal must spare the writes that share its batch.
+func useLaterConditions(t *testing.T, s *space.Space, works bool) {
+	ctx, later := t.Context(), tuple.Where("fw:>=v1.9", "!owner?")
+	must(t, s.Write(ctx, tuple.Must("Job", tuple.Fields{"fw": "1.10.2"})))
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	for range 8 {
+		writing.Go(func() {
+			if err := s.Write(ctx, tuple.Must("Job", nil)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	_, takeErr := s.TryTake(ctx, later)
+	_, readErr := s.Count(ctx, later)
+	for _, err := range []error{readErr, takeErr} {
+		if works != (err == nil) || !works && !strings.Contains(err.Error(), "upgrade") {
+			t.Errorf("%s: %v", s.Name(), err)
+		}
+	}
+}
+
 // forceSnapshots logs enough for each member to save the state that it has computed itself.
 func forceSnapshots(t *testing.T, node *djinn.Node) {
 	bulk := tuple.Must("Bulk", tuple.Fields{"pad": strings.Repeat("x", 900_000)})
@@ -144,6 +167,7 @@ func TestLabRollingUpgrade(t *testing.T) {
 
 	restart(c.binary, "c")
 	useEverything(t, node, "old-leader")
+	useLaterConditions(t, node.Space("old-leader-versions"), false)
 	forceSnapshots(t, node)
 	c.wantOneState("with one member upgraded")
 	restart(released, "c") // Until the last is upgraded, there is a way back.
@@ -155,6 +179,7 @@ func TestLabRollingUpgrade(t *testing.T) {
 		restart(released, "a")
 	}
 	useEverything(t, node, "new-leader")
+	useLaterConditions(t, node.Space("new-leader-versions"), false)
 	forceSnapshots(t, node)
 	wantVersions(1, 1, 2, 2)
 	c.wantOneState("with an upgraded leader")
@@ -162,6 +187,7 @@ func TestLabRollingUpgrade(t *testing.T) {
 	restart(c.binary, "a")
 	wantVersions(2, 2, 2, 2)
 	useEverything(t, node, "upgraded")
+	useLaterConditions(t, node.Space("upgraded-versions"), true)
 	forceSnapshots(t, node)
 	c.wantOneState("with all upgraded")
 	w.stop()

@@ -1,0 +1,39 @@
+package httpapi_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/tuple"
+)
+
+func TestVersionsAbsenceAndAny(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		for name, attributes := range map[string]string{"new": "fw=1.10.2", "old": "fw=1.8 owner=ana"} {
+			tuples, _ := tuple.ParseAttributes(strings.Fields(attributes)...)
+			who := remote.Func(func(context.Context, struct{}) (string, error) { return name, nil })
+			item := lookup.Item{Types: []string{"scope"}, Name: name, Attributes: tuples}
+			if _, err := r.site.Node(name).Register(t.Context(), item, lookup.Handler(remote.Methods{"Who": who})); err != nil {
+				t.Fatal(err)
+			}
+			r.do("GET /v1/services?wait=5s&where=name="+name, "").is(200, name)
+			if err := r.site.Node("writer-"+name).Space("s").Write(t.Context(), tuples...); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, where := range []string{"fw:%3E=v1.9", "!owner%3F"} {
+			r.do("POST /v1/call/Who?type=scope&where="+where, "").equals(`"new"`)
+			r.do("GET /v1/spaces/s/count?where="+where, "").equals(`{"count":1}`)
+		}
+		called := map[string]bool{}
+		for range 40 {
+			called[r.do("POST /v1/call/Who?type=scope&any", "").is(200).body] = true
+		}
+		if len(called) != 2 {
+			t.Errorf("any called only %v", called)
+		}
+	})
+}
