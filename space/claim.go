@@ -149,6 +149,9 @@ func (c *Claim[T]) fail(ctx context.Context, cause error, backoff *time.Duration
 	if backoff != nil {
 		op.Delay = *backoff
 	}
+	if err := wire.CheckDelay(op.Delay); err != nil { // The claim goes on.
+		return 0, err
+	}
 	reply, err := c.end(ctx, op)
 	return time.Duration(reply.Number), err
 }

@@ -65,20 +65,20 @@ func TestDelaysAndCausesOutlastWorkerAndServer(t *testing.T) {
 		ctx, jobs, start := t.Context(), jobsOn(s, "a"), time.Now()
 		written := of(jobs.Notify(ctx)).get(t)
 		must(t, jobs.Write(ctx, Job{1}))
-		of(space.After(jobs, 2*time.Hour).WriteLeased(ctx, time.Minute, Job{2})).get(t)
-		claim := of(worker.Space("render").Claim(ctx, anything, space.Backoff(time.Hour))).get(t)
-		want(t, of(claim.FailWith(ctx, errors.New("no licence"))), time.Hour)
+		of(space.After(jobs, 4*time.Minute).WriteLeased(ctx, time.Minute, Job{2})).get(t)
+		claim := of(worker.Space("render").Claim(ctx, anything, space.Backoff(2*time.Minute))).get(t)
+		want(t, of(claim.FailWith(ctx, errors.New("no licence"))), 2*time.Minute)
 		s.Kill("worker", worker)
 		s.Kill("hub", hub)
 		s.Server("hub", site.OnDisk)
 
 		want(t, of(jobs.Count(ctx)), 0)
-		if first := entries(t, 2, space.Delayed(ctx, jobs))[0]; first.Failure.Error != "no licence" || first.Due.Sub(start).Round(time.Minute) != time.Hour {
+		if first := entries(t, 2, space.Delayed(ctx, jobs))[0]; first.Failure.Error != "no licence" || first.Due.Sub(start).Round(time.Minute) != 2*time.Minute {
 			t.Errorf("the first is %+v", first)
 		}
 		for frame := 1; frame <= 2; frame++ {
 			want(t, of(jobs.TakeIfExists(ctx, anything)), Job{frame})
-			if late := time.Since(start) - time.Duration(frame)*time.Hour; late < 0 || late > time.Minute {
+			if late := time.Since(start) - time.Duration(frame)*2*time.Minute; late < 0 || late > time.Minute {
 				t.Errorf("job %d came %v late", frame, late)
 			}
 		}

@@ -48,6 +48,7 @@ func TestAQueueExplainsItsFailures(t *testing.T) {
 	worker.Stdout.Await(`^ann +\S+ \S+ +2 +Job \{"n":1\}$`)
 	sh.prints(`FAILED .*\n\S+ \S+ +ann +2 +Job \{"n":1\} +exit status 3: \d+ .* 2000 no licence`, "space", "failures", "s.failed")
 	sh.prints(`DUE .*\n.*Later \{\}.*`, "space", "delayed", "s")
+	sh.fails(statusNoMatch, "a match is delayed until 2", "space", "take", "s", "Later")
 	sh.fails(statusNoMatch, "nothing in s.failed", "space", "retry", "s", "Job", "n=2")
 	sh.prints("moved 1 tuple from s.failed to s", "space", "retry", "s")
 	sh.prints(`Job  \{"n":1\}`, "space", "read", "s", "--all")

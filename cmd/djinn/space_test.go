@@ -136,7 +136,7 @@ func TestWorkStoresResultsAndMovesFailuresAside(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer fifo.Close()
-	worker := sh.start("space", "work", "s", "Job", "--results", "Out", "--attempts", "2", "--until-empty", "--", "sh", "-c", script, "fifo")
+	worker := sh.start("space", "work", "s", "Job", "--results", "Out", "--attempts", "2", "--backoff", "0", "--until-empty", "--", "sh", "-c", script, "fifo")
 	sh.ended(worker, statusDone, `"n":3\} failed attempt 2, and moved to s.failed: exit status 9.*needs a JSON object`)
 	if got, want := worker.Stdout.String(), "starting\n{\"early\":1}\n{\"unwanted\":true}\n{\"unwanted\":true}\ndone\ndone\n"; got != want {
 		t.Errorf("the worker printed %q, want %q", got, want)

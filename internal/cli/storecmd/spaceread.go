@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/gateway/shape"
+	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"
@@ -66,6 +69,9 @@ func (c Commands) readTuples(ctx context.Context, q spaceQuery, wait time.Durati
 	first, err := read(waiting, q.template)
 	if err != nil {
 		return err
+	}
+	if name, ok := strings.CutSuffix(q.space.Name(), wire.FailedSuffix); ok && cli.IsTerminal(os.Stdout) {
+		defer cli.Note("'djinn space failures %s' shows why each failed", name)
 	}
 	printed := false
 	if all {
@@ -180,6 +186,11 @@ func (c Commands) takeBatch(ctx context.Context, q spaceQuery, most int) (taken 
 func (q spaceQuery) nearMiss(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, cli.HintTime)
 	defer cancel()
+	for entry, err := range space.Delayed(ctx, q.space, q.template) {
+		if err == nil {
+			return "\na match is delayed until " + dateCell(entry.Due)
+		}
+	}
 	typ := q.template.Type()
 	if t, err := q.space.TryRead(ctx, tuple.Type(typ)); err == nil {
 		sample := []tuple.Tuple{t}

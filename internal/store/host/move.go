@@ -122,14 +122,17 @@ func (mv mover) moveSpace(ctx context.Context, space string, left []machine.Left
 	}
 }
 
-// nextWrite takes from the front of left what fits in one write, whose tuples share a term.
+// nextWrite takes from the front of left what fits in one write, whose tuples share a term and a delay.
 func nextWrite(space string, left []machine.Leftover) wire.Op {
 	op, size := wire.Op{Kind: wire.Write, Space: space, Term: wholeSeconds(left[0].Term)}, 0
 	if op.Term > 0 {
 		op.Lease = wire.NewLeaseID()
 	}
+	if op.Delay = wholeSeconds(left[0].Delay); op.Delay > 0 {
+		op.Kind = wire.Schedule
+	}
 	for _, l := range left {
-		if len(op.Tuples) == moveTuples || size >= moveBytes || wholeSeconds(l.Term) != op.Term {
+		if len(op.Tuples) == moveTuples || size >= moveBytes || wholeSeconds(l.Term) != op.Term || wholeSeconds(l.Delay) != op.Delay {
 			break
 		}
 		op.Tuples, size = append(op.Tuples, l.Tuple), size+l.Tuple.Size()

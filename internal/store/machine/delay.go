@@ -17,6 +17,12 @@ func (m *Machine) delay(st *storedTuple, d time.Duration) {
 	m.hidden(st)
 }
 
+// delayLeft is 0 for a tuple that is not delayed, or is due.
+func (m *Machine) delayLeft(st *storedTuple) time.Duration {
+	_, delay, _ := st.space.delays.Get(st.serial, m.now)
+	return delay.Remaining
+}
+
 // noteDue follows up a change to the delays of sp.
 func (m *Machine) noteDue(sp *space) {
 	if next := sp.delays.Next(); next == lease.Forever {

@@ -20,6 +20,9 @@ func TestDelaysEndInBoundedStepsAndGoWithTheirSpace(t *testing.T) {
 	p := r.open()
 	p.do(scheduleOp(time.Second, slices.Repeat([]tuple.Tuple{job(1)}, maxTidied+10)...))
 	p.do(scheduleOp(time.Hour, job(2)))
+	if left := r.Leftovers(nil)["s"]; left[len(left)-1].Delay != time.Hour {
+		t.Errorf("a move would give the last tuple the delay %v", left[len(left)-1].Delay)
+	}
 	if r.pass(time.Second - 1); r.visible("s") != 0 || r.Deadline() != time.Second {
 		t.Fatalf("%d came early, and the deadline is %v", r.visible("s"), r.Deadline())
 	}

@@ -50,8 +50,7 @@ func (m *Machine) detailsOf(st *storedTuple) wire.Details {
 		details.Attempt, details.Worker, details.Since = st.failures+1, c.worker, c.since
 	}
 	if st.hold == delayed {
-		_, delay, _ := st.space.delays.Get(st.serial, m.now)
-		details.Due = m.date(m.now + delay.Remaining)
+		details.Due = m.date(m.now + m.delayLeft(st))
 	}
 	return details
 }

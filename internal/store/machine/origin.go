@@ -92,6 +92,8 @@ type Leftover struct {
 	Tuple  tuple.Tuple
 	// Term is what is left of its lease, or 0 if it has none.
 	Term time.Duration
+	// Delay is for how much longer it is hidden.
+	Delay time.Duration
 }
 
 // Leftovers returns, by space and oldest first, the tuples that a store with the
@@ -116,7 +118,7 @@ func (m *Machine) Leftovers(origins []Origin) map[string][]Leftover {
 			continue
 		}
 		l := Leftover{Serial: st.serial, Tuple: st.tuple}
-		l.Term = m.remaining(st)
+		l.Term, l.Delay = m.remaining(st), m.delayLeft(st)
 		leftovers[st.space.name] = append(leftovers[st.space.name], l)
 	}
 	return leftovers

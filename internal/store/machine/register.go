@@ -70,10 +70,14 @@ func registerEvent(name string, r wire.Register) tuple.Tuple {
 	return event
 }
 
+// tellWatchers ends a watch that is too far behind. Its client lists the registers at each gap,
+// and would never hear of the changes that were dropped after that.
 func (m *Machine) tellWatchers(sp *space, event tuple.Tuple) {
 	n := notice{tuple: event}
 	for _, w := range waitersOf(sp.watchers.matching(&storedTuple{tuple: event, space: sp})) {
-		m.emit(&n, w)
+		if m.emit(&n, w); w.dropping {
+			m.failWaiter(w, wire.ErrAgain)
+		}
 	}
 }
 
