@@ -25,12 +25,12 @@ func Like(system string) Stack { return osStack{system} }
 type osStack struct{ system string }
 
 func (osStack) Dial(ctx context.Context, addr string) (net.Conn, error) {
-	var dialer net.Dialer
+	dialer := net.Dialer{Control: retransmitSoon}
 	return dialer.DialContext(ctx, "tcp", addr)
 }
 
 func (osStack) Listen(ctx context.Context, addr string) (net.Listener, error) {
-	var config net.ListenConfig
+	config := net.ListenConfig{Control: retransmitSoon}
 	config.SetMultipathTCP(false) // Dial never asks for it.
 	return config.Listen(ctx, "tcp", addr)
 }
