@@ -148,6 +148,9 @@ func (l *Log[R]) Now() time.Duration {
 	return l.state.current().Now
 }
 
+// Unlogged is how far Now has run past the last entry. A machine must not call it.
+func (l *Log[R]) Unlogged() time.Duration { return max(l.Now()-l.state.current().Now, 0) }
+
 // Identity names the store. A machine must not call it.
 func (l *Log[R]) Identity() Identity { return l.state.current().Identity }
 

@@ -270,6 +270,9 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 	if reply.Rest != nil {
 		caller := secure.CallerFrom(ctx)
 		hideLocks(caller, &reply)
+		if len(reply.Rest.Mailboxes) > 0 {
+			countDown(reply.Rest.Mailboxes, s.log.Unlogged())
+		}
 		reply.Rest.Spaces = slices.DeleteFunc(reply.Rest.Spaces, func(sp wire.SpaceInfo) bool {
 			return !caller.May(secure.Read, sp.Name)
 		})
