@@ -55,3 +55,17 @@ func BenchmarkRequest(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkRequestsAtOnce(b *testing.B) {
+	c := djinntest.Start(b).Join().Bus()
+	bustest.Echo(b, c, "echo")
+	b.SetParallelism(32)
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			if _, err := c.Request(b.Context(), "echo", &payload); err != nil {
+				b.Error(err)
+				return
+			}
+		}
+	})
+}

@@ -26,6 +26,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/bus/client"
 	"github.com/djinn/djinn/internal/bus/wire"
@@ -110,25 +111,25 @@ func ReplyTo(subject string) SendOption { return SendOption{reply: subject} }
 // wildcard matches it, and messages to it travel point to point.
 func (c *Client) NewInbox() string { return c.inbox + strconv.FormatUint(c.inboxes.Add(1), 10) }
 
-func newRecord(subject string, fields any, options []SendOption) (record wire.Record, err error) {
-	record.Subject = subject
+// withRecord encodes and checks a message, and passes it to use, which must copy its body to keep it.
+func withRecord(subject string, fields any, options []SendOption, use func(wire.Record) error) error {
+	record := wire.Record{Subject: subject}
 	for _, option := range options {
 		record.Reply = option.reply
 	}
-	if record.Body, err = encode(fields); err != nil {
-		return record, err
-	}
-	return record, record.Check()
+	return withBody(fields, func(body codec.Raw) error {
+		record.Body = body
+		if err := record.Check(); err != nil {
+			return err
+		}
+		return use(record)
+	})
 }
 
 // Send puts a message in the client's buffer, and never blocks. If the buffer is
 // full it returns [ErrFull].
 func (c *Client) Send(subject string, fields any, options ...SendOption) error {
-	record, err := newRecord(subject, fields, options)
-	if err != nil {
-		return err
-	}
-	return c.outbox.TryAdd(record)
+	return withRecord(subject, fields, options, c.outbox.TryAdd)
 }
 
 // SendReply is Send to the reply subject of request.
@@ -141,11 +142,7 @@ func (c *Client) SendReply(request Message, fields any, options ...SendOption) e
 
 // Publish is Send, but waits for room in the buffer.
 func (c *Client) Publish(ctx context.Context, subject string, fields any, options ...SendOption) error {
-	record, err := newRecord(subject, fields, options)
-	if err != nil {
-		return err
-	}
-	return c.outbox.Add(ctx, record)
+	return withRecord(subject, fields, options, func(record wire.Record) error { return c.outbox.Add(ctx, record) })
 }
 
 // Flush waits until a daemon has every message sent so far. If any were refused

@@ -158,6 +158,29 @@ func (f Field) Count() int {
 	return n
 }
 
+// withBody passes use the body of a message with these fields. For a struct or a
+// map, that lies in a buffer which is reused once use returns.
+func withBody(fields any, use func(codec.Raw) error) (err error) {
+	switch fields.(type) {
+	case Message, []Field, json.RawMessage, tuple.Tuple:
+	default:
+		used := false
+		codec.LendCanonical(fields, func(body codec.Raw) {
+			if r := codec.NewReader(string(body)); r.Kind() == codec.KindMap {
+				used, err = true, use(body)
+			}
+		})
+		if used {
+			return err
+		}
+	}
+	body, err := encode(fields)
+	if err != nil {
+		return err
+	}
+	return use(body)
+}
+
 // encode returns the body of a message with these fields.
 func encode(fields any) (codec.Raw, error) {
 	switch fields := fields.(type) {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/events"
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/bus/wire"
 )
 
@@ -47,15 +46,17 @@ type reader struct {
 
 	loss    wire.Loss
 	parcels []wire.Parcel // still to be opened
+	frame   int           // about the size of what they lie in
 
 	parcel  *wire.Parcel
 	left    uint64 // the parcel's messages that records has yet to yield
-	records codec.Reader
+	records wire.Unpacker
 	last    *uint64 // the entry in highest for the parcel's source
 }
 
 func (r *reader) load(delivery wire.Delivery) {
 	r.loss, r.parcels, r.now = delivery.Loss, delivery.Parcels, time.Now()
+	r.frame = delivery.Size()
 }
 
 // next returns a message or a loss, or false once the delivery is used up.
@@ -69,7 +70,7 @@ func (r *reader) next() (_ Message, ok bool, _ error) {
 		case r.left != 0:
 			place := bits.TrailingZeros64(r.left)
 			r.left &= r.left - 1
-			message := newMessage(r.parcel, place, wire.ReadRecord(&r.records))
+			message := newMessage(r.parcel, place, r.records.Next())
 			if message.Seq > *r.last {
 				*r.last = message.Seq
 				return message, true, nil
@@ -91,14 +92,10 @@ func (r *reader) open(p *wire.Parcel) {
 		r.loss = p.Notice.Loss
 		return
 	}
-	r.parcel, r.left, r.records = p, p.Mask, codec.NewReader(p.Records)
+	r.parcel, r.left, r.records = p, p.Mask, p.Unpack(r.frame)
 	r.last = r.highest.Of(p.Source, r.now)
 }
 
 func newMessage(p *wire.Parcel, place int, record wire.Record) Message {
-	whole := len(p.Records)
-	return Message{
-		Subject: codec.Keep(record.Subject, whole), Reply: codec.Keep(record.Reply, whole), body: codec.Keep(record.Body, whole),
-		Source: p.Source, Seq: p.First + uint64(place),
-	}
+	return Message{Subject: record.Subject, Reply: record.Reply, body: record.Body, Source: p.Source, Seq: p.First + uint64(place)}
 }

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"strconv"
 	"sync"
 
@@ -27,17 +28,15 @@ type reply struct {
 // ends the wait, so give it a deadline.
 func (c *Client) Request(ctx context.Context, subject string, fields any) (Message, error) {
 	inbox := c.inbox + wire.RequestLabel + strconv.FormatUint(c.inboxes.Add(1), 36)
-	record, err := newRecord(subject, fields, []SendOption{ReplyTo(inbox)})
-	if err != nil {
-		return Message{}, err
-	}
 	replies := make(chan reply, 1)
-	feed := c.requests.expect(c, inbox, replies)
 	defer c.requests.forget(inbox)
-	if err := feed.confirmation(ctx); err != nil {
-		return Message{}, err
-	}
-	if err := c.outbox.Add(ctx, record); err != nil {
+	err := withRecord(subject, fields, []SendOption{ReplyTo(inbox)}, func(record wire.Record) error {
+		if err := c.requests.expect(c, inbox, replies).confirmation(ctx); err != nil {
+			return err
+		}
+		return c.outbox.Add(ctx, record)
+	})
+	if err != nil {
 		return Message{}, err
 	}
 	select {
@@ -57,10 +56,13 @@ func (r *requests) expect(c *Client, inbox string, replies chan<- reply) *feed {
 	r.waiting[inbox] = replies
 	if r.inbox == nil || r.inbox.ctx.Err() != nil {
 		r.inbox = c.startFeed(c.inbox+wire.RequestLabel+"*", "", func(_ *feed, delivery wire.Delivery) {
+			frame := delivery.Size()
 			for i := range delivery.Parcels {
 				p := &delivery.Parcels[i]
-				for place, record := range p.Messages() {
-					r.answer(record.Subject, newMessage(p, place, record), nil)
+				records := p.Unpack(frame)
+				for left := p.Mask; left != 0; left &= left - 1 {
+					message := newMessage(p, bits.TrailingZeros64(left), records.Next())
+					r.answer(message.Subject, message, nil)
 				}
 			}
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"sync"
 
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/client"
@@ -85,8 +86,10 @@ func (f *feed) close() {
 type Subscription struct {
 	feed       *feed
 	deliveries chan wire.Delivery
-	turn       chan struct{} // held by the caller that is using reader
-	reader     reader
+	turn       chan struct{} // held by the caller that waits for a delivery
+
+	mu     sync.Mutex
+	reader reader
 }
 
 // Subscribe returns once every daemon in reach knows of the subscription, so it
@@ -106,28 +109,36 @@ func (c *Client) Subscribe(ctx context.Context, pattern string, options ...Subsc
 // Next waits for the next message. After a [*LossError] the subscription goes
 // on. Any other error is the context's, or says why the subscription has ended.
 func (s *Subscription) Next(ctx context.Context) (Message, error) {
-	select {
-	case s.turn <- struct{}{}:
-	default:
-		if err := wake.Send(ctx, s.turn, struct{}{}); err != nil {
-			return Message{}, err
-		}
+	if message, ok, err := s.poll(ctx); ok {
+		return message, err
+	}
+	if err := wake.Send(ctx, s.turn, struct{}{}); err != nil {
+		return Message{}, err
 	}
 	defer func() { <-s.turn }()
 	for {
-		if s.feed.ctx.Err() != nil {
-			return Message{}, context.Cause(s.feed.ctx)
-		}
-		if err := ctx.Err(); err != nil {
-			return Message{}, err
-		}
-		if message, ok, err := s.reader.next(); ok {
+		if message, ok, err := s.poll(ctx); ok {
 			return message, err
 		}
 		if delivery, err := wake.ReceiveWhile(ctx, s.feed.ctx, s.deliveries); err == nil {
+			s.mu.Lock()
 			s.reader.load(delivery)
+			s.mu.Unlock()
 		}
 	}
+}
+
+// poll is Next, but reports false in place of waiting.
+func (s *Subscription) poll(ctx context.Context) (_ Message, ok bool, _ error) {
+	if s.feed.ctx.Err() != nil {
+		return Message{}, true, context.Cause(s.feed.ctx)
+	}
+	if err := ctx.Err(); err != nil {
+		return Message{}, true, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reader.next()
 }
 
 // Messages yields what Next returns, until an error that is no [*LossError] has

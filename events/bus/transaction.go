@@ -36,10 +36,10 @@ func (t *Transaction) Publish(ctx context.Context, subject string, fields any, o
 	if t.ended != nil {
 		return t.ended
 	}
-	record, err := newRecord(subject, fields, options)
-	if err == nil {
+	err := withRecord(subject, fields, options, func(record wire.Record) (err error) {
 		t.daemon, err = call[uint64](ctx, t.client, wire.MethodHold, wire.Hold{ID: t.id, Held: t.held, Record: record})
-	}
+		return err
+	})
 	if err != nil {
 		t.abort(ctx, fault.Errorf(ErrAborted, "transaction aborted: %w", err))
 		return t.ended

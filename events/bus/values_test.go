@@ -6,7 +6,6 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/bus/wire"
 )
 
@@ -15,8 +14,13 @@ func TestAMessageCarriesInfinityAndHoldsOnlyItself(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	records := "subject" + string(body) + string(body)
-	message := newMessage(&wire.Parcel{Records: records}, 0, wire.Record{Subject: records[:7], Body: codec.Raw(records[7 : 7+len(body)])})
+	var packer wire.Packer
+	packer.Add(wire.Record{Subject: "subject", Body: body})
+	packer.Add(wire.Record{Subject: "subject", Body: body})
+	var r reader
+	r.load(wire.Delivery{Parcels: []wire.Parcel{packer.Seal()}})
+	message, _, _ := r.next()
+	records := r.parcel.Records
 	var fields struct{ Limit float64 }
 	if err := message.Decode(&fields); err != nil || !math.IsInf(fields.Limit, 1) {
 		t.Errorf("got %v, %v", fields, err)

@@ -2,14 +2,14 @@ package codec
 
 import "strings"
 
-// sharedSize is the most memory that a small piece may hold on to. Most messages
+// SharedSize is the most memory that a small piece may hold on to. Most messages
 // are under it, and are decoded with no copy.
-const sharedSize = 1 << 10
+const SharedSize = 1 << 10
 
 // Keep returns a piece of a string of size whole in a form that can be kept for
 // long: as a copy, unless the whole is small, or the piece is most of it.
 func Keep[S ~string](piece S, whole int) S {
-	if whole <= sharedSize || len(piece) >= whole-whole/4 {
+	if whole <= SharedSize || len(piece) >= whole-whole/4 {
 		return piece
 	}
 	return S(strings.Clone(string(piece)))

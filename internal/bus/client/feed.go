@@ -3,17 +3,22 @@ package client
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
 
 // ackEvery is how many queue entries a feed consumes between acknowledgements.
 const ackEvery = 1024
+
+var deliveries = codec.For[wire.Delivery]()
 
 // A Feed is one subscription at the link's daemon, which it resumes after a lost connection.
 type Feed struct {
@@ -40,7 +45,8 @@ func NewFeed(link *Link, request wire.Subscribe) *Feed {
 func (f *Feed) Confirmed() <-chan struct{} { return f.confirmed }
 
 // Run passes deliveries to handle, in order, until ctx ends or a daemon refuses
-// the subscription. While handle blocks, the daemon keeps what follows.
+// the subscription. While handle blocks, the daemon keeps what follows. A
+// delivery's parcels share one frame, but for a router's, which are to be kept apart.
 func (f *Feed) Run(ctx context.Context, handle func(wire.Delivery)) error {
 	defer f.link.Tell(ctx, wire.MethodUnsubscribe, f.id)
 	for {
@@ -68,9 +74,17 @@ func (f *Feed) stream(ctx context.Context, route remote.Route, handle func(wire.
 	} else {
 		f.began = time.Now()
 	}
-	for delivery, err := range remote.Stream[wire.Delivery](ctx, route, wire.MethodSubscribe, &request) {
+	var r codec.Reader
+	var delivery wire.Delivery
+	for encoded, err := range remote.Stream[codec.Raw](ctx, route, wire.MethodSubscribe, &request) {
 		if err != nil {
 			return progressed, err
+		}
+		if r, delivery = codec.NewReader(string(encoded)), (wire.Delivery{}); request.Router != 0 {
+			r = codec.NewKeepingReader(string(encoded))
+		}
+		if deliveries.Read(&r, &delivery); r.End() != nil {
+			return progressed, fmt.Errorf("result of %s: %w", wire.MethodSubscribe, r.Err())
 		}
 		progressed = true
 		if f.resume == nil {
@@ -87,7 +101,7 @@ func (f *Feed) stream(ctx context.Context, route remote.Route, handle func(wire.
 		if entry := delivery.Cursor.Entry; entry >= f.acked+ackEvery {
 			f.acked = entry
 			// If this fails the stream does too, or the daemon keeps a little more than it must.
-			_, _ = remote.Call[struct{}](ctx, route, wire.MethodAck, wire.Ack{ID: request.ID, Entry: entry})
+			remote.Start[struct{}](ctx, route, wire.MethodAck, wire.Ack{ID: request.ID, Entry: entry}, wake.NewSignal())
 		}
 	}
 	return progressed, remote.ErrUnreachable

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -17,10 +16,6 @@ import (
 const (
 	// BufferSize is how many bytes may wait for the daemon.
 	BufferSize = 8 << 20
-	// A call carries about callSize bytes, which the daemon reads in one piece.
-	// A router's carries more, since it may have far to go.
-	callSize       = 44 << 10
-	routedCallSize = 1 << 20
 	// itemOverhead is what a parcel costs beyond its records.
 	itemOverhead = 128
 )
@@ -29,12 +24,12 @@ const (
 var ErrFull = fault.Errorf(fault.ErrLimit, "the send buffer of %d MiB is full", BufferSize>>20)
 
 // An Outbox sends one source's messages in order, and keeps each until a daemon
-// has it. Whatever gathers during one call goes in the next.
+// has it.
 type Outbox struct {
 	link     *Link
 	key      uuid.UUID
 	refused  func(request string, err error)
-	filled   wake.Signal
+	work     wake.Signal // there is more to send, or an answer has come
 	owner    context.Context
 	mu       sync.Mutex
 	packer   wire.Packer
@@ -59,7 +54,7 @@ func (i *item) size() int { return len(i.parcel.Records) + itemOverhead }
 func NewOutbox(owner context.Context, link *Link, key uuid.UUID, refused func(request string, err error)) *Outbox {
 	return &Outbox{
 		link: link, key: key, refused: refused, owner: owner,
-		filled: wake.NewSignal(), packer: wire.Packer{Source: wire.SourceOf(key)},
+		work: wake.NewSignal(), packer: wire.Packer{Source: wire.SourceOf(key)},
 	}
 }
 
@@ -152,7 +147,7 @@ func (o *Outbox) await(ctx context.Context, ready func() bool) error {
 
 func (o *Outbox) add(record wire.Record) {
 	if o.packer.Size() == 0 {
-		o.filled.Notify()
+		o.work.Notify()
 	}
 	if o.packer.Add(record) {
 		o.seal()
@@ -168,77 +163,52 @@ func (o *Outbox) seal() {
 func (o *Outbox) push(i item) {
 	o.items = append(o.items, i)
 	o.size += i.size()
-	o.filled.Notify()
+	o.work.Notify()
 }
 
-// Run sends until ctx ends.
-func (o *Outbox) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		items := o.next()
-		if len(items) == 0 {
-			_ = wake.On(ctx, o.filled)
-			continue
-		}
-		pause := o.send(ctx, items)
-		if ctx.Err() != nil {
-			return
-		}
-		o.finish(len(items))
-		if pause > 0 {
-			_ = wake.After(ctx, pause)
-		}
-	}
-}
-
-// next returns the items for one call: parcels, or a commit alone.
-func (o *Outbox) next() []item {
+// peek returns the items for one call, from the one at index from: a commit alone,
+// or parcels of about size bytes. A router's call carries more, since it may have far to go.
+func (o *Outbox) peek(from, size int) (items []item, bytes int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.size < callSize {
-		o.seal()
-	}
-	if len(o.items) > 0 && o.items[0].commit != nil {
-		return o.items[:1]
-	}
-	n, size, limit := 0, 0, callSize
-	for ; n < len(o.items) && size < limit && o.items[n].commit == nil; n++ {
-		size += o.items[n].size()
-		if len(o.items[n].parcel.Via) > 0 {
-			limit = routedCallSize
+	for n := from; bytes < size; n++ {
+		if n == len(o.items) {
+			if o.seal(); n == len(o.items) {
+				break
+			}
+		}
+		next := &o.items[n]
+		if next.commit != nil && n > from {
+			break
+		}
+		items, bytes = o.items[from:n+1], bytes+next.size()
+		if next.commit != nil {
+			break
+		}
+		if len(next.parcel.Via) > 0 {
+			size = routedCallSize
 		}
 	}
-	return o.items[:n]
+	return items, bytes
 }
 
-func (o *Outbox) send(ctx context.Context, items []item) (pause time.Duration) {
-	call := wire.Publish{Key: o.key, Commit: items[0].commit}
-	if call.Commit == nil {
-		call.Parcels = make([]wire.Parcel, len(items))
-		for i := range items {
-			call.Parcels[i] = items[i].parcel
-		}
+// unsent reports whether anything follows the first sent items, and whether that is a commit.
+func (o *Outbox) unsent(sent int) (more, commit bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if sent < len(o.items) {
+		return true, o.items[sent].commit != nil
 	}
-	var answer wire.Published
-	err := o.link.Do(ctx, func(route remote.Route) (err error) {
-		answer, err = remote.Call[wire.Published](ctx, route, wire.MethodPublish, &call)
-		if call.Commit != nil && errors.Is(err, remote.ErrOutcomeUnknown) {
-			call.Commit.Repeat = true
-		}
-		return err
-	})
-	switch {
-	case ctx.Err() != nil:
-	case call.Commit != nil:
-		items[0].outcome <- err
-	case err != nil:
-		o.refused("", err)
-	}
-	for _, refusal := range answer.Refusals {
-		o.refused(refusal.Request, refusal.Err())
-	}
-	return answer.Pause
+	return o.packer.Size() > 0, false
 }
 
+func (o *Outbox) hasSealed(sent int) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return sent < len(o.items)
+}
+
+// finish lets go of the first n items.
 func (o *Outbox) finish(n int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

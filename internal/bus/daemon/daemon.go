@@ -3,6 +3,10 @@
 //
 // Every message that it accepts goes in one journal. A subscription's queue only
 // points into that, so a slow subscriber costs no copies and holds nobody up.
+//
+// Publishers do not wait for each other. They share the daemon's lock, which is held
+// alone only to change or list subscriptions and peers. Each source belongs to a
+// lane, whose lock keeps that source's messages in order.
 package daemon
 
 import (
@@ -71,6 +75,9 @@ type Daemon struct {
 	delivered   atomic.Uint64
 	lost        atomic.Uint64
 	nacks       atomic.Uint64
+	lanes       [laneCount]lane
+	subjects    subjectCounts
+	held        heldMessages
 
 	ctx       context.Context
 	stop      context.CancelFunc
@@ -79,19 +86,13 @@ type Daemon struct {
 	closing   sync.Once
 	running   sync.WaitGroup
 
-	mu            sync.Mutex
+	mu            sync.RWMutex
 	changed       wake.Broadcast // when subscriptions or peers change
 	table         table
 	subscriptions map[uuid.UUID]*subscription // of its own clients
 	version       uint64                      // rises with each change to those
 	followers     map[uint64]*follower        // by their run
 	peers         map[uuid.UUID]*peer         // by their item's ID
-	sources       wire.Sources[seen]
-	transactions  map[uuid.UUID]*transaction
-	heldBytes     int
-	touched       []*subscription // scratch for accept
-	counts        bus.Stats
-	subjects      map[string]*bus.SubjectStats
 }
 
 // New returns a daemon that knows no peers yet. It takes the network and the keys from ctx.
@@ -106,7 +107,10 @@ func New(ctx context.Context, config Config) (*Daemon, error) {
 	d := &Daemon{
 		run: randomName(), config: config, journal: newJournal(config.KeepBytes),
 		subscriptions: map[uuid.UUID]*subscription{}, followers: map[uint64]*follower{}, peers: map[uuid.UUID]*peer{},
-		transactions: map[uuid.UUID]*transaction{}, subjects: map[string]*bus.SubjectStats{},
+	}
+	d.held.transactions, d.subjects.counted = map[uuid.UUID]*transaction{}, map[string]*bus.SubjectStats{}
+	for i := range d.lanes {
+		d.lanes[i].index, d.lanes[i].sources.Max = i, wire.MaxSources/laneCount
 	}
 	d.ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
 	d.accepting, d.drain = context.WithCancelCause(d.ctx)
@@ -192,9 +196,11 @@ func (d *Daemon) sweep() {
 	horizon := time.Now().Add(-wire.Window)
 	trimWhile(d.journal.Log, func(k *keptParcel) bool { return k.at.Before(horizon) })
 	trimWhile(d.transmitter.log, func(p *sentPacket) bool { return p.at.Before(horizon) })
+	d.journal.lastDropped() // frees the stamps of what is gone
+	d.held.releaseOrphans()
+	d.subjects.forget(horizon)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.journal.lastDropped() // frees the stamps of what is gone
 	for _, s := range d.subscriptions {
 		if s.streams == 0 && s.left.Before(horizon) {
 			d.remove(s)
@@ -205,10 +211,4 @@ func (d *Daemon) sweep() {
 			d.removeFollower(f)
 		}
 	}
-	for id, t := range d.transactions {
-		if wake.IsClosed(t.connection) {
-			d.release(id)
-		}
-	}
-	d.forgetSubjects(horizon)
 }

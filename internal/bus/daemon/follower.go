@@ -200,8 +200,6 @@ func (n *streamPosition) next(ctx context.Context) (streamUpdate, error) {
 		moreReplies := n.follower.replies.read(d.journal, &n.replies)
 		if moreReplies == nil {
 			out.Replies = &n.replies
-			// Far more than a stream's window has been sent since, so these have arrived.
-			n.follower.replies.log.Trim(max(n.replies.Cursor.Entry, maxEntries/4) - maxEntries/4)
 		}
 		var morePackets <-chan struct{}
 		if !n.multicast {

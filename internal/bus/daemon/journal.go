@@ -3,6 +3,7 @@ package daemon
 import (
 	"math"
 	"math/bits"
+	"sync"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/sequence"
@@ -25,7 +26,7 @@ const (
 type journal struct {
 	*sequence.Log[*keptParcel]
 
-	// The daemon's lock guards these.
+	mu      sync.Mutex
 	own     []stamp   // of the parcels published here, but for those that lastDropped has passed
 	dropped time.Time // the time of the last that it passed
 }
@@ -46,6 +47,8 @@ func newJournal(budget int) *journal {
 }
 
 func (j *journal) add(k *keptParcel) uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	number := j.Append(k, len(k.Records)+parcelOverhead)
 	if k.own {
 		j.own = append(j.own, stamp{number, k.at})
@@ -55,6 +58,8 @@ func (j *journal) add(k *keptParcel) uint64 {
 
 // lastDropped returns the time of the latest parcel that was published here and is no longer kept.
 func (j *journal) lastDropped() time.Time {
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	for gone := j.Read(0, nil).Missed; len(j.own) > 0 && j.own[0].number <= gone; j.own = j.own[1:] {
 		j.dropped = j.own[0].at
 	}
@@ -88,8 +93,10 @@ func trimWhile[T any](log *sequence.Log[T], old func(T) bool) {
 // A queue lists what one receiver is to get from the journal. Its entries carry
 // running totals, so a reader can count what it missed from any entry that is left.
 type queue struct {
-	log  *sequence.Log[parcelRef]
-	tail wire.Cursor // guarded by the daemon's lock
+	log *sequence.Log[parcelRef]
+
+	mu   sync.Mutex
+	tail wire.Cursor // Its Queue never changes.
 }
 
 type parcelRef struct {
@@ -105,8 +112,17 @@ func newQueue() *queue {
 func (q *queue) start() wire.Cursor { return wire.Cursor{Queue: q.tail.Queue} }
 
 // push adds some messages of a parcel, and keeps at most limit entries.
-func (q *queue) push(parcel, mask uint64, limit int) {
-	q.tail.Count += uint64(bits.OnesCount64(mask))
+func (q *queue) push(parcel, mask uint64, limit int) { q.append(parcel, mask, wire.Loss{}, limit) }
+
+func (q *queue) pushLoss(loss wire.Loss, limit int) { q.append(0, 0, loss, limit) }
+
+func (q *queue) append(parcel, mask uint64, loss wire.Loss, limit int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.tail.Count += uint64(bits.OnesCount64(mask)) + loss.Count
+	if loss.Unknown {
+		q.tail.Breaks++
+	}
 	q.tail.Entry++
 	if limit < maxEntries && q.tail.Entry > uint64(limit) {
 		q.log.Trim(q.tail.Entry - uint64(limit))
@@ -114,12 +130,11 @@ func (q *queue) push(parcel, mask uint64, limit int) {
 	q.log.Append(parcelRef{parcel, mask, q.tail.Count, q.tail.Breaks}, 0)
 }
 
-func (q *queue) pushLoss(loss wire.Loss, limit int) {
-	q.tail.Count += loss.Count
-	if loss.Unknown {
-		q.tail.Breaks++
-	}
-	q.push(0, 0, limit)
+// count returns how many messages have been pushed or lost.
+func (q *queue) count() uint64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.tail.Count
 }
 
 // read fills delivery with what follows its cursor, and advances that. If there is

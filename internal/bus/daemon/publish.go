@@ -6,14 +6,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/bus/subject"
 	"github.com/djinn/djinn/internal/bus/wire"
 )
 
-// maxRefusals bounds the refusals in one answer that no request is waiting for.
-const maxRefusals = 1
+const (
+	// maxRefusals bounds the refusals in one answer that no request is waiting for.
+	maxRefusals = 1
+	// checkedAtOnce bounds the parcels of one call whose runs are in memory together.
+	checkedAtOnce = 64
+	// A publisher may have this share of what the daemon keeps in flight, so that a
+	// window which arrives before a pause takes hold pushes out nothing unsent.
+	windowShare = 16
+)
 
 // A run is neighbouring messages of a parcel that have one subject.
 type run struct {
@@ -23,8 +32,26 @@ type run struct {
 	request string // the reply subject, in a run of one message whose sender waits
 }
 
-// appendRuns checks a parcel and splits it into runs.
-func appendRuns(runs []run, p *wire.Parcel) ([]run, error) {
+// A checkedParcel is a parcel split into runs, or with the reason that it is malformed.
+type checkedParcel struct {
+	*wire.Parcel
+	runs []run
+	err  error
+}
+
+// checkParcels reads every message, and needs no lock.
+func checkParcels(parcels []wire.Parcel) []checkedParcel {
+	checked := make([]checkedParcel, len(parcels))
+	for i := range parcels {
+		c := &checked[i]
+		c.Parcel = &parcels[i]
+		c.runs, c.err = splitIntoRuns(c.Parcel)
+	}
+	return checked
+}
+
+func splitIntoRuns(p *wire.Parcel) ([]run, error) {
+	var runs []run
 	err := p.Check(func(place int, record wire.Record) {
 		var request string
 		if wire.IsRequest(record.Reply) {
@@ -60,29 +87,44 @@ func (p *publication) refuse(request string, err error) {
 
 func (d *Daemon) publish(ctx context.Context, call wire.Publish) (wire.Published, error) {
 	source := wire.SourceOf(call.Key)
-	pub := publication{ctx: ctx, now: time.Now()}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.isDraining() {
-		return pub.answer, errClosing
-	}
-	if call.Commit != nil {
-		var err error
-		if call.Parcels, err = d.commit(source, call.Commit, pub.now); err != nil {
+	pub := publication{ctx: ctx, now: time.Now(), answer: wire.Published{Window: d.config.KeepBytes / windowShare}}
+	for parcels := range slices.Chunk(call.Parcels, checkedAtOnce) {
+		if err := d.publishParcels(&pub, source, checkParcels(parcels), nil); err != nil {
 			return pub.answer, err
 		}
 	}
-	for i := range call.Parcels {
-		p := &call.Parcels[i]
+	if call.Commit != nil {
+		err := d.publishParcels(&pub, source, nil, call.Commit)
+		return pub.answer, err
+	}
+	return pub.answer, nil
+}
+
+// publishParcels publishes the parcels, or else what the commit names.
+func (d *Daemon) publishParcels(pub *publication, source uuid.UUID, parcels []checkedParcel, commit *wire.Commit) error {
+	lanes := lanesOf(parcels) | 1<<laneIndex(source)
+	d.enter(lanes)
+	defer d.exit(lanes)
+	if d.isDraining() {
+		return errClosing
+	}
+	if commit != nil {
+		held, err := d.commit(source, commit, pub.now)
+		if err != nil {
+			return err
+		}
+		parcels = checkParcels(held)
+	}
+	for _, p := range parcels {
 		var err error
 		switch {
 		case len(p.Via) > 0:
-			err = secure.Allow(ctx, secure.Admin, routeJob)
+			err = secure.Allow(pub.ctx, secure.Admin, routeJob)
 		case p.Source != source || p.Notice != nil:
 			err = fault.Invalidf("only a router may pass on another source's parcels")
 		}
 		if err == nil && !d.isLooping(p.Via) {
-			err = d.accept(p, pub.now, &pub)
+			err = d.accept(p, pub.now, pub)
 		}
 		if err != nil {
 			pub.refuse("", err)
@@ -90,8 +132,9 @@ func (d *Daemon) publish(ctx context.Context, call wire.Publish) (wire.Published
 	}
 	if len(pub.outgoing) > 0 {
 		pub.answer.Pause = d.transmitter.transmit(pub.outgoing, pub.now)
+		pub.outgoing = nil
 	}
-	return pub.answer, nil
+	return nil
 }
 
 // isLooping reports whether a path has already passed through this LAN.
@@ -101,27 +144,32 @@ func (d *Daemon) isLooping(via []uint64) bool {
 
 // accept journals the messages of p that are new, and queues them for their
 // subscribers. A parcel from a peer has no publication, and goes no further.
-func (d *Daemon) accept(p *wire.Parcel, now time.Time, pub *publication) error {
-	var buffer [4]run
-	runs, err := appendRuns(buffer[:0], p)
-	if err != nil {
-		return err
+// The caller has entered the source's lane.
+func (d *Daemon) accept(checked checkedParcel, now time.Time, pub *publication) error {
+	if checked.err != nil {
+		return checked.err
 	}
+	p, l := checked.Parcel, &d.lanes[laneIndex(checked.Source)]
 	if p.Notice != nil {
 		d.acceptNotice(p, now, pub)
 		return nil
 	}
-	fresh, late := d.sources.Of(p.Source, now).add(p.First, p.Mask)
+	fresh, late := l.sources.Of(p.Source, now).add(p.First, p.Mask)
 	p.Late |= late
 	if pub != nil {
 		p.Picks = nil
 	}
 	var private uint64
-	for _, r := range runs {
+	for _, r := range checked.runs {
 		if r.mask &= fresh; r.mask == 0 {
+			if pub != nil { // The answer that refused it the first time may have been lost.
+				if err := allowSubject(pub.ctx, secure.Publish, r.subject); err != nil {
+					pub.refuse(r.request, err)
+				}
+			}
 			continue
 		}
-		audience := d.table.match(r.subject)
+		audience := d.table.match(r.subject, &l.found)
 		if pub != nil {
 			if err := pub.check(p, r, &audience); err != nil {
 				pub.refuse(r.request, err)
@@ -132,22 +180,22 @@ func (d *Daemon) accept(p *wire.Parcel, now time.Time, pub *publication) error {
 		if subject.IsInbox(r.subject) {
 			private |= r.mask
 		} else {
-			d.countSubject(r, now)
+			d.subjects.add(r, now)
 		}
-		d.address(p, r, &audience, pub != nil)
+		l.address(p, r, &audience, pub != nil)
 	}
 	if fresh == 0 {
 		return nil
 	}
 	k := &keptParcel{Parcel: p.Select(fresh), at: now, own: pub != nil}
-	shared := d.enqueue(d.journal.add(k), private)
+	shared := l.enqueue(d.journal.add(k), private, d.queueLimit())
 	if pub == nil {
-		d.counts.Received += uint64(k.Count())
+		l.received += uint64(k.Count())
 		return nil
 	}
-	d.counts.Published += uint64(k.Count())
+	l.published += uint64(k.Count())
 	if shared != 0 {
-		d.counts.Transmitted += uint64(bits.OnesCount64(shared))
+		l.transmitted += uint64(bits.OnesCount64(shared))
 		pub.outgoing = append(pub.outgoing, k.Select(shared))
 	}
 	return nil
@@ -166,30 +214,30 @@ func (pub *publication) check(p *wire.Parcel, r run, audience *audience) error {
 
 // address marks a run's messages on the subscriptions that are to get them. Only
 // the publisher's daemon picks members of groups, and marks other daemons' subscriptions.
-func (d *Daemon) address(p *wire.Parcel, r run, audience *audience, own bool) {
+func (l *lane) address(p *wire.Parcel, r run, audience *audience, own bool) {
 	for _, s := range audience.plain {
 		if (own || s.follower == nil) && !s.hasPassed(p) {
-			d.mark(s, r.mask)
+			l.mark(s, r.mask)
 		}
 	}
 	for _, members := range audience.groups {
 		if own {
-			d.share(p, r, members)
+			l.share(p, r, members)
 			continue
 		}
 		for _, s := range members {
 			if i := pickOf(p, s.member); i >= 0 && p.Picks[i].Mask&r.mask != 0 && s.follower == nil {
-				d.mark(s, p.Picks[i].Mask&r.mask)
+				l.mark(s, p.Picks[i].Mask&r.mask)
 			}
 		}
 	}
 }
 
-func (d *Daemon) share(p *wire.Parcel, r run, members []*subscription) {
+func (l *lane) share(p *wire.Parcel, r run, members []*subscription) {
 	for left := r.mask; left != 0; left &= left - 1 {
 		bit := left & -left
 		s := pick(members, r.subject, p.Source, p.First+uint64(bits.TrailingZeros64(left)))
-		d.mark(s, bit)
+		l.mark(s, bit)
 		if s.follower == nil {
 			continue
 		}
@@ -206,31 +254,24 @@ func pickOf(p *wire.Parcel, member uint64) int {
 	return slices.IndexFunc(p.Picks, func(pick wire.Pick) bool { return pick.Member == member })
 }
 
-func (d *Daemon) mark(s *subscription, mask uint64) {
-	if s.mask == 0 {
-		d.touched = append(d.touched, s)
-	}
-	s.mask |= mask
-}
-
 // enqueue acts on the marks, for the parcel with this number in the journal. Private
 // messages go straight to the follower that wants them. It returns the others that
 // any follower wants.
-func (d *Daemon) enqueue(number, private uint64) (shared uint64) {
-	limit := d.queueLimit()
-	for _, s := range d.touched {
+func (l *lane) enqueue(number, private uint64, limit int) (shared uint64) {
+	for _, s := range l.touched {
+		marked := s.marks[l.index]
+		s.marks[l.index] = 0
 		if s.follower == nil {
-			s.queue.push(number, s.mask, limit)
+			s.queue.push(number, marked, limit)
 		} else {
-			shared |= s.mask &^ private
-			if mask := s.mask & private; mask != 0 {
+			shared |= marked &^ private
+			if mask := marked & private; mask != 0 {
 				s.follower.replies.push(number, mask, maxEntries)
 			}
 		}
-		s.mask = 0
 	}
-	clear(d.touched)
-	d.touched = d.touched[:0]
+	clear(l.touched)
+	l.touched = l.touched[:0]
 	return shared
 }
 
@@ -256,12 +297,13 @@ func (d *Daemon) receive(parcels []wire.Parcel) {
 	if len(parcels) == 0 {
 		return
 	}
-	now := time.Now()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for i := range parcels {
-		if err := d.accept(&parcels[i], now, nil); err != nil {
-			d.tellLoss(wire.Loss{Count: uint64(parcels[i].Count())})
+	now, checked := time.Now(), checkParcels(parcels)
+	lanes := lanesOf(checked)
+	d.enter(lanes)
+	defer d.exit(lanes)
+	for _, p := range checked {
+		if err := d.accept(p, now, nil); err != nil {
+			d.tellLoss(wire.Loss{Count: uint64(p.Count())})
 		}
 	}
 }
@@ -271,8 +313,8 @@ func (d *Daemon) lose(loss wire.Loss) {
 	if loss == (wire.Loss{}) {
 		return
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.mu.RLock()
+	defer d.mu.RUnlock()
 	d.tellLoss(loss)
 }
 

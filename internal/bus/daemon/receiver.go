@@ -161,8 +161,8 @@ func (d *Daemon) heard(datagram *repair.Datagram, by *socket, from netip.AddrPor
 }
 
 func (d *Daemon) receiverOf(stream uint64) *receiver {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.mu.RLock()
+	defer d.mu.RUnlock()
 	for _, p := range d.peers {
 		if p.session != nil && p.session.receiver.stream == stream {
 			return p.session.receiver

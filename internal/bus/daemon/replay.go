@@ -61,6 +61,7 @@ type replay struct {
 
 	parcels []wire.Parcel
 	size    int
+	found   []*subscription      // scratch
 	losses  map[uint64]wire.Loss // by member, since the last flush
 }
 
@@ -106,8 +107,8 @@ func (r *replay) flush() error {
 
 // noteDropped warns every subscription that is older than a dropped message, whose subject went with it.
 func (r *replay) noteDropped() {
-	r.daemon.mu.Lock()
-	defer r.daemon.mu.Unlock()
+	r.daemon.mu.RLock()
+	defer r.daemon.mu.RUnlock()
 	dropped := r.daemon.journal.lastDropped()
 	for _, s := range r.follower.subscriptions {
 		if !dropped.Before(s.since) {
@@ -121,10 +122,10 @@ func (r *replay) noteDropped() {
 func (r *replay) wanted(k *keptParcel, number uint64) (mask uint64) {
 	selects := func(s *subscription) bool { return r.chosen(s, k) && !k.at.Before(s.since) && !s.hasPassed(&k.Parcel) }
 	wasKnown := func(s *subscription) bool { return s.from < number }
-	r.daemon.mu.Lock()
-	defer r.daemon.mu.Unlock()
+	r.daemon.mu.RLock()
+	defer r.daemon.mu.RUnlock()
 	for place, record := range k.Messages() {
-		audience := r.daemon.table.match(record.Subject)
+		audience := r.daemon.table.match(record.Subject, &r.found)
 		if slices.ContainsFunc(audience.plain, selects) {
 			mask |= 1 << place
 		}

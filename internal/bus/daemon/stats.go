@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/djinn/djinn/events/bus"
@@ -18,25 +19,48 @@ import (
 // maxListed bounds the subjects that are counted, and the subscriptions that are listed.
 const maxListed = 1024
 
-func (d *Daemon) countSubject(r run, now time.Time) {
-	stats := d.subjects[r.subject]
+// subjectCounts counts the traffic on each subject.
+type subjectCounts struct {
+	mu      sync.Mutex
+	counted map[string]*bus.SubjectStats
+}
+
+func (c *subjectCounts) add(r run, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stats := c.counted[r.subject]
 	if stats == nil {
-		if len(d.subjects) >= maxListed {
+		if len(c.counted) >= maxListed {
 			return
 		}
 		stats = &bus.SubjectStats{Subject: strings.Clone(r.subject)}
-		d.subjects[stats.Subject] = stats
+		c.counted[stats.Subject] = stats
 	}
 	stats.Messages += uint64(bits.OnesCount64(r.mask))
 	stats.Bytes += uint64(r.size)
 	stats.Last = now
 }
 
-// forgetSubjects makes room in a full list, by dropping the subjects that have gone quiet.
-func (d *Daemon) forgetSubjects(horizon time.Time) {
-	if len(d.subjects) >= maxListed {
-		maps.DeleteFunc(d.subjects, func(_ string, stats *bus.SubjectStats) bool { return stats.Last.Before(horizon) })
+// forget makes room in a full list, by dropping the subjects that have gone quiet.
+func (c *subjectCounts) forget(horizon time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.counted) >= maxListed {
+		maps.DeleteFunc(c.counted, func(_ string, stats *bus.SubjectStats) bool { return stats.Last.Before(horizon) })
 	}
+}
+
+// list returns the subjects that the caller may subscribe to.
+func (c *subjectCounts) list(caller *secure.Caller) []bus.SubjectStats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	listed := []bus.SubjectStats{}
+	for name, counted := range c.counted {
+		if caller.May(secure.Subscribe, name) {
+			listed = append(listed, *counted)
+		}
+	}
+	return listed
 }
 
 func (d *Daemon) countDelivery(s *subscription, delivery *wire.Delivery) {
@@ -73,19 +97,20 @@ func (d *Daemon) stats(ctx context.Context, _ struct{}) (bus.Stats, error) {
 func (d *Daemon) snapshot(caller *secure.Caller) (bus.Stats, []*receiver) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	stats := d.counts
-	stats.Subjects, stats.Subscriptions, stats.Peers = []bus.SubjectStats{}, []bus.SubscriptionStats{}, []bus.PeerStats{}
-	for name, counted := range d.subjects {
-		if caller.May(secure.Subscribe, name) {
-			stats.Subjects = append(stats.Subjects, *counted)
-		}
+	stats := bus.Stats{Subjects: d.subjects.list(caller), Subscriptions: []bus.SubscriptionStats{}, Peers: []bus.PeerStats{}}
+	for i := range d.lanes {
+		l := &d.lanes[i]
+		stats.Published += l.published
+		stats.Received += l.received
+		stats.Transmitted += l.transmitted
 	}
 	for _, s := range d.subscriptions {
+		queued := s.queue.count()
 		for _, w := range s.exportedInterests() {
 			if !subject.IsInbox(w.Pattern) && caller.May(secure.Subscribe, w.Pattern) {
 				stats.Subscriptions = append(stats.Subscriptions, bus.SubscriptionStats{
 					Pattern: w.Pattern, Group: s.group, Client: s.client, Router: s.router != 0, Away: w.Away,
-					Backlog: s.queue.tail.Count - min(s.sent.Load(), s.queue.tail.Count),
+					Backlog: queued - min(s.sent.Load(), queued),
 				})
 			}
 		}

@@ -210,8 +210,8 @@ func (d *Daemon) update(ctx context.Context, call wire.Subscribe) (struct{}, err
 }
 
 func (d *Daemon) ack(_ context.Context, call wire.Ack) (struct{}, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.mu.RLock()
+	defer d.mu.RUnlock()
 	if s := d.subscriptions[call.ID]; s != nil {
 		s.queue.log.Trim(call.Entry)
 	}

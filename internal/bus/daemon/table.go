@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,8 +25,8 @@ type subscription struct {
 	group     string
 	router    uint64
 	since     time.Time
-	from      uint64 // the journal's last number when this daemon learned of it
-	mask      uint64 // scratch for accept
+	from      uint64            // the journal's last number when this daemon learned of it
+	marks     [laneCount]uint64 // scratch, each under its lane's lock
 
 	follower *follower // nil if it is a client's, which has the rest
 
@@ -110,11 +111,13 @@ func mix(x uint64) uint64 {
 }
 
 // A table finds the audience of a subject, and remembers it until a subscription changes.
+// Any number may match at once, or one may set interests.
 type table struct {
-	trie   subject.Trie[*subscription]
+	trie subject.Trie[*subscription]
+
+	mu     sync.Mutex // among those who match
 	cache  map[string]audience
 	cached int
-	found  []*subscription
 }
 
 // setInterests refiles s.
@@ -129,26 +132,35 @@ func (t *table) setInterests(s *subscription, interests []wire.Interest) {
 	t.cache = nil
 }
 
-// match returns an audience that is valid until the next call.
-func (t *table) match(name string) audience {
-	if a, ok := t.cache[name]; ok {
+// match returns an audience that is valid until scratch is used again.
+func (t *table) match(name string, scratch *[]*subscription) audience {
+	if subject.IsInbox(name) { // Most are used once.
+		return sortIntoGroups(t.search(name, scratch))
+	}
+	t.mu.Lock()
+	a, ok := t.cache[name]
+	t.mu.Unlock()
+	if ok {
 		return a
 	}
-	t.found = t.trie.Match(t.found[:0], name)
-	slices.SortFunc(t.found, func(a, b *subscription) int {
-		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.member, b.member))
-	})
-	found := slices.Compact(t.found)
-	if subject.IsInbox(name) { // Most are used once.
-		return sortIntoGroups(found)
-	}
+	found := t.search(name, scratch)
+	a = sortIntoGroups(slices.Clone(found))
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.cache == nil || t.cached > maxCached {
 		t.cache, t.cached = map[string]audience{}, 0
 	}
-	a := sortIntoGroups(slices.Clone(found))
 	t.cache[strings.Clone(name)] = a
 	t.cached += len(found) + 4
 	return a
+}
+
+func (t *table) search(name string, scratch *[]*subscription) []*subscription {
+	*scratch = t.trie.Match((*scratch)[:0], name)
+	slices.SortFunc(*scratch, func(a, b *subscription) int {
+		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.member, b.member))
+	})
+	return slices.Compact(*scratch)
 }
 
 func sortIntoGroups(sorted []*subscription) (a audience) {

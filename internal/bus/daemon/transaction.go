@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -22,6 +23,13 @@ type transaction struct {
 	size       int
 }
 
+// heldMessages is the open transactions.
+type heldMessages struct {
+	mu           sync.Mutex
+	transactions map[uuid.UUID]*transaction
+	bytes        int
+}
+
 func (d *Daemon) hold(ctx context.Context, call wire.Hold) (run uint64, err error) {
 	record := call.Record
 	if err := record.Check(); err != nil {
@@ -30,11 +38,12 @@ func (d *Daemon) hold(ctx context.Context, call wire.Hold) (run uint64, err erro
 	if err := allowSubject(ctx, secure.Publish, record.Subject); err != nil {
 		return 0, err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	t := d.transactions[call.ID]
+	h := &d.held
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t := h.transactions[call.ID]
 	if t == nil || call.Held == 0 {
-		d.release(call.ID)
+		h.release(call.ID)
 		t = &transaction{connection: remote.PeerFrom(ctx).Done}
 	}
 	// A commit must fit in the journal with room to spare, or it would push out its own start.
@@ -44,37 +53,54 @@ func (d *Daemon) hold(ctx context.Context, call wire.Hold) (run uint64, err erro
 		return 0, errDisconnected
 	case t.size+size > d.config.KeepBytes/2:
 		return 0, fault.Limit("transaction size", t.size+size, d.config.KeepBytes/2)
-	case d.heldBytes+size > d.config.KeepBytes:
-		return 0, fault.Limit("bytes held in transactions", d.heldBytes+size, d.config.KeepBytes)
+	case h.bytes+size > d.config.KeepBytes:
+		return 0, fault.Limit("bytes held in transactions", h.bytes+size, d.config.KeepBytes)
 	}
 	t.records = append(t.records, record)
 	t.size += size
-	d.heldBytes += size
-	d.transactions[call.ID] = t
+	h.bytes += size
+	h.transactions[call.ID] = t
 	return d.run, nil
 }
 
 func (d *Daemon) abort(_ context.Context, id uuid.UUID) (struct{}, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.release(id)
+	d.held.take(id)
 	return struct{}{}, nil
 }
 
-func (d *Daemon) release(id uuid.UUID) *transaction {
-	t := d.transactions[id]
+// take ends a transaction, and returns it if there was one.
+func (h *heldMessages) take(id uuid.UUID) *transaction {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.release(id)
+}
+
+// releaseOrphans drops the transactions whose connections have ended.
+func (h *heldMessages) releaseOrphans() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for id, t := range h.transactions {
+		if wake.IsClosed(t.connection) {
+			h.release(id)
+		}
+	}
+}
+
+func (h *heldMessages) release(id uuid.UUID) *transaction {
+	t := h.transactions[id]
 	if t != nil {
-		d.heldBytes -= t.size
-		delete(d.transactions, id)
+		h.bytes -= t.size
+		delete(h.transactions, id)
 	}
 	return t
 }
 
 // commit returns a transaction's messages, or none if an earlier attempt has published them.
+// The caller has entered the source's lane.
 func (d *Daemon) commit(source uuid.UUID, commit *wire.Commit, now time.Time) ([]wire.Parcel, error) {
-	t := d.release(commit.ID)
+	t := d.held.take(commit.ID)
 	switch {
-	case d.sources.Of(source, now).has(commit.First):
+	case d.lanes[laneIndex(source)].sources.Of(source, now).has(commit.First):
 		return nil, nil
 	case commit.Repeat && commit.Daemon != d.run:
 		return nil, wire.ErrInDoubt

@@ -61,6 +61,8 @@ type Published struct {
 	// Pause is how long to wait before publishing more, while multicast catches up.
 	Pause    time.Duration `djinn:"pause,omitempty"`
 	Refusals []Refusal     `djinn:"refusals,omitempty"`
+	// Window is the most bytes that the publisher may have in flight. With 0, it waits for each answer.
+	Window int `djinn:"window,omitempty"`
 }
 
 // A Refusal says why a message was not published.

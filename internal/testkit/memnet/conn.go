@@ -148,7 +148,7 @@ func (c *conn) deliver() {
 	case peer.broken:
 		return
 	}
-	arrived := len(c.unsent) - c.transit
+	arrived := max(len(c.unsent)-c.transit, 0) // A crash drops what is in transit.
 	peer.received, c.unsent = append(peer.received, c.unsent[:arrived]...), c.unsent[arrived:]
 	if c.transit > 0 {
 		peer.wake.Broadcast()
