@@ -132,7 +132,7 @@ func mapForm(t reflect.Type, elem *form) form {
 			}
 			key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
 			for range n {
-				if key.SetString(r.keptText()); r.err != nil {
+				if key.SetString(r.KeptText()); r.err != nil {
 					return
 				}
 				value.SetZero()
@@ -194,7 +194,7 @@ func (r *Reader) dynamic(depth int) any {
 	case KindFloat:
 		return r.Float()
 	case KindText:
-		return r.keptText()
+		return r.KeptText()
 	case KindBytes:
 		return r.Bytes()
 	case KindTime:

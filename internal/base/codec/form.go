@@ -120,7 +120,7 @@ func (c compiler) byKind(t reflect.Type) form {
 	case reflect.Float32, reflect.Float64:
 		return form{shape: "float", write: writeFloat, read: readFloat}
 	case reflect.String:
-		return form{shape: "text", write: writeString, read: func(r *Reader, v reflect.Value, _ int) { v.SetString(r.keptText()) }}
+		return form{shape: "text", write: writeString, read: func(r *Reader, v reflect.Value, _ int) { v.SetString(r.KeptText()) }}
 	case reflect.Pointer:
 		return pointerForm(t, c.form(t.Elem()))
 	case reflect.Slice, reflect.Array:

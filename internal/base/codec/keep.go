@@ -30,4 +30,11 @@ func (r *Reader) Keep(piece string) string {
 // KeptRaw is Raw, and then Keep.
 func (r *Reader) KeptRaw() Raw { return Raw(r.Keep(string(r.Raw()))) }
 
-func (r *Reader) keptText() string { return r.Keep(r.validText()) }
+// SetKeeping says whether Keep copies from now on, and returns what held before.
+func (r *Reader) SetKeeping(keeps bool) (before bool) {
+	before, r.keeps = r.keeps, keeps
+	return before
+}
+
+// KeptText reads text that must be UTF-8, and keeps it.
+func (r *Reader) KeptText() string { return r.Keep(r.validText()) }

@@ -71,6 +71,9 @@ func (r *Reader) Kind() Kind {
 	if _, end := shortText(r.rest()); end > 0 {
 		return KindText
 	}
+	if r.input[r.at]&^0x0f == fixMap && 2*int(r.input[r.at]&0x0f) < r.Len() {
+		return KindMap
+	}
 	ahead := Reader{input: r.rest()}
 	return ahead.next().kind
 }
@@ -119,6 +122,9 @@ func (r *Reader) Uint() uint64 {
 	if data := r.rest(); data != "" && data[0] < fixMap {
 		r.at++
 		return uint64(data[0])
+	} else if data != "" && data[0]-uint1 < 4 {
+		r.at++
+		return r.number(1 << (data[0] - uint1))
 	}
 	t := r.integer()
 	if !t.big && int64(t.n) < 0 {
@@ -236,10 +242,20 @@ func (r *Reader) Skip() {
 		if due -= r.skipShort(due); due == 0 {
 			return
 		}
-		if due += r.next().children() - 1; due > r.Len() {
+		if due += r.skipHead() - 1; due > r.Len() {
 			r.Fail(errTruncated)
 		}
 	}
+}
+
+// skipHead consumes one token, and returns how many values follow as its contents.
+func (r *Reader) skipHead() int {
+	if data := r.rest(); data != "" && data[0]&^0x0f == fixArray {
+		return r.Array()
+	} else if data != "" && data[0]&^0x0f == fixMap {
+		return 2 * r.Map()
+	}
+	return r.next().children()
 }
 
 // Raw consumes the next whole value and returns its encoding.

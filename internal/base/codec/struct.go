@@ -166,7 +166,10 @@ func (ms members) write(b []byte, v reflect.Value, depth int) ([]byte, error) {
 	body, written := len(b), 0
 	for i := range ms {
 		m := &ms[i]
-		field, err := v.FieldByIndexErr(m.Index) // It fails under a nil embedded pointer.
+		field, err := v.Field(m.Index[0]), error(nil)
+		if len(m.Index) > 1 {
+			field, err = v.FieldByIndexErr(m.Index) // It fails under a nil embedded pointer.
+		}
 		if err != nil || m.omitEmpty && isEmpty(field) {
 			continue
 		}
@@ -175,7 +178,9 @@ func (ms members) write(b []byte, v reflect.Value, depth int) ([]byte, error) {
 		}
 		written++
 	}
-	if written < len(ms) {
+	if body == start+1 {
+		b[start] = fixMap | byte(written)
+	} else if written < len(ms) {
 		var header [5]byte
 		b = slices.Replace(b, start, body, AppendMap(header[:0], written)...)
 	}
@@ -183,10 +188,16 @@ func (ms members) write(b []byte, v reflect.Value, depth int) ([]byte, error) {
 }
 
 func isEmpty(v reflect.Value) bool {
-	if kind := v.Kind(); kind == reflect.Slice || kind == reflect.Map {
+	switch v.Kind() {
+	case reflect.Slice, reflect.Map, reflect.String:
 		return v.Len() == 0
+	case reflect.Pointer:
+		return v.IsNil()
+	case reflect.Bool:
+		return !v.Bool()
+	default:
+		return v.IsZero()
 	}
-	return v.IsZero()
 }
 
 func (ms members) read(r *Reader, v reflect.Value, depth int) {

@@ -200,7 +200,7 @@ func shortText(data string) (start, end int) {
 	return start, end
 }
 
-// skipShort consumes up to most small ints and short texts.
+// skipShort consumes up to most unsigned ints and short texts.
 func (r *Reader) skipShort(most int) (skipped int) {
 	data := r.rest()
 	for ; skipped < most && data != ""; skipped++ {
@@ -208,6 +208,8 @@ func (r *Reader) skipShort(most int) (skipped int) {
 			data = data[1:]
 		} else if _, end := shortText(data); end > 0 {
 			data = data[end:]
+		} else if width := data[0] - uint1; width < 4 && 1<<width < len(data) {
+			data = data[1+1<<width:]
 		} else {
 			break
 		}

@@ -24,19 +24,16 @@ type Misfits struct {
 // [wire.NeedsUpgrade] holds for it, the store still has the tuples, in one space or the other.
 func (c *Client) TakeFitting(ctx context.Context, op wire.Op, misfits func([]tuple.Tuple) Misfits) (asideErr, err error) {
 	for {
-		k := &call{misfits: misfits}
-		if err := c.start(ctx, k, op); err != nil {
-			return nil, err
-		}
-		if _, err := c.wait(ctx, k); errors.Is(err, wire.ErrAgain) {
+		_, aside, err := c.run(ctx, &op, misfits)
+		if errors.Is(err, wire.ErrAgain) {
 			continue
-		} else if err != nil || k.aside == nil {
+		} else if err != nil || aside == nil {
 			return nil, err
 		}
 		// The take has happened, so the end of ctx must not hide what became of it.
 		ctx, cancel := context.WithTimeout(c.pool.ctx, wire.SessionTerm)
-		if asideErr = wake.On(ctx, k.aside.done); asideErr == nil {
-			asideErr = k.aside.err
+		if asideErr = wake.On(ctx, aside.done); asideErr == nil {
+			asideErr = aside.err
 		}
 		cancel()
 		return asideErr, nil
@@ -50,7 +47,7 @@ func (c *Client) setAside(take uint64, misfits Misfits) *call {
 	}
 	op := wire.Op{Kind: wire.SetAside, ID: c.lastID.Add(1), After: take, Misfits: misfits.Places, Causes: misfits.Causes, Label: c.Worker()}
 	k := &call{id: op.ID, kind: op.Kind, done: make(chan struct{})}
-	k.op, _ = op.Encode() // Numbers and valid text always encode.
+	k.op, _ = op.Append(nil) // Numbers and valid text always encode.
 	c.queue = slices.Insert(c.queue, 0, k)
 	c.work.Notify()
 	return k

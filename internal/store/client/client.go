@@ -10,7 +10,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
@@ -36,7 +35,9 @@ type Client struct {
 	synced          atomic.Bool
 	lastID          atomic.Uint64
 
-	work    wake.Signal // for the sender
+	spare   sync.Pool    // of calls
+	waking  atomic.Int64 // callers that have been answered, and have yet to run
+	work    wake.Signal  // for the sender
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -47,6 +48,7 @@ type Client struct {
 	returns  []uint64         // calls that were given up after they were sent
 	session  *session         // nil while there is none
 	inFlight []*pendingBatch  // oldest first
+	flying   int              // the calls in those
 	renewer  *leasing.Renewer
 	holds    map[*Hold]struct{}
 	warned   uuid.UUID // the last rival that holders were warned of
@@ -104,7 +106,7 @@ func query(ctx context.Context, target remote.Target, q wire.Query) (wire.Reply,
 // A call is one operation on its way. The client's mutex guards what changes.
 type call struct {
 	id      uint64
-	op      codec.Raw
+	op      encodedOp
 	kind    wire.Kind
 	patient bool // it waits for the store for as long as its context lasts
 	queued  time.Time
@@ -120,7 +122,10 @@ type call struct {
 	misfits func([]tuple.Tuple) Misfits
 	aside   *call
 
+	// done is closed at the end, or sent to if the call is reusable.
 	done     chan struct{}
+	reusable bool
+	answered bool // it is reusable and has ended with its batch, so only its caller has it
 	finished bool
 	reply    wire.Reply
 	err      error
@@ -139,7 +144,13 @@ func (k *call) repeatable() bool {
 
 func (k *call) finish(reply wire.Reply, err error) {
 	k.finished, k.reply, k.err = true, reply, err
-	close(k.done)
+	switch {
+	case k.answered: // The sender wakes it, outside the mutex.
+	case k.reusable:
+		k.done <- struct{}{}
+	default:
+		close(k.done)
+	}
 }
 
 // Do runs op exactly once, through lost replies, restarts and failovers. If op
@@ -148,29 +159,27 @@ func (k *call) finish(reply wire.Reply, err error) {
 // have run. A take that fails in any way has taken nothing.
 func (c *Client) Do(ctx context.Context, op wire.Op) (wire.Reply, error) {
 	for {
-		k := new(call)
-		if err := c.start(ctx, k, op); err != nil {
-			return wire.Reply{}, err
-		}
-		if reply, err := c.wait(ctx, k); !errors.Is(err, wire.ErrAgain) {
+		if reply, _, err := c.run(ctx, &op, nil); !errors.Is(err, wire.ErrAgain) {
 			return reply, err
 		}
 	}
 }
 
-func (c *Client) start(ctx context.Context, k *call, op wire.Op) (err error) {
+func (c *Client) start(ctx context.Context, k *call, op *wire.Op) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	op.ID = c.lastID.Add(1)
-	if k.op, err = op.Encode(); err != nil {
+	if k.op, err = op.Append(k.op); err != nil {
 		return err
 	}
 	if len(k.op) > wire.MaxBatchSize {
 		return fault.Limit("size of one operation", len(k.op), wire.MaxBatchSize)
 	}
 	k.id, k.kind, k.patient = op.ID, op.Kind, op.Wait != wire.NoWait
-	k.queued, k.done = time.Now(), make(chan struct{})
+	if k.queued = time.Now(); !k.reusable {
+		k.done = make(chan struct{})
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -182,8 +191,9 @@ func (c *Client) start(ctx context.Context, k *call, op wire.Op) (err error) {
 		sending, c.stop = context.WithCancel(c.pool.ctx)
 		c.running.Go(func() { c.send(sending) })
 	}
-	c.queue = append(c.queue, k)
-	c.work.Notify()
+	if c.queue = append(c.queue, k); c.gathered() {
+		c.work.Notify()
+	}
 	return nil
 }
 
@@ -192,6 +202,9 @@ func (c *Client) wait(ctx context.Context, k *call) (wire.Reply, error) {
 		c.mu.Lock()
 		c.abandon(k, c.explain(k, ctx.Err()))
 		c.mu.Unlock()
+		if k.answered {
+			<-k.done
+		}
 	}
 	return k.reply, k.err
 }

@@ -7,6 +7,6 @@ import (
 
 // hasLaterCondition reports whether k is one of the calls for which a leader of version 1 refuses a whole batch.
 func (k *call) hasLaterCondition() bool {
-	op, err := codec.Decode[wire.Op](k.op)
+	op, err := codec.Decode[wire.Op](codec.Raw(k.op))
 	return err != nil || op.ConditionsSince() > wire.Version1
 }

@@ -64,7 +64,7 @@ func (c *Client) HoldAttended(ctx context.Context, op wire.Op, attendant Attenda
 		h := &Hold{client: c}
 		k, waiting, sent := new(call), wake.NewSignal(), op
 		k.onPending = func(time.Time) { h.keep(sent, k); waiting.Notify() }
-		if err := c.start(ctx, k, op); err != nil {
+		if err := c.start(ctx, k, &op); err != nil {
 			return nil, err
 		}
 		reply, err := c.attend(ctx, k, &op, waiting, attendant)

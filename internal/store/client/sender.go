@@ -3,21 +3,22 @@ package client
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/backoff"
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/remote"
 )
 
+// leastHalf is the fewest calls that are worth a batch of their own while more are about to come.
+const leastHalf = 8
+
 // A pendingBatch is a batch that awaits its answer, and the calls in it.
 type pendingBatch struct {
-	wire.Batch[codec.Raw]
+	wire.Batch[encodedOp]
 	calls []*call
 	size  int
 	// mayHaveRun says that it must be repeated exactly, until the store answers.
@@ -54,7 +55,6 @@ func (c *Client) send(ctx context.Context) {
 		answer, err := s.submit(ctx, oldest)
 		if s.due, s.deadline = false, (time.Time{}); err == nil {
 			s.handleAnswer(ctx, s.at, answer)
-			s.gather(len(answer.Replies))
 		} else {
 			s.at, s.due = nil, s.handleFailure(err)
 		}
@@ -93,21 +93,19 @@ func (s *sender) pipeline(ctx context.Context) *pendingBatch {
 
 // collect hands out the answers that have come, and stops the pipeline at a failure.
 func (s *sender) collect(ctx context.Context) {
-	answered := 0
 	for len(s.inFlight) > 0 && s.inFlight[0].attempt != nil {
 		b := s.inFlight[0]
 		answer, ended, err := b.attempt.Poll()
 		if !ended {
-			break
+			return
 		}
 		if s.noteResult(s.at, err); b.check(answer, err) != nil {
 			s.recall(ctx)
 			return
 		}
 		s.handleAnswer(ctx, s.at, answer)
-		answered, s.deadline = answered+len(answer.Replies), time.Time{}
+		s.due, s.deadline = false, time.Time{}
 	}
-	s.gather(answered)
 }
 
 // recall leaves the leader. It waits for the end of each attempt, to learn which batches cannot have run.
@@ -145,18 +143,12 @@ func (b *pendingBatch) check(answer wire.Answer, err error) error {
 	return err
 }
 
-// gather lets the callers that were just answered queue their next operations,
-// for as long as they keep coming, so that those share a batch.
-func (c *Client) gather(answered int) {
-	const patience = 16 // turns of the scheduler with nothing new
-	for queued, idle := 0, 0; queued < answered && idle < min(answered, patience); idle++ {
-		runtime.Gosched()
-		c.mu.Lock()
-		if len(c.queue) > queued {
-			queued, idle = len(c.queue), -1
-		}
-		c.mu.Unlock()
-	}
+// gathered reports whether the queue is ready to go. It waits for the callers that were just answered,
+// who are likely to call again, until it has half of all calls: the store then works on
+// one half while this process works on the other.
+func (c *Client) gathered() bool {
+	waking := int(c.waking.Load())
+	return waking == 0 || len(c.queue) >= max(waking+c.flying, leastHalf)
 }
 
 // idle waits for work or an answer, and reports whether the delay passed instead. Zero is no limit.

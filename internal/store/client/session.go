@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/backoff"
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -47,6 +46,8 @@ func (c *Client) nextBatch(ctx context.Context, due, pipelined bool) (*pendingBa
 	s, ahead := c.session, len(c.inFlight)
 	hasWork := len(c.queue)+len(c.returns) > 0 || s != nil && s.suspect
 	switch {
+	case !c.gathered():
+		return nil, 0
 	case ahead > 0:
 		if !pipelined || !hasWork || !c.hasRoom() {
 			return nil, 0
@@ -60,7 +61,7 @@ func (c *Client) nextBatch(ctx context.Context, due, pipelined bool) (*pendingBa
 		return nil, idleDelay
 	}
 
-	b := &pendingBatch{Batch: wire.Batch[codec.Raw]{Session: s.id, Number: s.next + uint64(ahead), Ahead: uint8(ahead), Heard: s.heard}}
+	b := &pendingBatch{Batch: wire.Batch[encodedOp]{Session: s.id, Number: s.next + uint64(ahead), Ahead: uint8(ahead), Heard: s.heard}}
 	b.Returns, c.returns = c.returns, nil
 	c.fill(ctx, b)
 	b.Close = ahead == 0 && (c.closed || due && !s.owesReceipt && len(c.sent) == 0)
@@ -77,7 +78,7 @@ func (c *Client) openingBatch() (*pendingBatch, time.Duration) {
 	case c.session == nil:
 		c.session = &session{id: wire.NewLeaseID()}
 	}
-	c.inFlight = append(c.inFlight, &pendingBatch{Batch: wire.Batch[codec.Raw]{Session: c.session.id}})
+	c.inFlight = append(c.inFlight, &pendingBatch{Batch: wire.Batch[encodedOp]{Session: c.session.id}})
 	return c.inFlight[0], 0
 }
 
@@ -90,8 +91,8 @@ func (c *Client) fill(ctx context.Context, b *pendingBatch) {
 		}
 		b.size, n = b.size+len(k.op), n+1
 	}
-	b.calls, b.Ops = slices.Clone(c.queue[:n]), make([]codec.Raw, n)
-	c.queue = slices.Delete(c.queue, 0, n)
+	b.calls, b.Ops = slices.Clone(c.queue[:n]), make([]encodedOp, n)
+	c.queue, c.flying = slices.Delete(c.queue, 0, n), c.flying+n
 	for i, k := range b.calls {
 		b.Ops[i], k.sentAt, c.sent[k.id] = k.op, now, k
 		if k.patient {
@@ -102,16 +103,27 @@ func (c *Client) fill(ctx context.Context, b *pendingBatch) {
 
 // handleAnswer takes the answer to the oldest batch in flight.
 func (c *Client) handleAnswer(ctx context.Context, from *contact, answer wire.Answer) {
+	b := c.inFlight[0]
+	woken := b.calls[:0]
+	defer func() {
+		for _, k := range woken {
+			k.done <- struct{}{}
+		}
+	}()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, b := c.session, c.inFlight[0]
-	c.inFlight = slices.Delete(c.inFlight, 0, 1)
+	s := c.session
+	c.inFlight, c.flying = slices.Delete(c.inFlight, 0, 1), c.flying-len(b.calls)
 	s.next, s.from, s.window = answer.Next, from, min(int(answer.Window), wire.MaxWindow)
-	for _, reply := range answer.Replies {
+	for i, reply := range answer.Replies {
+		if k := b.calls[i]; k.reusable && !k.finished && k.id == reply.ID && !reply.Pending && !reply.Event {
+			k.answered, woken = true, append(woken, k)
+		}
 		if c.deliver(s, reply); reply.Pending {
 			c.startListening(ctx, s)
 		}
 	}
+	c.waking.Add(int64(len(woken)))
 	if b.Close {
 		c.endSession()
 	}
@@ -152,7 +164,7 @@ func (c *Client) requeue(b *pendingBatch) {
 	c.queue, c.returns = append(b.calls, c.queue...), append(b.Returns, c.returns...)
 	aside := slices.DeleteFunc(slices.Clone(c.queue), func(k *call) bool { return k.kind != wire.SetAside })
 	c.queue = append(aside, slices.DeleteFunc(c.queue, func(k *call) bool { return k.kind == wire.SetAside })...) // They stay first.
-	c.session.owesReceipt = b.Number != 0
+	c.session.owesReceipt, c.flying = b.Number != 0, c.flying-len(b.calls)
 }
 
 // deliver hands a reply to its call, unless that was given up.
@@ -197,7 +209,7 @@ func (c *Client) endSession() {
 		}
 	}
 	clear(c.sent)
-	c.session, c.inFlight, c.returns = nil, nil, nil
+	c.session, c.inFlight, c.flying, c.returns = nil, nil, 0, nil
 }
 
 func (c *Client) startListening(ctx context.Context, s *session) {

@@ -42,7 +42,7 @@ func (f *Feed) register(ctx context.Context, c *Client, op wire.Op) (*call, erro
 	for {
 		registered := make(chan struct{})
 		k := &call{onPending: func(time.Time) { close(registered) }, backlog: f.backlog}
-		if err := c.start(ctx, k, op); err != nil {
+		if err := c.start(ctx, k, &op); err != nil {
 			return nil, err
 		}
 		select {

@@ -76,13 +76,15 @@ type Result struct {
 
 // Apply runs one command.
 func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
-	c, err := codec.Decode[Command[*batch]](codec.Raw(encoded))
+	c, err := codec.Decode[Command[borrowedBatch]](codec.Raw(encoded))
+	b := batchIn(c.Batch)
+	defer giveBack(c.Batch)
 	if err != nil {
 		return Result{Err: err}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.canRead(c.Batch) {
+	if !m.canRead(b) {
 		return Result{Err: wire.ErrUpgrade}
 	}
 	defer m.finishStep()
@@ -90,10 +92,10 @@ func (m *Machine) Apply(now time.Duration, encoded string) (result Result) {
 	m.capacity = m.limits.bytes()
 	m.noteDate(c.Date)
 	switch {
-	case c.Batch != nil && m.haltAtUnknown(c.Batch):
-	case c.Batch != nil:
+	case b != nil && m.haltAtUnknown(b):
+	case b != nil:
 		m.sieve = newSieve(c.Sifted)
-		result.Answer, result.Err = m.applyBatch(c.Batch)
+		result.Answer, result.Err = m.applyBatch(b)
 		m.sieve.close()
 	case c.Renew != nil:
 		for _, l := range c.Renew {

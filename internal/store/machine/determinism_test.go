@@ -212,6 +212,10 @@ func checkInvariants(t *testing.T, m *Machine) {
 		if sp.box != nil {
 			waiting += len(sp.box.subscriptions)
 		}
+		take := takeOp(wire.NoWait)
+		if st := sp.front(&take, nil); st != nil && sp.glance(wantedBy(&take, nil), allowance{steps: leastSteps}).stored[0] != st {
+			t.Fatalf("the front of space %s is not what a search finds", name)
+		}
 		var holds [holdKinds]int
 		for st := range sp.stored.Candidates(nil) {
 			holds[st.hold]++

@@ -21,10 +21,14 @@ func (m *Machine) retrieve(s *session, op *wire.Op) (wire.Reply, error) {
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	sp, want := m.spaces[op.Space], wantedBy(op, w)
+	sp := m.spaces[op.Space]
 	if !m.mayLook(op) || sp.isSearchedFor(op) {
 		return wire.Reply{}, errNeedsSearch
 	}
+	if st := sp.front(op, w); st != nil {
+		return m.hand(s, op, w, []*storedTuple{st}), nil
+	}
+	want := wantedBy(op, w)
 	h := m.look(sp, want, false)
 	if h.complete() && h.stored != nil {
 		return m.hand(s, op, w, h.stored), nil

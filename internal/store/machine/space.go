@@ -35,10 +35,11 @@ type space struct {
 	undecided                    interest // readers and takers that wait only while a match may return
 	searchers                    interest // readers and takers that have a search, and are in no other interest
 
-	// For scans, and no part of the state:
-	bookmarks bookmarks
-	followers atomic.Int32
-	changes   *change
+	// For searches, and no part of the state:
+	heldThrough index.Ref // no tuple up to this one is free
+	bookmarks   bookmarks
+	followers   atomic.Int32
+	changes     *change
 }
 
 // space returns the space of that name, and makes it if need be.
@@ -199,7 +200,7 @@ func (m *Machine) dropTuples(sp *space) {
 	if sp.leases != nil && sp.leases.Len() > 0 {
 		m.orphans = append(m.orphans, sp.leases)
 	}
-	sp.generation++
+	sp.generation, sp.heldThrough = sp.generation+1, 0
 	sp.stored, sp.leases, sp.holds = new(index.Index[*storedTuple]), nil, [holdKinds]int{}
 	sp.claims, sp.delays = nil, lease.Table[uint64, *storedTuple]{}
 	m.noteDue(sp)

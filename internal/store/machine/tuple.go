@@ -140,7 +140,9 @@ func (st *storedTuple) readLock(w *work) {
 func (st *storedTuple) setHold(h hold) {
 	st.leaveHold()
 	st.hold = h
-	st.space.holds[h]++
+	if st.space.holds[h]++; h == free {
+		st.space.heldThrough = min(st.space.heldThrough, st.ref-1)
+	}
 }
 
 func (st *storedTuple) leaveHold() {

@@ -40,14 +40,31 @@ func (s *Service) requireConditions(op *wire.Op) error {
 	return nil
 }
 
+// An outline is what screen needs of every operation.
+type outline struct {
+	Kind wire.Kind
+	Max  int64
+}
+
+func init() {
+	codec.Define(codec.Codec[outline]{Read: func(r *codec.Reader, op *outline) {
+		for range r.Map() {
+			switch r.Text() {
+			case "kind":
+				op.Kind = wire.Kind(min(r.Uint(), math.MaxUint8)) // No operation has that number.
+			case "max":
+				op.Max = r.Int()
+			default:
+				r.Skip()
+			}
+		}
+	}})
+}
+
 // screen makes a batch one that every member applies alike. It refuses the operations
 // that some member lacks, so that the rest still run, and returns the reply to each
 // by its place. It also fits each Max to a 32-bit member.
 func (s *Service) screen(encoded codec.Raw) (_ codec.Raw, refusals map[int]wire.Reply, err error) {
-	type outline struct {
-		Kind wire.Kind
-		Max  int64
-	}
 	outlines, err := codec.Decode[wire.Batch[outline]](encoded)
 	if err != nil {
 		return "", nil, err

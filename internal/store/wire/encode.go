@@ -18,12 +18,15 @@ var (
 
 // Encode returns op as it travels in a [Batch].
 func (op *Op) Encode() (codec.Raw, error) {
-	return codec.Build(func(b []byte) ([]byte, error) {
-		if op.isPlain() {
-			return op.appendPlain(b)
-		}
-		return opCodec.Append(b, *op)
-	})
+	return codec.Build(func(b []byte) ([]byte, error) { return op.Append(b) })
+}
+
+// Append appends what Encode returns.
+func (op *Op) Append(b []byte) ([]byte, error) {
+	if op.isPlain() {
+		return op.appendPlain(b)
+	}
+	return opCodec.Append(b, *op)
 }
 
 // isPlain reports whether op has only the fields of writes, takes and claims.
