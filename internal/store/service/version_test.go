@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/store/machine"
@@ -15,7 +16,7 @@ import (
 // submitToNewStore runs ops in a session of a store of their own.
 func submitToNewStore(t *testing.T, ops ...wire.Op) (*machine.Machine, []wire.Reply) {
 	m := machine.NewMachine()
-	s := &Service{machine: m, log: raftlog.OpenMemory(raftlog.Seed(m, raftlog.Identity{Epoch: 1}))}
+	s := &Service{machine: m, wallClock: time.Now, log: raftlog.OpenMemory(raftlog.Seed(m, raftlog.Identity{Epoch: 1}))}
 	defer s.log.Close()
 	var answer wire.Answer
 	for _, ops := range [][]wire.Op{nil, ops} {
