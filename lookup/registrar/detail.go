@@ -46,11 +46,14 @@ func deregisteredBy(ctx context.Context, claimed string) string {
 func (r *Registrar) whyExpired(rev *revision) string {
 	reg := rev.Registration
 	host, term := reg.holder.Value().Host, time.Duration(reg.term.Load())
+	passedOn := term == time.Nanosecond // as by a holder that stands in for a device, or for another lease
 	switch {
 	case rev.Home == r.config.ID:
 		return fmt.Sprintf("its lease of %v ran out", term)
-	case rev.Home != uuid.Nil && term == time.Nanosecond: // which is how its home passes an expiry on
+	case passedOn && rev.Home != uuid.Nil:
 		return "its lease ran out"
+	case passedOn:
+		return fmt.Sprintf("it stopped answering the server on %s, which listed it", host)
 	case reg.unheard.Load():
 		return fmt.Sprintf("%s: nothing heard from %s since", catalog.DetailWhileDown, host)
 	case rev.Home != uuid.Nil:

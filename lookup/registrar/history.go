@@ -16,14 +16,18 @@ import (
 	"github.com/djinn/djinn/internal/lookup/reading"
 )
 
-// answerPartBytes is roughly the most that one part of an answer carries.
-const answerPartBytes = 256 << 10
+const (
+	// answerPartBytes is roughly the most that one part of an answer carries.
+	answerPartBytes = 256 << 10
+	// maxReaders is how many questions are answered at once, since each may copy the whole history. Others wait.
+	maxReaders = 4
+)
 
 // startRecording opens the history, and records what has happened since its last entry. The items must have been loaded.
 func (r *Registrar) startRecording() {
 	rec := &recorder{
 		limit: r.config.HistoryBytes, clock: network.From(r.ctx).WallClock, logger: r.config.Logger,
-		wake: wake.NewSignal(), hurry: wake.NewSignal(),
+		wake: wake.NewSignal(), hurry: wake.NewSignal(), readers: make(chan struct{}, maxReaders),
 	}
 	started := history.Entry{Kind: history.Started, Detail: "djinn " + build.Version()}
 	if r.config.Dir == "" {
@@ -75,6 +79,10 @@ func (r *Registrar) readHistory(ctx context.Context, request history.Request, se
 		return err
 	}
 	offset := history.Offset(request.Now, r.recorder.clock())
+	if err := wake.Send(ctx, r.recorder.readers, struct{}{}); err != nil {
+		return err
+	}
+	defer func() { <-r.recorder.readers }()
 	answer := history.Select(r.recorder.entries(), &request, reading.ViewerOf(ctx), offset)
 	for entries := range inParts(answer.Entries, answerPartBytes) {
 		if err := send(history.Part{Entries: entries, More: answer.More, Marks: answer.Marks}); err != nil {
@@ -90,6 +98,10 @@ func (r *Registrar) held(ctx context.Context, request history.HeldRequest) ([]bo
 		return nil, fault.Limit("moments per call", len(request.Moments), history.MaxMoments)
 	}
 	v, offset := reading.ViewerOf(ctx), history.Offset(request.Now, r.recorder.clock())
+	if err := wake.Send(ctx, r.recorder.readers, struct{}{}); err != nil {
+		return nil, err
+	}
+	defer func() { <-r.recorder.readers }()
 	// Items come first: one that leaves in between is then in the entries.
 	holds := map[uuid.UUID]bool{}
 	r.mu.RLock()

@@ -31,6 +31,7 @@ type recorder struct {
 	logger *slog.Logger
 	// wake is signalled by the first fresh entry, and hurry when they are many.
 	wake, hurry wake.Signal
+	readers     chan struct{} // has an element for each question being answered
 
 	// Only run uses these, and after it close.
 	journal  journal // with no path, nothing is written

@@ -43,7 +43,8 @@ func TestTheIDFollowsFromNameAndTypeAlone(t *testing.T) {
 
 func TestAnItemFollowsItsDevice(t *testing.T) {
 	run(t, func(t *testing.T, r rig) {
-		events := r.record(r.Server("hub", imports(ipp)).Node().Watch(t.Context(), printers))
+		hub := r.Server("hub", imports(ipp)).Node()
+		events := r.record(hub.Watch(t.Context(), printers))
 		equal(t, "at first", events.after(time.Second), "synced")
 		desk := r.printer("hp", "desk", "v=1")
 		r.printer("canon", "hall")
@@ -58,6 +59,10 @@ func TestAnItemFollowsItsDevice(t *testing.T) {
 		equal(t, "after a goodbye", events.after(2*time.Second), "removed desk cancelled")
 		r.Host("canon").Unplug()
 		equal(t, "unplugged", events.after(120*time.Second), "removed hall expired")
+		gone, err := lookup.FindGone(t.Context(), hub.Client, printers.Where("name=hall"), lookup.HistoryOptions{})
+		if err != nil || len(gone.Events) != 1 || !strings.HasPrefix(gone.Events[0].Detail, "it stopped answering") {
+			t.Errorf("the history has %+v, %v", gone, err)
+		}
 		r.Host("canon").Plug()
 		equal(t, "plugged in", events.after(5*time.Second), "added hall")
 	})

@@ -2,6 +2,7 @@ package history
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -81,7 +82,11 @@ func Select(entries []Entry, r *Request, v reading.Viewer, offset int64) (answer
 // show reports whether an item's entry is selected, and makes it what v may see.
 // A change counts if the item matched before it or after.
 func (r *Request) show(e *Entry, v reading.Viewer) bool {
-	if r.Query.ID != uuid.Nil && r.Query.ID != e.ID {
+	// A record spells out its types, so most that do not match need no decoding.
+	lacks := func(name string) bool {
+		return !strings.Contains(string(e.Record), name) && !strings.Contains(string(e.Before), name)
+	}
+	if r.Query.ID != uuid.Nil && r.Query.ID != e.ID || slices.ContainsFunc(r.Query.Types, lacks) {
 		return false
 	}
 	after, before := revisionOf(e.Record, e.Origin, v), revisionOf(e.Before, e.Origin, v)
