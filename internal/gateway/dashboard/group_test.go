@@ -33,6 +33,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func startGroup(t *testing.T, l *lab.Lab, options ...func(*server.Config)) *group {
 	g := &group{t: t, lab: l}
 	g.server = g.serve("hub", options...)
@@ -63,6 +70,10 @@ func item(serviceType, name, addr string, attributes ...string) lookup.Item {
 
 func (g *group) register(it lookup.Item, options ...lookup.RegisterOption) *lookup.Registration {
 	return must(g.node.Register(g.t.Context(), it, append(options, lookup.RandomID())...))
+}
+
+func (g *group) publish(subject string, fields tuple.Fields) {
+	check(g.t, g.node.Bus().Publish(g.t.Context(), subject, fields))
 }
 
 type setting struct{ Volts, Amps float64 }

@@ -2,11 +2,22 @@
 
 const tokenKey = "djinn-token";
 
+// After slowAfter the page says that an answer is late. The server gives up on a request within 10 s, and we after giveUpAfter.
+export const slowAfter = 3000;
+const giveUpAfter = 15_000;
+
 // refusals fires "token" when the server asks for one.
 export const refusals = new EventTarget();
 
 export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 export const setToken = (token) => sessionStorage.setItem(tokenKey, token);
+
+// failure makes an error of a problem. The page's own codes are "offline" and "slow".
+export const failure = ({ code, detail = code, status }) => Object.assign(new Error(detail), { code, status });
+
+function offline({ name }) {
+  throw failure({ code: name === "TimeoutError" ? "deadline" : "offline" });
+}
 
 // parse keeps the numbers that JavaScript would round or respell, such as 64-bit integers and 3.0.
 function parse(text) {
@@ -20,17 +31,20 @@ export function path(parts, ...values) {
 }
 
 async function send(method, route, { query = {}, body, signal, headers = {} }) {
-  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value.rawJSON ?? value]));
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(tokenKey)}`;
-  const response = await fetch(`v1/${route}?${new URLSearchParams(pairs)}`, { method, body, signal, headers });
+  // With a cache, a browser may make a request wait for another tab's to the same address.
+  const response = await fetch(`v1/${route}?${new URLSearchParams(pairs)}`, { method, body, signal, headers, cache: "no-store" }).catch(offline);
   if (response.ok) return response;
-  const problem = await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
+  const problem = await response.json().catch(offline); // Only a proxy answers with anything but JSON.
   if (response.status === 401) refusals.dispatchEvent(new CustomEvent("token", { detail: problem.detail }));
-  throw Object.assign(new Error(problem.detail), { status: response.status, code: problem.code });
+  throw failure(problem);
 }
 
-export async function request(method, route, options = {}) {
-  const text = await (await send(method, route, options)).text();
+export async function request(method, route, { signal, patience = giveUpAfter, ...options } = {}) {
+  const signals = [AbortSignal.timeout(patience), signal].filter(Boolean);
+  const response = await send(method, route, { ...options, signal: AbortSignal.any(signals) });
+  const text = await response.text().catch(offline);
   return text === "" ? null : parse(text);
 }
 
@@ -48,49 +62,62 @@ export async function poll(signal, milliseconds, work) {
   }
 }
 
-// events yields {name, data, id} for each server-sent event. EventSource is of no use
-// here, as it cannot send a token.
-export async function* events(method, route, options) {
+function parseEvent(block) {
+  const fields = Object.fromEntries(block.split("\n").map((line) => {
+    const colon = line.indexOf(":");
+    return [line.slice(0, colon), line.slice(colon + 2)];
+  }));
+  return { name: fields.event, id: fields.id, data: fields.data && parse(fields.data), size: block.length };
+}
+
+// events yields {name, data, id, size} for each server-sent event. EventSource is of no use here, as it cannot send a token.
+// It calls onSlow when the server is silent for long, and fails after patience, which by default spans two heartbeats.
+export async function* events(method, route, { patience = 40_000, onSlow = () => {}, ...options }) {
   const silence = new AbortController();
-  const response = await send(method, route, { ...options, signal: AbortSignal.any([options.signal, silence.signal]) });
+  const timed = (promise) => {
+    const timers = [setTimeout(onSlow, slowAfter), setTimeout(() => silence.abort(), patience)];
+    return promise.finally(() => timers.forEach(clearTimeout));
+  };
+  const response = await timed(send(method, route, { ...options, signal: AbortSignal.any([options.signal, silence.signal]) }));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ;) {
-    // The server speaks at least every 15 s.
-    const timer = setTimeout(() => silence.abort(), 40_000);
-    const { value, done } = await reader.read().finally(() => clearTimeout(timer));
+    const { value, done } = await timed(reader.read().catch(offline));
     if (done) return;
     const blocks = (rest + value).split("\n\n");
     rest = blocks.pop();
-    for (const block of blocks) {
-      const fields = Object.fromEntries(block.split("\n").map((line) => {
-        const colon = line.indexOf(":");
-        return [line.slice(0, colon), line.slice(colon + 2)];
-      }));
-      yield { name: fields.event, id: fields.id, data: fields.data && parse(fields.data) };
-    }
+    for (const block of blocks) yield parseEvent(block);
   }
 }
 
-// follow reads a stream until signal aborts, and resumes it after any break.
-// It gives up only on a request that the server will never accept.
-export async function follow(route, { signal, onEvent, onOpen, onError }) {
-  const headers = {};
+// follow reads a stream until signal aborts, also while the tab is hidden. It gives up only on a request that the
+// server will never accept. A browser has six connections to a server for all its tabs, so follow holds none:
+// it asks again and again for the events since the last, which the server keeps for it.
+export async function follow(route, { signal, onEvent, onAnswer, onError }) {
+  const headers = { Prefer: "wait=0" };
+  let open = false;
+  const fail = (error) => {
+    open = false;
+    onError(error);
+  };
   while (!signal.aborted) {
+    let received = 0;
     try {
-      let opened = false;
-      for await (const { name, id, data } of events("GET", route, { signal, headers })) {
-        if (!opened) onOpen();
-        opened = true;
+      const onSlow = () => fail(failure({ code: "slow" }));
+      for await (const { name, id, data, size } of events("GET", route, { signal, headers, onSlow, patience: giveUpAfter })) {
+        if (signal.aborted) return;
         if (id) headers["Last-Event-ID"] = id;
-        if (name === "problem") throw new Error(data.detail);
-        if (name) onEvent(name, data);
+        if (name === "problem") throw failure(data);
+        open = true;
+        if (!name) onAnswer();
+        else onEvent(name, data, size);
+        received++;
       }
-      throw new Error("The server ended the stream.");
     } catch (error) {
       if (signal.aborted) return;
-      onError(error);
+      fail(error);
       if (error.status === 400 || error.status === 401) return;
     }
-    await sleep(1000);
+    const isBehind = open && received > 500;
+    if (!isBehind) await sleep(open && !document.hidden ? 250 : 1000);
   }
 }

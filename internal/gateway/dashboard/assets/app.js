@@ -1,65 +1,80 @@
 // The frame around the views: navigation, theme, the state of the link, and the token.
 
+import { address, amend, linkWith, moves } from "./address.js";
 import { get, hasToken, refusals, setToken } from "./api.js";
 import { channelsView } from "./channels.js";
-import { clusterView } from "./cluster.js";
 import { fill, h, icon } from "./dom.js";
+import { explain } from "./failures.js";
+import { loader } from "./loader.js";
+import { locksView } from "./locks.js";
 import { model, onChange, watchServices } from "./model.js";
-import { setGroups } from "./parts.js";
+import { clock, label, setGroups } from "./parts.js";
 import { servicesView } from "./services.js";
 import { spacesView } from "./spaces.js";
+import { statusView } from "./status.js";
 import { subjectsView } from "./subjects.js";
 import { timelineView } from "./timeline.js";
 
-// A view fills its root until its signal aborts. It may return a function, which is
-// given the rest of the address: the ID in #/services/ID.
+// A view fills its root until its signal aborts. It may return a function, which is given each address.
 const views = new Map([
   ["services", ["Services", servicesView]],
   ["timeline", ["Timeline", timelineView]],
   ["spaces", ["Spaces", spacesView]],
   ["subjects", ["Subjects", subjectsView]],
   ["channels", ["Channels", channelsView]],
-  ["cluster", ["Cluster", clusterView]],
+  ["status", ["Status", statusView]],
+  ["locks", ["Locks", locksView]],
 ]);
 
 const links = {
   connecting: ["Connecting"],
   live: ["Live"],
-  stale: ["Stale", "The server has no registrar in reach. This is the last that it saw."],
-  offline: ["Offline", "The server does not answer. This is the last that it said; trying again."],
+  stale: ["Stale", "The server has no registrar in reach. Run djinn doctor on its machine."],
+  slow: ["No answer", "The server has stopped answering. Check its machine, and the network to it."],
+  offline: ["Offline"],
 };
-
-// A browser allows six connections to a server, so a tab that is out of sight gives its own up.
-const hiddenGrace = 5 * 60_000;
 
 const byID = (id) => document.getElementById(id);
 let session = null;
 let current = null;
 
 function route() {
-  const [, wanted, ...rest] = location.hash.split("/");
-  const name = views.has(wanted) ? wanted : "services";
-  const [title, view] = views.get(name);
-  if (current?.name !== name) {
+  const place = address();
+  if (!views.has(place.view)) return amend({ view: place.view === "cluster" ? "status" : "services" });
+  const [title, view] = views.get(place.view);
+  if (current?.name !== place.view) {
     current?.leave.abort();
     const leave = new AbortController();
-    current = { name, leave, show: view(byID("main"), AbortSignal.any([session.signal, leave.signal])) };
+    current = { name: place.view, leave, show: view(byID("main"), AbortSignal.any([session.signal, leave.signal])) };
     document.title = `${title} · Djinn`;
-    for (const link of byID("nav").children) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+    for (const link of byID("nav").children) link.ariaCurrent = link.dataset.view === place.view ? "page" : null;
   }
-  current.show?.(new URLSearchParams(`rest=${rest.join("/")}`).get("rest"));
+  // Coming back to a view finds it as it was left, with its panel closed.
+  byID("nav").querySelector("[aria-current]").href = linkWith({ open: "", item: place.view === "spaces" ? place.item : "" });
+  current.show?.(place);
 }
 
 function showLink() {
-  const [label, warning] = links[model.link];
-  if (byID("link").dataset.state === model.link) return;
-  fill(byID("link"), label).dataset.state = model.link;
-  fill(byID("banner"), warning).hidden = !warning;
+  const [name, warning = model.link === "offline" && explain(model.error)] = links[model.link];
+  const text = warning ? `${warning}${model.loaded ? ` This is what it knew at ${clock(model.heardAt)}.` : ""} Trying again.` : "";
+  if (byID("link").dataset.state === model.link && byID("banner").textContent === text) return;
+  fill(byID("link"), name).dataset.state = model.link;
+  fill(byID("banner"), text).hidden = !warning;
 }
 
-function showServer({ groups, host }) {
-  setGroups(groups);
-  fill(byID("where"), h("strong.cell", null, groups.join(", ")), h("span.cell", null, `on ${host}`));
+function showServer(signal) {
+  const server = loader({
+    what: "The server's name", signal, rest: () => 60_000,
+    load: (_, signal) => get("server", { signal }),
+    onChange() {
+      if (!server.answer) return; // The banner tells of a server that does not answer.
+      const { groups, host, id } = server.answer;
+      model.serverID = id;
+      setGroups(groups);
+      fill(byID("where"), label(groups.join(", "), ".name"), label(`on ${host}`, ".host"));
+    },
+  });
+  server.ask({});
 }
 
 function onShortcut(event) {
@@ -71,16 +86,14 @@ function onShortcut(event) {
   event.preventDefault();
 }
 
-async function start() {
+function start() {
   session = new AbortController();
   current = null;
   const { signal } = session;
-  // A server that does not answer is reported by the watch.
-  await get("server", { signal }).then(showServer, () => {});
-  if (signal.aborted) return;
+  showServer(signal);
   watchServices(signal);
   onChange(signal, showLink);
-  addEventListener("hashchange", route, { signal });
+  moves.addEventListener("move", route, { signal });
   addEventListener("keydown", onShortcut, { signal });
   route();
 }
@@ -98,29 +111,12 @@ function askForToken({ detail }) {
   };
   const reason = detail.includes("--http-token-file") ? detail : hasToken() && "That token is not one of this server's.";
   fill(byID("main"), h("form.empty.unlock", { onsubmit },
-    h("div.empty-icon", null, icon("lock")), h("h1", null, "This server needs a token"),
+    h("div.empty-icon", null, icon("locks")), h("h1", null, "This server needs a token"),
     h("p", null, "Paste a line of the file that it was given as --http-token-file. It is kept until you close this tab."),
     h("input", { hidden: true, autocomplete: "username", value: "djinn" }), // Password managers look for one.
     h("div.controls", null, input, h("button.primary", { type: "submit" }, "Unlock")),
     reason && h("p.problem", { role: "alert" }, reason)));
   input.focus();
-}
-
-function restWhileHidden() {
-  let timer = null;
-  let resting = false;
-  document.addEventListener("visibilitychange", () => {
-    clearTimeout(timer);
-    if (document.hidden) {
-      timer = setTimeout(() => {
-        resting = true;
-        session.abort();
-      }, hiddenGrace);
-    } else if (resting) {
-      resting = false;
-      start();
-    }
-  });
 }
 
 function setUpTheme() {
@@ -135,8 +131,7 @@ function setUpTheme() {
 }
 
 fill(byID("nav"), [...views].map(([name, [title]], i) =>
-  h("a", { href: `#/${name}`, "aria-keyshortcuts": String(i + 1) }, icon(name), h("span", null, title))));
+  h("a", { href: `#/${name}`, "data-view": name, "aria-keyshortcuts": String(i + 1) }, icon(name), h("span", null, title))));
 refusals.addEventListener("token", askForToken);
 setUpTheme();
-restWhileHidden();
 start();

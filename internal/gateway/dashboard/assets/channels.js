@@ -1,9 +1,9 @@
 // Registered channels as graphs: one for each ring, and one for each set of linked devices.
 
 import { fill, h, redraw } from "./dom.js";
-import { drawGraph } from "./graph.js";
-import { attribute, onChange, services } from "./model.js";
-import { badge, byText, counted, emptyState, heading, valueText } from "./parts.js";
+import { drawGraph, fit } from "./graph.js";
+import { attribute, isCutOff, model, onChange, services } from "./model.js";
+import { badge, byText, counted, emptyState, heading, unknown, valueText } from "./parts.js";
 
 // Larger graphs are cut short, and say so.
 const maxEnds = 600;
@@ -66,7 +66,7 @@ function card({ title, note, status, nodes, edges, isRing }) {
   const arrows = edges.filter((edge) => drawn.includes(edge.from) && drawn.includes(edge.to));
   const description = [title, status?.[1], ...arrows.map((edge) => `${edge.from.name} sends to ${edge.to.name}`)].filter(Boolean).join(". ");
   return h("section.card", null,
-    h("div.card-head", null, h("h2.cell", null, title),
+    h("div.card-head", null, h("h2", { dir: "auto" }, title),
       h("span.total.note", null, note, drawn.length < nodes.length && `, ${drawn.length} drawn`), status && badge(...status)),
     drawGraph(description, nodes.filter((node) => drawn.includes(node)), arrows, { labelEdges: !isRing }));
 }
@@ -87,11 +87,13 @@ function graphs(ends) {
 export function channelsView(root, signal) {
   const total = h("span.total");
   const body = h("div.graphs");
-  const show = redraw(body, graphs);
+  const show = redraw(body, ({ ends, failed }) => (ends ? graphs(ends) : h("div.card.card-body", null, unknown(failed))));
   fill(root, h("section.view", { tabindex: "0" }, heading("Channels", total), body));
   onChange(signal, () => {
+    if (!model.loaded) return show({ failed: isCutOff() });
     const ends = endsOf(services());
     fill(total, counted(new Set(ends.map((end) => end.channel.name)).size, "channel"), ends.length > maxEnds && ", not all drawn");
-    show(ends.slice(0, maxEnds));
+    show({ ends: ends.slice(0, maxEnds) });
+    body.querySelectorAll(".graph:not([viewBox])").forEach(fit);
   });
 }

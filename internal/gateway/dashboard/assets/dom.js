@@ -30,7 +30,7 @@ export function svg(tag, attributes, ...children) {
 
 // fill replaces an element's children. Lists are flattened; null and false are skipped.
 export function fill(element, ...children) {
-  const shown = children.flat(Infinity).filter((child) => child != null && child !== false);
+  const shown = children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
   element.replaceChildren(...shown.map((child) => (child instanceof Node ? child : visible(child))));
   return element;
 }
@@ -46,17 +46,48 @@ export function redraw(element, draw) {
   };
 }
 
+// keyed returns a function that shows one child for each item. An item's key keeps its element,
+// so that a change takes away neither the focus nor a click that has begun. An item that becomes chosen is revealed.
+export function keyed(parent, draw) {
+  let children = new Map();
+  let chosen;
+  return (items) => {
+    const before = children;
+    children = new Map(items.map((item) => {
+      const text = JSON.stringify(item);
+      const old = before.get(item.key);
+      return [item.key, old?.text === text ? old : { text, element: old ? become(old.element, draw(item)) : draw(item) }];
+    }));
+    for (const [key, { element }] of before) if (!children.has(key)) element.remove();
+    [...children.values()].forEach(({ element }, i) => parent.children[i] === element || parent.insertBefore(element, parent.children[i] ?? null));
+    const chosenNow = items.find((item) => item.chosen)?.key;
+    if (chosenNow !== chosen) requestAnimationFrame(() => reveal(parent));
+    chosen = chosenNow;
+  };
+}
+
+// reveal scrolls the chosen one of a line of links into view.
+export function reveal(parent) {
+  parent.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+function become(element, model) {
+  for (const name of element.getAttributeNames()) if (!model.hasAttribute(name)) element.removeAttribute(name);
+  for (const { name, value } of model.attributes) element.setAttribute(name, value);
+  return fill(element, [...model.childNodes]);
+}
+
 const icons = {
   services: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z",
   timeline: "M3 12h4l3-7 4 14 3-7h4",
   spaces: "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5",
   subjects: "M12 11v2M8 8a6 6 0 0 0 0 8M16 8a6 6 0 0 1 0 8M5 5a10 10 0 0 0 0 14M19 5a10 10 0 0 1 0 14",
   channels: "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4",
-  cluster: "M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01",
+  status: "M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01",
   search: "M17 11a6 6 0 1 1-12 0 6 6 0 0 1 12 0zM20 20l-4.5-4.5",
   close: "M6 6l12 12M18 6L6 18",
   theme: "M20 14a8 8 0 1 1-10-10 6.5 6.5 0 0 0 10 10z",
-  lock: "M6 11h12v9H6zM9 11V7a3 3 0 0 1 6 0v4",
+  locks: "M6 11h12v9H6zM9 11V7a3 3 0 0 1 6 0v4",
 };
 
 export function icon(name) {

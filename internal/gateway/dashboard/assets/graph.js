@@ -1,17 +1,23 @@
 // Draws devices on a circle, with arrows between them.
 
 import { svg } from "./dom.js";
-import { clip } from "./parts.js";
 
 const nodeRadius = 17;
-// About how wide a letter of a label is.
-const letterWidth = 7.5;
-const maxLetters = 16;
+const lineHeight = 14;
+// A label breaks into lines of about this many letters.
+const lineOfText = /.{1,18}$|.{1,17}[\s/._-]|.{1,18}/gsu;
 // Past this many devices, the names of the channels would cover each other.
 const maxLabelled = 6;
 const crown = "M-8 5l-1-10 5 4 4-6 4 6 5-4-1 10z";
 
 let drawings = 0;
+
+// wrapped draws a text whole. It lies below y if side is 1, above it if -1, and around it if 0.
+function wrapped(text, { x, y, ...attributes }, side) {
+  const lines = text.match(lineOfText) ?? [];
+  const top = y - ((1 - side) / 2) * (lines.length - 1) * lineHeight;
+  return svg("text", attributes, lines.map((line, i) => svg("tspan", { x, y: top + i * lineHeight }, line)));
+}
 
 // inRingOrder follows the arrows, so that a ring is drawn as one.
 function inRingOrder(nodes, edges) {
@@ -32,7 +38,7 @@ function drawNode(node, { x, y }, radius) {
   return svg("g", { class: node.leader ? "leader" : node.absent ? "absent" : "device", transform: `translate(${x} ${y})` },
     svg("title", null, node.name, node.note && ` (${node.note})`),
     svg("circle", { r: nodeRadius }), node.leader && svg("path", { class: "crown", d: crown }),
-    svg("text", label, clip(node.name, maxLetters)));
+    wrapped(node.name, label, side ? 0 : Math.sign(y || 1)));
 }
 
 // drawEdge bends an arrow to its left. Arrows between one pair bend further, one by one.
@@ -53,10 +59,10 @@ function drawEdge(edge, from, to, rank, marker, labelled) {
   return svg("g", null,
     svg("title", null, `${edge.name}: ${edge.from.name} → ${edge.to.name}, ${edge.kind}`),
     svg("path", { class: edge.kind === "datagram" ? "edge datagram" : "edge", d, "marker-end": `url(#${marker})` }),
-    labelled && svg("text", { class: "edge-label", "text-anchor": "middle", ...aside(bend / 2 + 12) }, clip(edge.name, 24)));
+    labelled && wrapped(edge.name, { class: "edge-label", "text-anchor": "middle", ...aside(bend / 2 + 12) }, Math.round((from.x - to.x) / (length || 1))));
 }
 
-// drawGraph takes nodes {name, leader, absent, note} and edges {name, kind, from, to}.
+// drawGraph takes nodes {name, leader, absent, note} and edges {name, kind, from, to}. Once it is on the page, fit it.
 export function drawGraph(description, nodes, edges, { labelEdges }) {
   const radius = nodes.length === 1 ? 0 : Math.max(105, nodes.length * 14);
   const start = nodes.length === 2 ? Math.PI : -Math.PI / 2;
@@ -64,14 +70,18 @@ export function drawGraph(description, nodes, edges, { labelEdges }) {
     const angle = start + (2 * Math.PI * i) / nodes.length;
     return [node, { x: radius * Math.cos(angle), y: radius * Math.sin(angle) }];
   }));
-  const ys = [...places.values()].map((place) => place.y);
-  const margin = nodes.length <= 2 ? 50 + 12 * edges.length : 60;
-  const labelRoom = 40 + letterWidth * Math.min(maxLetters, Math.max(...nodes.map((node) => node.name.length)));
-  const [top, height, halfWidth] = [Math.min(...ys) - margin, Math.max(...ys) - Math.min(...ys) + 2 * margin, radius + labelRoom];
   const marker = `arrow${drawings++}`;
   const rankOf = (edge, i) => edges.slice(0, i).filter((other) => other.from === edge.from && other.to === edge.to).length;
-  return svg("svg", { class: "graph", role: "img", "aria-label": description, height, viewBox: `${-halfWidth} ${top} ${2 * halfWidth} ${height}` },
+  return svg("svg", { class: "graph", role: "img", "aria-label": description },
     svg("marker", { id: marker, viewBox: "0 0 8 8", refX: 6, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" }, svg("path", { d: "M0 0l8 4-8 4z" })),
     edges.map((edge, i) => drawEdge(edge, places.get(edge.from), places.get(edge.to), rankOf(edge, i), marker, labelEdges && nodes.length <= maxLabelled)),
     nodes.map((node) => drawNode(node, places.get(node), radius)));
+}
+
+// fit sizes a graph to what it holds, which only the browser can measure.
+export function fit(graph) {
+  const margin = 24;
+  const { x, y, width, height } = graph.getBBox();
+  graph.setAttribute("viewBox", [x - margin, y - margin, width + 2 * margin, height + 2 * margin].join(" "));
+  graph.setAttribute("height", height + 2 * margin);
 }

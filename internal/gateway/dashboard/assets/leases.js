@@ -2,6 +2,7 @@
 
 import { get, poll } from "./api.js";
 import { fill, h } from "./dom.js";
+import { isCutOff } from "./model.js";
 import { duration } from "./parts.js";
 
 let known = new Map();
@@ -13,11 +14,11 @@ export function leaseMeter(id) {
 }
 
 function paint(meter) {
-  const lease = known.get(meter.dataset.service);
+  const lease = isCutOff() ? null : known.get(meter.dataset.service);
   const left = lease?.term ? Math.max(0, lease.remaining - (performance.now() - lease.seen) / 1000) : null;
   meter.dataset.state = left === null ? "none" : left < lease.term / 3 ? "late" : "held";
   meter.firstChild.firstChild.style.width = left === null ? "0" : `${Math.min(100, (100 * left) / lease.term)}%`;
-  const text = !lease ? "" : left === null ? "no expiry" : duration(left);
+  const text = isCutOff() ? "not known" : !lease ? "" : left === null ? "no expiry" : duration(left);
   if (meter.lastChild.textContent !== text) fill(meter.lastChild, text);
 }
 

@@ -1,24 +1,26 @@
-// The group's services and their recent history, kept current by one watch.
+// The group's services, kept current by one watch.
 
 import { follow } from "./api.js";
 import { byText, valueText } from "./parts.js";
 
-const maxHistory = 2000;
-
 export const model = {
-  // link is "connecting", "live", "stale" (the server has no registrar) or "offline".
+  // link is "connecting", "live", "stale" (the server has no registrar), "slow" or "offline".
   link: "connecting",
+  // error is why the link was last lost.
+  error: null,
+  // heardAt is when the services were last known to be current.
+  heardAt: 0,
   loaded: false,
+  serverID: null,
   byID: new Map(),
-  // history holds {key, time, kind, reason, service, previous}, oldest first.
-  history: [],
+  // revision counts the changes to the services.
+  revision: 0,
 };
 
 const listeners = new EventTarget();
 let sorted = [];
 let unsorted = [];
 let pending = null;
-let nextKey = 0;
 
 // onChange calls listener now and after changes, at most ten times a second, until signal aborts.
 export function onChange(signal, listener) {
@@ -44,12 +46,12 @@ export function services() {
 }
 
 // describe adds to an item what the views need of it.
-function describe(item) {
+export function describe(item) {
   const fields = item.attributes.flatMap(({ type, fields }) =>
     Object.entries(fields).map(([name, value]) => [type === "Attr" ? name : `${type}.${name}`, value]));
-  const words = [item.id, item.name, item.types, item.endpoints.map((e) => e.addr), fields.map(([n, v]) => `${n} ${valueText(v)}`)];
+  const words = [item.id, item.name, item.types, item.endpoints.map((e) => e.addr), fields.map(([n, v]) => `${n}=${valueText(v)}`)];
   return {
-    id: item.id, item, fields,
+    key: item.id, id: item.id, item, fields,
     label: item.name || item.id.slice(0, 8),
     own: item.types.every((type) => type.startsWith("djinn.")),
     text: words.flat().join("\n").toLowerCase(),
@@ -60,24 +62,10 @@ export function attribute(service, type) {
   return service.item.attributes.find((tuple) => tuple.type === type)?.fields;
 }
 
-function record(kind, service, details) {
-  if (!model.loaded) return;
-  model.history.push({ key: nextKey++, time: Date.now(), kind, service, ...details });
-  if (model.history.length > maxHistory) model.history.shift();
-}
-
 function put(item) {
-  const previous = model.byID.get(item.id);
-  if (previous && JSON.stringify(previous.item) === JSON.stringify(item)) return;
   const service = describe(item);
   model.byID.set(item.id, service);
   if (unsorted.push(service) > 2 * model.byID.size + 1000) services();
-  record(previous ? "changed" : "added", service, { previous });
-}
-
-function remove(id, reason) {
-  const service = model.byID.get(id);
-  if (model.byID.delete(id)) record("removed", service, { reason });
 }
 
 // watchServices keeps the model current until signal aborts.
@@ -94,11 +82,12 @@ export function watchServices(signal) {
       put(item);
     },
     changed: ({ item }) => put(item),
-    removed: ({ id, reason }) => remove(id, reason),
+    removed: ({ id }) => model.byID.delete(id),
     synced() {
-      for (const id of unconfirmed) remove(id, "lost");
+      for (const id of unconfirmed) model.byID.delete(id);
       unconfirmed.clear();
       model.loaded = true;
+      model.heardAt = Date.now();
       link = "live";
     },
     stale() {
@@ -111,11 +100,20 @@ export function watchServices(signal) {
   };
   follow("watch", {
     signal,
-    onOpen: () => show(link),
-    onError: () => show("offline"),
+    onAnswer() {
+      if (link === "live") model.heardAt = Date.now();
+      if (model.link !== link) show(link);
+    },
+    onError(error) {
+      model.error = error;
+      show(error.code === "slow" ? "slow" : "offline");
+    },
     onEvent(name, data) {
       handlers[name]?.(data);
+      model.revision++;
       show(link);
     },
   });
 }
+
+export const isCutOff = () => model.link === "slow" || model.link === "offline";

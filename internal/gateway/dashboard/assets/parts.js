@@ -1,14 +1,28 @@
 // The pieces that several views share.
 
-import { h, icon } from "./dom.js";
+import { fill, h, icon } from "./dom.js";
+
+const maxFields = 12;
+const maxShownAtOnce = 20_000;
 
 const numbers = new Intl.NumberFormat("en");
 const clocks = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+const days = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
 
 export const number = (n) => numbers.format(n);
-export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const clock = (time) => clocks.format(time);
+export const plural = (n, noun) => (n === 1 ? noun : noun.replace(/x$/, "xe") + "s");
+export const counted = (n, noun) => `${number(n)} ${plural(n, noun)}`;
 export const byText = new Intl.Collator("en", { numeric: true }).compare;
+
+// clock gives a time of day, with its date unless that is today.
+export function clock(time) {
+  const date = new Date(time);
+  return date.toDateString() === new Date().toDateString() ? clocks.format(date) : `${days.format(date)} ${clocks.format(date)}`;
+}
+
+export function size(bytes) {
+  return bytes < 1e3 ? counted(bytes, "byte") : bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
 
 export function duration(seconds) {
   if (seconds < 100) return `${Math.ceil(seconds)} s`;
@@ -29,13 +43,22 @@ export function clip(text, most) {
 
 // fieldList shows the first of a list of [name, value] on one line.
 export function fieldList(entries) {
-  return entries.slice(0, 12).map(([name, value]) =>
-    h("span.field", null, h("span.key", null, clip(name, 60), "="), clip(valueText(value), 200)));
+  return [
+    entries.slice(0, maxFields).map(([name, value]) => h("span.field", null, h("span.key", null, clip(name, 60), "="), clip(valueText(value), 200))),
+    more(entries, maxFields),
+  ];
 }
 
-export const tag = (text) => h("span.tag", { title: text }, text);
+// more says how much of a list is past the first few.
+export const more = (list, shown) => list.length > shown && h("span.key", null, ` +${number(list.length - shown)} more`);
+
+// label shows a name on one line. A long one loses its end, whichever way it is written.
+export const label = (text, classes = "") => h(`span.cell${classes}`, { dir: "auto", title: text }, text);
+export const tag = (text) => h("span.tag", { dir: "auto", title: text }, text);
+export const tags = (texts) => h("span.cell.types", null, texts.slice(0, 4).map(tag), more(texts, 4));
+export const mono = (text) => h("span.mono", null, text);
+export const shortID = (id) => h("span.mono.key", { title: id }, id.slice(0, 8));
 export const badge = (tone, text) => h(`span.badge.${tone}`, null, text);
-export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
 
 export function heading(title, ...rest) {
   return h("div.heading", null, h("h1", null, title), rest);
@@ -52,13 +75,20 @@ let groupFlag = "";
 export function setGroups(groups) {
   const quoted = /^[\w.-]+$/.test(groups[0]) ? groups[0] : `'${groups[0].replaceAll("'", "'\\''")}'`;
   groupFlag = groups.includes("public") ? "" : ` --group ${quoted}`;
+  for (const flag of document.querySelectorAll(".group-flag")) fill(flag, groupFlag);
+}
+
+// command shows a line to type. The flag goes before any "--".
+function command(line) {
+  const [own, ...wrapped] = line.split(/(?= -- )/);
+  return h("pre.command", null, own, h("span.group-flag", null, groupFlag), wrapped);
 }
 
 // emptyState says why there is nothing to show, and what to type to change that.
 export function emptyState(iconName, title, text, ...commands) {
   return h("div.empty", null,
     h("div.empty-icon", null, icon(iconName)), h("h2", null, title), h("p", null, text),
-    commands.map((command) => h("pre.command", null, command, groupFlag)));
+    commands.map(command));
 }
 
 export function table(columns, rows) {
@@ -67,17 +97,30 @@ export function table(columns, rows) {
     h("tbody", null, rows.map((cells) => h("tr", null, cells.map((cell, i) => h("td", { "data-label": columns[i] }, cell)))))));
 }
 
-export function stat(label, value) {
-  return h("div.stat", null, h("span.stat-value", null, value), h("span.stat-label", null, label));
+export function stat(count, name, tone = "plain") {
+  return h(`div.stat.${tone}`, null, h("span.stat-value", null, number(count)), " ", h("span.stat-label", null, name));
 }
 
-// splitQuery parts what was typed into words, and conditions such as room=201 or name="a b".
-export function splitQuery(text) {
-  const terms = text.match(/(?:"(?:\\.|[^"\\])*"|\S)+/g) ?? [];
-  const isCondition = (term) => /^[^=<>~]+(?:[=<>~]+[^=<>~]|\?$)/.test(term);
-  const isUnfinished = (term) => /[=<>~!]$/.test(term);
-  return {
-    conditions: terms.filter(isCondition),
-    words: terms.filter((term) => !isCondition(term) && !isUnfinished(term)),
+export const loading = (text) => h("p.loading", null, text);
+
+// unknown stands in for a list that has not been loaded, which must not look like an empty one.
+export const unknown = (error) => loading(error ? "Not known just now." : "Loading…");
+
+// pairs shows a list of [name, value], less those that have no value.
+export function pairs(entries) {
+  return h("dl.pairs", null, entries.filter((entry) => entry?.[1]).map(([name, value]) =>
+    h("div", null, h("dt", { dir: "auto" }, name), h("dd.mono", null, value))));
+}
+
+// jsonBlock shows a value. Of a long one it shows the start, says so, and offers the rest.
+export function jsonBlock(value) {
+  const text = JSON.stringify(value, null, 2);
+  const block = h("pre.result", { tabindex: "0" }, clip(text, maxShownAtOnce));
+  const showAll = () => {
+    fill(block, text).focus();
+    notice.remove();
   };
+  const notice = h("p.note.cut", null, `The first ${number(maxShownAtOnce)} of ${number(text.length)} characters.`,
+    h("button", { type: "button", onclick: showAll }, "Show all"));
+  return [text.length > maxShownAtOnce && notice, block];
 }

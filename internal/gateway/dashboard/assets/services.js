@@ -1,151 +1,117 @@
 // The live list of services, with its filter.
 
-import { get, poll } from "./api.js";
-import { detailPanel } from "./detail.js";
-import { fill, h, redraw } from "./dom.js";
+import { address, go, linkWith } from "./address.js";
+import { get } from "./api.js";
+import { chipBar } from "./chips.js";
+import { serviceDetail } from "./detail.js";
+import { fill, h } from "./dom.js";
+import { fieldHints, filterBox, hasTypes, hasWords, isEmpty, noMatch, parseFilter } from "./filter.js";
 import { leaseMeter, runCountdowns } from "./leases.js";
-import { virtualList } from "./list.js";
-import { model, onChange, services } from "./model.js";
-import { byText, counted, emptyState, fieldList, heading, number, problem, searchBox, splitQuery, tag } from "./parts.js";
+import { listCard } from "./list.js";
+import { loader } from "./loader.js";
+import { isCutOff, model, onChange, services } from "./model.js";
+import { sidePanel } from "./panel.js";
+import { byText, counted, emptyState, fieldList, heading, label, number, tags, unknown } from "./parts.js";
+import { holderBadge, watchReservations } from "./reservations.js";
 
-const maxChips = 8;
-// ownKind stands for Djinn's own services among the types. No type has a space in it.
-const ownKind = "Djinn's own";
-
-// The filter outlasts a visit to another view.
-const filter = { text: "", kind: null };
-
-function row(service) {
+function row(service, holder) {
   const { item } = service;
   const endpoint = item.endpoints.find((e) => e.protocol !== "djinn") ?? item.endpoints[0];
   return [
-    h("span.cell.name", { title: service.label }, service.label),
-    h("span.cell.types", null, item.types.slice(0, 4).map(tag)),
-    h("span.cell.address.mono", null, endpoint?.addr),
-    h("span.cell.fields.mono", null, fieldList(service.fields)),
+    label(service.label, ".name"),
+    tags(item.types),
+    h("span.cell.address.mono", { title: endpoint?.addr }, endpoint?.addr),
+    h("span.cell.fields.mono", null, holder && holderBadge(holder), fieldList(service.fields)),
     leaseMeter(service.id),
   ];
 }
 
-// kindsOf counts services by type, commonest first.
-function kindsOf(all) {
-  const counts = new Map();
-  let own = 0;
-  for (const service of all) {
-    if (service.own) own++;
-    else for (const type of service.item.types) counts.set(type, (counts.get(type) ?? 0) + 1);
-  }
-  const kinds = [...counts].sort((a, b) => b[1] - a[1] || byText(a[0], b[0])).slice(0, maxChips);
-  if (filter.kind && filter.kind !== ownKind && !kinds.some(([type]) => type === filter.kind)) {
-    kinds.push([filter.kind, counts.get(filter.kind) ?? 0]);
-  }
-  return [[null, all.length - own], ...kinds, [ownKind, own]];
+// typeChips has a chip for each type. They go by name, so that they stay in place as the counts change.
+function typeChips(all, { type, only }, holders) {
+  const users = all.filter((service) => !service.own);
+  const counts = new Map(type ? [[type, 0]] : []);
+  for (const name of users.flatMap((service) => service.item.types)) counts.set(name, (counts.get(name) ?? 0) + 1);
+  const reserved = users.filter((service) => holders.has(service.id)).length;
+  const subset = (key, text, count) => ({ key: `only:${key}`, text, count, chosen: only === key, href: linkWith({ type: "", only: key }) });
+  return [
+    { key: "", text: "All", count: users.length, chosen: !type && !only, href: linkWith({ type: "", only: "" }) },
+    ...[...counts].sort((a, b) => byText(a[0], b[0])).map(([name, count]) =>
+      ({ key: name, text: name, count, chosen: name === type, href: linkWith({ type: name, only: "" }) })),
+    ...(reserved > 0 || only === "reserved" || only === "free" ? [subset("free", "Free", users.length - reserved), subset("reserved", "Reserved", reserved)] : []),
+    subset("own", "Djinn's own", all.length - users.length),
+  ];
 }
 
-function isOfKind(service) {
-  if (filter.kind === ownKind) return service.own;
-  return !service.own && (filter.kind === null || service.item.types.includes(filter.kind));
-}
-
-function nothing(state) {
-  if (state === "loading") return h("p.loading", null, "Loading services…");
-  if (state === "filtered") {
-    return emptyState("search", "No service matches",
-      "A word matches any part of a service. A condition, such as ppm>=20, tests one field, whose name is case-sensitive.");
-  }
-  return state === "none" && emptyState("services", "No services yet",
+function noServices() {
+  return emptyState("services", "No services yet",
     "Register one from any machine on this network, and it appears here at once. Or bring in the Bonjour devices that you already have.",
     "djinn register printer Location.room=201 --name hp-3 --port 631", "djinn serve --import all");
 }
 
+// passingLoader asks the server which services meet some conditions, again whenever the services have changed.
+function passingLoader(signal, onChange) {
+  return loader({
+    what: "The matches of this filter", signal, onChange, rest: () => 500,
+    async load(where, signal, last) {
+      const { revision } = model;
+      if (last?.revision === revision) return last;
+      return { revision, ids: new Set((await get("services", { query: { where }, signal })).map((item) => item.id)) };
+    },
+  });
+}
+
 export function servicesView(root, signal) {
-  // Conditions are tested by the server, so that they mean what they do everywhere else.
-  let passing = null;
-  let asking = null;
-  let outdated = false;
+  let filter = parseFilter();
+  let shown = [];
+  let shownFor = null;
 
-  const list = virtualList({
-    label: "Services", kind: "services", signal, draw: row,
-    key: (service) => service.id,
-    open: (service) => (location.hash = `#/services/${service.id}`),
+  const passing = passingLoader(signal, update);
+  const reservations = watchReservations(signal, () => {
+    list.repaint();
+    update();
   });
-  const { input, box } = searchBox({
-    "aria-label": "Filter services", placeholder: "Filter by word, or room=201", value: filter.text,
-    oninput() {
-      filter.text = input.value;
-      list.element.scrollTop = 0;
-      askServer();
-      update();
-    },
-    onkeydown(event) {
-      if (event.key !== "ArrowDown" && event.key !== "Enter") return;
-      event.preventDefault();
-      list.enter();
-    },
+  const list = listCard({
+    label: "Services", kind: "services", signal,
+    columns: [["Name"], ["Type", "types"], ["Address", "address"], ["Attributes", "fields"], ["Lease"]],
+    draw: (service) => row(service, reservations.holders().get(service.id)),
+    open: (service) => go({ item: service.id }),
   });
+  const search = filterBox({ label: "Filter services", placeholder: "Filter: words, or ppm >= 20", signal, onLeave: list.enter });
   const total = h("span.total", { id: "total" });
-  const chips = h("div.chips", { role: "group", "aria-label": "Service types" });
-  const message = h("div");
-  const blank = h("div.blank");
-  const columns = h("div.columns.services", { "aria-hidden": "true" },
-    h("span", null, "Name"), h("span.types", null, "Type"), h("span.address", null, "Address"),
-    h("span.fields", null, "Attributes"), h("span", null, "Lease"));
-  const card = h("div.card.grow", null, columns, list.element, blank);
-  const detail = detailPanel(signal, () => list.element.focus());
-  fill(root, h("section.view", null, heading("Services", total, box), chips, message, card), detail.element);
-
-  const showBlank = redraw(blank, nothing);
-  const showChips = redraw(chips, ({ kinds, chosen }) => kinds.map(([kind, count]) =>
-    h("button.chip", { type: "button", "data-kind": kind ?? "", "aria-pressed": String(kind === chosen), onclick: () => choose(kind) },
-      h("span.cell", null, kind ?? "All"), h("span.count", null, number(count)))));
-
-  function choose(kind) {
-    filter.kind = kind;
-    list.element.scrollTop = 0;
-    update();
-  }
-
-  async function askServer() {
-    asking?.abort();
-    const mine = (asking = new AbortController());
-    const { conditions } = splitQuery(filter.text);
-    outdated = false;
-    try {
-      const options = { query: { where: conditions }, signal: AbortSignal.any([signal, mine.signal]) };
-      passing = conditions.length === 0 ? null : new Set((await get("services", options)).map((item) => item.id));
-      fill(message);
-    } catch (error) {
-      if (mine.signal.aborted) return;
-      passing = new Set();
-      fill(message, problem(error));
-    }
-    update();
-  }
+  const chips = chipBar("Service types", signal);
+  const panel = sidePanel({ label: "Service details", signal, list, close: () => go({ item: "" }) });
+  fill(root, h("section.view", null, heading("Services", total, search.box), chips.element, search.hints, passing.notice, list.element, reservations.locks.notice), panel.element);
 
   function update() {
-    const all = services();
-    const words = splitQuery(filter.text).words.map((word) => word.toLowerCase());
-    const ofKind = all.filter(isOfKind);
-    const shown = ofKind.filter((s) => (!passing || passing.has(s.id)) && words.every((word) => s.text.includes(word)));
-    const state = shown.length > 0 ? "some" : !model.loaded ? "loading" : filter.kind || ofKind.length > 0 ? "filtered" : "none";
-    card.classList.toggle("is-blank", state !== "some");
-    showBlank(state);
-    list.show(shown);
-    fill(total, shown.length === ofKind.length ? counted(shown.length, "service") : `${number(shown.length)} of ${number(ofKind.length)}`);
-    const focused = document.activeElement.dataset.kind;
-    showChips({ kinds: kindsOf(all), chosen: filter.kind });
-    if (focused !== undefined) [...chips.children].find((chip) => chip.dataset.kind === focused)?.focus();
+    const { type, only, q } = address();
+    const [all, holders] = [services(), reservations.holders()];
+    const wantsOwn = only === "own" || filter.types.some((name) => name.startsWith("djinn."));
+    const byReservation = only === "free" || only === "reserved";
+    if (byReservation) reservations.askAnyway();
+    const ofKind = all.filter((s) => s.own === wantsOwn && (!type || s.item.types.includes(type)) && (!byReservation || holders.has(s.id) === (only === "reserved")));
+    const isKnown = model.loaded && (filter.where.length === 0 || passing.current) && (!byReservation || reservations.locks.current);
+    if (isKnown) {
+      const text = (s) => (holders.has(s.id) ? `${s.text}\n${holderBadge(holders.get(s.id)).textContent.toLowerCase()}` : s.text);
+      shown = ofKind.filter((s) => (filter.where.length === 0 || passing.answer.ids.has(s.id)) && hasTypes(filter.types, s.item.types) && hasWords(filter, text(s)));
+      shownFor = [type, only, q];
+    }
+    const failed = passing.error ?? reservations.locks.error ?? isCutOff();
+    const reason = !isKnown ? (failed ? "failed" : "loading") : type || only || !isEmpty(filter) ? "filtered" : "none";
+    const empty = () => (!isKnown ? unknown(failed) : reason === "none" ? noServices() : noMatch("service", { ...filter, types: [type ?? [], filter.types].flat() }));
+    list.show(shown, { question: shownFor, reason, empty, stale: !isKnown && Boolean(failed) });
+    fill(total, isKnown && (shown.length === ofKind.length ? counted(shown.length, "service") : `${number(shown.length)} of ${number(ofKind.length)}`));
+    chips.show(model.loaded ? typeChips(all, { type, only }, holders) : []);
+    search.showHints([...filter.hints, ...fieldHints(filter, all)]);
   }
 
-  onChange(signal, () => {
-    outdated = true;
-    update();
-  });
-  poll(signal, 1000, () => outdated && splitQuery(filter.text).conditions.length > 0 && askServer());
+  onChange(signal, update);
   runCountdowns(signal);
 
-  return (id) => {
-    if (id) list.select(id);
-    detail.show(id);
+  return ({ item }) => {
+    filter = search.read();
+    passing.ask(filter.where.length > 0 ? filter.where : null);
+    update();
+    if (item) list.select(item);
+    panel.show(item, (title, signal) => serviceDetail(item, title, signal));
   };
 }

@@ -1,81 +1,69 @@
-// The spaces of the store, and a look at the tuples in one. Looking takes nothing.
+// The spaces of the store, with a tile for each.
 
-import { get, path, poll } from "./api.js";
-import { fill, h, redraw } from "./dom.js";
-import { virtualList } from "./list.js";
-import { clip, counted, emptyState, fieldList, heading, number, problem, searchBox, splitQuery, stat, tag } from "./parts.js";
+import { address, amend, link } from "./address.js";
+import { get } from "./api.js";
+import { fill, h, keyed, redraw } from "./dom.js";
+import { loader } from "./loader.js";
+import { counted, emptyState, heading, label, plural, stat, unknown } from "./parts.js";
+import { tupleBrowser } from "./tuples.js";
 
-const maxTuples = 200;
 const maxTiles = 200;
+const failedSuffix = ".failed";
+const nothing = { tuples: 0, claimed: 0, delayed: 0, failed: 0, values: 0, waiters: 0 };
 
-function tile(space, chosen) {
-  return h("a.card.tile", { href: path`#/spaces/${space.name}`, "data-space": space.name, "aria-current": space.name === chosen && "true" },
-    h("h2.cell", { title: space.name }, space.name),
-    h("div.stats", null, stat("tuples", number(space.tuples)), stat("claimed", number(space.claimed)), stat("waiting", number(space.waiters))));
+// byName gives each space the count of its failures, which the store keeps in a space of their own.
+function byName(listed) {
+  const spaces = new Map();
+  const add = (name, counts) => spaces.set(name, { ...nothing, ...spaces.get(name), ...counts, name });
+  for (const space of listed) {
+    const holdsFailures = space.name.endsWith(failedSuffix) && space.name !== failedSuffix;
+    if (holdsFailures) add(space.name.slice(0, -failedSuffix.length), { failed: space.tuples });
+    if (!holdsFailures || space.claimed || space.waiters || space.delayed || space.values) add(space.name, space);
+  }
+  return spaces;
 }
 
-const row = ({ tuple }) => [h("span.cell.types", null, tag(tuple.type)), h("span.cell.fields.mono", null, fieldList(Object.entries(tuple.fields)))];
+function tile({ name, chosen, tuples, claimed, failed, waiters, values }) {
+  const onlyValues = values > 0 && tuples + claimed + failed + waiters === 0;
+  return h("a.card.tile", { href: link({ view: "spaces", item: name, show: onlyValues && "values" }), "aria-current": chosen && "true" },
+    h("h2", null, label(name)),
+    h("div.stats", null, onlyValues ? stat(values, plural(values, "value"))
+      : [stat(tuples, plural(tuples, "tuple")), stat(claimed, "claimed"), stat(failed, "failed", failed > 0 ? "bad" : "plain"), stat(waiters, "waiting")]));
+}
+
+function noSpaces() {
+  return emptyState("spaces", "No spaces yet", "A space holds tuples until someone takes them, and exists once one is written or awaited.",
+    `djinn space write render Job '{"frame":7}'`);
+}
 
 export function spacesView(root, signal) {
-  let wanted = "";
-  let spaces = [];
-  let latest = 0;
+  // Tiles keep their places: a new space goes last, and one that empties stays.
+  const names = new Set();
 
-  const whole = h("pre.result", { hidden: true, tabindex: "0", "aria-label": "The chosen tuple" });
-  const list = virtualList({
-    label: "Tuples, oldest first", kind: "tuples", signal, draw: row,
-    key: (entry) => entry.key,
-    open: ({ tuple }) => (fill(whole, clip(JSON.stringify(tuple, null, 2), 100_000)).hidden = false),
-  });
-  const { input, box } = searchBox({ "aria-label": "Filter tuples", placeholder: "A type, and conditions: Job frame<10", oninput: browse });
-  const [total, title, matching, message, tiles] = [h("span.total"), h("h2.cell"), h("span.total", { id: "total" }), h("div"), h("div.tiles")];
-  const browser = h("div.card.grow", { hidden: true },
-    h("div.card-head", null, title, matching, box), list.element, h("div.blank", null, h("p.loading", null, "No tuple matches.")));
-  const blank = h("div.card.grow.is-blank", { hidden: true }, h("div.blank", null, emptyState("spaces", "No spaces yet",
-    "A space holds tuples until someone takes them, and exists once one is written or awaited.",
-    `djinn space write render Job '{"frame":7}'`)));
-  fill(root, h("section.view", null, heading("Spaces", total), message, tiles, browser, blank, whole));
+  const listed = loader({ what: "Spaces", signal, onChange: update, load: (_, signal) => get("spaces", { signal }) });
+  const [total, tiles, blank] = [h("span.total"), h("div.tiles"), h("div.blank")];
+  const placeholder = h("div.card.grow.is-blank", null, blank);
+  const browser = tupleBrowser(signal, listed.refresh);
+  const showTiles = keyed(tiles, tile);
+  const showBlank = redraw(blank, ([isKnown, failed]) => (isKnown ? noSpaces() : unknown(failed)));
+  fill(root, h("section.view", null, heading("Spaces", total), tiles, listed.notice, browser.elements, placeholder), browser.panel);
 
-  const chosen = () => wanted || spaces[0]?.name;
-  const showTiles = redraw(tiles, (state) => state.spaces.map((space) => tile(space, state.chosen)));
-  const showProblem = redraw(message, (text) => text && problem({ message: text }));
-  let shown = "";
-
-  async function browse() {
-    const mine = ++latest;
-    const name = chosen();
-    const focused = document.activeElement.dataset.space;
-    showTiles({ spaces: spaces.slice(0, maxTiles), chosen: name });
-    if (focused) [...tiles.children].find((link) => link.dataset.space === focused)?.focus();
-    browser.hidden = !name;
-    if (!name) return showProblem("");
-    const { words, conditions } = splitQuery(input.value);
-    const query = { type: words, where: conditions, limit: maxTuples };
-    const { tuples = [], error } = await get(path`spaces/${name}/tuples`, { query, signal }).then((tuples) => ({ tuples }), (error) => ({ error }));
-    if (mine !== latest) return;
-    showProblem(error?.message ?? "");
-    fill(title, name);
-    fill(matching, tuples.length < maxTuples ? counted(tuples.length, "tuple") : `the oldest ${maxTuples}`);
-    browser.classList.toggle("is-blank", tuples.length === 0);
-    if (shown === JSON.stringify(tuples)) return;
-    shown = JSON.stringify(tuples);
-    list.show(tuples.map((tuple, key) => ({ key, tuple })));
+  function update() {
+    const place = address();
+    const spaces = byName(listed.answer ?? []);
+    const [first] = spaces.values();
+    if (!place.item && first) return amend({ item: first.name, show: place.show ?? (first.values > 0 && first.tuples === 0 && "values") });
+    for (const name of names) if (names.size >= maxTiles && !spaces.has(name)) names.delete(name);
+    for (const name of spaces.keys()) if (names.size < maxTiles) names.add(name);
+    if (place.item && listed.current) names.add(place.item);
+    const countsOf = (name) => spaces.get(name) ?? { ...nothing, name };
+    showTiles([...names].map((name) => ({ ...countsOf(name), key: name, chosen: name === place.item })));
+    fill(total, listed.current && counted(spaces.size, "space"), spaces.size > maxTiles && `, ${maxTiles} shown; djinn space list has them all`);
+    placeholder.hidden = Boolean(place.item);
+    showBlank([listed.current, Boolean(listed.error)]);
+    browser.show(place, listed.current ? countsOf(place.item) : {}, Boolean(listed.error));
   }
 
-  poll(signal, 1000, async () => {
-    try {
-      spaces = await get("spaces", { signal });
-    } catch (error) {
-      return showProblem(error.message);
-    }
-    fill(total, counted(spaces.length, "space"), spaces.length > maxTiles && `, ${maxTiles} shown`);
-    blank.hidden = Boolean(chosen());
-    await browse();
-  });
-
-  return (name) => {
-    wanted = name;
-    whole.hidden = true;
-    browse();
-  };
+  listed.ask({});
+  return update;
 }

@@ -1,62 +1,109 @@
-// What has come, changed and gone since the page was opened.
+// What has come, changed and gone, from the servers' record.
 
-import { fill, h } from "./dom.js";
-import { virtualList } from "./list.js";
-import { model, onChange } from "./model.js";
-import { badge, clip, clock, counted, emptyState, heading, searchBox, tag, valueText } from "./parts.js";
+import { address, go, linkWith } from "./address.js";
+import { get } from "./api.js";
+import { chipBar } from "./chips.js";
+import { serviceDetail } from "./detail.js";
+import { fill, h, redraw } from "./dom.js";
+import { sentence } from "./failures.js";
+import { fieldHints, filterBox, hasWords, isEmpty, noMatch, parseFilter } from "./filter.js";
+import { describeEvent } from "./history.js";
+import { runCountdowns } from "./leases.js";
+import { listCard } from "./list.js";
+import { loader } from "./loader.js";
+import { services } from "./model.js";
+import { sidePanel } from "./panel.js";
+import { badge, clock, counted, emptyState, heading, label, number, tags, unknown } from "./parts.js";
 
-const reasons = {
-  expired: "Its lease ran out",
-  cancelled: "Its holder withdrew it",
-  lost: "It was gone when contact came back",
-};
+const maxEvents = 2000;
+// A refresh asks only for the last moments. The whole is read now and then, as a server that returns brings its own past.
+const overlap = 10_000;
+const readWholeEvery = 60_000;
 
-function difference(previous, service) {
-  const summary = ({ item, fields }) => new Map([
-    ["(name)", item.name], ["(types)", item.types.join(" ")], ["(endpoints)", item.endpoints.map((e) => e.addr).join(" ")],
-    ...fields.map(([name, value]) => [name, valueText(value)]),
-  ]);
-  const [before, after] = [summary(previous), summary(service)];
-  const side = (text) => clip(text ?? "none", 80);
-  return [...new Set([...before.keys(), ...after.keys()])]
-    .filter((name) => before.get(name) !== after.get(name)).slice(0, 8)
-    .map((name) => h("span.field.mono", null, h("span.key", null, name, " "), side(before.get(name)), " → ", side(after.get(name))));
+const periods = [["", "All"], ["1h", "Last hour"], ["12h", "12 hours"], ["24h", "24 hours"], ["7d", "7 days"]];
+
+function searchable(entry) {
+  const event = describeEvent(entry);
+  const words = [clock(event.time), event.kind, event.event, event.reason, event.name, event.cause, event.service?.text];
+  return { ...event, text: words.join("\n").toLowerCase() };
 }
 
-function row({ time, kind, reason, service, previous }) {
-  const tone = kind === "added" ? "good" : kind === "changed" ? "info" : reason === "cancelled" ? "quiet" : "bad";
+// load returns {events, more, notes, readAt}, with the newest event first.
+async function load(query, signal, last) {
+  const read = async (since) => {
+    const { events, more, notes } = await get("history", { query: { ...query, since, limit: maxEvents }, signal });
+    return { events: events.map(searchable).reverse(), more, notes, readAt: Date.now() };
+  };
+  if (!last?.events.length || Date.now() - last.readAt > readWholeEvery) return read(query.since);
+  if (query.until) return last;
+  const from = Date.parse(last.events[0].time) - overlap;
+  const recent = await read(new Date(from).toISOString());
+  if (recent.more) return recent;
+  const events = [...recent.events, ...last.events.filter(({ time }) => Date.parse(time) < from)];
+  return { ...last, events: events.slice(0, maxEvents), more: last.more || events.length > maxEvents };
+}
+
+function row({ time, kind, tone, name, service, cause }) {
   return [
-    h("time.mono", null, clock(time)),
-    h("span", null, badge(tone, reason === "expired" ? reason : kind)),
-    h("span.cell.name", { title: service.label }, service.label),
-    h("span.cell.types", null, service.item.types.slice(0, 4).map(tag)),
-    h("span.cell.fields", null, previous ? difference(previous, service) : reasons[reason]),
+    h("time.mono", null, clock(time)), h("span", null, badge(tone, kind)),
+    label(name, service ? ".name" : ".key"), tags(service?.item.types ?? []), h("span.cell.fields", { title: cause }, cause),
   ];
 }
 
+function nothingYet() {
+  return emptyState("timeline", "Nothing happened in this time",
+    "Services that come, change or go are listed here, with the cause. Start one, then stop it with Ctrl-C.", "djinn register demo --name first");
+}
+
+// limits says what the list leaves out, and leads to it.
+function limits({ oldest, until, notes }) {
+  return (oldest || until || notes.length > 0) && h("p.hint", null,
+    notes.map((note) => `${sentence(note)} `),
+    until && [`These are from before ${clock(until)}. `, h("a", { href: linkWith({ until: "" }) }, "Show the newest"), " "],
+    oldest && [`Only ${number(maxEvents)} events are listed and searched, back to ${clock(oldest)}. `, h("a", { href: linkWith({ until: oldest }) }, "Show older ones")]);
+}
+
 export function timelineView(root, signal) {
-  const list = virtualList({
+  let filter = parseFilter();
+  let shown = [];
+  let shownFor = null;
+
+  const record = loader({ what: "The history", signal, load, onChange: update });
+  const list = listCard({
     label: "Events, newest first", kind: "timeline", signal, draw: row,
-    key: (entry) => entry.key,
-    open: (entry) => (location.hash = `#/services/${entry.service.id}`),
+    columns: [["Time"], ["Event"], ["Service"], ["Type", "types"], ["Cause or change", "fields"]],
+    open: ({ service }) => go({ item: service?.id }),
   });
-  const { input, box } = searchBox({ "aria-label": "Filter events", placeholder: "Filter by word", oninput: update });
-  const total = h("span.total");
-  const columns = h("div.columns.timeline", { "aria-hidden": "true" },
-    h("span", null, "Time"), h("span", null, "Event"), h("span", null, "Service"), h("span.types", null, "Type"), h("span.fields", null, "Detail"));
-  const blank = h("div.blank", null, emptyState("timeline", "Nothing has happened yet",
-    "Services that come, change or go while this page is open are listed here. Start one, then stop it with Ctrl-C.",
-    "djinn register demo --name first"));
-  const card = h("div.card.grow", null, columns, list.element, blank);
-  fill(root, h("section.view", null, heading("Timeline", total, box), card));
+  const search = filterBox({ label: "Filter events", placeholder: "Filter: words, or type=printer", signal, onLeave: list.enter });
+  const [total, edges] = [h("span.total", { id: "total" }), h("div")];
+  const chips = chipBar("Period", signal);
+  const showLimits = redraw(edges, limits);
+  const panel = sidePanel({ label: "Service details", signal, list, close: () => go({ item: "" }) });
+  fill(root, h("section.view", null, heading("Timeline", total, search.box), chips.element, search.hints, record.notice, list.element, edges), panel.element);
 
   function update() {
-    const words = input.value.toLowerCase().split(/\s+/);
-    const shown = model.history.filter(({ kind, reason, service }) =>
-      words.every((word) => kind.includes(word) || reason?.includes(word) || service.text.includes(word)));
-    card.classList.toggle("is-blank", model.history.length === 0);
-    list.show(shown.reverse());
-    fill(total, counted(shown.length, "event"));
+    const { q, since = "", until } = address();
+    const { events = [], more, notes = [] } = record.current ? record.answer : {};
+    if (record.current) {
+      // A server's own events come whatever is asked.
+      const isSelective = filter.types.length + filter.where.length > 0;
+      shown = events.filter(({ service, text }) => (service || !isSelective) && hasWords(filter, text));
+      shownFor = [q, since, until];
+    }
+    const empty = () => (!record.current ? unknown(record.error) : isEmpty(filter) ? nothingYet() : noMatch("event", filter));
+    list.show(shown, { question: shownFor, reason: [record.current, !record.error], empty, stale: Boolean(record.error) });
+    fill(total, record.current && counted(shown.length, "event"));
+    chips.show(periods.map(([key, text]) => ({ key, text, chosen: key === since, href: linkWith({ since: key, until: "" }) })));
+    search.showHints([...filter.hints, ...fieldHints(filter, services().concat(events.flatMap(({ service }) => service ?? [])))]);
+    showLimits({ oldest: more && events.at(-1).time, until: Date.parse(until) ? until : null, notes, place: location.hash });
   }
-  onChange(signal, update);
+
+  runCountdowns(signal);
+
+  return ({ item, since, until }) => {
+    filter = search.read();
+    record.ask({ type: filter.types, where: filter.where, since, until });
+    update();
+    panel.show(item, (title, signal) => serviceDetail(item, title, signal));
+  };
 }
