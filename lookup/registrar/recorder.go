@@ -123,7 +123,8 @@ func (rec *recorder) run(ctx context.Context) {
 func (rec *recorder) flush() {
 	rec.mu.Lock()
 	fresh, size := rec.fresh, rec.freshSize
-	rec.kept, rec.fresh, rec.freshSize = append(rec.kept, fresh...), nil, 0
+	// As many again are likely, and growing to that would copy them several times.
+	rec.kept, rec.fresh, rec.freshSize = append(rec.kept, fresh...), make([]history.Entry, 0, len(fresh)+len(fresh)/8), 0
 	rec.mu.Unlock()
 
 	rec.keptSize += size
