@@ -64,7 +64,7 @@ func (rec *recorder) load() (aliveAt time.Time) {
 	}
 	if err != nil {
 		aside := rec.journal.path + ".damaged"
-		rec.logger.Warn("part of the history cannot be read", "entries read", len(rec.kept), "moved to", aside,
+		rec.logger.Warn("part of the history cannot be read", "read", len(rec.kept), "aside", aside,
 			"err", errors.Join(err, os.Rename(rec.journal.path, aside)))
 	}
 	rec.thin()
