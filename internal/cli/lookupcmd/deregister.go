@@ -22,7 +22,7 @@ var idPrefix = regexp.MustCompile(`^(?i)[0-9a-f]{4}[0-9a-f-]{0,31}$`)
 
 func (c Commands) Deregister() *cobra.Command {
 	return &cobra.Command{
-		Use:   "deregister {TYPE NAME | ID}",
+		Use:   "deregister ID | TYPE NAME",
 		Short: "Remove a registered service",
 		Long: `Remove the one item that has this type and name, or whose ID starts with these four
 or more digits. It must have been registered from this state directory, unless you
