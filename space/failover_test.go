@@ -9,6 +9,7 @@ import (
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/server"
 	"github.com/djinn/djinn/space"
+	"github.com/djinn/djinn/tuple"
 )
 
 func TestWatchesDelaysAndSubjectsOutlastTheLeader(t *testing.T) {
@@ -37,8 +38,13 @@ func TestWatchesDelaysAndSubjectsOutlastTheLeader(t *testing.T) {
 			t.Errorf("the tuple came back after %v", waited)
 		}
 		must(t, node.Bus().Publish(ctx, "alarm", nil))
-		for _, typ := range []string{"Gap", "BusMessage"} {
-			want(t, of(of(box.Receive(ctx)).get(t).Tuple.Type(), nil), typ)
+		next := func() tuple.Tuple { return of(box.Receive(within(t, time.Minute))).get(t).Tuple }
+		message := next()
+		want(t, of(message.Type(), nil), "Gap")
+		for message.Is("Gap") { // The bus may report the loss of that server too.
+			t.Log(message)
+			message = next()
 		}
+		want(t, of(message.Type(), nil), "BusMessage")
 	})
 }
