@@ -25,7 +25,7 @@ const (
 )
 
 // A diskProbe finds out whether a disk is full. The log's last write does not
-// tell, since small ones fit in its free pages and an idle store makes none.
+// tell, since small ones fit in the room that it has and an idle store makes none.
 type diskProbe struct {
 	path string
 

@@ -51,7 +51,7 @@ func fillDisk(t *testing.T, mount string) {
 	wantHealth(503, 0, 6, "no space left")
 	c.djinn("backup", filepath.Join(t.TempDir(), "backup"))
 
-	// The log's own free pages are used up, so that the next start cannot write at all.
+	// The room in the log's own files is used up, so that the next start cannot write at all.
 	for size := 100_000; size > 0; size /= 10 {
 		for c.try("space", "write", "filler", "Filler", `{"text":"`+strings.Repeat("x", size)+`"}`) {
 		}

@@ -25,7 +25,6 @@ func fillDisk(t *testing.T, mount string) {
 	dir := createIn(t, mount)
 	m, book := mustOpen(t, dir)
 
-	// A write that fits in a free page may still succeed after the first refusal.
 	var acknowledged []string
 	refusals := 0
 	for i := 0; refusals < 5; i++ {
@@ -68,4 +67,29 @@ func fillDisk(t *testing.T, mount string) {
 	must(t, os.Remove(ballast))
 	_, book = mustOpen(t, dir)
 	wantLines(t, book, acknowledged...)
+}
+
+func TestLabAMigrationWaitsForRoom(t *testing.T) {
+	lab.OnSmallDisk(t, "8m", func(t *testing.T, mount string) {
+		dir, ballast := filepath.Join(mount, "store"), filepath.Join(mount, "ballast")
+		must(t, os.CopyFS(dir, os.DirFS(createOld(t, "first", megabyte))))
+		if err := os.WriteFile(ballast, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+			t.Fatalf("filling the disk gave %v", err)
+		}
+		info, err := os.Stat(ballast)
+		must(t, errors.Join(err, os.Truncate(ballast, info.Size()-512<<10)))
+
+		m, _ := mustOpen(t, dir)
+		if err := m.disk.migrate(); !errors.Is(err, syscall.ENOSPC) {
+			t.Fatalf("a migration without room gave %v", err)
+		}
+		propose(t, m.Log, "without room")
+		must(t, errors.Join(os.Remove(ballast), m.disk.migrate()))
+		propose(t, m.Log, "with room")
+		must(t, m.Close())
+		_, book := mustOpen(t, dir)
+		if wantLines(t, book, "first", "without room", "with room"); exists(dir, boltFile) {
+			t.Error("the old log is still there")
+		}
+	})
 }

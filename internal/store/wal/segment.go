@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/hashicorp/raft"
 	"github.com/hashicorp/raft-wal/segment"
@@ -39,6 +40,7 @@ type part struct {
 	last    uint64
 	entries types.SegmentWriter // nil while the file is closed
 	size    int                 // of what this run has appended
+	scratch []byte
 }
 
 func newPart(id, base uint64) *part {
@@ -58,8 +60,15 @@ func (p *part) checksum(record []byte) uint32 {
 
 func (p *part) append(entries []*raft.Log) error {
 	records := make([]types.LogEntry, len(entries))
+	size := 0
+	for _, entry := range entries {
+		size += atData + len(entry.Data)
+	}
+	p.scratch, p.size = slices.Grow(p.scratch[:0], size), p.size+size
+	free := p.scratch[:size]
 	for i, entry := range entries {
-		record := make([]byte, atData+len(entry.Data))
+		record := free[:atData+len(entry.Data)]
+		free = free[len(record):]
 		binary.BigEndian.PutUint32(record[atSize:], uint32(len(entry.Data)))
 		binary.BigEndian.PutUint64(record[atIndex:], entry.Index)
 		binary.BigEndian.PutUint64(record[atBatch:], entries[0].Index)
@@ -68,7 +77,6 @@ func (p *part) append(entries []*raft.Log) error {
 		copy(record[atData:], entry.Data)
 		binary.BigEndian.PutUint32(record[atChecksum:], p.checksum(record))
 		records[i] = types.LogEntry{Index: entry.Index, Data: record}
-		p.size += len(record)
 	}
 	return p.entries.Append(records)
 }

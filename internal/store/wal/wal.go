@@ -219,7 +219,7 @@ func (l *Log) leaveTail() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.closeFile(l.tail)
-		l.tail = nil
+		l.tail.scratch, l.tail = nil, nil
 	}
 }
 
