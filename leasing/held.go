@@ -23,7 +23,6 @@ type KeepConfig struct {
 type Held struct {
 	renewer *Renewer
 	id      ID
-	done    chan struct{}
 
 	// The renewer's mutex guards the rest. Times count from the renewer's start.
 	ask, granted    time.Duration
@@ -31,13 +30,23 @@ type Held struct {
 	onEnd           func(error)
 	lastFailure     error
 	err             error
+	done            chan struct{} // nil until asked for
 }
 
 // ID returns the lease's ID.
 func (h *Held) ID() ID { return h.id }
 
 // Done is closed when the lease is no longer kept.
-func (h *Held) Done() <-chan struct{} { return h.done }
+func (h *Held) Done() <-chan struct{} {
+	h.renewer.mu.Lock()
+	defer h.renewer.mu.Unlock()
+	if h.done == nil {
+		if h.done = make(chan struct{}); h.err != nil {
+			close(h.done)
+		}
+	}
+	return h.done
+}
 
 // Err says why the lease is no longer kept, and is nil until then.
 func (h *Held) Err() error {

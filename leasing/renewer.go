@@ -43,7 +43,7 @@ type Renewer struct {
 	mu        sync.Mutex
 	held      map[ID]*Held                 // nil once closed
 	due       lease.Table[*Held, struct{}] // ends when a renewal should be sent
-	deadlines lease.Table[*Held, struct{}] // ends when the lease is over
+	deadlines lease.Table[*Held, struct{}] // ends when the lease is over; it lacks those that are due first
 	nextWake  time.Duration
 }
 
@@ -67,7 +67,7 @@ func (r *Renewer) Keep(l Lease, config KeepConfig) *Held {
 	defer r.mu.Unlock()
 	h := r.held[l.ID]
 	if h == nil {
-		h = &Held{renewer: r, id: l.ID, done: make(chan struct{})}
+		h = &Held{renewer: r, id: l.ID}
 	}
 	if r.held == nil {
 		r.drop(h, remote.ErrClosed)
@@ -89,13 +89,18 @@ func (r *Renewer) Keep(l Lease, config KeepConfig) *Held {
 // granted schedules what follows a grant whose request was sent at since.
 func (r *Renewer) granted(h *Held, term, since time.Duration) {
 	h.granted, h.deadline, h.lastFailure = term, lease.After(since, term), nil
-	r.deadlines.Grant(h, struct{}{}, min(h.deadline, h.until), 0)
 	if h.deadline < h.until {
+		r.deadlines.Remove(h)
 		r.due.Grant(h, struct{}{}, term/3-rand.N(max(term/20, 1)), since)
 	} else {
 		r.due.Remove(h)
+		r.watchDeadline(h)
 	}
 	r.reschedule()
+}
+
+func (r *Renewer) watchDeadline(h *Held) {
+	r.deadlines.Grant(h, struct{}{}, min(h.deadline, h.until), 0)
 }
 
 func (r *Renewer) reschedule() {
@@ -111,7 +116,9 @@ func (r *Renewer) drop(h *Held, cause error) (notify func()) {
 		return func() {}
 	}
 	h.err = cause
-	close(h.done)
+	if h.done != nil {
+		close(h.done)
+	}
 	delete(r.held, h.id)
 	r.due.Remove(h)
 	r.deadlines.Remove(h)
@@ -134,8 +141,12 @@ func (r *Renewer) run(ctx context.Context) {
 
 		r.mu.Lock()
 		now := r.now()
+		taken := r.takeDue(now, jumped)
+		for _, h := range taken {
+			r.watchDeadline(h)
+		}
 		notifications := r.dropEnded(now)
-		for batch := range slices.Chunk(r.takeDue(now, jumped), maxBatch) {
+		for batch := range slices.Chunk(slices.DeleteFunc(taken, func(h *Held) bool { return h.err != nil }), maxBatch) {
 			r.startRenewal(ctx, batch, now)
 		}
 		var due <-chan time.Time
@@ -229,6 +240,7 @@ func (r *Renewer) applyRenewals(batch []*Held, renewals []Renewal, callErr error
 			notifications = append(notifications, r.drop(h, renewal.Err))
 		default:
 			h.lastFailure = renewal.Err
+			r.watchDeadline(h)
 			r.due.Grant(h, struct{}{}, pauseFor(h), r.now())
 			r.reschedule()
 		}

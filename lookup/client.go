@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -51,7 +52,8 @@ type Client struct {
 	cancel    context.CancelFunc
 	running   sync.WaitGroup
 	closing   sync.Once
-	warning   sync.Once // that the state directory is unusable
+	warning   sync.Once   // that the state directory is unusable
+	gathered  atomic.Bool // the Finder has waited for the registrars that it heard at the start
 	pool      *remote.Pool
 	routes    routes
 	peers     *peer.Network
@@ -164,10 +166,14 @@ func (c *Client) registrars(ctx context.Context, deadline time.Time) ([]discover
 		return nil, remote.ErrClosed
 	}
 	// Past the start, the Finder has nothing more to gather.
-	if found, _ := c.finder.Current(); len(found) > 0 && time.Since(c.started) > time.Second {
+	if found, _ := c.finder.Current(); len(found) > 0 && (c.gathered.Load() || time.Since(c.started) > time.Second) {
 		return found, nil
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	return c.finder.Await(ctx)
+	found, err := c.finder.Await(ctx)
+	if err == nil && ctx.Err() == nil {
+		c.gathered.Store(true)
+	}
+	return found, err
 }

@@ -33,7 +33,7 @@ func (c *Client) standBy() {
 // awaitOffered waits until r can be found at this node, or until a registrar is in reach or it is too late.
 func (r *Registration) awaitOffered(ctx context.Context, deadline time.Time) bool {
 	c := r.client
-	if c.peers.Off != "" || !c.peers.Needed(ctx) {
+	if found, _ := c.finder.Current(); len(found) > 0 || c.peers.Off != "" || !c.peers.Needed(ctx) {
 		return false
 	}
 	// A node that has been running may just have lost its registrar.

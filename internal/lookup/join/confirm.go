@@ -10,7 +10,7 @@ import (
 func (r *Registration) Confirm(ctx context.Context) error {
 	r.joiner.mu.Lock()
 	for _, s := range r.joiner.sessions {
-		if status := s.statuses[r]; status != nil && r.err == nil {
+		if status := r.statusAt(s); status != nil && r.err == nil {
 			status.answered = catalog.Stamp{}
 			s.enqueue(r)
 		}

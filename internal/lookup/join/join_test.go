@@ -78,12 +78,17 @@ func (r *registrar) seen() (stamps []catalog.Stamp, lease leasing.ID, ended erro
 
 // joined runs test with a Joiner that has two registrars in reach.
 func joined(t *testing.T, test func(t *testing.T, j *Joiner, a, b *registrar)) {
+	joinedWithLatency(t, 0, test)
+}
+
+func joinedWithLatency(t *testing.T, oneWay time.Duration, test func(t *testing.T, j *Joiner, a, b *registrar)) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, quiet := memnet.New().Host("host").Context(t.Context()), slog.New(slog.DiscardHandler)
+		lan := memnet.New()
+		ctx, quiet := lan.Host("host").Context(t.Context()), slog.New(slog.DiscardHandler)
 		var registrars [2]registrar
 		var locators []string
 		for i := range registrars {
-			r, addr := &registrars[i], fmt.Sprint("127.0.0.1:", 7000+i)
+			r, addr := &registrars[i], fmt.Sprint(":", 7000+i)
 			r.grantor = leasing.NewGrantor(leasing.GrantorConfig[struct{}]{OnEnd: func(_ struct{}, cause error) {
 				r.mu.Lock()
 				defer r.mu.Unlock()
@@ -92,16 +97,18 @@ func joined(t *testing.T, test func(t *testing.T, j *Joiner, a, b *registrar)) {
 			defer r.grantor.Close()
 			server := remote.NewServer(ctx, remote.ServerConfig{Logger: quiet})
 			defer server.Close()
-			server.Handle(catalog.Service, r.grantor.Methods(""), remote.Methods{catalog.MethodRegister: remote.Func(r.register)})
+			server.Handle(catalog.Service, r.grantor.Methods(""), remote.Methods{catalog.MethodRegister: remote.Func(r.register).Inline()})
 			server.Serve(must(network.From(ctx).Listen(ctx, addr)))
 			defer must(discovery.Announce(ctx, server, discovery.AnnouncerConfig{ID: uuid.New(), NoMulticast: true})).Close()
-			locators = append(locators, addr)
+			locators = append(locators, "host"+addr)
 		}
+		ctx = lan.Host("holder").Context(t.Context())
 		finder := must(discovery.NewFinder(ctx, discovery.Config{Locators: locators}))
 		defer finder.Close()
 		if found := must(finder.Await(ctx)); len(found) != len(registrars) {
 			t.Fatalf("found %v", found)
 		}
+		lan.SetLatency(oneWay)
 		j := New(ctx, finder, Options{Logger: quiet})
 		defer j.Close()
 		test(t, j, &registrars[0], &registrars[1])

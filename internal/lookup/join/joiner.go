@@ -5,7 +5,6 @@ package join
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 
@@ -28,7 +27,7 @@ type Joiner struct {
 
 	// mu also guards every Registration and session.
 	mu            sync.Mutex
-	registrations map[*Registration]struct{}
+	registrations []*Registration // in no order
 	sessions      []*session
 	stale         <-chan struct{} // closed once sessions may differ from the Finder's registrars
 	mirror        Mirror          // nil unless the node answers as a peer
@@ -46,7 +45,7 @@ type Options struct {
 
 // New returns a Joiner with no registrations. It takes only values from ctx.
 func New(ctx context.Context, finder *discovery.Finder, options Options) *Joiner {
-	j := &Joiner{finder: finder, options: options, host: network.From(ctx).Hostname(), registrations: map[*Registration]struct{}{}}
+	j := &Joiner{finder: finder, options: options, host: network.From(ctx).Hostname()}
 	j.ctx, j.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	j.running.Go(func() {
 		for j.ctx.Err() == nil {
@@ -74,10 +73,26 @@ func (j *Joiner) followFinder() {
 		}
 		s := newSession(j, registrar)
 		j.sessions = append(j.sessions, s)
-		for r := range j.registrations {
+		for _, r := range j.registrations {
 			s.enqueue(r)
 		}
 		j.running.Go(s.run)
+	}
+}
+
+func (j *Joiner) list(r *Registration) {
+	r.place = len(j.registrations)
+	if j.registrations = append(j.registrations, r); r.place == 0 {
+		j.holding.Notify()
+	}
+}
+
+// unlist moves the last registration to r's place.
+func (j *Joiner) unlist(r *Registration) {
+	last := len(j.registrations) - 1
+	j.registrations[last].place, j.registrations[r.place] = r.place, j.registrations[last]
+	if j.registrations = slices.Delete(j.registrations, last, last+1); last == 0 {
+		j.holding.Notify()
 	}
 }
 
@@ -85,15 +100,20 @@ func (j *Joiner) sessionEnded(ended *session) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.sessions = slices.DeleteFunc(j.sessions, func(s *session) bool { return s == ended })
-	for r := range ended.statuses {
-		r.changed.Notify()
+	for _, r := range j.registrations {
+		r.forgetAt(ended)
+	}
+	for _, leaving := range ended.leaving {
+		for _, status := range leaving {
+			status.registration.forgetAt(ended)
+		}
 	}
 }
 
 // Withdraw ends every registration, and waits a short while for registrars to confirm.
 func (j *Joiner) Withdraw() {
 	j.mu.Lock()
-	registrations := slices.Collect(maps.Keys(j.registrations))
+	registrations := slices.Clone(j.registrations)
 	for _, r := range registrations {
 		r.end(remote.ErrClosed)
 	}
@@ -109,7 +129,7 @@ func (j *Joiner) Withdraw() {
 func (j *Joiner) Close() {
 	j.mu.Lock()
 	j.cancel()
-	for r := range j.registrations {
+	for _, r := range slices.Clone(j.registrations) {
 		r.end(remote.ErrClosed)
 	}
 	j.mu.Unlock()

@@ -22,7 +22,7 @@ func (j *Joiner) SetMirror(m Mirror) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.mirror = m
-	for r := range j.registrations {
+	for _, r := range j.registrations {
 		r.updateMirror()
 		r.changed.Notify()
 	}
@@ -33,7 +33,7 @@ func (r *Registration) updateMirror() {
 	if m != nil && r.err != nil {
 		m.Remove(r.record.ID, r.detail)
 	}
-	r.mirrored = m != nil && r.err == nil && m.Put(r.encoded, r.config.Term)
+	r.mirrored = m != nil && r.err == nil && m.Put(r.encoded, r.term)
 }
 
 // AwaitMirror waits until the mirror offers the item or a registrar is in reach, and reports whether it was the first.
@@ -57,11 +57,12 @@ func (j *Joiner) Answered() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.followFinder()
-	for r := range j.registrations {
+	for _, r := range j.registrations {
 		// A registrar that holds an earlier state will do, or an item that never rests would never count.
 		held := false
 		for _, s := range j.sessions {
-			held = held || s.statuses[r] != nil && s.statuses[r].held != nil
+			at := r.statusAt(s)
+			held = held || at != nil && at.held != nil
 		}
 		if !held && r.tally().pending > 0 {
 			return false

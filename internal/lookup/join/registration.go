@@ -37,9 +37,13 @@ type Config struct {
 // A Registration is one item being held.
 type Registration struct {
 	joiner *Joiner
-	config Config
-	done   chan struct{}
+	owner  *statedir.Secret
+	term   time.Duration
+	onEnd  func(cause error)
 
+	place    int           // in the Joiner's list
+	statuses *status       // a list, with one for each session at most
+	done     chan struct{} // nil until asked for
 	record   catalog.Record
 	encoded  codec.Raw
 	copied   bool
@@ -59,7 +63,7 @@ func NewStamp(ctx context.Context) catalog.Stamp {
 
 // Add starts to hold a record, and does not wait.
 func (j *Joiner) Add(config Config) (*Registration, error) {
-	r := &Registration{joiner: j, config: config, record: config.Record, done: make(chan struct{})}
+	r := &Registration{joiner: j, owner: config.Owner, term: config.Term, onEnd: config.OnEnd, record: config.Record}
 	if r.copied = r.record.Stamp.Counter != 0; !r.copied {
 		r.record.Stamp, r.starting = NewStamp(j.ctx), true
 	}
@@ -73,9 +77,7 @@ func (j *Joiner) Add(config Config) (*Registration, error) {
 		return nil, remote.ErrClosed
 	}
 	j.followFinder()
-	if j.registrations[r] = struct{}{}; len(j.registrations) == 1 {
-		j.holding.Notify()
-	}
+	j.list(r)
 	r.enqueueEverywhere()
 	return r, nil
 }
@@ -128,7 +130,16 @@ func (r *Registration) replace(next catalog.Record) error {
 }
 
 // Done is closed when the registration is no longer held.
-func (r *Registration) Done() <-chan struct{} { return r.done }
+func (r *Registration) Done() <-chan struct{} {
+	r.joiner.mu.Lock()
+	defer r.joiner.mu.Unlock()
+	if r.done == nil {
+		if r.done = make(chan struct{}); r.err != nil {
+			close(r.done)
+		}
+	}
+	return r.done
+}
 
 // Err says why the registration is no longer held, and is nil until then.
 func (r *Registration) Err() error {
@@ -147,7 +158,7 @@ type tally struct {
 func (r *Registration) tally() tally {
 	t := tally{allDenied: len(r.joiner.sessions) > 0}
 	for _, s := range r.joiner.sessions {
-		status := s.statuses[r]
+		status := r.statusAt(s)
 		switch {
 		case status == nil || status.answered != r.record.Stamp:
 			t.pending++
@@ -187,7 +198,7 @@ func (r *Registration) handleAnswer(sent catalog.Stamp, grant catalog.Grant, ref
 
 func (r *Registration) fail(cause error) {
 	r.end(cause)
-	if onEnd := r.config.OnEnd; onEnd != nil {
+	if onEnd := r.onEnd; onEnd != nil {
 		r.joiner.running.Go(func() { onEnd(cause) })
 	}
 }
@@ -197,10 +208,10 @@ func (r *Registration) end(cause error) {
 		return
 	}
 	r.err = cause
-	close(r.done)
-	if delete(r.joiner.registrations, r); len(r.joiner.registrations) == 0 {
-		r.joiner.holding.Notify()
+	if r.done != nil {
+		close(r.done)
 	}
+	r.joiner.unlist(r)
 	r.enqueueEverywhere()
 	r.changed.Notify()
 }
@@ -284,6 +295,6 @@ func (r *Registration) Withdraw() {
 func (r *Registration) awaitWithdrawn(ctx context.Context) {
 	// A registrar that does not answer in time lets the lease run out.
 	_ = r.await(ctx, func() bool {
-		return !slices.ContainsFunc(r.joiner.sessions, func(s *session) bool { return s.statuses[r] != nil })
+		return !slices.ContainsFunc(r.joiner.sessions, func(s *session) bool { return r.statusAt(s) != nil })
 	})
 }

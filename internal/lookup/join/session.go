@@ -2,10 +2,16 @@ package join
 
 import (
 	"errors"
+	"runtime"
+	"slices"
+	"sync"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/leasing"
@@ -14,65 +20,117 @@ import (
 
 const (
 	maxBatchBytes = 256 << 10
+	// These bound the batches that are in flight together.
+	maxBatches     = 256
+	maxWindowBytes = 2 << 20
 	// retryPause is the wait before asking a registrar again for what it refused.
 	retryPause = 2 * time.Second
 )
 
 // A session holds the registrations at one registrar, for the life of one connection.
-// It has one call in flight at a time, so states arrive in order, and those that
-// queue up meanwhile travel together.
+// It sends what has queued up as one batch, without waiting for earlier answers. The
+// registrar runs a connection's batches in order, so each item's states arrive in order.
 type session struct {
 	joiner    *Joiner
 	registrar discovery.Registrar
 	route     remote.Route
 	renewer   *leasing.Renewer
-	wake      wake.Signal
+	wake      wake.Signal // there is more to send, or an answer has come
 
-	statuses map[*Registration]*status
-	queue    []*Registration // each at most once
-	refused  map[*Registration]struct{}
+	queue   []*status // each at most once
+	refused map[*status]struct{}
+	// leaving lists, by item, the ended registrations that the registrar may still hold.
+	// A later one of the same item is parked until they are gone, or it could be cancelled with them.
+	leaving     map[uuid.UUID][]*status
+	parked      []*status // which count as queued
+	withdrawals int       // in flight
+
+	// Only run uses these.
+	batches     []batch // in flight, oldest first
+	bytes       int     // of those together
+	window      flow.Window
+	requests    []catalog.Registration // scratch
+	withdrawing sync.WaitGroup
 }
 
 // A status is what one registrar knows of one registration.
 type status struct {
-	queued   bool
-	held     *leasing.Held
-	answered catalog.Stamp // zero after the lease was lost
-	refusal  error
+	registration *Registration
+	session      *session
+	next         *status // the registration's status at another registrar
+
+	queued, leaving bool
+	unanswered      int32 // states in flight
+	held            *leasing.Held
+	answered        catalog.Stamp // zero after the lease was lost
+	refusal         error
 }
 
-// A batch is the work of one round.
+// A batch is one call that registers items.
 type batch struct {
-	registrations []*Registration
-	stamps        []catalog.Stamp
-	requests      []catalog.Registration
-	ended         []*Registration
-	cancels       []leasing.ID
-	explained     []catalog.Withdrawal
-	expiries      []leasing.Lease
+	pending *remote.Pending[[]catalog.Grant]
+	sent    time.Time
+	states  []sentState
+	bytes   int
+}
+
+type sentState struct {
+	status *status
+	stamp  catalog.Stamp
 }
 
 func newSession(j *Joiner, registrar discovery.Registrar) *session {
 	route := registrar.Conn.Service(catalog.Service)
 	return &session{
 		joiner: j, registrar: registrar, route: route, wake: wake.NewSignal(),
-		renewer:  leasing.NewRenewer(j.ctx, leasing.Client{Target: route}),
-		statuses: map[*Registration]*status{}, refused: map[*Registration]struct{}{},
+		renewer: leasing.NewRenewer(j.ctx, leasing.Client{Target: route}),
+		refused: map[*status]struct{}{}, leaving: map[uuid.UUID][]*status{},
 	}
 }
 
+// statusAt returns nil if the registrar knows nothing of r, and is not about to.
+func (r *Registration) statusAt(s *session) *status {
+	at := r.statuses
+	for at != nil && at.session != s {
+		at = at.next
+	}
+	return at
+}
+
+// forgetAt drops r's status at a registrar, and tells those who wait.
+func (r *Registration) forgetAt(s *session) {
+	for link := &r.statuses; *link != nil; link = &(*link).next {
+		if (*link).session == s {
+			*link = (*link).next
+			break
+		}
+	}
+	r.changed.Notify()
+}
+
 func (s *session) enqueue(r *Registration) {
-	current := s.statuses[r]
+	current := r.statusAt(s)
 	if current == nil {
 		if r.err != nil {
 			return
 		}
-		current = &status{}
-		s.statuses[r] = current
+		current = &status{registration: r, session: s, next: r.statuses}
+		r.statuses = current
 	}
+	if r.err != nil {
+		if current.leaving {
+			return
+		}
+		current.leaving = true
+		s.leaving[r.record.ID] = append(s.leaving[r.record.ID], current)
+	}
+	s.push(current)
+}
+
+func (s *session) push(current *status) {
 	if !current.queued {
 		current.queued = true
-		s.queue = append(s.queue, r)
+		s.queue = append(s.queue, current)
 	}
 	s.wake.Notify()
 }
@@ -80,16 +138,21 @@ func (s *session) enqueue(r *Registration) {
 func (s *session) run() {
 	defer s.joiner.sessionEnded(s)
 	defer s.renewer.Close()
+	defer s.withdrawing.Wait()
 	ctx, conn := s.joiner.ctx, s.registrar.Conn
 	if onConnect := s.joiner.options.OnConnect; onConnect != nil {
 		onConnect()
 	}
 	var retry <-chan time.Time
 	for ctx.Err() == nil && conn.Err() == nil {
-		b := s.nextBatch()
-		s.withdraw(b)
-		if anyRefused := s.register(b); anyRefused && retry == nil {
+		if anyRefused := s.collect(); anyRefused && retry == nil {
 			retry = time.After(retryPause)
+		}
+		if len(s.batches) > 0 {
+			runtime.Gosched() // The caller that woke this loop is seldom the only one about to register.
+		}
+		if len(s.batches) < maxBatches && s.bytes < s.window.Size(maxBatchBytes, maxWindowBytes, time.Now()) {
+			s.send()
 		}
 		select {
 		case <-s.wake:
@@ -102,132 +165,133 @@ func (s *session) run() {
 	}
 }
 
-func (s *session) nextBatch() (b batch) {
+// send starts what is at the head of the queue.
+func (s *session) send() {
+	b, w := s.takeQueued()
+	if len(w.ended) > 0 {
+		s.withdrawing.Go(func() { s.withdraw(w) })
+	}
+	if len(b.states) == 0 {
+		return
+	}
+	b.sent = time.Now()
+	b.pending = remote.Start[[]catalog.Grant](s.joiner.ctx, s.route, catalog.MethodRegister, &s.requests, s.wake)
+	clear(s.requests)
+	s.requests, s.batches, s.bytes = s.requests[:0], append(s.batches, b), s.bytes+b.bytes
+}
+
+// takeQueued fills s.requests for the batch that it returns.
+func (s *session) takeQueued() (b batch, w withdrawal) {
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
-	size, taken := 0, 0
-	for _, r := range s.queue {
-		if size > maxBatchBytes || taken == catalog.MaxBatch {
-			s.enqueue(r) // wakes the next round
+	if s.withdrawals >= maxBatches {
+		return b, w
+	}
+	b.states = make([]sentState, 0, min(len(s.queue), catalog.MaxBatch))
+	taken := 0
+	for _, current := range s.queue {
+		if b.bytes > maxBatchBytes || taken == catalog.MaxBatch {
+			s.wake.Notify()
 			break
 		}
 		taken++
-		current := s.statuses[r]
-		if current == nil {
-			continue
+		r := current.registration
+		switch {
+		case current.leaving && current.unanswered > 0: // The answer brings the lease to cancel.
+			current.queued = false
+		case current.leaving: // It stays marked as queued, so that it is withdrawn only once.
+			w.add(current)
+		case len(s.leaving[r.record.ID]) > 0:
+			s.parked = append(s.parked, current)
+		default:
+			current.queued = false
+			current.unanswered++
+			b.states, b.bytes = append(b.states, sentState{current, r.record.Stamp}), b.bytes+len(r.encoded)
+			s.requests = append(s.requests, catalog.Registration{
+				Record: r.encoded, Owner: r.owner.Owner(s.registrar.ID, r.record.ID), Host: s.joiner.host, Term: r.term,
+			})
 		}
-		current.queued = false
-		if r.err != nil {
-			b.addEnded(r, current.held)
-			continue
-		}
-		size += len(r.encoded)
-		b.registrations, b.stamps = append(b.registrations, r), append(b.stamps, r.record.Stamp)
-		b.requests = append(b.requests, catalog.Registration{
-			Record: r.encoded, Owner: r.config.Owner.Owner(s.registrar.ID, r.record.ID), Host: s.joiner.host, Term: r.config.Term,
-		})
 	}
-	clear(s.queue[:taken])
-	s.queue = s.queue[taken:]
-	return b
+	if clear(s.queue[:taken]); taken == len(s.queue) && taken < catalog.MaxBatch {
+		s.queue = s.queue[:0]
+	} else {
+		s.queue = s.queue[taken:]
+	}
+	if len(w.ended) > 0 {
+		s.withdrawals++
+	}
+	return b, w
 }
 
-func (b *batch) addEnded(r *Registration, held *leasing.Held) {
-	b.ended = append(b.ended, r)
-	if held == nil {
-		return
+// collect takes the answers that have come, in order.
+func (s *session) collect() (anyRefused bool) {
+	n := 0
+	for ; n < len(s.batches); n++ {
+		b := &s.batches[n]
+		grants, ended, err := b.pending.Poll()
+		if !ended || s.joiner.ctx.Err() != nil || err != nil && s.registrar.Conn.Err() != nil {
+			break
+		}
+		if err == nil && len(grants) != len(b.states) {
+			err = fault.Invalidf("the registrar answered for %d items out of %d", len(grants), len(b.states))
+		}
+		anyRefused = s.settle(b, grants, err) || anyRefused
+		s.bytes -= b.bytes
+		s.window.Add(b.bytes, time.Now())
 	}
-	held.Release()
-	switch {
-	case errors.Is(r.err, leasing.ErrExpired):
-		b.expiries = append(b.expiries, leasing.Lease{ID: held.ID(), Term: time.Nanosecond})
-	case r.detail != "":
-		b.explained = append(b.explained, catalog.Withdrawal{Lease: held.ID(), Detail: r.detail})
-	default:
-		b.cancels = append(b.cancels, held.ID())
-	}
+	s.batches = slices.Delete(s.batches, 0, n)
+	return anyRefused
 }
 
-func (s *session) withdraw(b batch) {
-	if len(b.ended) == 0 {
-		return
-	}
-	if len(b.explained) > 0 {
-		// A registrar that is too old for details takes a plain cancellation.
-		if _, err := remote.Call[struct{}](s.joiner.ctx, s.route, catalog.MethodWithdraw, b.explained); err != nil {
-			for _, w := range b.explained {
-				b.cancels = append(b.cancels, w.Lease)
-			}
-		}
-	}
-	// If either fails, the leases run out all the same.
-	leases := leasing.Client{Target: s.route}
-	_, _ = leases.Cancel(s.joiner.ctx, b.cancels...)
-	_, _ = leases.Renew(s.joiner.ctx, b.expiries...)
+func (s *session) settle(b *batch, grants []catalog.Grant, err error) (anyRefused bool) {
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
-	for _, r := range b.ended {
-		delete(s.statuses, r)
-		delete(s.refused, r)
-		r.changed.Notify()
-	}
-}
-
-func (s *session) register(b batch) (anyRefused bool) {
-	if len(b.requests) == 0 {
-		return false
-	}
-	sent := time.Now()
-	grants, err := remote.Call[[]catalog.Grant](s.joiner.ctx, s.route, catalog.MethodRegister, b.requests)
-	if s.joiner.ctx.Err() != nil || err != nil && s.registrar.Conn.Err() != nil {
-		return false
-	}
-	if err == nil && len(grants) != len(b.requests) {
-		err = fault.Invalidf("the registrar answered for %d items out of %d", len(grants), len(b.requests))
-	}
-
-	s.joiner.mu.Lock()
-	defer s.joiner.mu.Unlock()
-	for i, r := range b.registrations {
+	for i, sent := range b.states {
 		var grant catalog.Grant
 		refusal := err
 		if err == nil {
 			grant, refusal = grants[i], grants[i].Err()
 		}
-		current := s.statuses[r]
+		current, r := sent.status, sent.status.registration
 		if refusal == nil {
-			s.keep(r, current, grant.Lease, sent)
+			s.keep(current, grant.Lease, b.sent)
 		} else {
 			anyRefused = true
-			s.refused[r] = struct{}{}
+			s.refused[current] = struct{}{}
 			if current.refusal == nil && !errors.Is(refusal, catalog.ErrSuperseded) {
 				s.joiner.options.Logger.Warn("a registrar refused an item", "registrar", s.registrar.Addr, "id", r.record.ID, "err", refusal)
 			}
 		}
-		current.answered, current.refusal = b.stamps[i], refusal
-		r.handleAnswer(b.stamps[i], grant, refusal)
+		current.answered, current.refusal = sent.stamp, refusal
+		if current.unanswered--; current.leaving {
+			s.push(current)
+		}
+		r.handleAnswer(sent.stamp, grant, refusal)
 	}
 	return anyRefused
 }
 
-func (s *session) keep(r *Registration, current *status, lease leasing.Lease, sent time.Time) {
+func (s *session) keep(current *status, lease leasing.Lease, sent time.Time) {
 	if current.held != nil && current.held.ID() != lease.ID {
 		current.held.Release()
 	}
-	delete(s.refused, r)
-	current.held = s.renewer.Keep(lease, leasing.KeepConfig{Since: sent, OnEnd: func(error) {
-		s.joiner.mu.Lock()
-		defer s.joiner.mu.Unlock()
-		current.answered = catalog.Stamp{}
-		s.enqueue(r)
-	}})
+	delete(s.refused, current)
+	current.held = s.renewer.Keep(lease, leasing.KeepConfig{Since: sent, OnEnd: current.leaseLost})
+}
+
+func (current *status) leaseLost(error) {
+	s := current.session
+	s.joiner.mu.Lock()
+	defer s.joiner.mu.Unlock()
+	current.answered = catalog.Stamp{}
+	s.push(current)
 }
 
 func (s *session) requeueRefused() {
 	s.joiner.mu.Lock()
 	defer s.joiner.mu.Unlock()
-	for r := range s.refused {
-		s.enqueue(r)
+	for current := range s.refused {
+		s.push(current)
 	}
 	clear(s.refused)
 }
