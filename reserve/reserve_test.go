@@ -246,6 +246,30 @@ func TestReservationsAndPlacesOutlastTroubleWithTheStore(t *testing.T) {
 	}
 }
 
+func TestTheLineOutlastsAnOutageLongerThanItsLeases(t *testing.T) {
+	onBench(t, func(t *testing.T, b *bench) {
+		b.plugIn("scope-1", 1)
+		holder := b.start("holder", anyScope).gets(time.Second, "scope-1")
+		var line []*job
+		for i := range 5 {
+			line = append(line, b.start(fmt.Sprint("waiter", i), anyScope))
+		}
+		b.Kill("hub", b.hub)
+		time.Sleep(time.Minute)
+		b.check(holder.Err(), leasing.ErrExpired)
+		node := b.Node("operator")
+		b.Server("hub", site.OnDisk)
+		time.Sleep(5 * time.Second)
+		rows, err := node.Store().Locks(t.Context(), "")
+		if b.check(err); len(rows) != 6 || time.Since(rows[5].Since) > 5*time.Second {
+			t.Fatalf("the waiters have not asked again: %+v", rows)
+		}
+		for _, next := range line {
+			b.check(next.gets(leasing.DefaultTerm, "scope-1").Release(t.Context()))
+		}
+	})
+}
+
 func TestABookingOutlastsItsProgram(t *testing.T) {
 	onBench(t, func(t *testing.T, b *bench) {
 		b.plugIn("scope-1", 1)

@@ -31,7 +31,7 @@ func TestBookingsAndForce(t *testing.T) {
 		r.do("PUT /v1/services/"+id, `{"types":["scope"]}`)
 		r.do("POST /v1/reservations?for=1m&id="+id, "").is(200, `"term":60`)
 		r.do("PUT "+lock+"?for=1h", "").is(200, `"state":"booked"`, `"until"`)
-		time.Sleep(2 * time.Minute)
+		time.Sleep(90 * time.Second)
 		r.do("DELETE "+lock+"?token=1", "").is(404, "has passed to")
 		r.do("DELETE "+lock, "").is(200, `"state":"free"`)
 		r.do("DELETE "+lock, "").is(404, "nobody holds")

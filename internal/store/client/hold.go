@@ -67,7 +67,7 @@ func (c *Client) HoldAttended(ctx context.Context, op wire.Op, attendant Attenda
 		if err := c.start(ctx, k, &op); err != nil {
 			return nil, err
 		}
-		reply, err := c.attend(ctx, k, &op, waiting, attendant)
+		reply, err := h.attend(ctx, k, &op, waiting, attendant)
 		contested := false
 		if err == nil {
 			c.mu.Lock()

@@ -34,12 +34,13 @@ func (c *Client) Hostname(ctx context.Context) string {
 	return network.From(c.pool.ctx).Hostname()
 }
 
-// An Attendant runs while the store has op waiting, and ctx ends with that wait. What it
-// changes in op counts if the wait has to begin again. If it fails, the wait is given up.
+// An Attendant runs while the store has op waiting, until ctx ends. What it changes in op
+// counts if the wait has to begin again. If it fails, the wait is given up.
 type Attendant func(ctx context.Context, op *wire.Op) error
 
-// attend is wait, with an attendant that starts once waiting is signalled.
-func (c *Client) attend(ctx context.Context, k *call, op *wire.Op, waiting wake.Signal, attendant Attendant) (wire.Reply, error) {
+// attend is [Client.wait], with an attendant that starts once waiting is signalled.
+func (h *Hold) attend(ctx context.Context, k *call, op *wire.Op, waiting wake.Signal, attendant Attendant) (wire.Reply, error) {
+	c := h.client
 	if attendant == nil {
 		return c.wait(ctx, k)
 	}
@@ -50,8 +51,14 @@ func (c *Client) attend(ctx context.Context, k *call, op *wire.Op, waiting wake.
 		if wake.On(ctx, waiting) != nil {
 			return
 		}
-		if err := attendant(ctx, op); err != nil {
+		ctx, cancel := h.Context(ctx, wire.ErrAgain)
+		defer cancel()
+		// A wait whose lease is no longer renewed, as after an outage, would drop out of line
+		// just as the dead holders' leases end. One that has a ticket begins again at once.
+		if err := attendant(ctx, op); ctx.Err() == nil {
 			giveUp(err)
+		} else if op.Kind == wire.Reserve && h.Err() != nil {
+			giveUp(wire.ErrAgain)
 		}
 	}()
 	reply, err := c.wait(ctx, k)
