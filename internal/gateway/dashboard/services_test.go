@@ -212,6 +212,12 @@ func testTenThousand(t *testing.T, l *lab.Lab, p *page) {
 	p.capture("many")
 	p.filter("sensor-999 line=3")
 	p.names("sensor-9992", "sensor-9999")
+
+	p.open(home + "#/timeline")
+	p.see(".row", "a lamp")
+	p.click(".hint a", "Show older ones")
+	p.see(".hint", "These are from before", "Only 2,000 events")
+	p.lacks(".row", "a lamp")
 }
 
 func testTimeline(t *testing.T, l *lab.Lab, p *page) {
@@ -230,7 +236,8 @@ func testTimeline(t *testing.T, l *lab.Lab, p *page) {
 	p.captureBoth("timeline")
 
 	for _, example := range [][]string{
-		{"connection refused", "wiki"}, {"idle → busy", "pick-and-place"}, {"type=web", "wiki", "wiki"}, {"expired", "unplugged"}, {"room = 12 removed", "wiki"},
+		{"connection refused", "wiki"}, {"idle → busy", "pick-and-place"}, {"type=web", "wiki", "wiki"}, {"expired", "unplugged"},
+		{"room = 12 removed", "wiki"}, {web.ID().String(), "wiki", "wiki"},
 	} {
 		p.filter(example[0])
 		p.names(example[1:]...)

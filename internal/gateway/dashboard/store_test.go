@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/testkit/lab"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/reserve"
 	"github.com/djinn/djinn/server"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
@@ -143,11 +145,13 @@ func testLocks(t *testing.T, l *lab.Lab, p *page) {
 	p.names("scope-2")
 
 	backup := must(g.node.Store().Lock(ctx, "backup", space.As("nightly"), space.Lease(2*time.Second)))
-	go g.node.Store().Lock(ctx, "backup", space.As("restore-test")) //nolint:errcheck // It holds the lock until the test ends.
+	go g.node.Store().Lock(ctx, "backup", space.As("restore-test"))                                                                      //nolint:errcheck // It holds the lock until the test ends.
+	go reserve.Acquire(ctx, g.node, reserve.Request{Devices: []lookup.Template{lookup.Type("oscilloscope").Where("mhz<300")}, As: "ci"}) //nolint:errcheck // It waits until then.
 	p.press("7")
+	p.see(".row", "waiting", "ci on bench", "wants oscilloscope mhz<300")
 	p.see(".row", "scope-1", "booked", "calibration")
 	p.see(".row", "backup", "waiting", "restore-test", "Number 1 in line")
-	p.see("#total", "2 held, 1 waiting")
+	p.see("#total", "2 held, 2 waiting")
 	p.captureBoth("locks")
 	p.click(".row", "backup", "held", "nightly")
 	p.click("button", "Unlock")

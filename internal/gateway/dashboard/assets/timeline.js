@@ -20,6 +20,9 @@ const maxEvents = 2000;
 const overlap = 10_000;
 const readWholeEvery = 60_000;
 
+// The servers can search their whole record for one of these.
+const wholeID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+
 const periods = [["", "All"], ["1h", "Last hour"], ["12h", "12 hours"], ["24h", "24 hours"], ["7d", "7 days"]];
 
 function searchable(entry) {
@@ -102,7 +105,7 @@ export function timelineView(root, signal) {
 
   return ({ item, since, until }) => {
     filter = search.read();
-    record.ask({ type: filter.types, where: filter.where, since, until });
+    record.ask({ id: filter.words.find((word) => wholeID.test(word)), type: filter.types, where: filter.where, since, until });
     update();
     panel.show(item, (title, signal) => serviceDetail(item, title, signal));
   };
