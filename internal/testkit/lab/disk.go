@@ -4,6 +4,7 @@ package lab
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,6 +32,9 @@ func OnSmallDisk(t *testing.T, size string, test func(t *testing.T, mount string
 	cmd := proc.Command(self, "-test.run=^"+t.Name()+"$", "-test.v")
 	cmd.Env = append(cmd.Env, smallDiskVariable+"="+t.TempDir())
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
+	// That signal comes when the starting thread ends, as one does that has entered a namespace.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS") {
 		t.Fatalf("%v\n%s", err, output)
 	}
