@@ -1,7 +1,15 @@
 // Package collect holds what package slices lacks.
 package collect
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
+
+// Sort is [slices.SortFunc] for where speed does not matter. That one adds about 20 kB to a program for each type of element.
+func Sort[T any](list []T, compare func(a, b T) int) {
+	sort.Slice(list, func(i, j int) bool { return compare(list[i], list[j]) < 0 })
+}
 
 // Map converts every element. The result is never nil.
 func Map[T, U any](elements []T, convert func(T) U) []U {

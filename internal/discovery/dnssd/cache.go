@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/djinn/djinn/internal/base/collect"
 )
 
 const (
@@ -156,7 +158,9 @@ func evictionOrder(a, b *cached) int {
 
 // evict frees a quarter of the cache, so that a flood pays for the sort rarely.
 func (c *cache) evict() {
-	for _, held := range slices.SortedFunc(c.all, evictionOrder) {
+	all := slices.Collect(c.all)
+	collect.Sort(all, evictionOrder)
+	for _, held := range all {
 		if c.bytes <= maxCacheBytes*3/4 {
 			return
 		}

@@ -11,12 +11,12 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/miekg/dns"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/network"
 )
 
@@ -131,7 +131,7 @@ func (e *Endpoint) Links() []LinkStatus {
 	for _, p := range e.sockets {
 		all = append(all, p.status)
 	}
-	slices.SortFunc(all, func(a, b LinkStatus) int { return cmp.Compare(a.String(), b.String()) })
+	collect.Sort(all, func(a, b LinkStatus) int { return cmp.Compare(a.String(), b.String()) })
 	return all
 }
 

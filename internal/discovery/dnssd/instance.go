@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
@@ -124,7 +125,7 @@ func (in Instance) checked() (Instance, error) {
 	for i, addr := range in.Addrs {
 		in.Addrs[i] = addr.Unmap().WithZone("")
 	}
-	slices.SortFunc(in.Addrs, netip.Addr.Compare)
+	collect.Sort(in.Addrs, netip.Addr.Compare)
 	in.Addrs = slices.Compact(in.Addrs)
 	return in, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/network"
 )
 
@@ -80,7 +81,7 @@ func (l link) subnets() (subnets []netip.Prefix) {
 			subnets = append(subnets, prefix.Masked())
 		}
 	}
-	slices.SortFunc(subnets, netip.Prefix.Compare)
+	collect.Sort(subnets, netip.Prefix.Compare)
 	return slices.Compact(subnets)
 }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/djinn/djinn/internal/base/collect"
 )
 
 // advanceProbes returns the probes that are due, and confirms the claims that nobody contested.
@@ -112,7 +114,7 @@ func (r *responder) breakTies(now time.Time, z *zone, proposed []record) {
 		return cmp.Or(cmp.Compare(a.kind, b.kind), strings.Compare(a.rdata(), b.rdata()))
 	}
 	for s, theirs := range rivals {
-		slices.SortFunc(theirs, order)
+		collect.Sort(theirs, order)
 		foreign := slices.ContainsFunc(theirs, func(rec record) bool { return !r.said(s, rec) })
 		if c := z.claims[s]; foreign && !s.hasTwinIn(theirs) && slices.CompareFunc(c.proposal(), theirs, order) < 0 {
 			r.probeFrom(now, c, later(c.due, now.Add(tieBreakWait)))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/network"
 )
 
@@ -128,7 +129,7 @@ func (q *querier) resolve(now time.Time, b *browse, name string) (s resolvedInst
 			s.Addrs = wide
 		}
 	}
-	slices.SortFunc(s.Addrs, netip.Addr.Compare)
+	collect.Sort(s.Addrs, netip.Addr.Compare)
 	s.Addrs = slices.Compact(s.Addrs)
 	return s, true
 }
