@@ -3,15 +3,15 @@ package discovery
 import (
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
-var hostNamePattern = regexp.MustCompile(`^([a-z0-9_-]{1,63}\.)*[a-z0-9_-]*[a-z_-][a-z0-9_-]*\.?$`)
+var hostNamePattern = lazy.Regexp(`^([a-z0-9_-]{1,63}\.)*[a-z0-9_-]*[a-z_-][a-z0-9_-]*\.?$`)
 
 // ParseLocator returns the "host:port" that a locator names. A locator is HOST
 // or HOST:PORT, optionally after "djinn://". An IPv6 address needs brackets
@@ -46,7 +46,7 @@ func ParseLocator(s string) (hostPort string, err error) {
 		host = addr.Unmap().String()
 	} else if host = strings.ToLower(host); host == "" {
 		return invalid("it names no host")
-	} else if !hostNamePattern.MatchString(host) {
+	} else if !hostNamePattern().MatchString(host) {
 		return invalid("the host is neither a name nor an IP address")
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli/child"
 	"github.com/djinn/djinn/internal/gateway/shape"
@@ -45,12 +45,12 @@ func ParseQuery(args []string) (query shape.Query, err error) {
 }
 
 // loneOperator matches an argument that is no condition without those on each side.
-var loneOperator = regexp.MustCompile(`^:?(==?|!=|<>|[<>]=?|~)$`)
+var loneOperator = lazy.Regexp(`^:?(==?|!=|<>|[<>]=?|~)$`)
 
 // joinOperators makes one condition of the three arguments in: room = 201.
 func joinOperators(args []string) (joined []string) {
 	for i := 0; i < len(args); i++ {
-		if i+2 < len(args) && IsBareWord(args[i]) && loneOperator.MatchString(args[i+1]) {
+		if i+2 < len(args) && IsBareWord(args[i]) && loneOperator().MatchString(args[i+1]) {
 			joined, i = append(joined, strings.Join(args[i:i+3], " ")), i+2
 		} else {
 			joined = append(joined, args[i])

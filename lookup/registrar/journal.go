@@ -12,6 +12,7 @@ import (
 	"os"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/internal/lookup/statedir"
 )
 
@@ -24,8 +25,6 @@ const (
 	blockHeader    = 12
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // A journal appends blocks to one file.
 type journal struct {
 	path, magic string
@@ -37,8 +36,8 @@ type journal struct {
 func appendBlock(b, payload []byte) []byte {
 	start := len(b)
 	b = binary.BigEndian.AppendUint32(b, uint32(len(payload)))
-	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(payload, castagnoli))
-	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(b[start:], castagnoli))
+	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(payload, lazy.Castagnoli()))
+	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(b[start:], lazy.Castagnoli()))
 	return append(b, payload...)
 }
 
@@ -62,7 +61,7 @@ func (j *journal) read() ([][]byte, error) {
 	for len(rest) >= blockHeader {
 		header, body := rest[:blockHeader], rest[blockHeader:]
 		size := binary.BigEndian.Uint32(header)
-		if crc32.Checksum(header[:8], castagnoli) != binary.BigEndian.Uint32(header[8:]) {
+		if crc32.Checksum(header[:8], lazy.Castagnoli()) != binary.BigEndian.Uint32(header[8:]) {
 			if len(bytes.Trim(rest, "\x00")) == 0 {
 				break // the file grew, but the data never arrived
 			}
@@ -71,7 +70,7 @@ func (j *journal) read() ([][]byte, error) {
 		if uint64(size) > uint64(len(body)) {
 			break
 		}
-		if crc32.Checksum(body[:size], castagnoli) != binary.BigEndian.Uint32(header[4:]) {
+		if crc32.Checksum(body[:size], lazy.Castagnoli()) != binary.BigEndian.Uint32(header[4:]) {
 			// The first block was synced before the file got its name.
 			if int(size) == len(body) && len(payloads) > 0 {
 				break

@@ -3,12 +3,12 @@ package lookupcmd
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
 // An argument gives what to send to a method whose argument has this shape, which is empty if it is not known.
@@ -90,7 +90,7 @@ func setField(fields map[string]any, shape argShape, word string) error {
 type argShape string
 
 // shapeToken is a quoted choice, as Python gives them, or a mark that gives a shape its structure.
-var shapeToken = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[][{},]`)
+var shapeToken = lazy.Regexp(`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[][{},]`)
 
 // member returns the shape of a field of a struct or map, or "" if that is not described.
 func (s argShape) member(name string) argShape {
@@ -102,7 +102,7 @@ func (s argShape) member(name string) argShape {
 		return argShape(strings.TrimPrefix(values, "text: "))
 	}
 	start, depth := 0, 0
-	for _, at := range shapeToken.FindAllStringIndex(text, -1) {
+	for _, at := range shapeToken().FindAllStringIndex(text, -1) {
 		switch mark := text[at[0]]; {
 		case depth == 0 && (mark == ',' || mark == '}'):
 			if field, shape, _ := strings.Cut(text[start:at[0]], ":"); strings.TrimSpace(field) == name {

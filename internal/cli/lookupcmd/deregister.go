@@ -3,7 +3,6 @@ package lookupcmd
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,13 +11,14 @@ import (
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/lookup"
 )
 
 // idPrefix needs four digits, so that a word such as "db" is never taken for one.
-var idPrefix = regexp.MustCompile(`^(?i)[0-9a-f]{4}[0-9a-f-]{0,31}$`)
+var idPrefix = lazy.Regexp(`^(?i)[0-9a-f]{4}[0-9a-f-]{0,31}$`)
 
 func (c Commands) Deregister() *cobra.Command {
 	return &cobra.Command{
@@ -58,7 +58,7 @@ func itemsCalled(ctx context.Context, node *djinn.Node, args []string) ([]lookup
 	switch {
 	case len(args) == 2:
 		return itemsNamed(ctx, node, args[0], args[1])
-	case idPrefix.MatchString(args[0]):
+	case idPrefix().MatchString(args[0]):
 		return itemsWithPrefix(ctx, node, args[0])
 	}
 	return nil, notAnID(args[0])

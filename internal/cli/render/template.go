@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"text/template"
 
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -26,14 +26,14 @@ func parse(name, text string, more template.FuncMap) (*template.Template, error)
 }
 
 // templateNoise is what text/template says of itself.
-var templateNoise = regexp.MustCompile(`^template: |executing "(?:[^"\\]|\\.)*" |error calling \w+: | in type render\.\w+`)
+var templateNoise = lazy.Regexp(`^template: |executing "(?:[^"\\]|\\.)*" |error calling \w+: | in type render\.\w+`)
 
 // explain rewords an error of text/template. One that has no kind of its own is the template's fault.
 func explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	message := templateNoise.ReplaceAllString(err.Error(), "")
+	message := templateNoise().ReplaceAllString(err.Error(), "")
 	switch {
 	case strings.Contains(err.Error(), "in type render.Item"):
 		message += "\nan item has " + itemHelp
@@ -57,7 +57,7 @@ type nothing struct{}
 type Format struct{ template *template.Template }
 
 var (
-	actionOrEscape = regexp.MustCompile(`(?s)\{\{.*?\}\}|\\[tn\\]`)
+	actionOrEscape = lazy.Regexp(`(?s)\{\{.*?\}\}|\\[tn\\]`)
 	escapes        = map[string]string{`\t`: "\t", `\n`: "\n", `\\`: `\`}
 )
 
@@ -66,7 +66,7 @@ func ParseFormat(text string) (*Format, error) {
 	if !strings.Contains(text, "{{") {
 		return nil, fault.Invalidf("the format %.64q has no action: write a Go template such as '{{.Name}} {{.Addr}}', or use --json", text)
 	}
-	t, err := parse("--format", actionOrEscape.ReplaceAllStringFunc(text, func(s string) string { return cmp.Or(escapes[s], s) }), nil)
+	t, err := parse("--format", actionOrEscape().ReplaceAllStringFunc(text, func(s string) string { return cmp.Or(escapes[s], s) }), nil)
 	return &Format{t}, err
 }
 

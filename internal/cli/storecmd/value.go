@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/config"
@@ -77,7 +77,7 @@ func nameHint(ctx context.Context, in *space.Space, name string) string {
 }
 
 // negativeNumber matches how cobra refuses an argument such as -5.
-var negativeNumber = regexp.MustCompile(`^unknown shorthand flag: '[0-9.]' in (\S+)`)
+var negativeNumber = lazy.Regexp(`^unknown shorthand flag: '[0-9.]' in (\S+)`)
 
 func (c Commands) valueSet() *cobra.Command {
 	cmd := &cobra.Command{
@@ -96,7 +96,7 @@ If the test of an --if flag fails, nothing changes, and the status is 1.`,
 	asText := cmd.Flags().Bool("text", false, "store VALUE as text, even if it is JSON")
 	change := declareChange(cmd)
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		if match := negativeNumber.FindStringSubmatch(err.Error()); match != nil {
+		if match := negativeNumber().FindStringSubmatch(err.Error()); match != nil {
 			return fmt.Errorf("%s reads as a flag: put -- before it", match[1])
 		}
 		return err

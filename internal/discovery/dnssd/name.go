@@ -2,12 +2,12 @@ package dnssd
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/miekg/dns"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
 // Inside the package a name is in zone-file form, escaped as the packet reader
@@ -103,12 +103,12 @@ func Clip(text string, n int) string {
 }
 
 // Real devices break the 15-letter limit on service names, so any label passes.
-var typePattern = regexp.MustCompile(`(?i)^(?:(.+)\._sub\.)?(_[a-z0-9_+-]+\._(?:tcp|udp))(?:\.local)?\.?$`)
+var typePattern = lazy.Regexp(`(?i)^(?:(.+)\._sub\.)?(_[a-z0-9_+-]+\._(?:tcp|udp))(?:\.local)?\.?$`)
 
 // ParseType splits "_ipp._tcp" or "_color._sub._ipp._tcp", with or without
 // ".local.", into a lower-case service type and a subtype.
 func ParseType(text string) (serviceType, subtype string, err error) {
-	parts := typePattern.FindStringSubmatch(strings.TrimSpace(text))
+	parts := typePattern().FindStringSubmatch(strings.TrimSpace(text))
 	if parts == nil || len(parts[1]) > maxLabel || strings.IndexByte(parts[2], '.') > maxLabel {
 		return "", "", fault.Invalidf("%q is not a DNS-SD service type, such as _ipp._tcp", text)
 	}
@@ -128,11 +128,11 @@ func browseName(serviceType, subtype string) string {
 	return escape(subtype) + "._sub." + serviceType + localSuffix
 }
 
-var notInHostName = regexp.MustCompile(`[^a-z0-9]+`)
+var notInHostName = lazy.Regexp(`[^a-z0-9]+`)
 
 // hostLabel makes a plain label of a host's name and a tag that sets it apart.
 func hostLabel(host, tag string) string {
 	host, _, _ = strings.Cut(host, ".")
-	host = Clip(notInHostName.ReplaceAllString(fold(host), "-"), maxLabel-len(tag)-1)
+	host = Clip(notInHostName().ReplaceAllString(fold(host), "-"), maxLabel-len(tag)-1)
 	return strings.TrimLeft(host+"-"+tag, "-")
 }

@@ -2,11 +2,11 @@ package api
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
 // A Signature is what an operation takes by one transport.
@@ -19,13 +19,13 @@ type Signature struct {
 	params, required []string
 }
 
-var wildcards = regexp.MustCompile(`\{(\w+)\}`)
+var wildcards = lazy.Regexp(`\{(\w+)\}`)
 
 // OverHTTP returns the signature of the operation's route. Its Check is for the URL's query.
 func (op Operation) OverHTTP() Signature {
 	names, takesBody := strings.CutSuffix(op.Params, "BODY")
 	s := Signature{Path: map[string]string{}, Body: takesBody, noun: "route", params: strings.Fields(names)}
-	for _, match := range wildcards.FindAllStringSubmatch(op.Route, -1) {
+	for _, match := range wildcards().FindAllStringSubmatch(op.Route, -1) {
 		s.Path[match[1]] = match[1]
 	}
 	if s.Path["lease"] != "" { // The parameter of that name is a term.

@@ -1,9 +1,9 @@
 package httpapi
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
@@ -14,7 +14,7 @@ const labelPrefix = "__meta_djinn_"
 // scrapeProtocols are the endpoints that may serve metrics, likeliest first.
 var scrapeProtocols = []string{"metrics", "http", "https", "tcp"}
 
-var notInLabelName = regexp.MustCompile(`[^a-zA-Z0-9_]`)
+var notInLabelName = lazy.Regexp(`[^a-zA-Z0-9_]`)
 
 // A targetGroup is one element of an answer to Prometheus's http_sd.
 type targetGroup struct {
@@ -69,7 +69,7 @@ func labelsOf(item lookup.Item) map[string]string {
 			prefix += attribute.Type() + "_"
 		}
 		for field, value := range attribute.Fields() {
-			name := notInLabelName.ReplaceAllLiteralString(prefix+field, "_")
+			name := notInLabelName().ReplaceAllLiteralString(prefix+field, "_")
 			if _, taken := labels[name]; !taken {
 				labels[name] = labelValue(value)
 			}

@@ -6,13 +6,13 @@ import (
 	"crypto/subtle"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 // tokenSyntax is what RFC 6750 lets a bearer token hold.
-var tokenSyntax = regexp.MustCompile(`^[A-Za-z0-9._~+/-]+=*$`)
+var tokenSyntax = lazy.Regexp(`^[A-Za-z0-9._~+/-]+=*$`)
 
 // NewToken returns a random token.
 func NewToken() string { return "djinn_" + rand.Text() }
@@ -50,7 +50,7 @@ func readTokens(path string) (Tokens, error) {
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		if len(line) < minTokenLength || !tokenSyntax.MatchString(line) {
+		if len(line) < minTokenLength || !tokenSyntax().MatchString(line) {
 			return nil, fault.Invalidf("%s:%d: a token is one word of at least %d letters, digits or ._~+/-; make one with: djinn token new",
 				path, i+1, minTokenLength)
 		}

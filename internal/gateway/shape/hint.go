@@ -2,18 +2,18 @@ package shape
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/tuple"
 )
 
 var (
-	versionField = regexp.MustCompile(`(?i)(version|firmware|release|revision)$|(^|[^a-z])(fw|sw|ver|rev)$`)
+	versionField = lazy.Regexp(`(?i)(version|firmware|release|revision)$|(^|[^a-z])(fw|sw|ver|rev)$`)
 	// plainlyVersion is what no number looks like.
-	plainlyVersion = regexp.MustCompile(`^([vV]\d|\d+\.\d+[.-]\w)`)
-	secondTest     = regexp.MustCompile(`(\s|,|&&)[\w.-]+\s*(!=|[=<>~])`)
+	plainlyVersion = lazy.Regexp(`^([vV]\d|\d+\.\d+[.-]\w)`)
+	secondTest     = lazy.Regexp(`(\s|,|&&)[\w.-]+\s*(!=|[=<>~])`)
 
 	versionOps = map[tuple.Op]tuple.Op{
 		tuple.Less: tuple.VersionLess, tuple.LessOrEqual: tuple.VersionLessOrEqual,
@@ -44,7 +44,7 @@ func spellingHint(c tuple.Condition) string {
 		meant = tuple.Compare(c.Field(), op, strings.TrimSpace(text[1:]))
 	} else if inner := strings.Trim(text, "“”„‘’«»"); inner != text && strings.Index(text, inner) > 0 {
 		meant = tuple.Compare(c.Field(), c.Op(), inner)
-	} else if secondTest.MatchString(text) {
+	} else if secondTest().MatchString(text) {
 		return fmt.Sprintf("'%s' is one condition, on the text %.64q; give each condition on its own", c, text)
 	}
 	if meant = meant.In(c.TupleType()); meant.Err() != nil {
@@ -77,7 +77,7 @@ func AsVersions(t tuple.Template) (meant tuple.Template, differs bool) {
 // SuggestsVersion reports whether c is a plain order that may be about versions, and so is worth a sample for [VersionHint].
 func SuggestsVersion(c tuple.Condition) bool {
 	_, ok := asVersions(c)
-	return ok && (versionField.MatchString(c.Field()) || strings.ContainsAny(c.Operand().String(), ".vV"))
+	return ok && (versionField().MatchString(c.Field()) || strings.ContainsAny(c.Operand().String(), ".vV"))
 }
 
 // VersionHint looks for a plain order that judges one of tuples otherwise than the order of versions would.
@@ -87,11 +87,11 @@ func VersionHint(conditions []tuple.Condition, tuples []tuple.Tuple) string {
 		if !ok {
 			continue
 		}
-		named := versionField.MatchString(c.Field()) || plainlyVersion.MatchString(c.Operand().String())
+		named := versionField().MatchString(c.Field()) || plainlyVersion().MatchString(c.Operand().String())
 		anyVersion := tuple.Compare(c.Field(), tuple.VersionGreaterOrEqual, "0-0").In(c.TupleType())
 		i := slices.IndexFunc(tuples, func(t tuple.Tuple) bool {
 			value, _ := t.Get(c.Field())
-			return anyVersion.Matches(t) && c.Matches(t) != meant.Matches(t) && (named || plainlyVersion.MatchString(value.String()))
+			return anyVersion.Matches(t) && c.Matches(t) != meant.Matches(t) && (named || plainlyVersion().MatchString(value.String()))
 		})
 		if i < 0 {
 			continue

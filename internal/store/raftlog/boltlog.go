@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
 // A boltLog holds the entries of a store of version 1. It adds the checksums that bbolt lacks.
@@ -16,7 +18,7 @@ type boltLog struct{ *raftboltdb.BoltStore }
 func checksum(l *raft.Log) []byte {
 	place := binary.BigEndian.AppendUint64(make([]byte, 0, 17), l.Index)
 	place = append(binary.BigEndian.AppendUint64(place, l.Term), byte(l.Type))
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(place, castagnoli), castagnoli, l.Data))
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(place, lazy.Castagnoli()), lazy.Castagnoli(), l.Data))
 }
 
 func (b boltLog) StoreLogs(logs []*raft.Log) error {

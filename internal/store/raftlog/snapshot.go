@@ -10,6 +10,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
@@ -27,7 +28,6 @@ const (
 )
 
 var (
-	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
 	errChecksum = fault.Invalidf("it is damaged or cut short: its checksum is wrong")
 )
 
@@ -43,7 +43,7 @@ func (s *state[R]) snapshot() func(io.Writer) error {
 		}
 		start := binary.BigEndian.AppendUint32([]byte(snapshotMagic), version)
 		start = binary.BigEndian.AppendUint32(start, uint32(len(saved)))
-		sum := crc32.New(castagnoli)
+		sum := crc32.New(lazy.Castagnoli())
 		buffered := bufio.NewWriterSize(io.MultiWriter(w, sum), snapshotBuffer)
 		if _, err := buffered.Write(append(start, saved...)); err != nil {
 			return err
@@ -139,7 +139,7 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 		return 0, r.err
 	}
 	n, _ := r.in.Read(p[:min(len(p), r.in.Buffered()-crc32.Size)]) // Reading what is buffered cannot fail.
-	r.sum, r.size = crc32.Update(r.sum, castagnoli, p[:n]), r.size+int64(n)
+	r.sum, r.size = crc32.Update(r.sum, lazy.Castagnoli(), p[:n]), r.size+int64(n)
 	return n, nil
 }
 

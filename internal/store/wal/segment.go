@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/hashicorp/raft-wal/segment"
 	"github.com/hashicorp/raft-wal/types"
+
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
 // A record is an entry as a segment holds it. These are the places of its fields, which are big-endian.
@@ -29,7 +31,6 @@ const (
 )
 
 var (
-	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
 	errChecksum = errors.New("its checksum is wrong")
 )
 
@@ -55,7 +56,7 @@ func nextID(previous uint64) uint64 { return (previous>>32+1)<<32 | uint64(rand.
 func (p *part) name() string { return segment.FileName(p.info) }
 
 func (p *part) checksum(record []byte) uint32 {
-	return crc32.Update(uint32(p.info.ID), castagnoli, record[atSize:])
+	return crc32.Update(uint32(p.info.ID), lazy.Castagnoli(), record[atSize:])
 }
 
 func (p *part) append(entries []*raft.Log) error {
