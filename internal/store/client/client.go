@@ -108,8 +108,8 @@ type call struct {
 	id      uint64
 	op      encodedOp
 	kind    wire.Kind
-	patient bool // it waits for the store for as long as its context lasts
-	queued  time.Time
+	patient bool      // it waits for the store for as long as its context lasts
+	queued  time.Time // unless it is patient
 	sentAt  time.Time
 	pending bool     // the store has made it wait
 	from    *contact // a member of the epoch that answered it
@@ -125,7 +125,7 @@ type call struct {
 	// done is closed at the end, or sent to if the call is reusable.
 	done     chan struct{}
 	reusable bool
-	answered bool // it is reusable and has ended with its batch, so only its caller has it
+	answered bool // it has ended with its batch, so only its caller has it, and counts as waking
 	finished bool
 	reply    wire.Reply
 	err      error
@@ -144,11 +144,15 @@ func (k *call) repeatable() bool {
 
 func (k *call) finish(reply wire.Reply, err error) {
 	k.finished, k.reply, k.err = true, reply, err
-	switch {
-	case k.answered: // The sender wakes it, outside the mutex.
-	case k.reusable:
+	if !k.answered { // Otherwise the sender does, outside the mutex.
+		k.wake()
+	}
+}
+
+func (k *call) wake() {
+	if k.reusable {
 		k.done <- struct{}{}
-	default:
+	} else {
 		close(k.done)
 	}
 }
@@ -165,6 +169,7 @@ func (c *Client) Do(ctx context.Context, op wire.Op) (wire.Reply, error) {
 	}
 }
 
+// start queues op. Unless that fails, the caller must wait for k, once.
 func (c *Client) start(ctx context.Context, k *call, op *wire.Op) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -177,7 +182,10 @@ func (c *Client) start(ctx context.Context, k *call, op *wire.Op) (err error) {
 		return fault.Limit("size of one operation", len(k.op), wire.MaxBatchSize)
 	}
 	k.id, k.kind, k.patient = op.ID, op.Kind, op.Wait != wire.NoWait
-	if k.queued = time.Now(); !k.reusable {
+	if !k.patient {
+		k.queued = time.Now()
+	}
+	if !k.reusable {
 		k.done = make(chan struct{})
 	}
 
@@ -205,6 +213,9 @@ func (c *Client) wait(ctx context.Context, k *call) (wire.Reply, error) {
 		if k.answered {
 			<-k.done
 		}
+	}
+	if k.answered && c.waking.Add(-1) == 0 {
+		c.work.Notify()
 	}
 	return k.reply, k.err
 }

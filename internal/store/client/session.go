@@ -107,7 +107,7 @@ func (c *Client) handleAnswer(ctx context.Context, from *contact, answer wire.An
 	woken := b.calls[:0]
 	defer func() {
 		for _, k := range woken {
-			k.done <- struct{}{}
+			k.wake()
 		}
 	}()
 	c.mu.Lock()
@@ -116,7 +116,7 @@ func (c *Client) handleAnswer(ctx context.Context, from *contact, answer wire.An
 	c.inFlight, c.flying = slices.Delete(c.inFlight, 0, 1), c.flying-len(b.calls)
 	s.next, s.from, s.window = answer.Next, from, min(int(answer.Window), wire.MaxWindow)
 	for i, reply := range answer.Replies {
-		if k := b.calls[i]; k.reusable && !k.finished && k.id == reply.ID && !reply.Pending && !reply.Event {
+		if k := b.calls[i]; k.kind != wire.SetAside && !k.finished && k.id == reply.ID && !reply.Pending && !reply.Event {
 			k.answered, woken = true, append(woken, k)
 		}
 		if c.deliver(s, reply); reply.Pending {

@@ -35,9 +35,6 @@ func (c *Client) run(ctx context.Context, op *wire.Op, misfits func([]tuple.Tupl
 		}
 		*k = call{done: k.done, op: k.op[:0]}
 		c.spare.Put(k)
-		if c.waking.Add(-1) == 0 {
-			c.work.Notify()
-		}
 	}
 	return reply, aside, err
 }
