@@ -2,7 +2,6 @@ package index
 
 import (
 	"iter"
-	"slices"
 	"sync/atomic"
 
 	"github.com/djinn/djinn/tuple"
@@ -143,8 +142,10 @@ func (x *Index[V]) plan(cursors []cursor, clauses []Clause) []cursor {
 		case ofValue:
 			cursors = append(cursors, cursor{x.finger(c.term), x.finger(longListTerm(c.name))})
 		}
+		for i := len(cursors) - 1; i > 0 && cursors[i].size() < cursors[i-1].size(); i-- {
+			cursors[i], cursors[i-1] = cursors[i-1], cursors[i]
+		}
 	}
-	slices.SortFunc(cursors, func(a, b cursor) int { return a.size() - b.size() })
 	return cursors
 }
 
