@@ -83,7 +83,7 @@ func (s *objectStream) next() (Object, error) {
 	if o.Text = text; s.element > 0 { // The look ahead found the comma before it.
 		o.Line, s.element = s.source.line-bytes.Count(text, []byte("\n")), s.element+1
 	}
-	if text[0] != '{' {
+	if text[0] != '{' && string(text) != "null" { // On the bus, null is a message with no fields.
 		return o, fault.Invalidf("%s: %.40s is not an object\n%s", o.Place(), text, wantObjects)
 	}
 	return o, nil
