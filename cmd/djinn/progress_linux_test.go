@@ -8,3 +8,9 @@ func TestALongWriteShowsProgressOnATerminal(t *testing.T) {
 	sh.write("seen", "")
 	screen.press("", "\r                \rstatus=0")
 }
+
+func TestAJobHasTheTerminalAsItsStderr(t *testing.T) {
+	sh, screen := atTerminal(t, `[ -t 2 ]; echo "terminal=$?"`)
+	sh.run("space", "write", "s", "Job", "{}")
+	screen.press("$DJINN space work s Job --until-empty -- sh job\n", "terminal=0")
+}

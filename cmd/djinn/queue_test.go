@@ -3,9 +3,13 @@
 package main
 
 import (
+	"bytes"
+	"os"
 	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/djinn/djinn/internal/testkit/proc"
 	"github.com/djinn/djinn/space"
 )
 
@@ -68,5 +72,34 @@ func TestInputIsAnyStreamOfJSON(t *testing.T) {
 	for n := range 3 {
 		sh.prints(`\{"type":"BusMessage","fields":\{"fields":\{"n":`+strconv.Itoa(n+1)+`\}.*"subject":"a.b".*`, "mailbox", "read", "door", "--wait", "20s")
 	}
+	sh.ended(sh.feed("null\n", "pub", "other"), statusDone, "^$")
 	sh.ended(sh.feed(`[{"n":1},7]`, "space", "write", "s", "Job"), statusUsage, "line 1, element 2: 7 is not an object.*1 tuple written")
+}
+
+func TestAJobsOutputKeepsItsOrderAndItsDaemonOutlastsTheWorker(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory")
+	sh.run("space", "write", "s", "Job", "{}")
+	sh.write("job", `(for _ in $(seq 600); do [ -e go ] && break; sleep 0.1; done; echo late >&2; echo later >&2) &
+for n in $(seq 1 2 200); do echo $n; echo $((n + 1)) >&2; done`)
+	sh.run("lock", "any", "--", "sh", "-c", `"$DJINN" space work s Job --until-empty -- sh job >log 2>&1`)
+	sh.write("go", "")
+	var log []byte
+	proc.Eventually(t, "the daemon to write", func() bool {
+		log, _ = os.ReadFile(sh.path("log"))
+		return bytes.HasSuffix(log, []byte("\n200\nlate\nlater\n"))
+	})
+	for i, line := range strings.Fields(string(log))[:200] {
+		if line != strconv.Itoa(i+1) {
+			t.Fatalf("line %d of the log is %s", i+1, line)
+		}
+	}
+}
+
+func TestAWorkerEndsWithTheReaderOfBothItsOutputs(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory")
+	sh.run("space", "write", "s", "Job", "{}")
+	sh.prints("y\n141", "lock", "any", "--", "sh", "-c", `{ "$DJINN" space work s Job -- yes 2>&1; echo $? >status; } | head -1; cat status`)
+	sh.prints("1", "space", "count", "s")
 }

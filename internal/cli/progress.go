@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-isatty"
 
 	"github.com/djinn/djinn/internal/base/wake"
 )
@@ -24,11 +25,8 @@ type Progress struct {
 	Stop func()
 }
 
-// IsTerminal reports whether f is a terminal, or another device such as /dev/null.
-func IsTerminal(f *os.File) bool {
-	info, err := f.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
-}
+// IsTerminal reports whether f is a terminal.
+func IsTerminal(f *os.File) bool { return isatty.IsTerminal(f.Fd()) }
 
 // StartProgress starts to count. Data is the file that the work reads or writes, or nil.
 // If that is a terminal, the user sees enough already.

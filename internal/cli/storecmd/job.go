@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/child"
 	"github.com/djinn/djinn/internal/cli/config"
 )
@@ -15,7 +16,7 @@ import (
 type job struct {
 	*child.Process
 	input  *os.File
-	stderr *stderrTail
+	stderr *child.Tail // nil if the child writes straight to our stderr
 	// lastErrors is the end of the child's stderr, once it has finished.
 	lastErrors string
 	copying    sync.WaitGroup
@@ -42,10 +43,14 @@ func startJob(command child.Command, input []byte, keepLastLine bool) (_ *job, e
 			j.closePipes()
 		}
 	}()
-	if j.stderr, command.Stderr, err = newStderrTail(); err != nil {
-		return nil, err
+	if !cli.IsTerminal(os.Stderr) { // A command may need the terminal itself.
+		if j.stderr, err = child.StartTail(); err != nil {
+			return nil, err
+		}
+		if command.Stderr = j.stderr.Input; outputsShareALog() {
+			command.Stdout = j.stderr.Input // Two pipes would mix up the order.
+		}
 	}
-	defer command.Stderr.Close()
 	j.copying.Go(func() {
 		_, _ = j.input.Write(input) // a child need not read it
 		_ = j.input.Close()
@@ -60,6 +65,13 @@ func startJob(command child.Command, input []byte, keepLastLine bool) (_ *job, e
 	}
 	j.Process, err = child.Start(command)
 	return j, err
+}
+
+// outputsShareALog reports whether our stdout and stderr are one file, pipe or socket.
+func outputsShareALog() bool {
+	stdout, outErr := os.Stdout.Stat()
+	stderr, errErr := os.Stderr.Stat()
+	return outErr == nil && errErr == nil && os.SameFile(stdout, stderr) && stdout.Mode()&os.ModeDevice == 0
 }
 
 func (j *job) read(printed *os.File) {
@@ -87,7 +99,6 @@ func (j *job) passLastLine() {
 func (j *job) finish() (lastLine []byte, err error) {
 	status := j.Wait().Status
 	j.closePipes()
-	j.lastErrors = j.stderr.text()
 	if status != 0 && j.heldBack {
 		j.passLastLine() // It may say what went wrong.
 	}
@@ -106,5 +117,9 @@ func (j *job) closePipes() {
 		_, _ = j.output.WriteString("\n" + j.endMark + "\n") // fails only if the reading has ended
 		_ = j.output.Close()
 	}
-	j.copying.Wait()
+	if j.copying.Wait(); j.stderr != nil {
+		var dropped bool
+		j.lastErrors, dropped = j.stderr.Finish()
+		j.dropped = j.dropped || dropped
+	}
 }
