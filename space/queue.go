@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"time"
 
-	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -123,7 +121,7 @@ const retryBatch = 2048
 
 // Retry moves the tuples of the space NAME.failed that match any of the templates, or
 // all if none is given, back to s, and returns how many. They arrive as new tuples, with
-// no attempts counted. The move is one transaction, so the store needs room for a copy.
+// no attempts counted. The move is one transaction, and works in a full store.
 func Retry[T any](ctx context.Context, s *Typed[T], templates ...tuple.Template) (moved int, _ error) {
 	op, err := search[T](wire.Take, wire.NoWait, orAll(templates)...)
 	if err != nil {
@@ -146,9 +144,6 @@ func Retry[T any](ctx context.Context, s *Typed[T], templates ...tuple.Template)
 			return move(ctx, s.In(tx).place)
 		})
 	}
-	if errors.Is(err, fault.ErrLimit) {
-		err = fmt.Errorf("%w; a retry needs room for a copy of what it moves, so choose fewer with conditions", err)
-	}
 	if err != nil {
 		return 0, err
 	}
@@ -161,14 +156,34 @@ func moveBack(ctx context.Context, p place, row *client.Client, take wire.Op) (m
 	outside.tx, outside.nearest = nil, false
 	count, err := outside.look(ctx, row, wire.Op{Kind: wire.Count, Templates: take.Templates})
 	for left := int(count.Number); err == nil && moved < left; {
-		var taken wire.Reply
+		var n int
 		take.Max = min(left-moved, retryBatch)
-		if taken, err = p.failed().do(ctx, row, take); errors.Is(err, ErrNoMatch) {
+		if n, err = moveSomeBack(ctx, p, row, take); errors.Is(err, ErrNoMatch) {
 			return moved, nil
-		} else if err == nil {
-			moved += len(taken.Tuples)
-			_, err = p.do(ctx, row, wire.Op{Kind: wire.Write, Tuples: taken.Tuples})
 		}
+		moved += n
 	}
 	return moved, err
+}
+
+func moveSomeBack(ctx context.Context, p place, row *client.Client, take wire.Op) (int, error) {
+	if err := p.failed().address(ctx, row, &take); err != nil {
+		return 0, err
+	}
+	var taken []tuple.Tuple
+	moveErr, err := row.TakeFitting(ctx, take, func(tuples []tuple.Tuple) client.Misfits {
+		all := client.Misfits{BackTo: p.name}
+		for i := range tuples {
+			all.Places = append(all.Places, i)
+		}
+		taken = tuples
+		return all
+	})
+	if err != nil {
+		return 0, err
+	}
+	if wire.NeedsUpgrade(moveErr) { // Such a store can only be given copies.
+		_, moveErr = p.do(ctx, row, wire.Op{Kind: wire.Write, Tuples: taken})
+	}
+	return len(taken), moveErr
 }

@@ -70,6 +70,7 @@ func TestDelaysAndCausesOutlastWorkerAndServer(t *testing.T) {
 		want(t, of(claim.FailWith(ctx, errors.New("no licence"))), 2*time.Minute)
 		s.Kill("worker", worker)
 		s.Kill("hub", hub)
+		time.Sleep(90 * time.Second)
 		s.Server("hub", site.OnDisk)
 
 		want(t, of(jobs.Count(ctx)), 0)
@@ -78,7 +79,7 @@ func TestDelaysAndCausesOutlastWorkerAndServer(t *testing.T) {
 		}
 		for frame := 1; frame <= 2; frame++ {
 			want(t, of(jobs.TakeIfExists(ctx, anything)), Job{frame})
-			if late := time.Since(start) - time.Duration(frame)*2*time.Minute; late < 0 || late > time.Minute {
+			if late := time.Since(start) - time.Duration(frame)*2*time.Minute; late < 0 || late > 2*time.Second {
 				t.Errorf("job %d came %v late", frame, late)
 			}
 		}
@@ -89,6 +90,19 @@ func TestDelaysAndCausesOutlastWorkerAndServer(t *testing.T) {
 		if !slices.Equal(frames, []int{1, 2, 0}) { // The last is the deadline.
 			t.Errorf("the writes were announced as %v", frames)
 		}
+	})
+}
+
+func TestATupleThatFellDueWhileTheStoreWasDownComesOutUnasked(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		hub, writer := s.Server("hub", site.OnDisk), s.Node("writer")
+		must(t, space.After(space.Of[Job](writer.Space("render")), time.Hour).Write(t.Context(), Job{1}))
+		must(t, writer.Close())
+		s.Kill("hub", hub)
+		time.Sleep(2 * time.Hour)
+		s.Server("hub", site.OnDisk)
+		time.Sleep(5 * time.Second)
+		want(t, of(jobsOn(s, "a").Count(t.Context())), 1)
 	})
 }
 
@@ -136,7 +150,7 @@ func TestRetryMovesEveryMatchAtOnce(t *testing.T) {
 	})
 }
 
-func TestAFullStoreTakesFailuresAndLosesNothingInARetry(t *testing.T) {
+func TestAFullStoreTakesFailuresAndRetriesThem(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site.Site) {
 		s.Server("hub", func(c *server.Config) { c.Store.MaxBytes = 1000 })
 		ctx, jobs := t.Context(), jobsOn(s, "a")
@@ -144,9 +158,12 @@ func TestAFullStoreTakesFailuresAndLosesNothingInARetry(t *testing.T) {
 		for range 6 {
 			of(of(jobs.Claim(ctx, anything, space.Attempts(1))).get(t).FailWith(ctx, errors.New(strings.Repeat("x", 2000)))).get(t)
 		}
-		wantError(t, of(space.Retry(ctx, jobs)).err, tuple.ErrLimit)
 		if cause := entries(t, 6, space.Failures(ctx, jobs))[5].Failure.Error; !strings.Contains(cause, "too full") {
 			t.Errorf("a full store kept %.40q", cause)
 		}
+		wantError(t, jobs.Write(ctx, Job{}), tuple.ErrLimit)
+		want(t, of(space.Retry(ctx, jobs)), 6)
+		want(t, of(jobs.Count(ctx)), 6)
+		entries(t, 0, space.Failures(ctx, jobs))
 	})
 }

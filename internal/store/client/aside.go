@@ -14,6 +14,8 @@ import (
 type Misfits struct {
 	Places []int
 	Causes []string
+	// BackTo, if set, is the space that they failed in, and are to move back to.
+	BackTo string
 }
 
 // TakeFitting is Do for a take whose caller may find that it cannot use some of the tuples.
@@ -45,7 +47,10 @@ func (c *Client) setAside(take uint64, misfits Misfits) *call {
 	if len(misfits.Places) == 0 {
 		return nil
 	}
-	op := wire.Op{Kind: wire.SetAside, ID: c.lastID.Add(1), After: take, Misfits: misfits.Places, Causes: misfits.Causes, Label: c.Worker()}
+	op := wire.Op{
+		Kind: wire.SetAside, ID: c.lastID.Add(1), After: take,
+		Misfits: misfits.Places, Causes: misfits.Causes, Space: misfits.BackTo, Label: c.Worker(),
+	}
 	k := &call{id: op.ID, kind: op.Kind, done: make(chan struct{})}
 	k.op, _ = op.Append(nil) // Numbers and valid text always encode.
 	c.queue = slices.Insert(c.queue, 0, k)

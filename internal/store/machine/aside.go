@@ -7,13 +7,13 @@ import (
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
-// moveToFailed moves st to the space of failures, without its lease. That needs
-// no room. Under w, which has taken st, the move is part of the transaction.
-func (m *Machine) moveToFailed(st *storedTuple, w *work, failure *wire.FailedAttempt) {
-	if w == nil {
+// move makes st a new tuple of another space, without its lease. That needs no
+// room. Under w, which has taken st, the move is part of the transaction.
+func (m *Machine) move(st *storedTuple, to string, w *work, failure *wire.FailedAttempt) {
+	if w == nil || st.ties.writer == w { // No abort can bring it back.
 		m.remove(st)
 	}
-	moved := m.addTuple(m.space(st.space.name+wire.FailedSuffix), st.tuple)
+	moved := m.addTuple(m.space(to), st.tuple)
 	if failure != nil {
 		m.setFailure(moved, failure)
 	}
@@ -53,6 +53,8 @@ func (m *Machine) setAsideFrom(s *session, op *wire.Op) error {
 		}
 		if st := r.stored[place]; !st.gone() && st.space.box != nil {
 			return fault.Invalidf("a mailbox has no space of failures")
+		} else if op.Space != "" && st.space.name != op.Space+wire.FailedSuffix {
+			return fault.Invalidf("request %d did not take from the failures of %.64q", op.After, op.Space)
 		}
 		if causes[place] = ""; i < len(op.Causes) {
 			causes[place] = op.Causes[i]
@@ -60,10 +62,14 @@ func (m *Machine) setAsideFrom(s *session, op *wire.Op) error {
 	}
 	var kept []*storedTuple
 	for place, st := range r.stored {
-		if cause, misfit := causes[place]; !misfit {
+		switch cause, misfit := causes[place]; {
+		case !misfit:
 			kept = append(kept, st)
-		} else if !st.gone() {
-			m.moveToFailed(st, r.work, m.newFailure(st.failures+1, cause, wire.Clip(op.Label, wire.MaxName)))
+		case st.gone():
+		case op.Space != "":
+			m.move(st, op.Space, r.work, nil)
+		default:
+			m.move(st, st.space.name+wire.FailedSuffix, r.work, m.newFailure(st.failures+1, cause, wire.Clip(op.Label, wire.MaxName)))
 		}
 	}
 	r.stored = kept // so that nothing is set aside twice

@@ -27,3 +27,18 @@ func TestTheMoveToFailedNeedsNoRoom(t *testing.T) {
 	}
 	checkInvariants(t, r.Machine)
 }
+
+func TestAFailureMovesBackOnlyToItsOwnSpace(t *testing.T) {
+	r := newRig(t)
+	p := r.open()
+	write, take := writeOp(job(1), job(2)), takeOp(wire.NoWait)
+	write.Space, take.Space = "s.failed", "s.failed"
+	p.do(write)
+	for _, to := range []string{"other", "s"} {
+		err := p.do(wire.Op{Kind: wire.SetAside, Space: to, After: p.do(take).ID, Misfits: []int{0}}).Err()
+		if moved := r.visible(to) == 1; moved != (to == "s") || moved != (err == nil) {
+			t.Errorf("the move to %s gave %v, and left %d there", to, err, r.visible(to))
+		}
+	}
+	checkInvariants(t, r.Machine)
+}

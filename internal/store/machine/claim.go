@@ -95,7 +95,7 @@ func (c *claim) fail(m *Machine, cause string, backoff time.Duration) time.Durat
 	}
 	switch {
 	case c.attempts != 0 && st.space.box == nil && int(st.failures) >= c.attempts:
-		m.moveToFailed(st, nil, st.failure())
+		m.move(st, st.space.name+wire.FailedSuffix, nil, st.failure())
 		return 0
 	case backoff <= 0:
 		m.restore(st)

@@ -2,10 +2,11 @@ package machine
 
 import "time"
 
-// noteDate ties the store's clock to the leader's calendar. Dates are only ever shown to people.
+// noteDate ties the store's clock to the leader's calendar. Dates are shown to people, and measure outages for delays.
 func (m *Machine) noteDate(unixMilli int64) {
 	if unixMilli != 0 && m.bounded() {
 		m.clockStart = unixMilli - m.now.Milliseconds()
+		m.countOutage()
 	}
 }
 

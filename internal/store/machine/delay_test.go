@@ -69,3 +69,37 @@ func TestVersion1KeepsNoWorkerCauseOrDelay(t *testing.T) {
 		t.Error("fields that version 1 passes over have changed its state")
 	}
 }
+
+func TestDelaysCountOutagesAndNoOtherChangeOfDate(t *testing.T) {
+	r := newRig(t)
+	dated := func(offset time.Duration) {
+		r.apply(Command[*batch]{Date: 1e12 + (r.clock + offset).Milliseconds()})
+	}
+	dated(0)
+	r.open().do(scheduleOp(10*time.Hour, job(1)))
+	r.pass(time.Minute) // The session ends.
+	for _, step := range []struct {
+		name        string
+		resumes     bool
+		offset, due time.Duration
+	}{
+		{"the date is set forward", false, time.Hour, 10 * time.Hour},
+		{"an outage of two hours", true, 3 * time.Hour, 8*time.Hour + dateSlack},
+		{"a leader whose date is behind", true, 0, 8*time.Hour + dateSlack},
+		{"the earlier leader again", true, 3 * time.Hour, 8*time.Hour + dateSlack},
+		{"an outage past the due time", true, 24 * time.Hour, r.clock},
+	} {
+		if step.resumes {
+			r.Resume(r.clock)
+		}
+		if err := r.Restore(r.clock, bytes.NewReader(snapshotOf(t, r.Machine, r.clock))); err != nil {
+			t.Fatal(err)
+		}
+		if dated(step.offset); r.Deadline() != step.due {
+			t.Fatalf("after %s, the tuple is due at %v, want %v", step.name, r.Deadline(), step.due)
+		}
+	}
+	if r.pass(0); r.visible("s") != 1 {
+		t.Error("the tuple did not come out")
+	}
+}

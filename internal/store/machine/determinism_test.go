@@ -176,6 +176,7 @@ func TestReplicasAgreeAcrossSnapshots(t *testing.T) {
 				m.Advance(g.clock)
 			}
 			c, from := g.command()
+			c.Date = 1e12 + g.clock.Milliseconds() + int64(i*i%7)*1000 + int64(i)*100
 			encoded := g.encode(c)
 			result := g.Apply(g.clock, encoded)
 			if got, want := describe(t, twin.Apply(g.clock, encoded)), describe(t, result); got != want {

@@ -61,6 +61,7 @@ type state struct {
 	fence  uint64 // the last fencing token
 	// clockStart is the date at which now was 0, as the last command had it: see noteDate.
 	clockStart int64
+	outages    outageCount
 
 	// advanced is the time of the last Advance. Spaces share it, so that a tuple can tell that its lease is over.
 	advanced *time.Duration
@@ -135,6 +136,7 @@ func (m *Machine) Resume(now time.Duration) {
 	defer m.mu.Unlock()
 	if m.now = now; m.bounded() {
 		m.held.DeferGrace(now)
+		m.outages.Open = true
 	} else {
 		m.held.Grace(now)
 	}
@@ -159,7 +161,7 @@ func (m *Machine) Deadline() time.Duration {
 	if m.hasChores() {
 		return m.now
 	}
-	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next(), m.due.Next(), m.nextReassignment())
+	return min(m.held.Next(), m.tupleLeases.Next(), m.settled.Next(), m.nextDue(), m.nextReassignment())
 }
 
 func (m *Machine) nextSerial() uint64 {

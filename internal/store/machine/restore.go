@@ -87,6 +87,9 @@ func (r *restorer) run() error {
 		r.leastCap.Store(version1Cap)
 	}
 	r.id, r.epoch, r.serial, r.fence, r.clockStart = saved.ID, saved.Epoch, saved.Serial, saved.Fence, saved.ClockStart
+	if saved.Outages != nil {
+		r.outages = *saved.Outages
+	}
 	for _, s := range saved.Spaces {
 		if err := r.restoreSpace(s); err != nil {
 			return err

@@ -41,6 +41,7 @@ type savedState struct {
 	GraceEnds            time.Duration `djinn:"graceEnds,omitempty"` // of Held
 	LeastCap             int64         `djinn:"leastCap,omitempty"`
 	ClockStart           int64         `djinn:"clockStart,omitempty"`
+	Outages              *outageCount  `djinn:"outages,omitempty"`
 	ReassignAt           time.Duration `djinn:"reassignAt,omitempty"`
 }
 
@@ -165,6 +166,7 @@ func (m *Machine) Snapshot(now time.Duration) func(io.Writer) error {
 	m.saveLeases(&saved, now)
 	if m.version >= wire.Version2 {
 		saved.LeastCap, saved.ClockStart, saved.ReassignAt = m.LeastCap(), m.clockStart, m.reassignAt
+		saved.Outages = new(m.outages)
 		saveEventTuples(&saved)
 	}
 	saved.Disownings = slices.Clone(m.disownings)
@@ -199,7 +201,7 @@ func writeRecord(w *bufio.Writer, record any) error {
 
 func (m *Machine) saveSpaces(saved *savedState, now time.Duration) (stored []savedTuple) {
 	for _, sp := range sortedBy(m.spaces, func(sp *space) string { return sp.name }) {
-		s := savedSpace{Name: sp.name, Entries: sp.stored.Len(), Delays: sp.saveDelays(now)}
+		s := savedSpace{Name: sp.name, Entries: sp.stored.Len(), Delays: sp.saveDelays(now + m.outages.Total)}
 		for _, name := range slices.Sorted(maps.Keys(sp.registers)) {
 			s.Registers = append(s.Registers, savedRegister{name, sp.registers[name]})
 		}

@@ -73,6 +73,7 @@ func New(ctx context.Context, log *raftlog.Log[machine.Result], m *machine.Machi
 	if config.FitMembers {
 		s.whileLeading(ctx, s.fitSmallestMember)
 	}
+	s.whileLeading(ctx, s.logDate)
 	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.TxnsChanged, m.PendingTxns, s.coordinate) })
 	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.RelaysChanged, m.Relays, s.keepRelay) })
 	s.whileLeading(ctx, func(ctx context.Context) { runEach(ctx, m.SearchesChanged, m.Searches, s.search) })
@@ -207,6 +208,10 @@ func allow(ctx context.Context, op *wire.Op) error {
 	switch op.Kind {
 	case wire.Write, wire.Schedule:
 		if len(op.Tuples)+len(op.Registers) > 0 {
+			return secure.Allow(ctx, secure.Write, op.Space)
+		}
+	case wire.SetAside:
+		if op.Space != "" {
 			return secure.Allow(ctx, secure.Write, op.Space)
 		}
 	case wire.Read, wire.Scan, wire.Subscribe, wire.Count, wire.Get, wire.Registers, wire.WatchRegisters, wire.Inspect:

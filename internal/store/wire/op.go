@@ -79,6 +79,7 @@ const (
 	// SetAside moves some of what the take with the ID After took to the space of
 	// failures, which needs no room. Misfits are their places in the take's reply.
 	// It must travel in the batch that is the take's receipt. Label names the taker, and Causes say why.
+	// With a Space, they move the other way: from its failures back to it.
 	SetAside Kind = 25
 	// Schedule is Write for tuples that stay hidden for Delay.
 	Schedule Kind = 40

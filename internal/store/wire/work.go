@@ -81,12 +81,12 @@ func (op *Op) ForVersion1() {
 	}
 }
 
-// maxDelay keeps every delay far from overflowing a time.
-const maxDelay = 10 * 365 * 24 * time.Hour
+// MaxDelay keeps every delay far from overflowing a time.
+const MaxDelay = 10 * 365 * 24 * time.Hour
 
 // CheckDelay refuses a delay or a backoff that a store would.
 func CheckDelay(d time.Duration) error {
-	if d < 0 || d > maxDelay {
+	if d < 0 || d > MaxDelay {
 		return fault.Invalidf("a delay must be between 0 and 10 years, got %v", d)
 	}
 	return nil

@@ -23,6 +23,7 @@ import (
 
 const storeRules = `
 worker read,take jobs mailbox:mine lock:mine
+worker read,take old.failed
 worker lookup    lamp
 worker subscribe alarm.*
 ops    *         *
@@ -63,6 +64,9 @@ func TestACLLimitsEachOperation(t *testing.T) {
 		if err := errors.Join(ops.Space("jobs").Write(ctx, job, job), ops.Space("secrets").Write(ctx, job), ops.Mailbox("theirs").Create(ctx)); err != nil {
 			t.Fatal(err)
 		}
+		if err := ops.Space("old.failed").Write(ctx, job); err != nil {
+			t.Fatal(err)
+		}
 		claim, err := jobs.Claim(ctx, all)
 		if err != nil {
 			t.Fatal(err)
@@ -83,6 +87,7 @@ func TestACLLimitsEachOperation(t *testing.T) {
 			"claims":            firstFailure(space.Claims(ctx, secrets)),
 			"failures":          firstFailure(space.Failures(ctx, jobs)),
 			"retry":             failure(space.Retry(ctx, jobs)),
+			"retry: write":      failure(space.Retry(ctx, worker.Space("old"))),
 			"subscribe: bus":    failure(mine.Subscribe(ctx, "s", mailbox.Subject(">"))),
 			"lock":              failure(worker.Lock(ctx, "theirs")),
 			"transactions":      failure(worker.Transactions().List(ctx)),
@@ -97,6 +102,7 @@ func TestACLLimitsEachOperation(t *testing.T) {
 			}
 		}
 		if err := errors.Join(
+			failure(worker.Space("old.failed").TryTake(ctx, all)),
 			claim.Ack(ctx), failure(jobs.Read(ctx, all)), failure(worker.Lock(ctx, "mine")), mine.Create(ctx),
 			firstFailure(space.Claims(ctx, jobs)), firstFailure(space.WatchValues(ctx, jobs)), failure(mine.Subscribe(ctx, "c", mailbox.Subject("alarm.>"))),
 			failure(mine.Subscribe(ctx, "a", mailbox.Space("jobs"))), failure(mine.Subscribe(ctx, "b", mailbox.Lookup(lookup.Type("lamp")))),
