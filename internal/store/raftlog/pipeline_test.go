@@ -81,6 +81,7 @@ func TestALeaderWithAPipelineHandsOverAndIsMissed(t *testing.T) {
 		propose(t, second.Log, "a", "b")
 		c.net.Partition(second.host)
 		second.Submit("lost", func(int, error) {})
+		time.Sleep(10 * electionRound) // Votes that travel tie more often.
 		propose(t, c.leader(second).Log, "c")
 		c.net.Heal()
 		time.Sleep(rpcTimeout + time.Second)
