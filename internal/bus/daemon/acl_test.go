@@ -120,3 +120,21 @@ func TestAWithdrawnPatternCannotBeResumedUnderAnother(t *testing.T) {
 		bustest.Must(t, attach(1, "open"))
 	})
 }
+
+func TestARefusalIsRepeatedIfItsAnswerWasLost(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s, files := site.New(t), newSiteFiles(t)
+		s.Server("hub", func(config *server.Config) { config.Security = files.security("sensor publish open\n") })
+		sensor := bustest.Attach(s, "sensor", "hub", djinn.KeyFile(files.issue(secure.Identity{Name: "sensor"})))
+		bustest.Publish(t, sensor, "open", 1, 1)
+		s.Block(s.Host("hub"), s.Host("sensor"))
+		bustest.Must(t, sensor.Send("shut", nil))
+		time.Sleep(time.Second)
+		s.Cut(s.Host("hub"), s.Host("sensor"))
+		s.Heal()
+		if err := sensor.Flush(bustest.Context(t)); !errors.Is(err, remote.ErrDenied) {
+			t.Errorf("Flush gave %v", err)
+		}
+	})
+}
