@@ -42,9 +42,13 @@ type Outbox struct {
 // An item is a parcel, or else a commit.
 type item struct {
 	parcel  wire.Parcel
+	buffer  *[]byte // that the parcel lies in, if it is one of buffers
 	commit  *wire.Commit
 	outcome chan<- error
 }
+
+// buffers holds those of parcels that a daemon has confirmed.
+var buffers = sync.Pool{New: func() any { return new(make([]byte, 0, wire.ParcelBytes+wire.ParcelBytes/8)) }}
 
 func (i *item) size() int { return len(i.parcel.Records) + itemOverhead }
 
@@ -155,7 +159,11 @@ func (o *Outbox) add(record wire.Record) {
 }
 
 func (o *Outbox) seal() {
-	if o.packer.Size() > 0 {
+	switch size := o.packer.Size(); {
+	case size >= wire.ParcelBytes/4 && size <= 2*wire.ParcelBytes && o.packer.Fits():
+		buffer := buffers.Get().(*[]byte)
+		o.push(item{parcel: o.packer.SealInPlace(buffer), buffer: buffer})
+	case size > 0:
 		o.push(item{parcel: o.packer.Seal()})
 	}
 }
@@ -214,6 +222,9 @@ func (o *Outbox) finish(n int) {
 	defer o.mu.Unlock()
 	for i := range n {
 		o.size -= o.items[i].size()
+		if buffer := o.items[i].buffer; buffer != nil {
+			buffers.Put(buffer)
+		}
 	}
 	clear(o.items[:n])
 	if n == len(o.items) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"iter"
 	"math/bits"
+	"unsafe"
 
 	"github.com/google/uuid"
 
@@ -123,9 +124,22 @@ func (p *Packer) Add(r Record) (full bool) {
 func (p *Packer) Size() int { return len(p.records) }
 
 // Seal returns the messages added since the last Seal.
-func (p *Packer) Seal() Parcel {
-	parcel := Parcel{Source: p.Source, First: p.Last - uint64(p.count) + 1, Mask: 1<<p.count - 1, Records: string(p.records)}
-	p.records, p.count = p.records[:0], 0
+func (p *Packer) Seal() Parcel { return p.seal(string(p.records), p.records) }
+
+// SealInPlace is Seal without a copy. The parcel lies in *buffer, and is good until that
+// changes. The packer goes on in what *buffer was.
+func (p *Packer) SealInPlace(buffer *[]byte) Parcel {
+	spare := *buffer
+	*buffer = p.records
+	return p.seal(unsafe.String(unsafe.SliceData(p.records), len(p.records)), spare)
+}
+
+// Fits reports whether the messages fill at least half of their buffer.
+func (p *Packer) Fits() bool { return 2*len(p.records) >= cap(p.records) }
+
+func (p *Packer) seal(records string, next []byte) Parcel {
+	parcel := Parcel{Source: p.Source, First: p.Last - uint64(p.count) + 1, Mask: 1<<p.count - 1, Records: records}
+	p.records, p.count = next[:0], 0
 	return parcel
 }
 
