@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -26,9 +27,10 @@ const (
 // startRecording opens the history, and records what has happened since its last entry. The items must have been loaded.
 func (r *Registrar) startRecording() {
 	rec := &recorder{
-		limit: r.config.HistoryBytes, clock: network.From(r.ctx).WallClock, logger: r.config.Logger,
+		limit: r.config.HistoryBytes, clock: newRunClock(network.From(r.ctx).WallClock), logger: r.config.Logger,
 		wake: wake.NewSignal(), hurry: wake.NewSignal(), readers: make(chan struct{}, maxReaders),
 	}
+	rec.agedAt, rec.agedBy = time.Now(), rec.now()
 	started := history.Entry{Kind: history.Started, Detail: "djinn " + build.Version()}
 	if r.config.Dir == "" {
 		started.Detail += ", in memory, so with no earlier history"
@@ -37,7 +39,7 @@ func (r *Registrar) startRecording() {
 		aliveAt := rec.load()
 		if n := len(rec.kept); n > 0 && rec.kept[n-1].Kind != history.Stopped {
 			rec.add(history.Entry{
-				Time: max(min(aliveAt.UnixNano(), rec.clock().UnixNano()), rec.kept[n-1].Time), Kind: history.Stopped,
+				Time: max(aliveAt.UnixNano(), rec.kept[n-1].Time), Kind: history.Stopped,
 				Detail: "crashed, was killed or lost power, within a minute of this time",
 			})
 		}
@@ -78,7 +80,7 @@ func (r *Registrar) readHistory(ctx context.Context, request history.Request, se
 	if err := request.Validate(); err != nil {
 		return err
 	}
-	offset := history.Offset(request.Now, r.recorder.clock())
+	offset := history.Offset(request.Now, r.recorder.now())
 	if err := wake.Send(ctx, r.recorder.readers, struct{}{}); err != nil {
 		return err
 	}
@@ -97,7 +99,7 @@ func (r *Registrar) held(ctx context.Context, request history.HeldRequest) ([]bo
 	if len(request.Moments) > history.MaxMoments {
 		return nil, fault.Limit("moments per call", len(request.Moments), history.MaxMoments)
 	}
-	v, offset := reading.ViewerOf(ctx), history.Offset(request.Now, r.recorder.clock())
+	v, offset := reading.ViewerOf(ctx), history.Offset(request.Now, r.recorder.now())
 	if err := wake.Send(ctx, r.recorder.readers, struct{}{}); err != nil {
 		return nil, err
 	}
@@ -114,7 +116,7 @@ func (r *Registrar) held(ctx context.Context, request history.HeldRequest) ([]bo
 }
 
 func (r *Registrar) about(context.Context, struct{}) (catalog.About, error) {
-	stats, now := r.Stats(), r.recorder.clock()
+	stats, now := r.Stats(), network.From(r.ctx).WallClock()
 	about := catalog.About{
 		Version: build.Version(), Now: now.UnixNano(), Uptime: r.now(),
 		PercentFull: int(100 * max(float64(stats.Items)/float64(r.config.MaxItems), float64(stats.Bytes)/float64(r.config.MaxBytes))),

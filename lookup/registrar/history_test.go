@@ -117,8 +117,31 @@ func TestAChattyItemDisplacesOnlyItselfAndAgeTheRest(t *testing.T) {
 		settle(history.MaxAge + time.Second)
 		r = must(New(t.Context(), config))
 		defer r.Close()
+		settle(ageInterval + aliveInterval)
 		if got := kinds(r); got != "started" {
 			t.Errorf("after a month the history is %.99s", got)
+		}
+	})
+}
+
+func TestAChattyItemCostsAWriteAMinuteAndDelaysNoDeparture(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		r := open(t, dir)
+		chatty := hold(t, r, request(1, leasing.Forever)).Lease.ID
+		const changes = 200
+		for i := range changes {
+			reading := tuple.Must("Reading", tuple.Fields{"n": i})
+			must(r.edit(t.Context(), catalog.EditRequest{Lease: chatty, Edit: catalog.Edit{Clear: true, Add: []tuple.Tuple{reading}}}))
+			settle(time.Second)
+		}
+		if writes := len(must((&journal{path: filepath.Join(dir, historyName), magic: historyMagic}).read())); writes > 6 {
+			t.Errorf("%d changes took %d writes", changes, writes)
+		}
+		must(r.withdraw(t.Context(), []catalog.Withdrawal{{Lease: chatty}}))
+		settle(time.Second)
+		if got := kinds(open(t, crash(t, dir))); got != "started added "+strings.Repeat("changed ", changes)+"removed stopped started" {
+			t.Errorf("after a crash the history is %s", got)
 		}
 	})
 }

@@ -19,6 +19,7 @@ const (
 	historyName  = "history.journal"
 	historyMagic = "djinn-history"
 	// aliveInterval is how often the file's time is set, which after a crash says when that was.
+	// It is also how often changes alone are written, so that a chatty item does not wear out a flash card.
 	aliveInterval = time.Minute
 	// ageInterval is how often entries are dropped for their age.
 	ageInterval = time.Hour
@@ -27,7 +28,6 @@ const (
 // A recorder keeps the history. Adding to it costs an append: one goroutine thins it and writes it, later.
 type recorder struct {
 	limit  int
-	clock  func() time.Time
 	logger *slog.Logger
 	// wake is signalled by the first fresh entry, and hurry when they are many.
 	wake, hurry wake.Signal
@@ -36,10 +36,15 @@ type recorder struct {
 	// Only run uses these, and after it close.
 	journal  journal // with no path, nothing is written
 	keptSize int
-	agedAt   time.Time
-	failed   bool // so that a full disk is tried only once in a while
+	unsaved  []history.Entry // changes that wait for company
+	savedAt  time.Time       // when changes last were
+	failed   bool            // so that a full disk is tried only once in a while
+	// Entries from before oldest go. It was worked out at agedAt, when the clock read agedBy.
+	oldest         int64
+	agedAt, agedBy time.Time
 
 	mu          sync.Mutex
+	clock       runClock
 	kept, fresh []history.Entry // Elements never change, so readers need no lock.
 	freshSize   int
 	last        int64
@@ -67,19 +72,31 @@ func (rec *recorder) load() (aliveAt time.Time) {
 		rec.logger.Warn("part of the history cannot be read", "read", len(rec.kept), "aside", aside,
 			"err", errors.Join(err, os.Rename(rec.journal.path, aside)))
 	}
-	rec.thin()
+	rec.agedBy = info.ModTime()
+	rec.age()
 	return info.ModTime()
+}
+
+// now returns the time by the clock that dates the entries.
+func (rec *recorder) now() time.Time {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	now := rec.clock.now()
+	if rec.clock.step != 0 {
+		rec.wake.Notify()
+	}
+	return now
 }
 
 // add records an entry, at the present time unless it has one.
 func (rec *recorder) add(e history.Entry) {
-	if e.Time == 0 {
-		e.Time = rec.clock().UnixNano()
-	}
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
+	if e.Time == 0 {
+		e.Time = rec.clock.now().UnixNano()
+	}
 	// No two entries share a time, so that a reader can page by it.
-	if e.Time <= rec.last && rec.last-e.Time < int64(time.Second) {
+	if e.Time <= rec.last && rec.last-e.Time < int64(minStep) {
 		e.Time = rec.last + 1
 	}
 	rec.last, rec.fresh, rec.freshSize = e.Time, append(rec.fresh, e), rec.freshSize+e.Size()
@@ -112,7 +129,7 @@ func (rec *recorder) run(ctx context.Context) {
 		case <-rec.wake:
 			wake.Within(ctx, saveDelay, rec.hurry)
 		case <-alive:
-			rec.failed = false
+			rec.failed, rec.savedAt = false, time.Time{}
 		case <-ctx.Done():
 		}
 		rec.flush()
@@ -125,22 +142,34 @@ func (rec *recorder) flush() {
 	fresh, size := rec.fresh, rec.freshSize
 	// As many again are likely, and growing to that would copy them several times.
 	rec.kept, rec.fresh, rec.freshSize = append(rec.kept, fresh...), make([]history.Entry, 0, len(fresh)+len(fresh)/8), 0
+	redated := rec.redate()
 	rec.mu.Unlock()
 
 	rec.keptSize += size
 	aged := false
-	if rec.keptSize > rec.limit {
-		rec.thin()
-	} else if rec.clock().Sub(rec.agedAt).Abs() >= ageInterval {
-		before := len(rec.kept)
-		rec.thin()
+	if before := len(rec.kept); time.Since(rec.agedAt) >= ageInterval {
+		rec.age()
 		aged = len(rec.kept) < before
+	} else if rec.keptSize > rec.limit {
+		rec.thin()
 	}
 	if rec.journal.path == "" || rec.failed {
 		return
 	}
+	if len(rec.unsaved) > 0 {
+		fresh = append(rec.unsaved, fresh...)
+		size = history.SizeOf(fresh)
+	}
 	// Rewriting for age alone is put off until it halves the file, or the next start.
-	err := rec.save(fresh, rec.journal.size+size > 2*rec.limit || aged && rec.journal.size > 2*rec.keptSize)
+	whole := redated || rec.journal.size+size > 2*rec.limit || aged && rec.journal.size > 2*rec.keptSize
+	if !whole && time.Since(rec.savedAt) < aliveInterval && size < blockBytes && !slices.ContainsFunc(fresh, isNoChange) {
+		rec.unsaved = fresh
+		return
+	}
+	err := rec.save(fresh, whole)
+	if rec.unsaved = nil; slices.ContainsFunc(fresh, isChange) {
+		rec.savedAt = time.Now()
+	}
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	if err != nil && rec.saveErr == nil {
@@ -149,9 +178,35 @@ func (rec *recorder) flush() {
 	rec.saveErr, rec.failed = err, err != nil
 }
 
+func isChange(e history.Entry) bool   { return e.Kind == history.Changed }
+func isNoChange(e history.Entry) bool { return !isChange(e) }
+
+// redate corrects this run's entries if the clock has been set. It runs under the mutex, with none fresh.
+func (rec *recorder) redate() bool {
+	rec.clock.now()
+	step := int64(rec.clock.step)
+	if step == 0 {
+		return false
+	}
+	rec.kept, rec.last, rec.clock.step = slices.Clone(rec.kept), rec.last+step, 0
+	for i := range slices.Backward(rec.kept) {
+		if rec.kept[i].Time += step; rec.kept[i].Kind == history.Started {
+			break
+		}
+	}
+	return true
+}
+
+// age drops what is too old both by the clock and by its reading last time, so that one wrong reading empties nothing.
+func (rec *recorder) age() {
+	now := rec.now()
+	rec.oldest = min(now.UnixNano(), rec.agedBy.UnixNano()) - int64(history.MaxAge)
+	rec.agedAt, rec.agedBy = time.Now(), now
+	rec.thin()
+}
+
 func (rec *recorder) thin() {
-	rec.agedAt = rec.clock()
-	kept := history.Thin(rec.kept, rec.limit, rec.agedAt.Add(-history.MaxAge).UnixNano())
+	kept := history.Thin(rec.kept, rec.limit, rec.oldest)
 	rec.keptSize = history.SizeOf(kept)
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
@@ -170,7 +225,7 @@ func (rec *recorder) save(fresh []history.Entry, whole bool) error {
 			}
 		}
 	}
-	_ = os.Chtimes(rec.journal.path, time.Time{}, rec.clock()) // Without it, a crash is dated by the last entry.
+	_ = os.Chtimes(rec.journal.path, time.Time{}, rec.now()) // Without it, a crash is dated by the last entry.
 	return nil
 }
 

@@ -52,7 +52,10 @@ func (r *Request) Validate() error {
 func Select(entries []Entry, r *Request, v reading.Viewer, offset int64) (answer Part) {
 	passed := map[uuid.UUID]bool{} // for Gone: the items whose last entry has been seen
 	for _, e := range slices.Backward(entries) {
-		e.Time += offset
+		// An entry from the registrar's future was dated by a better clock than it has now.
+		if e.Time+offset < r.Now+int64(time.Minute) {
+			e.Time += offset
+		}
 		if e.isMark() {
 			if r.wantsMark(&e, v) {
 				answer.Marks = append(answer.Marks, e)
@@ -68,7 +71,7 @@ func Select(entries []Entry, r *Request, v reading.Viewer, offset int64) (answer
 				continue
 			}
 		}
-		if e.Time < r.Since || e.Record != "" && !r.show(&e, v) {
+		if r.precedes(&e) || e.Record != "" && !r.show(&e, v) {
 			continue
 		}
 		if answer.More = len(answer.Entries) == r.Limit; !answer.More {
@@ -78,6 +81,9 @@ func Select(entries []Entry, r *Request, v reading.Viewer, offset int64) (answer
 	slices.Reverse(answer.Entries)
 	return answer
 }
+
+// precedes reports whether an entry is from before the period. For an asker with no clock, its time can be negative.
+func (r *Request) precedes(e *Entry) bool { return r.Since != 0 && e.Time < r.Since }
 
 // show reports whether an item's entry is selected, and makes it what v may see.
 // A change counts if the item matched before it or after.
@@ -100,7 +106,7 @@ func (r *Request) show(e *Entry, v reading.Viewer) bool {
 }
 
 func (r *Request) wantsMark(mark *Entry, v reading.Viewer) bool {
-	if mark.Time < r.Since || mark.Kind == DroppedChanges && (r.NoChanges || r.Gone) {
+	if r.precedes(mark) || mark.Kind == DroppedChanges && (r.NoChanges || r.Gone) {
 		return false
 	}
 	var like reading.Revision[origin]
