@@ -67,36 +67,30 @@ type PastEvent struct {
 // start and stop of a server. An event that several registrars saw is there once. Peers keep
 // no history, so with no registrar in reach the error is [ErrNoRegistrar].
 func ReadHistory(ctx context.Context, c *Client, template Template, options HistoryOptions) (History, error) {
-	in, err := inquire(ctx, c, template, options, false)
-	if err != nil {
-		return History{}, err
-	}
-	if len(in.registrars) > 1 {
-		in.dropDoubted(ctx)
-		in.reports = history.Merge(in.reports)
-	}
-	return in.result()
+	return inquire(ctx, c, template, options, false, func(in *inquiry) error {
+		if len(in.registrars) > 1 {
+			in.dropDoubted(ctx)
+			in.reports = history.Merge(in.reports)
+		}
+		return nil
+	})
 }
 
 // FindGone returns the last departure of each item that matched when it went, and is not here now.
 func FindGone(ctx context.Context, c *Client, template Template, options HistoryOptions) (History, error) {
-	in, err := inquire(ctx, c, template, options, true)
-	if err != nil {
-		return History{}, err
-	}
-	if in.reports = history.LastDepartures(in.reports); len(in.reports) > 0 {
+	return inquire(ctx, c, template, options, true, func(in *inquiry) error {
+		if in.reports = history.LastDepartures(in.reports); len(in.reports) == 0 {
+			return nil
+		}
 		// One that came back may have other attributes now.
 		present, err := c.Lookup(ctx, Type(template.query.Types...).WithID(template.query.ID))
-		if err != nil {
-			return History{}, err
-		}
 		here := map[uuid.UUID]bool{}
 		for _, item := range present {
 			here[item.ID] = true
 		}
 		in.reports = slices.DeleteFunc(in.reports, func(r history.Report) bool { return here[r.ID] })
-	}
-	return in.result()
+		return err
+	})
 }
 
 // An inquiry is one question to every registrar, and what they have answered.
@@ -111,22 +105,45 @@ type inquiry struct {
 	notes        []string
 }
 
-func inquire(ctx context.Context, c *Client, template Template, options HistoryOptions, gone bool) (*inquiry, error) {
+// inquire asks every registrar, and has sift turn their reports into events.
+func inquire(ctx context.Context, c *Client, template Template, options HistoryOptions, gone bool, sift func(*inquiry) error) (History, error) {
 	q := &template.query
-	in := &inquiry{client: c, notes: []string{}, request: history.Request{
+	in := &inquiry{client: c, request: history.Request{
 		Query: *q, Since: unixNano(options.Since), Until: unixNano(options.Until), Limit: cmp.Or(options.Limit, defaultHistoryLimit),
 		NoChanges: options.NoChanges, Gone: gone, HideOwn: !options.All && q.ID == uuid.Nil && len(q.Types)+len(q.Conditions)+len(q.Having) == 0,
 	}}
 	if err := cmp.Or(template.err, in.request.Validate()); err != nil {
-		return nil, err
+		return History{}, err
 	}
 	if options.Since.After(in.now()) {
-		return nil, fault.Invalidf("the period begins in the future, at %s", options.Since.Format(time.RFC3339))
+		return History{}, fault.Invalidf("the period begins in the future, at %s", options.Since.Format(time.RFC3339))
 	}
 	var err error
 	if in.registrars, err = c.registrars(ctx, time.Now().Add(c.config.Timeout)); err != nil {
-		return nil, fmt.Errorf("only a server keeps a history: %w", err)
+		return History{}, fmt.Errorf("only a server keeps a history: %w", err)
 	}
+	// Sifting may leave few reports, or none: as of a server that has just met every item. Then more are needed.
+	limit := in.request.Limit
+	for wanted := limit + limit/8; ; wanted *= 4 {
+		in.request.Limit = min(wanted, history.MaxLimit)
+		if err := in.ask(ctx); err != nil {
+			return History{}, err
+		}
+		if err := sift(in); err != nil {
+			return History{}, err
+		}
+		if in.completeFrom != 0 {
+			in.reports = slices.DeleteFunc(in.reports, func(r history.Report) bool { return r.Time < in.completeFrom })
+		}
+		if in.completeFrom == 0 || len(in.reports) >= limit || wanted >= history.MaxLimit {
+			return in.result(limit)
+		}
+	}
+}
+
+// ask replaces what the registrars have answered. It fails if none does.
+func (in *inquiry) ask(ctx context.Context) error {
+	in.reports, in.completeFrom, in.marks, in.notes = nil, 0, nil, []string{}
 	in.request.Now = in.now().UnixNano()
 	var failures []error
 	for source, o := range askAll(ctx, in.registrars, in.readAt, false) {
@@ -138,13 +155,14 @@ func inquire(ctx context.Context, c *Client, template Template, options HistoryO
 			in.reports = append(in.reports, history.Report{Entry: e, Source: source})
 		}
 		if in.marks = append(in.marks, o.value.Marks...); o.value.More && len(o.value.Entries) > 0 {
-			in.completeFrom = max(in.completeFrom, o.value.Entries[0].Time)
+			first := o.value.Entries[0].Time
+			in.completeFrom = max(cmp.Or(in.completeFrom, first), first)
 		}
 	}
 	if len(failures) == len(in.registrars) {
-		return nil, errors.Join(failures...)
+		return errors.Join(failures...)
 	}
-	return in, nil
+	return nil
 }
 
 func (in *inquiry) now() time.Time { return network.From(in.client.ctx).WallClock() }
@@ -196,14 +214,13 @@ func (in *inquiry) dropDoubted(ctx context.Context) {
 	in.reports = slices.DeleteFunc(in.reports, func(r history.Report) bool { return r.InDoubt() && held[history.Moment{ID: r.ID, Time: r.Time}] })
 }
 
-func (in *inquiry) result() (History, error) {
-	reports := slices.DeleteFunc(in.reports, func(r history.Report) bool { return r.Time < in.completeFrom })
-	excess := max(len(reports)-in.request.Limit, 0)
+func (in *inquiry) result(limit int) (History, error) {
+	excess := max(len(in.reports)-limit, 0)
 	h := History{
-		Events: make([]PastEvent, 0, len(reports)), More: in.completeFrom != 0 || excess > 0,
+		Events: make([]PastEvent, 0, len(in.reports)-excess), More: in.completeFrom != 0 || excess > 0,
 		Notes: append(in.notes, collect.Map(history.LatestMarks(in.marks), describeMark)...),
 	}
-	for _, r := range reports[excess:] {
+	for _, r := range in.reports[excess:] {
 		event := PastEvent{Time: time.Unix(0, r.Time).UTC(), Kind: EventKind(r.Kind), ID: r.ID, Reason: Reason(r.Reason), Detail: catalog.CleanDetail(r.Detail)}
 		if r.Record == "" {
 			event.Server = in.registrars[r.Source].Host

@@ -169,6 +169,28 @@ func TestOneServersTroubleIsNoServicesHistory(t *testing.T) {
 	})
 }
 
+func TestAServerThatJoinsABusySiteHidesNoEvent(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		s.Server("hub", noStore)
+		device, client := s.Node("device"), s.Node("client")
+		for i := range 30 {
+			register(t, device, printer(fmt.Sprint("p", i)))
+		}
+		check(t, register(t, device, printer("gone")).Close())
+		pass(time.Minute)
+		s.Server("late", noStore)
+		pass(time.Minute)
+		wantPast(t, readHistory(t, client, printers, lookup.HistoryOptions{Limit: 3}), "added gone", "removed gone", "started late")
+
+		// It loses every item, and none has gone.
+		s.Cut(s.Host("device"), s.Host("late"))
+		pass(time.Minute)
+		h, err := lookup.FindGone(t.Context(), client.Client, printers, lookup.HistoryOptions{Limit: 1})
+		check(t, err)
+		wantPast(t, h, "removed gone")
+	})
+}
+
 func TestPeersGiveDetailsAndNoHistory(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site.Site) {
 		hp, client := register(t, s.Node("device"), printer("hp")), s.Node("client")
