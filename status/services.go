@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,6 +17,8 @@ import (
 
 const (
 	missingTime = 24 * time.Hour
+	// noticeTime is a little more than it takes to miss a server that died.
+	noticeTime = 15 * time.Second
 	// A service flaps if it leaves flapCount times in flapTime.
 	flapCount = 10
 	flapTime  = time.Hour
@@ -63,10 +66,7 @@ func (s *survey) readHistory(ctx context.Context) (own []lookup.Item) {
 		s.note("only the last %d services to go were looked at", historyLimit)
 	}
 	for _, e := range slices.Backward(gone.Events) {
-		// A server in memory comes back under a new ID.
-		back := func(server Server) bool {
-			return server.Host == e.Item.Name && server.Started.After(now.Add(-missingTime))
-		}
+		back := func(server Server) bool { return succeeds(server, e) }
 		switch {
 		case !isOwn(e.Item) && isUnmeant(e):
 			s.Missing = append(s.Missing, e)
@@ -81,6 +81,14 @@ func (s *survey) readHistory(ctx context.Context) (own []lookup.Item) {
 	recent, _ := lookup.ReadHistory(ctx, s.node.Client, lookup.Template{}, lookup.HistoryOptions{Since: now.Add(-flapTime), Limit: historyLimit, NoChanges: true})
 	s.findFlapping(recent.Events)
 	return own
+}
+
+// succeeds reports whether a server has taken the place of one that went, as one in memory does
+// under a new ID. Another that ran beside it on the same host has not.
+func succeeds(server Server, went lookup.PastEvent) bool {
+	port := server.Addr[strings.LastIndex(server.Addr, ":")+1:]
+	hadPort := func(e lookup.Endpoint) bool { return strings.HasSuffix(e.Addr, ":"+port) }
+	return server.Host == went.Item.Name && (slices.ContainsFunc(went.Item.Endpoints, hadPort) || server.Started.After(went.Time.Add(-noticeTime)))
 }
 
 func (s *survey) findFlapping(events []lookup.PastEvent) {
