@@ -52,6 +52,8 @@ func TestHistoryExplainsANight(t *testing.T) {
 	sh.fails(statusNoMatch, "no departure of lamp", "find", "--gone", "lamp")
 	sh.ended(sh.start("history", "lamp"), statusNoMatch, "nothing on lamp")
 	sh.fails(statusUsage, `"12" is not a time: give one such as 12h`, "history", "--since", "12")
+	sh.fails(statusUsage, `"18:00" looks like part of a time`, "history", "--since", "yesterday", "18:00")
+	sh.fails(statusUsage, `"6pm" looks like part of a time`, "find", "--gone", "--since", "friday", "6pm")
 	sh.fails(statusUsage, "--gone cannot go with --addr", "find", "--gone", "--addr")
 	sh.fails(statusUsage, "--since needs --gone", "find", "--since", "1h")
 

@@ -1,6 +1,7 @@
 package lookupcmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func (c Commands) withGone(find *cobra.Command, id *string, all *bool) *cobra.Co
 	findPresent := find.RunE
 	find.RunE = func(cmd *cobra.Command, args []string) error {
 		template, err := itemTemplate(args, *id)
-		if err != nil {
+		if err = cmp.Or(checkQuoted(cmd, args), err); err != nil {
 			return err
 		}
 		if err := checkGoneFlags(cmd, gone); err != nil {
@@ -61,7 +62,7 @@ func (c Commands) findGone(ctx context.Context, template lookup.Template, option
 	case err != nil:
 		return err
 	case len(events) == 0:
-		return fault.Errorf(lookup.ErrNoMatch, "the history has no departure of %s%s that has not come back", describe(template), sinceText(options.Since))
+		return fault.Errorf(lookup.ErrNoMatch, "the history has no departure of %s%s that has not come back", describe(template), periodText(options))
 	}
 	return cli.PrintList(c.Out, events, "TYPE NAME ADDRESS ID GONE WHY", func(e lookup.PastEvent) []string {
 		return []string{strings.Join(e.Item.Types, ","), e.Item.Name, bestAddr(e.Item), e.ID.String(), localTime(e.Time), causeText(e)}

@@ -1,12 +1,14 @@
 package lookupcmd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -18,7 +20,7 @@ import (
 )
 
 const timeHelp = `A TIME is how long ago (12h, 2d), a day (yesterday, friday, 2026-01-31), a time of
-day (22:00, the latest one), a day and a time, or RFC 3339.`
+day (22:00, the latest one), a day and a time in quotes, 'last night', or RFC 3339.`
 
 // pastTime is a flag whose value is a time in the past.
 type pastTime struct{ target *time.Time }
@@ -50,7 +52,7 @@ If nothing happened to such a service, the status is 1.
 		ValidArgsFunction: c.completeType,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			template, err := itemTemplate(args, id)
-			if err != nil {
+			if err = cmp.Or(checkQuoted(cmd, args), err); err != nil {
 				return err
 			}
 			events, err := c.askHistory(cmd.Context(), lookup.ReadHistory, template, options)
@@ -58,7 +60,7 @@ If nothing happened to such a service, the status is 1.
 				err = cli.PrintList(c.Out, events, "TIME EVENT TYPE NAME DETAIL", historyRow)
 			}
 			if err == nil && !slices.ContainsFunc(events, func(e lookup.PastEvent) bool { return e.Item.Types != nil }) {
-				err = fault.Errorf(lookup.ErrNoMatch, "the history has nothing on %s%s", describe(template), sinceText(options.Since))
+				err = fault.Errorf(lookup.ErrNoMatch, "the history has nothing on %s%s", describe(template), periodText(options))
 			}
 			return err
 		},
@@ -71,6 +73,19 @@ If nothing happened to such a service, the status is 1.
 	flags.StringVar(&id, "id", "", "only the item with this `UUID`")
 	flags.BoolVar(&options.All, "all", false, allHelp)
 	return cmd
+}
+
+// checkQuoted refuses the rest of a time, as in --since yesterday 18:00, which would be taken for a type.
+func checkQuoted(cmd *cobra.Command, args []string) error {
+	if !cmd.Flags().Changed("since") && !cmd.Flags().Changed("until") {
+		return nil
+	}
+	for _, arg := range args {
+		if _, err := history.ParseTime("today "+arg, time.Now()); err == nil && arg != "" && unicode.IsDigit(rune(arg[0])) || arg == "ago" {
+			return fault.Invalidf("%q looks like part of a time: put the whole in quotes, as in --since 'yesterday 18:00'", arg)
+		}
+	}
+	return nil
 }
 
 type historyQuestion func(context.Context, *lookup.Client, lookup.Template, lookup.HistoryOptions) (lookup.History, error)
@@ -86,7 +101,11 @@ func (c Commands) askHistory(ctx context.Context, ask historyQuestion, template 
 		cli.Note("%s", note)
 	}
 	if h.More && len(h.Events) > 0 {
-		cli.Note("older events are left out: narrow the question, or see them with 'djinn history --until %s'", h.Events[0].Time.Local().Format(time.RFC3339Nano))
+		narrow := "narrow the question"
+		if slices.ContainsFunc(h.Events, func(e lookup.PastEvent) bool { return e.Kind == lookup.Changed }) {
+			narrow += ", as with --no-changes"
+		}
+		cli.Note("older events are left out: %s, or see them with --until %s", narrow, h.Events[0].Time.Local().Format(time.RFC3339Nano))
 	}
 	return h.Events, err
 }
@@ -98,11 +117,14 @@ func describe(template lookup.Template) string {
 	return "any service"
 }
 
-func sinceText(since time.Time) string {
-	if since.IsZero() {
-		return ""
+func periodText(options lookup.HistoryOptions) (text string) {
+	if !options.Since.IsZero() {
+		text += " since " + localTime(options.Since)
 	}
-	return " since " + localTime(since)
+	if !options.Until.IsZero() {
+		text += " before " + localTime(options.Until)
+	}
+	return text
 }
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -20,12 +20,16 @@ func TestParseTime(t *testing.T) {
 	now := time.Date(2026, 3, 4, 9, 30, 0, 0, time.FixedZone("", 3600)) // a Wednesday
 	for want, texts := range map[string][]string{
 		"2026-03-04 09:30:00": {"now", "0s"},
-		"2026-03-03 21:30:00": {"12h", "-12h", " 12 Hours  ago", "0.5d", "11h 60min", "43200.000000s"},
+		"2026-03-03 21:30:00": {"12h", "-12h", " 12 Hours  ago", "0.5d", "11h 60min", "43200.000000s", "last 12 hours", "the past 12h"},
+		"2026-03-04 08:30:00": {"an hour ago", "last hour", "@1772609400", "07:30 UTC"},
+		"2026-03-03 18:00:00": {"last night", "yesterday at 6pm", "Tuesday, 18:00", "last tue 18:00", "Mar 3 18:00", "3 March at 6 pm"},
+		"2025-08-31 12:00:00": {"aug 31 noon", "31 august at noon"},
 		"2026-02-23 21:30:00": {"1w1d12h"},
-		"2026-03-04 00:00:00": {"today", "wednesday", "2026-03-04"},
+		"2026-03-04 00:00:00": {"today", "wednesday", "2026-03-04", "midnight"},
 		"2026-03-04 06:00:00": {"06:00", "6:00", "6am", "2026-03-04T05:00:00Z", "2026-03-04T07:00:00+02:00", "2026-03-04T07:00:00 02:00"},
+		"2026-03-04 07:00:00": {"2026-03-04 08:00:00+02:00", "2026-03-04 01:00:00 -0500", "2026-03-04T06:00Z", "2026-03-04 06:00:00 UTC"},
 		"2026-03-03 22:00:00": {"22:00", "10 PM", "yesterday 22:00", "Tue 10pm", "2026-03-03 22:00", "2026-03-03T22:00:00"},
-		"2026-02-25 18:00:00": {"wed 18:00"},
+		"2026-02-25 18:00:00": {"wed 18:00", "last wednesday 18:00"},
 	} {
 		for _, text := range texts {
 			if got, err := ParseTime(text, now); err != nil || got.In(now.Location()).Format(time.DateTime) != want {
@@ -33,7 +37,7 @@ func TestParseTime(t *testing.T) {
 			}
 		}
 	}
-	for _, text := range []string{"", "12", "h", "ago", "1.2.3h", "12x", "25:00", "yesterday noonish", "2026-02-30", "tomorrow", "3/4/2026"} {
+	for _, text := range []string{"", "12", "h", "ago", "1.2.3h", "12x", "25:00", "yesterday noonish", "2026-02-30", "tomorrow", "3/4/2026", "last", "last utc", "last orders", "at", "@", "@-1", "feb 29", "jan"} {
 		if got, err := ParseTime(text, now); !errors.Is(err, fault.ErrInvalid) {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}

@@ -11,19 +11,34 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
-const day = 24 * time.Hour
+const (
+	day  = 24 * time.Hour
+	week = 7 // days
+)
 
 // ParseTime reads a time in the past as people give it: how long ago ("12h", "2 days ago"), a day
-// ("yesterday", "friday", "2026-01-31"), a time of day ("22:00", "10pm"), a day with a time, or
-// RFC 3339. A time of day or a weekday means the latest one. The zone is now's.
+// ("yesterday", "friday", "jan 31", "2026-01-31"), a time of day ("22:00", "10pm"), a day with a time, RFC 3339,
+// or "@" and Unix seconds. What comes round again means the latest one. The zone is now's, unless one is given.
 func ParseTime(text string, now time.Time) (time.Time, error) {
-	words := strings.Join(strings.Fields(strings.ToLower(text)), " ")
+	words := plainWords(text)
+	if seconds, ok := strings.CutPrefix(words, "@"); ok {
+		if n, err := strconv.ParseUint(seconds, 10, 33); err == nil {
+			return time.Unix(int64(n), 0), nil
+		}
+	}
 	if ago, ok := parseAgo(words); ok {
 		return now.Add(-ago), nil
 	}
-	// A "+" in a URL arrives as a space.
-	if t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(words, " ", "+", 1))); err == nil {
+	if t, ok := parseZoned(words); ok {
 		return t, nil
+	}
+	if rest, ok := strings.CutSuffix(words, " utc"); ok {
+		words, now = rest, now.UTC()
+	}
+	if rest, ok := strings.CutPrefix(words, "last "); ok { // "last friday" is never today
+		if date, every, _ := parseDay(strings.Fields(rest)[0], now.AddDate(0, 0, -1)); every == week {
+			words = date.Format(time.DateOnly) + strings.TrimLeftFunc(rest, unicode.IsLetter)
+		}
 	}
 	if t, ok := parseCalendar(words, now); ok {
 		return t, nil
@@ -31,9 +46,54 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, fault.Invalidf("%.64q is not a time: give one such as 12h, 2d, yesterday, 22:00, 'friday 18:00' or '2026-01-31 22:00'", text)
 }
 
+// plainWords returns text in lower case, with single spaces and one spelling of what has several.
+func plainWords(text string) string {
+	var words []string
+	for word := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(text, ", ", " "))) {
+		switch word {
+		case "at", "the":
+			continue
+		case "a", "an":
+			word = "1"
+		case "past":
+			word = "last"
+		case "noon":
+			word = "12:00"
+		case "midnight":
+			word = "00:00"
+		}
+		words = append(words, word)
+	}
+	if text = strings.Join(words, " "); text == "last night" {
+		return "yesterday 18:00"
+	}
+	return text
+}
+
+// parseZoned reads a date and a time with an offset, as programs print them.
+func parseZoned(words string) (time.Time, bool) {
+	n := len(time.DateOnly)
+	if len(words) <= n || words[n] != 't' && words[n] != ' ' {
+		return time.Time{}, false
+	}
+	// A "+" in a URL arrives as a space.
+	clock := strings.NewReplacer(" +", "+", " -", "-", " ", "+", "z", "Z").Replace(words[n+1:])
+	for _, layout := range []string{"15:04:05Z07:00", "15:04:05Z0700", "15:04Z07:00", "15:04Z0700"} {
+		if t, err := time.Parse(time.DateOnly+layout, words[:n]+clock); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
+}
+
 func parseAgo(words string) (ago time.Duration, ok bool) {
 	if words == "now" {
 		return 0, true
+	}
+	if span, last := strings.CutPrefix(words, "last "); last {
+		if words = span; unitOf(span) != 0 {
+			return unitOf(span), true
+		}
 	}
 	rest := strings.ReplaceAll(strings.TrimSuffix(strings.TrimPrefix(words, "-"), "ago"), " ", "")
 	total := 0.0
@@ -60,7 +120,7 @@ func unitOf(word string) time.Duration {
 	case "d", "day", "days":
 		return day
 	case "w", "week", "weeks":
-		return 7 * day
+		return week * day
 	case "month", "months":
 		return MaxAge
 	}
@@ -68,9 +128,10 @@ func unitOf(word string) time.Duration {
 }
 
 func parseCalendar(words string, now time.Time) (time.Time, bool) {
-	if n := len(time.DateOnly); len(words) > n && words[n] == 't' {
+	if n := len(time.DateOnly); len(words) > n && words[n] == 't' && words[4] == '-' {
 		words = words[:n] + " " + words[n+1:]
 	}
+	words = numberMonth(words, now)
 	first, clockText, _ := strings.Cut(words, " ")
 	date, every, ok := parseDay(first, now)
 	if !ok {
@@ -93,6 +154,25 @@ func parseCalendar(words string, now time.Time) (time.Time, bool) {
 	return on(0), ok
 }
 
+// numberMonth rewrites a beginning such as "jan 31" or "31 january" as the latest such date.
+func numberMonth(words string, now time.Time) string {
+	parts := strings.SplitN(words, " ", 3)
+	if len(parts) < 2 {
+		return words
+	}
+	for _, layout := range []string{"Jan 2", "January 2", "2 Jan", "2 January"} {
+		if t, err := time.Parse(layout, parts[0]+" "+parts[1]); err == nil {
+			year := now.Year()
+			if time.Date(year, t.Month(), t.Day(), 0, 0, 0, 0, now.Location()).After(now) {
+				year--
+			}
+			parts[1] = strconv.Itoa(year) + t.Format("-01-02")
+			return strings.Join(parts[1:], " ")
+		}
+	}
+	return words
+}
+
 // parseDay returns the day that a word names, and after how many days that name comes round again, if it does.
 func parseDay(word string, now time.Time) (date time.Time, every int, ok bool) {
 	switch word {
@@ -101,9 +181,9 @@ func parseDay(word string, now time.Time) (date time.Time, every int, ok bool) {
 	case "yesterday":
 		return now.AddDate(0, 0, -1), 0, true
 	}
-	for back := range 7 {
+	for back := range week {
 		if date = now.AddDate(0, 0, -back); len(word) >= 3 && strings.HasPrefix(strings.ToLower(date.Weekday().String()), word) {
-			return date, 7, true
+			return date, week, true
 		}
 	}
 	date, err := time.Parse(time.DateOnly, word)
