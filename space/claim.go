@@ -32,7 +32,7 @@ type options struct {
 	attempts int
 	backoff  *time.Duration
 	holder   string
-	onWait   func(Place)
+	onWait   *func(Place) // a pointer keeps the struct comparable
 }
 
 func optionsOf(opts []Option) options {

@@ -36,8 +36,8 @@ func (s *Store) lock(ctx context.Context, wait wire.Wait, name string, opts []Op
 	o := optionsOf(opts)
 	store := s.rows().First()
 	var attendant client.Attendant
-	if o.onWait != nil {
-		attendant = followPlace(store, o.onWait)
+	if o.onWait != nil && *o.onWait != nil {
+		attendant = followPlace(store, *o.onWait)
 	}
 	hold, err := store.HoldAttended(ctx, wire.Op{
 		Kind: wire.Lock, Name: name, Label: o.holder, Wait: wait, Term: o.term, Locks: &wire.LockRequest{Host: store.Hostname(ctx)},
@@ -57,7 +57,7 @@ type Place struct {
 }
 
 // OnWait tells report of a lock's waiter's place, and within a second of each change. Report must not block.
-func OnWait(report func(Place)) Option { return func(o *options) { o.onWait = report } }
+func OnWait(report func(Place)) Option { return func(o *options) { o.onWait = &report } }
 
 func followPlace(store *client.Client, report func(Place)) client.Attendant {
 	var last Place
