@@ -65,8 +65,8 @@ func listValues(ctx context.Context, p place, names []string) (values []Value, t
 // what one step changed, with Version 0 for a register that was cleared.
 //
 // It waits for a store, and lasts through restarts and failovers. If it may have
-// missed changes, it yields [events.ErrMissed], and then their net effect if they
-// have one. Any other error is the last thing yielded.
+// missed changes, it yields [events.ErrMissed], and then their net effect, which
+// may be empty. Any other error is the last thing yielded.
 func WatchValues(ctx context.Context, s *Space, names ...string) iter.Seq2[[]Value, error] {
 	return func(yield func([]Value, error) bool) {
 		w := valueWatch{place: s.place, names: names, versions: map[string]uint64{}}
@@ -99,7 +99,9 @@ func (w *valueWatch) run(ctx context.Context, yield func([]Value, error) bool) e
 	for seq := uint64(0); ; {
 		var event tuple.Tuple
 		event, seq, err = feed.Next(ctx, seq)
-		if _, omitted := event.Get("omitted"); omitted || errors.Is(err, events.ErrMissed) {
+		_, omitted := event.Get("omitted")
+		missed := omitted || errors.Is(err, events.ErrMissed)
+		if missed {
 			if !yield(nil, fault.Errorf(events.ErrMissed, "changes to the values of %s may have been missed", w.name)) {
 				return nil
 			}
@@ -107,7 +109,7 @@ func (w *valueWatch) run(ctx context.Context, yield func([]Value, error) bool) e
 		} else if err == nil {
 			changes = w.apply(event)
 		}
-		if err != nil || len(changes) > 0 && !yield(changes, nil) {
+		if err != nil || (missed || len(changes) > 0) && !yield(changes, nil) {
 			return err
 		}
 	}
@@ -191,12 +193,15 @@ func (w *valueWatch) apply(event tuple.Tuple) (changes []Value) {
 // and after an error for a value that does not fit in a T. Any other error is last.
 func (r *Register[T]) Watch(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
+		first := true
 		for changes, err := range WatchValues(ctx, &Space{r.place}, r.name) {
 			var value T
 			if len(changes) > 0 {
 				value, err = valueAs[T](changes[0].Value)
+			} else if err == nil && !first {
+				continue // It is as it was before the gap.
 			}
-			if !yield(value, err) {
+			if first = false; !yield(value, err) {
 				return
 			}
 		}

@@ -93,6 +93,11 @@ func TestAWatchLastsThroughRestartsAndSaysWhatItMissed(t *testing.T) {
 		setValue(t, bench, "gone", nil)
 		s.Host("b").Resume()
 		expect("missed", "gone= n=3")
+
+		s.Host("b").Pause()
+		time.Sleep(time.Minute)
+		s.Host("b").Resume()
+		expect("missed", "")
 	})
 }
 
@@ -107,6 +112,26 @@ func TestValuesAreListedAcrossPages(t *testing.T) {
 			names += v.Name + v.Value.String()[:1]
 		}
 		want(t, of(names, nil), "aabbccddee")
+	})
+}
+
+func TestAGapWithNoChangeDoesNotUnsetAWatchedRegister(t *testing.T) {
+	withStore(t, func(t *testing.T, s *site.Site) {
+		bench := s.Node("a").Space("bench")
+		setValue(t, bench, "level", 1)
+		var seen []string
+		for n, err := range space.NewRegister[int](s.Node("b").Space("bench"), "level").Watch(t.Context()) {
+			if seen = append(seen, fmt.Sprint(n, errors.Is(err, events.ErrMissed))); len(seen) == 3 {
+				break
+			} else if err == nil {
+				s.Host("b").Pause()
+				time.Sleep(time.Minute)
+				s.Host("b").Resume()
+			} else {
+				time.AfterFunc(30*time.Second, func() { setValue(t, bench, "level", 2) })
+			}
+		}
+		want(t, of(strings.Join(seen, ", "), nil), "1 false, 0 true, 2 false")
 	})
 }
 
