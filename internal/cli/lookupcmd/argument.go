@@ -20,15 +20,28 @@ func parseArgument(words []string) (argument, error) {
 		return func(argShape) (any, error) { return nil, nil }, nil
 	}
 	whole, notJSON := fromJSON(words[0])
-	switch {
-	case len(words) == 1 && notJSON == nil:
+	word := strings.TrimSpace(words[0])
+	if len(words) == 1 && (word == "null" || strings.IndexAny(word, `{["`) == 0) {
+		if notJSON != nil {
+			return nil, fmt.Errorf("%w\nput JSON in single quotes, as in '{\"level\":80}', or write level=80", notJSON)
+		}
 		return func(argShape) (any, error) { return whole, nil }, nil
-	case len(words) == 1 && strings.IndexAny(strings.TrimSpace(words[0]), `{["`) == 0:
-		return nil, fmt.Errorf("%w\nput JSON in single quotes, as in '{\"level\":80}', or write level=80", notJSON)
+	}
+	// readBare leaves a number or a bool as JSON has it, unless the shape has a use for its spelling.
+	readBare := func(shape argShape) (any, error) {
+		if notJSON == nil && shape != "text" && shape != "bool" {
+			return whole, nil
+		}
+		return shape.read(words[0])
 	}
 	return func(shape argShape) (any, error) {
-		if len(words) == 1 && (shape.isScalar() || shape == "any" && !strings.Contains(words[0], "=")) {
-			return shape.read(words[0])
+		switch only, isPair := shape.onlyField(), strings.Contains(word, "="); {
+		case len(words) > 1:
+		case only != "" && !isPair:
+			value, err := readBare(shape.member(only))
+			return map[string]any{only: value}, err
+		case notJSON == nil, shape.isScalar(), shape == "any" && !isPair:
+			return readBare(shape)
 		}
 		fields := map[string]any{}
 		for _, word := range words {
@@ -114,6 +127,15 @@ func (s argShape) member(name string) argShape {
 		case mark == ']' || mark == '}':
 			depth--
 		}
+	}
+	return ""
+}
+
+// onlyField returns the name of the one field of a struct, if that is a plain value. Python describes a single parameter so.
+func (s argShape) onlyField() string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(string(s), "{"), ":")
+	if field := s.member(name); string(s) == "{"+name+": "+string(field)+"}" && (field.isScalar() || field == "any") {
+		return name
 	}
 	return ""
 }
