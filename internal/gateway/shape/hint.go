@@ -101,7 +101,11 @@ func VersionHint(conditions []tuple.Condition, tuples []tuple.Tuple) string {
 		if c.Matches(tuples[i]) {
 			verb = "lets in"
 		}
-		return fmt.Sprintf("'%s' compares numbers or text, so it %s %s; to compare versions, write '%s'", c, verb, value, meant)
+		hint := fmt.Sprintf("'%s' compares numbers or text, so it %s %s; to compare versions, write '%s'", c, verb, value, meant)
+		if c.Operand().Kind() == tuple.KindFloat {
+			hint += ", with any last zeros that the number has lost"
+		}
+		return hint
 	}
 	return ""
 }

@@ -12,6 +12,7 @@ func TestConditionHint(t *testing.T) {
 		{"fw>=1.9", "fw=1.10.2", "leaves out 1.10.2; to compare versions, write 'fw:>=v1.9'"},
 		{"fw>=1.9", "fw=1.10", "leaves out 1.10;"},
 		{"Board.x>=1.10.0", "Board.x=1.9.0", "lets in 1.9.0; to compare versions, write 'Board.x:>=v1.10.0'"},
+		{"fw:>=1.10", "fw=1.10.2", "'fw:>=v1.1', with any last zeros"},
 		{"x>=2", "x=v2.1", "'x:>=v2'"},
 		{"ppm=>45", "ppm=50", "did you mean 'ppm>=45'?"},
 		{"name=~^HP", "ppm=50", "did you mean 'name~^HP'?"},
