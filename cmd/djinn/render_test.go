@@ -25,7 +25,7 @@ http {
 	access_log off;
 	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
 	upstream web {
-	{{- range addrs "web"}}
+	{{- range ipaddrs "web"}}
 		server {{.}};
 	{{- else}}
 		server 127.0.0.1:65535 down;
@@ -76,6 +76,11 @@ func TestRenderKeepsNginxCurrent(t *testing.T) {
 	}
 	server := sh.serve("--memory")
 	first := backend("a", "first")
+	var unusable []*proc.Process // Each would make nginx refuse the file.
+	for i, addr := range []string{"[fe80::1%lo]:80", "[a:b]:80"} {
+		unusable = append(unusable, sh.start("register", "web", "--name", fmt.Sprint("z", i), "--advertise", addr, "--no-peers"))
+		unusable[i].Stdout.Await("^web")
+	}
 	sh.write("nginx.tmpl", "\ufeff"+strings.ReplaceAll(nginxTemplate, "\n", "\r\n"))
 	sh.run("render", "nginx.tmpl", "nginx.conf", "--once")
 	path, _ := exec.LookPath("nginx")
@@ -83,6 +88,10 @@ func TestRenderKeepsNginxCurrent(t *testing.T) {
 	listener.Close()
 	defer proc.Start(t, proc.Command(nginx[0], nginx[1:]...)).Stop()
 	serves("/", "first")
+	for _, holder := range unusable {
+		holder.Stop()
+	}
+	sh.run("render", "nginx.tmpl", "nginx.conf", "--once")
 
 	reload := append([]string{"sh", "-c", `echo reloading; exec "$@" -s reload`, "sh"}, nginx...)
 	renderer := sh.start(append([]string{"render", "nginx.tmpl", "nginx.conf", "--debounce", "20ms", "--"}, reload...)...)
@@ -119,6 +128,8 @@ func TestRenderOnceAndFindFormat(t *testing.T) {
 	sh.write("t", `{{range find "web"}}{{.Name}} {{end}}`)
 	sh.write("out", "earlier")
 	sh.fails(statusUnreachable, "nobody has answered", "render", "t", "out", "--once", "--timeout", "200ms")
+	sh.write("serverless", "earlier")
+	sh.prints("changed", "render", "t", "serverless", "--once", "--allow-empty", "--", "echo", "changed")
 	sh.serve("--memory")
 	waiting := sh.start("render", "t", "out", "--once", "--", "sh", "-c", "cat out; exit 7")
 	sh.prints("", "render", "t", "-")
@@ -126,6 +137,7 @@ func TestRenderOnceAndFindFormat(t *testing.T) {
 	if sh.ended(waiting, 7, ""); waiting.Stdout.String() != "a\x1b \n" {
 		t.Errorf("the command saw %q", waiting.Stdout)
 	}
+	sh.prints("again", "render", "t", "out", "--once", "--", "echo", "again")
 	sh.prints("", "render", "t", "out", "--once", "--", "echo", "changed")
 	sh.fails(statusFailed, "sleep was ended", "render", "t", "new", "--once", "--cmd-timeout", "10ms", "--", "sleep", "60")
 	sh.fails(statusUsage, "is the template", "render", "t", "./t")

@@ -33,12 +33,12 @@ func (c Commands) Render() *cobra.Command {
 changes, and then run CMD. An outage never empties OUT. SIGHUP reads TEMPLATE again.
 With - as OUT, print the result once.
 
-  {{range addrs "web" "zone=a"}}server {{.}};{{end}}
+  {{range ipaddrs "web" "zone=a"}}server {{.}};{{end}}
   {{range find "printer"}}{{.Name | sh}} {{.Addr}} {{.Attr "ppm"}}{{end}}
   {{value "settings" "workers" 4}}    {{range $name, $v := values "settings"}}...{{end}}
 
-An item has .ID .Name .Type .Types .Addr .Host .Port, .Attr FIELD and .Matches COND.
-Devices choose their own names and attributes, so quote those with nginx, sh, json, ident or line.`,
+An item has .ID .Name .Type .Types .Addr .Host .Port .IPAddr, .Attr FIELD and .Matches COND.
+Devices choose their own names and attributes, so quote those with nginx, sh, json, ident, int or line.`,
 		Example: `  djinn render web.tmpl /etc/nginx/conf.d/web.conf -- nginx -s reload
   djinn render web.tmpl -`,
 	}
@@ -72,6 +72,7 @@ Devices choose their own names and attributes, so quote those with nginx, sh, js
 		c.MentionSilence(ctx, func() bool { return true }) // The job says what it waits for; this ends it on a denial.
 		job.Template, job.Source, job.Output = args[0], renderSource{c, node, allowEmpty}, render.File(args[1])
 		if command != nil {
+			job.Marker = render.File(args[1]).Marker()
 			job.OnChange = func() error { return runOnChange(child.Command{Args: command, Grace: grace}, commandTimeout) }
 		}
 		if args[1] == "-" {
@@ -128,7 +129,18 @@ type renderSource struct {
 
 func (s renderSource) Items(ctx context.Context, template lookup.Template) iter.Seq2[lookup.Event, error] {
 	source, _ := s.commands.source(ctx, template) // It fails only to join.
-	return source.Watch(ctx, template)
+	if _, asksServers := source.(*djinn.Node); !asksServers || !s.allowEmpty {
+		return source.Watch(ctx, template)
+	}
+	return func(yield func(lookup.Event, error) bool) {
+		cache, err := s.node.NewCache(template, lookup.SyncAlone())
+		if err != nil {
+			yield(lookup.Event{}, err)
+			return
+		}
+		defer cache.Close()
+		cache.Watch(ctx)(yield)
+	}
 }
 
 func (s renderSource) Values(ctx context.Context, spaceName string) iter.Seq2[[]space.Value, error] {

@@ -48,6 +48,15 @@ func (f File) Replace(text string) (changed bool, err error) {
 	return true, nil
 }
 
+// Marker returns a path for [Job.Marker], which is hidden beside the file.
+func (f File) Marker() string {
+	path, _, err := resolve(string(f))
+	if err != nil {
+		path = string(f) // Replace will report it.
+	}
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".djinn-pending")
+}
+
 // resolve follows links, even to a file that is not there yet, whose info is nil.
 func resolve(path string) (string, fs.FileInfo, error) {
 	for range maxLinks {

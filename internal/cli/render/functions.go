@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"strconv"
 	"strings"
 	"text/template"
 	"unicode"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/gateway/shape"
@@ -25,7 +27,7 @@ func functions() template.FuncMap {
 		"nginx": quoteNginx, "sh": quoteShell, "json": asJSON,
 		"ident": ofText(identifier), "line": ofText(display.Text),
 		"lower": ofText(strings.ToLower), "upper": ofText(strings.ToUpper),
-		"join": join, "default": orDefault, "env": os.Getenv,
+		"int": asInt, "list": asList, "join": join, "default": orDefault, "env": os.Getenv,
 	}
 }
 
@@ -44,7 +46,8 @@ func quoteNginx(value any) (string, error) {
 		}
 	}
 	if word.Len() > maxNginxWord {
-		return "", fault.Limit("length of a word for nginx", word.Len(), maxNginxWord)
+		return "", fmt.Errorf("%w: %.32q...; to cut it, put printf \"%%.200v\" before nginx",
+			fault.Limit("length of a word for nginx", word.Len(), maxNginxWord), word.String())
 	}
 	return `"` + word.String() + `"`, nil
 }
@@ -72,22 +75,36 @@ func identifier(text string) string {
 	}, text)
 }
 
-// join takes one value for a list of one, since a field may be a list on some devices only.
-func join(separator string, list any) string {
-	elements := reflect.ValueOf(list)
-	if elements.Kind() != reflect.Slice {
-		return fmt.Sprint(list)
+// asInt returns the whole number that value spells. Anything else counts as missing.
+func asInt(value any) any {
+	if n, err := strconv.ParseInt(fmt.Sprint(value), 10, 64); err == nil {
+		return n
 	}
-	var texts []string
-	for _, element := range elements.Seq2() {
-		texts = append(texts, fmt.Sprint(element))
-	}
-	return strings.Join(texts, separator)
+	return ""
 }
+
+// asList takes one value for a list of one, and a missing one for none, since a field may be a list on some devices only.
+func asList(value any) []any {
+	list := []any{}
+	if elements := reflect.ValueOf(value); elements.Kind() == reflect.Slice {
+		for _, element := range elements.Seq2() {
+			list = append(list, element.Interface())
+		}
+	} else if !isMissing(value) {
+		list = append(list, value)
+	}
+	return list
+}
+
+func join(separator string, list any) string {
+	return strings.Join(collect.Map(asList(list), func(element any) string { return fmt.Sprint(element) }), separator)
+}
+
+func isMissing(value any) bool { return value == nil || value == "" }
 
 // orDefault replaces only what is missing. Go's own "or" would replace 0 and false too.
 func orDefault(fallback, value any) any {
-	if value == nil || value == "" {
+	if isMissing(value) {
 		return fallback
 	}
 	return value

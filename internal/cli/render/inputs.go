@@ -54,7 +54,7 @@ type inputs struct {
 
 	// What follows belongs to the goroutine that renders.
 	watches map[string]*watch
-	// nothingToLose says that the output holds nothing from an earlier run, which a new lookup could empty.
+	// nothingToLose says that the output holds no earlier result, which a new lookup could empty.
 	nothingToLose bool
 	// doubts say which inputs of the last rendering were held at an earlier state.
 	doubts []string
@@ -73,6 +73,8 @@ type watch struct {
 	synced bool
 	err    error
 	items  map[uuid.UUID]lookup.Item
+	// stale says that nobody answers for some of the items.
+	stale bool
 	// saidGoodbye says that the last item to go was withdrawn by its holder, which no outage brings about.
 	saidGoodbye bool
 	values      map[string]tuple.Value
@@ -81,7 +83,7 @@ type watch struct {
 }
 
 func (in *inputs) functions() template.FuncMap {
-	return template.FuncMap{"find": in.find, "addrs": in.addrs, "value": in.value, "values": in.values}
+	return template.FuncMap{"find": in.find, "addrs": in.addrs, "ipaddrs": in.ipAddrs, "value": in.value, "values": in.values}
 }
 
 // execute renders t, and then drops the watches that it has no more use for.
@@ -178,7 +180,9 @@ func (in *inputs) find(args ...string) ([]Item, error) {
 func (w *watch) applyEvent(event lookup.Event) {
 	switch event.Kind {
 	case lookup.Synced:
-		w.synced = true
+		w.synced, w.stale = true, false
+	case lookup.Stale:
+		w.stale = true
 	case lookup.Added, lookup.Changed:
 		w.items[event.ID] = event.Item
 	case lookup.Removed:
@@ -199,6 +203,9 @@ func heldByServer(item lookup.Item) bool {
 func (in *inputs) believe(w *watch, template lookup.Template) error {
 	w.mu.Lock()
 	items, saidGoodbye := slices.SortedFunc(maps.Values(w.items), Order), w.saidGoodbye
+	if w.stale {
+		in.doubts = append(in.doubts, "no server is in reach, so the services that were known stay until one returns or peers answer")
+	}
 	w.mu.Unlock()
 	emptiesFile := len(items) == 0 && (len(w.believed) > 0 || !w.known && !in.nothingToLose)
 	if emptiesFile && !saidGoodbye {
@@ -218,10 +225,16 @@ func Order(a, b lookup.Item) int {
 	return cmp.Or(slices.Compare(a.Types, b.Types), strings.Compare(a.Name, b.Name), slices.Compare(a.ID[:], b.ID[:]))
 }
 
-// addrs returns the address of each match that has one, sorted and without repeats.
 func (in *inputs) addrs(args ...string) ([]string, error) {
+	return in.findAddrs(args, func(item Item) string { return item.Addr })
+}
+
+func (in *inputs) ipAddrs(args ...string) ([]string, error) { return in.findAddrs(args, Item.IPAddr) }
+
+// findAddrs returns the address of each match that has one, sorted and without repeats.
+func (in *inputs) findAddrs(args []string, addrOf func(Item) string) ([]string, error) {
 	items, err := in.find(args...)
-	addrs := collect.Map(items, func(item Item) string { return item.Addr })
+	addrs := collect.Map(items, addrOf)
 	slices.Sort(addrs)
 	return slices.DeleteFunc(slices.Compact(addrs), func(addr string) bool { return addr == "" }), err
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"net"
+	"net/netip"
 	"strconv"
 
 	"github.com/djinn/djinn/lookup"
@@ -9,7 +10,7 @@ import (
 )
 
 // itemHelp lists what an Item offers, for errors.
-const itemHelp = `.ID .Name .Type .Types .Addr .Host .Port .Endpoints, .Addrs "http", .Attr "ppm" and .Matches "ppm>=20"`
+const itemHelp = `.ID .Name .Type .Types .Addr .Host .Port .IPAddr .Endpoints, .Addrs "http", .Attr "ppm" and .Matches "ppm>=20"`
 
 // An Item is a service as templates see it.
 type Item struct {
@@ -32,6 +33,17 @@ func newItem(item lookup.Item, clean func(string) string) Item {
 		it.Host, it.Port, _ = net.SplitHostPort(it.Addr) // registrars accept only what parses
 	}
 	return it
+}
+
+// IPAddr returns the best address that has neither a host name nor a zone, or "".
+// A reader such as nginx refuses its whole file for one of those that it cannot resolve.
+func (it Item) IPAddr() string {
+	for _, text := range it.Addrs("") {
+		if addr, err := netip.ParseAddrPort(text); err == nil && addr.Addr().Zone() == "" {
+			return addr.String()
+		}
+	}
+	return ""
 }
 
 // Attr returns a field such as "ppm" or "Location.room", or "" if the item lacks it.

@@ -37,6 +37,8 @@ type Job struct {
 	Output   Output
 	// OnChange, if set, runs after each change of Output, and again until it succeeds.
 	OnChange func() error
+	// Marker is the path of a file that exists until OnChange succeeds, so that a later run makes up for this one.
+	Marker string
 	// A change is rendered once the inputs have been still for Debounce, or after MaxWait if they never are.
 	Debounce, MaxWait time.Duration
 	// Reload has the template read again.
@@ -56,6 +58,8 @@ type run struct {
 
 func (j Job) start(ctx context.Context) (*run, error) {
 	r := &run{Job: j, inputs: &inputs{ctx: ctx, source: j.Source, changed: wake.NewSignal(), watches: map[string]*watch{}}}
+	_, err := os.Stat(j.Marker)
+	r.owed = err == nil
 	return r, r.load()
 }
 
@@ -65,7 +69,7 @@ func (r *run) load() error {
 	if err != nil {
 		return err
 	}
-	text := strings.ReplaceAll(string(data), "\r\n", "\n")
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	if strings.TrimSpace(text) == "" {
 		return fault.Invalidf("the template %s is empty", r.Template)
 	}
@@ -78,7 +82,7 @@ func (r *run) load() error {
 
 // step brings the output up to date, and makes any call of OnChange that is owed.
 func (r *run) step() error {
-	r.inputs.nothingToLose = r.rendered || r.Output.IsEmpty()
+	r.inputs.nothingToLose = r.Output.IsEmpty()
 	text, err := r.inputs.execute(r.template)
 	if err != nil {
 		return err
@@ -88,7 +92,10 @@ func (r *run) step() error {
 		return err
 	}
 	if r.rendered = true; r.owed && r.OnChange != nil {
-		err = r.OnChange()
+		_ = os.WriteFile(r.Marker, nil, 0o600) // The command matters more than the record of it.
+		if err = r.OnChange(); err == nil {
+			_ = os.Remove(r.Marker)
+		}
 	}
 	r.owed = err != nil
 	return err
@@ -157,7 +164,7 @@ func (j Job) Run(ctx context.Context) error {
 		} else if pause = firstRetry; waiting || len(troubles) > 0 {
 			retry = time.After(pause)
 		}
-		r.await(ctx, retry)
+		r.await(ctx, retry, r.rendered && !waiting)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -165,10 +172,10 @@ func (j Job) Run(ctx context.Context) error {
 }
 
 // await returns when there is reason to render again.
-func (r *run) await(ctx context.Context, retry <-chan time.Time) {
+func (r *run) await(ctx context.Context, retry <-chan time.Time, debounced bool) {
 	select {
 	case <-r.inputs.changed:
-		if r.rendered {
+		if debounced {
 			r.settle(ctx)
 		}
 	case <-r.Reload:

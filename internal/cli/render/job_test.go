@@ -44,7 +44,8 @@ type rig struct {
 func newRig(t *testing.T, template string) *rig {
 	r := &rig{t: t, events: make(chan lookup.Event, 8), values: make(chan []space.Value, 8), reload: make(chan os.Signal, 1)}
 	r.job = Job{
-		Template: filepath.Join(t.TempDir(), "t"), Source: r, Output: r, Reload: r.reload, Debounce: time.Second, MaxWait: 5 * time.Second,
+		Template: filepath.Join(t.TempDir(), "t"), Marker: filepath.Join(t.TempDir(), "pending"),
+		Source: r, Output: r, Reload: r.reload, Debounce: time.Second, MaxWait: 5 * time.Second,
 		OnChange: func() (err error) {
 			r.locked(func() { r.commands, err = r.commands+1, r.cmdErr })
 			return err
@@ -205,6 +206,29 @@ func TestOnlyATrulyEmptyResultEmptiesTheOutput(t *testing.T) {
 	})
 }
 
+func TestANewLookupInAnOutageEmptiesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, names)
+		r.doubt = ErrWarming
+		r.start()
+		r.send(lookup.Added, "a", "")
+		r.send(lookup.Synced, "", "")
+		r.after(0, "a", 1, 1)
+		r.send(lookup.Stale, "", "")
+		r.after(time.Minute, "a", 1, 1)
+		r.noted("no server is in reach")
+
+		r.save(strings.Replace(names, `"web"`, `"web" "name?"`, 1))
+		r.reload <- syscall.SIGHUP
+		synctest.Wait()
+		r.send(lookup.Synced, "", "") // One for each watch.
+		r.send(lookup.Synced, "", "")
+		r.after(time.Minute, "a", 1, 1)
+		r.locked(func() { r.doubt = nil })
+		r.after(time.Second, "none", 2, 2)
+	})
+}
+
 func TestValuesOutlastAStoreThatComesBackEmpty(t *testing.T) {
 	set := func(name string, n int) space.Value {
 		value, _ := tuple.ValueOf(n)
@@ -220,10 +244,9 @@ func TestValuesOutlastAStoreThatComesBackEmpty(t *testing.T) {
 		r.after(time.Hour, "1 a=1b=2", 1, 1)
 		r.values <- []space.Value{set("a", 3)}
 		r.after(2*time.Second, "3 a=3", 2, 2)
-		r.values <- nil // and nothing had changed
-		r.values <- []space.Value{{Name: "a"}}
+		r.values <- nil
+		r.values <- []space.Value{} // Nothing had changed.
 		r.after(time.Hour, "3 a=3", 2, 2)
-		r.values <- []space.Value{set("a", 4)}
 		r.values <- []space.Value{{Name: "a"}}
 		r.after(2*time.Second, "0 ", 3, 3)
 	})
@@ -240,6 +263,19 @@ func TestAFailedCommandIsTriedAgain(t *testing.T) {
 		r.after(time.Hour, "fixed", 1, 5)
 		r.noted("status 1")
 	})
+}
+
+func TestALaterRunMakesUpForAFailedCommand(t *testing.T) {
+	r := newRig(t, "fixed")
+	for _, want := range []error{errors.New("nginx exited with status 1"), nil, nil} {
+		r.cmdErr = want
+		if err := r.job.Once(t.Context(), 0); !errors.Is(err, want) {
+			t.Fatalf("got %v, want %v", err, want)
+		}
+	}
+	if r.writes != 1 || r.commands != 2 {
+		t.Errorf("%d writes and %d commands, want 1 and 2", r.writes, r.commands)
+	}
 }
 
 func TestAFaultyTemplateLeavesTheOutputAlone(t *testing.T) {
@@ -265,7 +301,7 @@ func TestAFaultyTemplateLeavesTheOutputAlone(t *testing.T) {
 }
 
 func TestTemplatesAsPeopleSaveThem(t *testing.T) {
-	for _, saved := range []string{"a\n{{1}}\n", "\ufeffa\r\n{{1}}\r\n", "a\n{{1}}", "\xff\xfea\x00\r\x00\n\x001\x00"} {
+	for _, saved := range []string{"a\n{{1}}\n", "\ufeffa\r\n{{1}}\r\n", "a\n{{1}}", "a\r{{1}}\r", "\xff\xfea\x00\r\x00\n\x001\x00"} {
 		r := newRig(t, saved)
 		if err := r.job.Once(t.Context(), 0); err != nil || r.text != "a\n1\n" {
 			t.Errorf("%q gives %q, %v", saved, r.text, err)
@@ -282,6 +318,9 @@ func TestOnceSaysWhatIsWrong(t *testing.T) {
 		{`{{service "web"}}`, cli.StatusUsage, "the functions are addrs, default"},
 		{"\n{{.Name}}", cli.StatusUsage, "t:2:2: at <.Name>: can't evaluate field Name\nthere is an item only inside a range"},
 		{`{{find "web" "a>="}}`, cli.StatusUsage, "nothing follows"},
+		{`{{find 'web'}}`, cli.StatusUsage, "plain double quotes"},
+		{`{{find “web”}}`, cli.StatusUsage, "plain double quotes"},
+		{`{{range ""}}{{end}}`, cli.StatusUsage, "list copes"},
 		{`{{find ""}}`, cli.StatusUsage, "give a type"},
 		{`{{value "s" "a"}}`, cli.StatusNoMatch, `s has no value "a"`},
 		{names, cli.StatusUnreachable, "nobody has answered for services web"},
@@ -316,11 +355,13 @@ func TestFormats(t *testing.T) {
 		Attributes: []tuple.Tuple{tuple.Must("Attr", tuple.Fields{"n": 0, "big": 2e21, "tags": []string{"x", "y\t"}})},
 	}
 	for format, want := range map[string]string{
-		`{{.Type}}\t{{.Name}}\n{{printf "%s\t%s" .Host .Port}}`:             "web\ta\"; $x'\\n\\\n::1\t80\n",
-		`{{.Attr "n" | default 1}} {{.Attr "none" | default 1}}`:            "0 1\n",
-		`{{.Attr "big"}} {{.Attr "tags" | join ","}} {{.Name | ident}}`:     `2000000000000000000000 x,y\t a____x__n_` + "\n",
-		`{{.Item.Name | nginx}} {{.Item.Name | json}} {{.Attr "n" | json}}`: `"a\"; %24x'%0A\\" "a\"; $x'\n\\" 0` + "\n",
-		`{{if .Matches "n>0"}}{{.Addr}}{{end}}`:                             "",
+		`{{.Type}}\t{{.Name}}\n{{printf "%s\t%s" .Host .Port}}`:                           "web\ta\"; $x'\\n\\\n::1\t80\n",
+		`{{.Attr "n" | default 1}} {{.Attr "none" | default 1}}`:                          "0 1\n",
+		`{{.Attr "big"}} {{.Attr "tags" | join ","}} {{.Name | ident}}`:                   `2000000000000000000000 x,y\t a____x__n_` + "\n",
+		`{{.Item.Name | nginx}} {{.Item.Name | json}} {{.Attr "n" | json}}`:               `"a\"; %24x'%0A\\" "a\"; $x'\n\\" 0` + "\n",
+		`{{.Attr "n" | int | default 1}} {{.Name | int | default 1}} {{gt (int "08") 7}}`: "0 1 true\n",
+		`{{.Attr "none" | list}} {{.Attr "n" | list}} {{.Attr "tags" | list | len}}`:      "[] [0] 2\n",
+		`{{if .Matches "n>0"}}{{.Addr}}{{end}}`:                                           "",
 	} {
 		f, err := ParseFormat(format)
 		if err != nil {

@@ -41,6 +41,10 @@ func explain(err error) error {
 		message += "\nthere is an item only inside a range, as in {{range find \"web\"}}{{.Addr}}{{end}}"
 	case strings.Contains(message, "for comparison"):
 		message += "\na field may be text or missing; a condition copes with that, as in .Matches \"ppm>=20\""
+	case strings.Contains(message, "can't iterate"):
+		message += "\na field may be one value or missing; list copes with that, as in {{range .Attr \"tags\" | list}}"
+	case strings.Contains(message, "character constant"), strings.Contains(message, "U+201"):
+		message += "\ntext in a template needs plain double quotes, as in .Attr \"ppm\""
 	case strings.HasSuffix(message, "unexpected EOF"):
 		message += "; an {{end}} is missing"
 	}
