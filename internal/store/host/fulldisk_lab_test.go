@@ -51,12 +51,10 @@ func fillDisk(t *testing.T, mount string) {
 	wantHealth(503, 0, 6, "no space left")
 	c.djinn("backup", filepath.Join(t.TempDir(), "backup"))
 
-	// The room in the log's own files is used up, so that the next start cannot write at all.
-	for size := 100_000; size > 0; size /= 10 {
-		for c.try("space", "write", "filler", "Filler", `{"text":"`+strings.Repeat("x", size)+`"}`) {
-		}
-	}
+	// A kill has left a segment that was only begun. The next start needs another, and so cannot write at all.
 	c.servers["a"].Kill()
+	must(t, os.WriteFile(filepath.Join(mount, "group-public/store/log/00000000000000000001-000000ff00000000.wal"), nil, 0o600))
+	fill()
 	serve()
 	c.Host("b").Start(c.binary, "register", "lamp")
 	proc.Eventually(t, "an item to be found", func() bool { return c.try("find", "lamp") })

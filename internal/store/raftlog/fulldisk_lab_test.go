@@ -69,6 +69,22 @@ func fillDisk(t *testing.T, mount string) {
 	wantLines(t, book, acknowledged...)
 }
 
+func TestLabAStoreStartsOnADiskThatHasFilled(t *testing.T) {
+	lab.OnSmallDisk(t, "2m", func(t *testing.T, mount string) {
+		dir, lines := createIn(t, mount), []string(nil)
+		for i := range 4 {
+			m, book := mustOpen(t, dir)
+			lines = append(lines, strconv.Itoa(i))
+			propose(t, m.Log, lines[i])
+			wantLines(t, book, lines...)
+			must(t, m.Close())
+			if err := os.WriteFile(filepath.Join(mount, lines[i]), make([]byte, 2<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+				t.Fatalf("filling the disk gave %v", err)
+			}
+		}
+	})
+}
+
 func TestLabAMigrationWaitsForRoom(t *testing.T) {
 	lab.OnSmallDisk(t, "8m", func(t *testing.T, mount string) {
 		dir, ballast := filepath.Join(mount, "store"), filepath.Join(mount, "ballast")

@@ -44,6 +44,9 @@ func openLogFiles(dir string, readOnly bool) (logFiles, error) {
 		return openSegments(filepath.Join(dir, logDir), readOnly)
 	}
 	store, err := openBolt(filepath.Join(dir, boltFile), readOnly)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("it has neither %s%c nor %s", logDir, filepath.Separator, boltFile)
+	}
 	return logFiles{entries: boltLog{store}, vote: store}, err
 }
 
@@ -62,7 +65,9 @@ func openSegments(path string, readOnly bool) (logFiles, error) {
 	}
 	segments, err := wal.Open(path)
 	if err == nil && !readOnly {
-		err = segments.Sync() // and so the vote's name
+		if err = segments.StartWriting(); err != nil { // which syncs the vote's name too
+			err = errors.Join(err, segments.Close())
+		}
 	}
 	if err != nil {
 		return logFiles{}, errors.Join(fmt.Errorf("%s: %w", logDir, err), vote.Close())

@@ -12,8 +12,12 @@ import (
 	"github.com/djinn/djinn/internal/lookup/statedir"
 )
 
-// maxPadding bounds the zeros that are written ahead of a segment's end.
-const maxPadding = 256 << 10
+const (
+	// maxPadding bounds the zeros that are written ahead of a segment's end.
+	maxPadding = 256 << 10
+	// minRoom is how many of them are kept, so that a store on a disk that has filled can still start.
+	minRoom = 16 << 10
+)
 
 var zeros [maxPadding]byte
 
@@ -54,26 +58,37 @@ func (files) OpenWriter(dir, name string) (types.WritableFile, error) {
 	return os.Open(filepath.Join(dir, name))
 }
 
-// A growingFile is a new segment. Each append is one WriteAt and one Sync, and is taken back if either fails.
+// An openFile is a file system whose segment is open already.
+type openFile struct {
+	files
+	file *growingFile
+}
+
+func (o openFile) OpenWriter(string, string) (types.WritableFile, error) { return o.file, nil }
+
+// A growingFile is the newest segment. Each append is one WriteAt and one Sync, and is taken back if either fails.
 type growingFile struct {
 	*os.File
 	start int64 // of the latest append
 	size  int64
+	used  int64 // by earlier runs: only zeros follow
 }
 
-// WriteAt follows a small append that grows the file with zeros. The next ones then
-// overwrite blocks that the file has, and their syncs need not record a new size.
+// WriteAt keeps zeros ahead of small appends. The next ones then overwrite
+// blocks that the file has, and their syncs need not record a new size.
 func (f *growingFile) WriteAt(data []byte, offset int64) (int, error) {
+	if offset < f.used {
+		return 0, types.ErrSealed // by the remains of a torn append
+	}
 	f.start = offset
 	if _, err := f.File.WriteAt(data, offset); err != nil {
 		return 0, f.takeBack(err)
 	}
-	if end := offset + int64(len(data)); end > f.size {
-		f.size = end
-		if padding := min(end, maxPadding); int64(len(data)) <= padding/4 {
-			n, _ := f.File.WriteAt(zeros[:padding], end) // The append needs none of it.
-			f.size += int64(n)
-		}
+	end := offset + int64(len(data))
+	f.size = max(f.size, end)
+	if padding := min(max(end, 2*minRoom), maxPadding); f.size-end < minRoom && int64(len(data)) <= padding/4 {
+		n, _ := f.File.WriteAt(zeros[:end+padding-f.size], f.size) // The append needs none of it.
+		f.size += int64(n)
 	}
 	return len(data), nil
 }

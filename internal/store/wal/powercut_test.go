@@ -193,7 +193,7 @@ func TestPowerCutsLoseNothingThatWasStored(t *testing.T) {
 				}
 				left, possible = d.afterCut(), []model{stored}
 			}
-			l.appended = false // It has no time to mark its end.
+			l.end.Close() // It has no time to sync that.
 			l.Close()
 			if !killed {
 				d.restart(left)

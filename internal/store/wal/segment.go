@@ -40,7 +40,7 @@ type part struct {
 	// last is its last entry that no later part replaces. It is below the base if there is none.
 	last    uint64
 	entries types.SegmentWriter // nil while the file is closed
-	size    int                 // of what this run has appended
+	size    int                 // about what its appends take
 	scratch []byte
 }
 

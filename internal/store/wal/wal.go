@@ -3,11 +3,12 @@
 // The files are hashicorp/raft-wal's segments, and that library writes them and
 // finds their last whole append. The list of them is this package's, and is
 // nothing but their names: a segment replaces the entries of earlier ones from its
-// own first on. A segment takes appends only from the run that made it, and only
-// until one fails, so nothing is ever written over the remains of a torn append.
+// own first on. A segment takes appends only until one fails or is torn, so nothing
+// is ever written over the remains of another.
 package wal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/hashicorp/raft-wal/segment"
+	"github.com/hashicorp/raft-wal/types"
 
 	"github.com/djinn/djinn/internal/lookup/statedir"
 )
@@ -34,12 +36,14 @@ type Log struct {
 	dir     string
 	filer   *segment.Filer
 	reached uint64
+	// found is the size of the newest segment at Open, and used is that without its last zeros.
+	found, used int
 
 	dropping  sync.Mutex
 	appending sync.Mutex // guards the next three
 	tail      *part      // takes the appends; nil if the next starts a segment
 	lastID    uint64
-	appended  bool
+	end       *os.File // endFile, or nil until StartWriting
 
 	mu          sync.Mutex // guards the rest, and the parts
 	parts       []*part    // oldest first
@@ -50,7 +54,11 @@ type Log struct {
 // Create makes an empty log in dir, which must exist.
 func Create(dir string) error {
 	l := &Log{dir: dir, filer: segment.NewFiler(dir, files{})}
-	return l.markEnd()
+	p, err := l.createPart(1) // A directory with no segment has lost them.
+	if err != nil {
+		return err
+	}
+	return errors.Join(p.entries.Close(), statedir.SyncDir(dir))
 }
 
 // Open reads the log in dir, and changes nothing.
@@ -63,34 +71,54 @@ func Open(dir string) (*Log, error) {
 	if len(bases) == 0 {
 		return nil, errors.New("it has no segments")
 	}
+	var held place
 	for _, l.lastID = range slices.Sorted(maps.Keys(bases)) {
 		p := newPart(l.lastID, bases[l.lastID])
 		found, err := l.filer.RecoverTail(p.info)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.name(), err)
 		}
-		p.last = max(p.last, found.LastIndex())
+		if found.LastIndex() > p.last {
+			p.last = found.LastIndex()
+			held = place{p.info.ID, p.last}
+		}
 		found.Close()
 		l.add(p)
 	}
+	if end, err := readEnd(dir); err != nil {
+		return nil, err
+	} else if held.before(end) {
+		return nil, fmt.Errorf("it had entries up to %d, and the last of them are missing or changed", end.index)
+	}
 	newest := l.parts[len(l.parts)-1]
 	data, err := os.ReadFile(l.path(newest))
-	l.reached = newest.reached(data)
+	l.reached, l.found, l.used = newest.reached(data), len(data), len(bytes.TrimRight(data, "\x00"))
 	return l, err
 }
 
 func (l *Log) path(p *part) string { return filepath.Join(l.dir, p.name()) }
 
-// Sync makes what Open found durable. A process that was killed may have left an
-// append that it had not synced, and which this one is about to vouch for.
-func (l *Log) Sync() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	f, err := os.OpenFile(l.path(l.parts[len(l.parts)-1]), os.O_RDWR, 0)
+// StartWriting must come once, before any other use of a log that is to change. It makes what Open found durable: a
+// process that was killed may have left an append that it had not synced, and which this one is about to vouch for.
+// Appends then go on in the newest segment, where there is room even if the disk has filled since.
+func (l *Log) StartWriting() (err error) {
+	if l.end, err = os.OpenFile(filepath.Join(l.dir, endFile), os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	p := l.parts[len(l.parts)-1]
+	f, err := os.OpenFile(l.path(p), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
-	return errors.Join(syncData(f), f.Close(), statedir.SyncDir(l.dir))
+	if err := errors.Join(syncData(f), statedir.SyncDir(l.dir)); err != nil || p.last < p.info.BaseIndex {
+		return errors.Join(err, f.Close())
+	}
+	tail := openFile{file: &growingFile{File: f, size: int64(l.found), used: int64(l.used)}}
+	if p.entries, err = segment.NewFiler(l.dir, tail).RecoverTail(p.info); err != nil {
+		return errors.Join(err, f.Close())
+	}
+	l.tail, p.size = p, l.used
+	return nil
 }
 
 // Reached is an index up to which Open found proof that entries had been stored.
@@ -179,15 +207,17 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	l.appending.Lock()
 	defer l.appending.Unlock()
 	if p := l.tail; p != nil && p.size < segmentSize && entries[0].Index == p.last+1 {
-		if err := p.append(entries); err != nil {
+		if err := p.append(entries); err == nil {
+			l.mu.Lock()
+			p.last = entries[len(entries)-1].Index
+			l.last = p.last
+			l.mu.Unlock()
+			l.noteEnd(p.info.ID, entries)
+			return nil
+		} else if !errors.Is(err, types.ErrSealed) {
 			l.leaveTail()
 			return err
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		p.last = entries[len(entries)-1].Index
-		l.last = p.last
-		return nil
 	}
 	l.leaveTail()
 	p, err := l.createPart(entries[0].Index)
@@ -200,11 +230,16 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 		return err
 	}
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	p.last = entries[len(entries)-1].Index
 	l.add(p)
-	l.tail, l.appended = p, true
+	l.mu.Unlock()
+	l.tail = p
+	l.noteEnd(p.info.ID, entries)
 	return nil
+}
+
+func (l *Log) noteEnd(segmentID uint64, stored []*raft.Log) {
+	_, _ = l.end.WriteAt(place{segmentID, stored[len(stored)-1].Index}.encode(), 0) // If it fails, the file is only behind.
 }
 
 func (l *Log) createPart(base uint64) (p *part, err error) {
@@ -259,15 +294,6 @@ func (l *Log) dropOldest(last uint64) *part {
 	return oldest
 }
 
-// markEnd adds an empty segment, whose name says how far the log has come.
-func (l *Log) markEnd() error {
-	p, err := l.createPart(l.last + 1)
-	if err != nil {
-		return err
-	}
-	return errors.Join(p.entries.Close(), statedir.SyncDir(l.dir))
-}
-
 // Close releases the files.
 func (l *Log) Close() error {
 	l.appending.Lock()
@@ -278,9 +304,9 @@ func (l *Log) Close() error {
 	for len(l.readers) > 0 {
 		l.closeFile(l.readers[0])
 	}
-	if l.appended {
-		l.appended = false
-		_ = l.markEnd() // Without it, the log is as after a crash.
+	if l.end != nil {
+		_ = errors.Join(syncData(l.end), l.end.Close()) // If it fails, the log is as after a power cut.
+		l.end = nil
 	}
 	return nil
 }

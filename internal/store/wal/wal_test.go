@@ -25,7 +25,7 @@ func mustOpen(t testing.TB, dir string) *Log {
 	t.Helper()
 	l, err := Open(dir)
 	must(t, err)
-	must(t, l.Sync())
+	must(t, l.StartWriting())
 	return l
 }
 
@@ -39,6 +39,11 @@ func newLog(t testing.TB) *Log {
 
 func entryOf(index uint64, size int) *raft.Log {
 	return &raft.Log{Index: index, Term: 1, Data: bytes.Repeat([]byte{byte(index)}, size)}
+}
+
+func segmentsIn(dir string) []string {
+	paths, _ := filepath.Glob(filepath.Join(dir, "*.wal"))
+	return paths
 }
 
 // readAll returns the first error in the entries that the log should have.
@@ -86,7 +91,7 @@ func TestManySegmentsAreReadAndDropped(t *testing.T) {
 		}
 	}
 	must(t, l.DeleteRange(1, count-2))
-	if names, _ := (files{}).ListDir(l.dir); len(names) != 2 {
+	if names := segmentsIn(l.dir); len(names) != 2 {
 		t.Errorf("two entries are left in %v", names)
 	}
 	if err := l.GetLog(count-2, new(raft.Log)); !errors.Is(err, raft.ErrLogNotFound) {
@@ -94,37 +99,77 @@ func TestManySegmentsAreReadAndDropped(t *testing.T) {
 	}
 }
 
-// Damage to the last append before a crash cannot be told from a torn write. All other damage can.
+// Only if a power cut has left the end's file behind can damage to the last append pass for a torn write.
 func TestDamageIsNotTakenForAPowerCut(t *testing.T) {
 	replaceSyncs(t, func(*os.File) error { return nil })
-	for _, closed := range []bool{false, true} {
+	for _, cut := range []bool{false, true} {
 		l := newLog(t)
 		for index := uint64(1); index <= 5; index++ {
 			must(t, l.StoreLog(entryOf(index, 7))) // a size that needs no padding
 		}
-		path := l.path(l.tail)
-		if closed {
-			l.Close()
+		path, last := l.path(l.tail), entryOf(5, 7)
+		if cut {
+			must(t, os.Truncate(filepath.Join(l.dir, endFile), 0))
+			last = entryOf(4, 7)
 		}
 		intact, err := os.ReadFile(path)
 		must(t, err)
 		must(t, readAll(l.dir))
-		end := bytes.LastIndex(intact, entryOf(4, 7).Data) + 7
-		if closed {
-			end = bytes.LastIndex(intact, entryOf(5, 7).Data) + 7
-		}
-		for at := range end {
+		for at := range bytes.LastIndex(intact, last.Data) + 7 {
 			spoilt := bytes.Clone(intact)
 			spoilt[at] ^= 0x10
 			must(t, os.WriteFile(path, spoilt, 0o600))
 			if readAll(l.dir) != nil {
 				continue
 			}
-			if again := mustOpen(t, l.dir); again.last != 5 {
-				t.Fatalf("closed = %v: a change to byte %d went unnoticed, and left %d of 5 entries", closed, at, again.last)
+			if again, _ := Open(l.dir); again.last != 5 {
+				t.Fatalf("cut = %v: a change to byte %d went unnoticed, and left %d of 5 entries", cut, at, again.last)
 			}
 		}
 	}
+}
+
+func TestALostEndIsNoticedAfterAKill(t *testing.T) {
+	for name, lose := range map[string]func(string) error{
+		"removed":   os.Remove,
+		"emptied":   func(path string) error { return os.Truncate(path, 0) },
+		"cut short": func(path string) error { return os.Truncate(path, 250) },
+	} {
+		// The entries that the newest segment replaced must not take the place of its own either.
+		l := newLog(t)
+		for _, index := range []uint64{1, 2, 3, 4, 2, 3} {
+			must(t, l.StoreLog(entryOf(index, 100)))
+		}
+		must(t, readAll(l.dir))
+		l.closeFile(l.tail)
+		must(t, lose(l.path(l.tail)))
+		if readAll(l.dir) == nil {
+			t.Errorf("the newest segment was %s, and the log passed for whole", name)
+		}
+	}
+}
+
+func TestARestartGoesOnInTheSameSegmentUnlessItIsTorn(t *testing.T) {
+	l := newLog(t)
+	restartAndStore := func(index uint64, wantSegments int) {
+		t.Helper()
+		l.Close()
+		l = mustOpen(t, l.dir)
+		must(t, l.StoreLog(entryOf(index, 100)))
+		must(t, readAll(l.dir))
+		if paths := segmentsIn(l.dir); len(paths) != wantSegments {
+			t.Errorf("entry %d left the segments %v", index, paths)
+		}
+	}
+	for index := range uint64(3) {
+		restartAndStore(index+1, 2) // with the empty one that a log begins with
+	}
+	f, err := os.OpenFile(l.path(l.tail), os.O_WRONLY, 0)
+	must(t, err)
+	_, err = f.WriteAt([]byte("the second sector of a torn append"), 2*sector)
+	must(t, errors.Join(err, f.Close()))
+	restartAndStore(4, 3)
+	l.Close()
 }
 
 func TestMissingSegmentsAreNoticed(t *testing.T) {
@@ -135,8 +180,8 @@ func TestMissingSegmentsAreNoticed(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(l.dir, "._"+filepath.Base(path)), nil, 0o600))
 	must(t, readAll(l.dir))
 	must(t, os.Remove(path))
-	if err := readAll(l.dir); !errors.Is(err, raft.ErrLogNotFound) {
-		t.Errorf("a log without its segment gave %v", err)
+	if readAll(l.dir) == nil {
+		t.Error("a log without its segment passed for whole")
 	}
 	if _, err := Open(t.TempDir()); err == nil {
 		t.Error("a directory with no segments passed for an empty log")
