@@ -33,13 +33,11 @@ type browser struct {
 	lastID  int
 }
 
-// A driver would spare hidden tabs the slowing of their timers, which users' browsers do not.
-var throttlingOff = []string{"disable-background-timer-throttling", "disable-backgrounding-occluded-windows"}
-
+// startChromium starts the build that has no browser around its pages, which costs far less.
 func startChromium(t *testing.T, host *lab.Host) *browser {
 	host.Start("chromedriver", "--port=9222", "--allowed-origins="+driverOrigin)
-	return connect(t, host, object{"goog:chromeOptions": object{"excludeSwitches": throttlingOff, "args": []string{
-		"--headless", "--disable-gpu", "--no-sandbox", // The lab runs as root.
+	return connect(t, host, object{"goog:chromeOptions": object{"binary": "/usr/bin/chromium-headless-shell", "args": []string{
+		"--disable-gpu", "--no-sandbox", // The lab runs as root.
 		"--user-data-dir=" + filepath.Join(host.Dir(), "chromium"),
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE " + host.Addr().String(),
@@ -64,6 +62,8 @@ user_pref("dom.min_background_timeout_value", 1000);
 user_pref("dom.min_background_timeout_value_without_budget_throttling", 1000);
 user_pref("dom.timeout.enable_budget_timer_throttling", true);
 user_pref("dom.ipc.processPrelaunch.enabled", false);
+user_pref("browser.newtabpage.enabled", false);
+user_pref("browser.newtab.preload", false);
 user_pref("fission.autostart", false);
 user_pref("dom.ipc.processCount", 1);
 `

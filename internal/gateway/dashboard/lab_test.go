@@ -3,6 +3,7 @@
 package dashboard_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,14 +13,19 @@ import (
 	"github.com/djinn/djinn/server"
 )
 
+var everywhere = flag.Bool("everywhere", false, "run every part in both browsers")
+
 var parts = []struct {
 	name string
 	test func(*testing.T, *lab.Lab, *page)
+	// only names one browser, for a part that mostly waits for servers.
+	only string
 }{
-	{"empty", testEmpty}, {"services", testServices}, {"filter", testFilter}, {"calls", testCalls}, {"hostile", testHostileNames},
-	{"many", testTenThousand}, {"timeline", testTimeline}, {"spaces", testSpaces}, {"queue", testQueue}, {"values", testValues},
-	{"subjects", testSubjects}, {"channels", testChannels}, {"status", testStatus}, {"locks", testLocks},
-	{"outage", testOutage}, {"tabs", testManyTabs}, {"token", testToken}, {"bonjour", testBonjour},
+	{"services", testServices, ""}, {"filter", testFilter, ""}, {"calls", testCalls, ""}, {"hostile", testHostileNames, ""},
+	{"many", testTenThousand, ""}, {"timeline", testTimeline, ""}, {"spaces", testSpaces, ""}, {"queue", testQueue, ""},
+	{"subjects", testSubjects, ""}, {"channels", testChannels, ""}, {"outage", testOutage, ""}, {"tabs", testManyTabs, ""},
+	{"status", testStatus, "chromium"}, {"locks", testLocks, "chromium"}, {"bonjour", testBonjour, "chromium"},
+	{"empty", testEmpty, "firefox"}, {"values", testValues, "firefox"}, {"token", testToken, "firefox"},
 }
 
 // TestLabDashboard drives the page as a user would. Its parts share a tab, as a browser is slow to start.
@@ -33,6 +39,9 @@ func TestLabDashboard(t *testing.T) {
 			}
 			shared := start(t, l.Host("hub")).newTab(t)
 			for _, part := range parts {
+				if part.only != "" && part.only != name && !*everywhere {
+					continue
+				}
 				t.Run(part.name, func(t *testing.T) {
 					p := &page{t, shared.browser, shared.context}
 					defer p.open("about:blank")

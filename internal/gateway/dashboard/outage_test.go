@@ -135,10 +135,12 @@ func testManyTabs(t *testing.T, l *lab.Lab, first *page) {
 	p.press(tab + enter)
 	p.see(".result", `"volts": 5`)
 
-	first.await("document.hidden")
+	// Firefox has hidden the tab by now. Headless Chromium never does.
+	evaluate[any](first, `void Object.defineProperty(document, "hidden", { value: true, configurable: true })`)
 	evaluate[any](first, "performance.clearResourceTimings()")
 	g.publish("door", tuple.Fields{"rang": true})
 	first.await(`performance.getEntriesByType("resource").filter((request) => request.name.includes("/subjects/")).length >= 1`)
+	evaluate[bool](first, "delete document.hidden")
 	first.toFront()
 	first.names("door")
 }

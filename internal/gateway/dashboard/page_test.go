@@ -168,6 +168,7 @@ func (p *page) paste(selector, text string) {
 func (p *page) filter(text string) {
 	p.t.Helper()
 	p.paste(".search input", text)
+	evaluate[bool](p, `document.activeElement.dispatchEvent(new Event("blur"))`) // This spares the wait for more typing.
 	p.await(`(new URLSearchParams(location.hash.split("?")[1]).get("q") ?? "") === %s`, text)
 }
 

@@ -24,7 +24,7 @@ function paint(meter) {
 
 export function runCountdowns(signal) {
   const meters = () => [...document.querySelectorAll(".lease")];
-  poll(signal, 250, () => meters().forEach(paint));
+  poll(signal, 500, () => meters().forEach(paint));
   poll(signal, 750, async () => {
     const service = [...new Set(meters().map((meter) => meter.dataset.service))].slice(0, 150);
     if (service.length === 0) return;
