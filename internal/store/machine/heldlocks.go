@@ -15,8 +15,10 @@ const MaxLockDelay = time.Minute
 type HeldLock struct {
 	Name, Label string
 	Token       uint64
-	// Term is the longest lease that the holder, or anyone in line, asked for.
+	// Term is the longest lease that the holder, or anyone in line, asked for. For a booking it is what remains.
 	Term time.Duration
+
+	booking *holderDetails
 }
 
 // HeldLocks lists the locks that are held.
@@ -29,6 +31,10 @@ func (m *Machine) HeldLocks() (held []HeldLock) {
 			continue
 		}
 		for _, l := range h.locks {
+			if h.Booked {
+				held = append(held, HeldLock{l.name, h.label, h.token, saved.State.Remaining, new(h.holderDetails)})
+				continue
+			}
 			term, line := saved.State.Term, l.queue
 			if h.Devices != nil {
 				line = slices.Concat(line, m.reservers)
@@ -36,7 +42,7 @@ func (m *Machine) HeldLocks() (held []HeldLock) {
 			for _, w := range line {
 				term = max(term, w.op.Term)
 			}
-			held = append(held, HeldLock{l.name, h.label, h.token, term})
+			held = append(held, HeldLock{l.name, h.label, h.token, term, nil})
 		}
 	}
 	return held
@@ -44,14 +50,23 @@ func (m *Machine) HeldLocks() (held []HeldLock) {
 
 // Delay follows Begin. It keeps the locks of the epoch before from everyone for
 // one more term, since a holder that is cut off cannot be told that it has lost one.
+// Nor can whoever has made a booking, so that lasts to its end.
 func (m *Machine) Delay(locks []HeldLock) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, held := range locks {
+		if m.holderOf(held.Name) != nil { // It came with another device of its booking.
+			continue
+		}
 		h := &holder{token: held.Token, label: held.Label}
+		if held.booking == nil {
+			held.Term = min(held.Term, MaxLockDelay)
+		} else if m.bounded() {
+			h.holderDetails = *held.booking
+		}
 		// The seed is made once and then copied, so a random ID does no harm. Nobody can renew it.
 		m.install(h, wire.NewLeaseID(), held.Name)
-		m.held.Grant(h.lease, h, min(held.Term, MaxLockDelay), m.now)
+		m.held.Grant(h.lease, h, held.Term, m.now)
 	}
 }
 

@@ -30,6 +30,7 @@ type holderDetails struct {
 	Identity string        `djinn:"identity,omitempty"`
 	Since    int64         `djinn:"since,omitempty"`
 	Devices  []wire.Device `djinn:"devices,omitempty"` // one for each lock of a reservation
+	Ticket   uint64        `djinn:"ticket,omitempty"`  // a reservation's rank in the line that it came from
 	// Booked says that nobody renews the lease, or stands by to hear of its end.
 	Booked bool `djinn:"booked,omitempty"`
 	// RevokedBy is set once the lease can no longer be renewed.

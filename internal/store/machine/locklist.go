@@ -12,6 +12,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/store/wire"
+	"github.com/djinn/djinn/leasing"
 )
 
 // mostNamed is how many devices the reason for a wait tells of.
@@ -61,6 +62,12 @@ func describeWaiter(w *waiter, place int) wire.LockInfo {
 }
 
 func (m *Machine) listLocks(op *wire.Op) (rows []wire.LockInfo, err error) {
+	if op.Lease != (leasing.ID{}) {
+		if h := m.holderUnder(op.Lease); h != nil && (h.Devices != nil || h.RevokedBy != "") {
+			rows = collect.Map(h.locks, m.describeHolder)
+		}
+		return rows, nil
+	}
 	size, withWaiters := 0, op.Max == 0
 	add := func(row wire.LockInfo) {
 		size, rows = size+row.Size(), append(rows, row)

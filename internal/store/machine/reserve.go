@@ -52,11 +52,11 @@ func (m *Machine) reserve(s *session, op *wire.Op) (wire.Reply, error) {
 		m.deferNewCandidates(op.Locks.Wants, make([]wire.Want, len(op.Locks.Wants)), catchUpTime)
 	}
 	m.reassign = true
-	newcomer := &waiter{op: *op, serial: m.serial + 1}
+	newcomer := &waiter{op: *op, session: s, serial: m.serial + 1}
 	line := byTicket(append(slices.Clip(m.reservers), newcomer))
 	switch devices := m.assign(line)[slices.Index(line, newcomer)]; {
 	case devices != nil && notBefore(devices) <= m.now:
-		return m.describeGrant(m.grant(s, op, devices)), nil
+		return m.grantDevices(newcomer, devices), nil
 	case op.Wait != wire.NoWait:
 		return pending, atMost("waiting reservations", len(line), maxReservers)
 	case canBeMet(op.Locks.Wants):
@@ -64,6 +64,12 @@ func (m *Machine) reserve(s *session, op *wire.Op) (wire.Reply, error) {
 	default:
 		return wire.Reply{}, fault.Errorf(wire.ErrNoMatch, "%s", m.obstacle(op))
 	}
+}
+
+func (m *Machine) grantDevices(w *waiter, devices []wire.Device) wire.Reply {
+	h := m.grant(w.session, &w.op, devices)
+	h.Ticket = w.ticket()
+	return m.describeGrant(h)
 }
 
 // amend does nothing to a wait that is over.
@@ -132,7 +138,7 @@ func (m *Machine) serveReservers() {
 		if w, at := line[i], notBefore(devices); at > m.now {
 			m.reassignAt = min(at, m.nextReassignment())
 		} else if devices != nil {
-			m.finishWait(w, m.describeGrant(m.grant(w.session, &w.op, devices)))
+			m.finishWait(w, m.grantDevices(w, devices))
 		}
 	}
 	m.reassign = false
@@ -144,21 +150,27 @@ func (m *Machine) nextReassignment() time.Duration { return cmp.Or(m.reassignAt,
 // each want of a waiter, or nil for a waiter that cannot have them all.
 //
 // What such a waiter could have is kept from those behind it, so that it gets the
-// rest in the end. Nobody is given a part, so there is no deadlock. A waiter that
-// asks for something that does not exist keeps nothing from anyone.
+// rest in the end. Nobody is given a part, so there is no deadlock. A waiter keeps
+// nothing if it needs what does not exist, or what someone before it has booked,
+// perhaps for days. Later bookings do not count, or they could take turns to starve it.
 func (m *Machine) assign(line []*waiter) [][]wire.Device {
-	free := map[uuid.UUID]bool{}
-	matches := newMatching(func(id uuid.UUID) bool {
-		is, known := free[id]
+	holders := map[uuid.UUID]*holder{}
+	holderOf := func(id uuid.UUID) *holder {
+		h, known := holders[id]
 		if !known {
-			is = m.holderOf(wire.DeviceLock(id)) == nil
-			free[id] = is
+			h = m.holderOf(wire.DeviceLock(id))
+			holders[id] = h
 		}
-		return is
-	})
+		return h
+	}
+	matches := newMatching(func(id uuid.UUID) bool { return holderOf(id) == nil })
 	choices := make([][]*choice, len(line))
 	for i, w := range line {
-		if wants := w.op.Locks.Wants; len(wants) == 1 || canBeMet(wants) {
+		inSight := func(id uuid.UUID) bool {
+			h := holderOf(id)
+			return h == nil || !h.Booked || h.Ticket > w.ticket()
+		}
+		if wants := w.op.Locks.Wants; len(wants) == 1 || newMatching(inSight).addAll(wants) != nil {
 			choices[i] = matches.addAll(wants)
 		}
 	}

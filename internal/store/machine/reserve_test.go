@@ -150,6 +150,55 @@ func TestALateRenewalDoesNotShortenABooking(t *testing.T) {
 	p.has(lease, "")
 }
 
+func (p *peer) book(lease leasing.ID) leasing.ID {
+	p.t.Helper()
+	if err := p.do(wire.Op{Kind: wire.Book, Lease: lease, Term: 30 * time.Minute}).Err(); err != nil {
+		p.t.Fatal(err)
+	}
+	return lease
+}
+
+func TestOnlyAWaiterBehindAnEarlierBookingKeepsNothing(t *testing.T) {
+	p := newRig(t).open()
+	calibration, both, later := p.reserve("x"), p.reserve("a", "x"), p.reserve("a")
+	p.has(later, "")
+	p.book(calibration)
+	p.has(later, "a")
+
+	p.book(later)
+	if err := p.Restore(p.clock, bytes.NewReader(snapshotOf(t, p.Machine, p.clock))); err != nil {
+		t.Fatal(err)
+	}
+	p.free(calibration)
+	p.has(p.reserve("x"), "")
+	p.free(later)
+	p.has(both, "ax")
+}
+
+func TestABookingOutlastsItsEpoch(t *testing.T) {
+	for _, version := range []wire.Version{wire.Version1, wire.Version2} {
+		old := newRig(t).open()
+		old.book(old.reserve("a", "b"))
+		old.reserve("c")
+		old.pass(10 * time.Minute)
+
+		r := newRig(t)
+		r.version = version
+		r.Delay(old.HeldLocks())
+		if err := r.Restore(0, bytes.NewReader(snapshotOf(t, r.Machine, 0))); err != nil {
+			t.Fatal(err)
+		}
+		r.pass(20*time.Minute - 1)
+		rows, _ := r.listLocks(&wire.Op{})
+		if len(rows) != 2 || version == wire.Version2 && (rows[1].State != wire.LockBooked || rows[1].DeviceName != "b") {
+			t.Errorf("version %d has %+v", version, rows)
+		}
+		if r.pass(1); len(r.locks) > 0 {
+			t.Errorf("version %d has locks past the booking's end", version)
+		}
+	}
+}
+
 func TestVersion1KeepsNothingNewAboutALock(t *testing.T) {
 	stateAfter := func(request *wire.LockRequest) []byte {
 		p := newRig(t).open()

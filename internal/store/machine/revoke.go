@@ -82,7 +82,7 @@ func (m *Machine) book(op *wire.Op) (_ wire.Reply, err error) {
 	case h == nil || !m.held.Renew(h.lease, op.Term, m.now):
 		return wire.Reply{}, leasing.ErrUnknownLease
 	}
-	h.Booked = true
+	h.Booked, m.reassign = true, true
 	return m.describeGrant(h), nil
 }
 

@@ -28,6 +28,7 @@ const (
 
 	// Locks is a query for the holders and waiters of the locks whose names start with Name.
 	// With Max set, it leaves out the waiters. The reply's Number counts the rows that the ACL hides.
+	// With Lease instead it lists that lease's locks, if they are a reservation or have been revoked.
 	Locks Kind = 38
 	// Place is a query about the wait under Lease. The reply's Number is its place, or 0
 	// if it is over. Through is its ticket, and Label says what it waits for.
@@ -45,6 +46,9 @@ const (
 
 // ErrRevoked tells a holder that its lock was freed by force.
 var ErrRevoked = fault.New("store.revoked", "the lock was unlocked by force")
+
+// ErrGone tells a holder that a reserved device has left lookup.
+var ErrGone = fault.New("device-gone", "the device has gone")
 
 // DeviceLock returns the name of the lock on the item with that ID.
 func DeviceLock(id uuid.UUID) string { return DevicePrefix + id.String() }
@@ -127,4 +131,12 @@ func Who(name, host string) string {
 // Revoked is the error of a holder whose lock was freed by force. It also matches [leasing.ErrUnknownLease].
 func Revoked(by string) error {
 	return fault.Errorf(leasing.ErrUnknownLease, "%w", fault.Errorf(ErrRevoked, "it was unlocked by force from %s", by))
+}
+
+// Gone is the error of a holder whose device has left lookup. It also matches [leasing.ErrExpired].
+func Gone(device, reason, detail string) error {
+	if detail != "" {
+		reason += ": " + detail
+	}
+	return fault.Errorf(leasing.ErrExpired, "%w", fault.Errorf(ErrGone, "the device %s has gone (%s)", device, reason))
 }
