@@ -12,7 +12,6 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
-	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -81,7 +80,7 @@ func (d *devices) watch(ctx context.Context, cache *lookup.Cache, begun chan<- s
 		d.mu.Lock()
 		isReserved := slices.ContainsFunc(d.reserved, func(item lookup.Item) bool { return item.ID == event.ID })
 		if event.Kind == lookup.Removed && isReserved && len(d.gone) == 0 {
-			d.gone <- departure(event)
+			d.gone <- wire.Gone(event.Item.Name, string(event.Reason), event.Detail)
 		}
 		d.mu.Unlock()
 		d.changed.Notify()
@@ -121,12 +120,4 @@ func (d *devices) granted(rows []wire.LockInfo) (items []lookup.Item) {
 	}
 	d.reserved = slices.Clone(items)
 	return items
-}
-
-func departure(event lookup.Event) error {
-	why := string(event.Reason)
-	if event.Detail != "" {
-		why += ": " + event.Detail
-	}
-	return fault.Errorf(leasing.ErrExpired, "%w", fault.Errorf(ErrGone, "the device %s has gone (%s)", event.Item.Name, why))
 }

@@ -32,7 +32,7 @@ func book(ctx context.Context, store *client.Client, op wire.Op) ([]space.LockIn
 }
 
 // Holders returns who has each reserved device, to go with the result of a lookup. It does not wait
-// for a store to appear or to elect a leader, so the answer may lag. With no store, nothing is reserved.
+// for a store to appear or to elect a leader, so the answer may lag. With no store that keeps reservations, the map is nil.
 //
 // It fails with [space.ErrNoStore] if the store is silent for a second. If the ACL
 // hides some reservations, it returns the others with an error that matches remote.ErrDenied.

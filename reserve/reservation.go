@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
@@ -13,7 +12,7 @@ import (
 )
 
 // ErrGone means that a reserved device has left lookup. An error that matches it also matches [leasing.ErrExpired].
-var ErrGone = fault.New("device-gone", "the device has gone")
+var ErrGone = wire.ErrGone
 
 // A Reservation renews itself until it is released or the node closes. It does so even
 // after a device has gone, so that nobody else gets one while the holder is still stopping.

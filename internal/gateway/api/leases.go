@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/google/uuid"
@@ -67,7 +69,13 @@ func (r *Request) leaseID() leasing.ID {
 func renewLease(r *Request) (any, error) {
 	r.required("lease")
 	lease := leasing.Lease{ID: r.leaseID(), Term: r.term(0)}
-	return answer(r, 0, func(ctx context.Context) (shape.Lease, error) { return r.renew(ctx, lease) })
+	return answer(r, 0, func(ctx context.Context) (shape.Lease, error) {
+		renewed, err := r.renew(ctx, lease)
+		if err == nil || errors.Is(err, leasing.ErrUnknownLease) {
+			err = cmp.Or(r.lossOf(ctx, lease.ID), err)
+		}
+		return renewed, err
+	})
 }
 
 func cancelLease(r *Request) (any, error) {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -11,12 +12,16 @@ import (
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/gateway/shape"
+	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/reserve"
 	"github.com/djinn/djinn/space"
 )
+
+// lossCheckTime bounds what a renewal spends on [Request.lossOf].
+const lossCheckTime = 500 * time.Millisecond
 
 // deviceTemplates reads the devices that a request asks for, from its parameters and then its body.
 func (r *Request) deviceTemplates() (templates []lookup.Template) {
@@ -89,6 +94,29 @@ func reserveDevices(r *Request) (any, error) {
 
 func (r *Request) showReservation(reservation *reserve.Reservation, lease shape.Lease) shape.Reservation {
 	return shape.Reservation{Items: collect.Map(reservation.Items, r.forCaller), Token: reservation.Token(), Lease: lease}
+}
+
+// lossOf returns what a holder that renews for itself would not hear otherwise: that its lock was freed
+// by force, or that a device of its reservation has gone. What it cannot learn in time waits for the next renewal.
+func (r *Request) lossOf(ctx context.Context, lease leasing.ID) error {
+	ctx, cancel := context.WithTimeout(ctx, lossCheckTime)
+	defer cancel()
+	reply, _ := client.Glance(ctx, (*client.Rows)(r.store).First(), wire.Op{Kind: wire.Locks, Lease: lease})
+	for _, row := range reply.More().Locks {
+		switch row.State {
+		case wire.LockRevoked:
+			return wire.Revoked(row.RevokedBy)
+		case wire.LockHeld:
+			if _, err := r.item(ctx, row.Device); !errors.Is(err, lookup.ErrNoMatch) {
+				continue
+			}
+			// A registrar that has just started may lack it too, so only a departure on record counts.
+			if gone, _ := lookup.FindGone(ctx, r.node.Client, lookup.ByID(row.Device), lookup.HistoryOptions{Limit: 1}); len(gone.Events) > 0 {
+				return wire.Gone(row.DeviceName, string(gone.Events[0].Reason), gone.Events[0].Detail)
+			}
+		}
+	}
+	return nil
 }
 
 func extendBooking(r *Request) (any, error) {

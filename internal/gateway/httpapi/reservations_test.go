@@ -24,6 +24,23 @@ func TestReservations(t *testing.T) {
 	})
 }
 
+func TestARenewalTellsOfADeviceThatHasGone(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		const id = "00000000-0000-4000-8000-000000000001"
+		for query, status := range map[string]int{"reservations?type=scope": 410, "reservations?type=scope&for=1h": 200, "locks/device:" + id: 200} {
+			r.do("PUT /v1/services/"+id, `{"types":["scope"],"name":"s1"}`)
+			lease := "/v1/leases/" + r.do("POST /v1/"+query, "").is(200).member("lease", "id")
+			r.do("PUT "+lease+"?lease=10s", "").is(200)
+			r.do("DELETE /v1/services/"+id, "").is(204)
+			if renewal := r.do("PUT "+lease+"?lease=10s", "").is(status); status == 410 {
+				renewal.is(410, "lease-expired", "the device s1 has gone (")
+			}
+			r.do("DELETE "+lease, "").is(204)
+			time.Sleep(time.Minute)
+		}
+	})
+}
+
 func TestBookingsAndForce(t *testing.T) {
 	testRig(t, func(t *testing.T, r *rig) {
 		const id = "00000000-0000-4000-8000-000000000001"
@@ -38,7 +55,7 @@ func TestBookingsAndForce(t *testing.T) {
 
 		lease := r.do("POST /v1/locks/oven?lease=1h", "").is(200).member("lease", "id")
 		r.do("DELETE /v1/locks/oven", "").is(200, `"state":"revoked"`, `"until"`)
-		r.do("PUT /v1/leases/"+lease+"?lease=1h", "").is(410)
+		r.do("PUT /v1/leases/"+lease+"?lease=1h", "").is(410, "unknown-lease", "unlocked by force")
 		r.do("POST /v1/locks/oven", "").is(409)
 		r.do("DELETE /v1/locks/oven?now", "").is(200, `"state":"free"`)
 		r.do("GET /v1/locks", "").equals("[]")

@@ -27,6 +27,7 @@ var statusByCode = []struct {
 	{http.StatusNotFound, []string{"no-route", "no-match", "no-method", "bus-no-listeners", "mailbox.none", "mailbox.no-subscription"}},
 	{http.StatusGone, []string{"unknown-lease", "lease-expired", "lease-cancelled"}},
 	{http.StatusConflict, []string{"ambiguous", "superseded", "changed", "store.locked", "txn.cannot-commit", "txn.not-active"}},
+	{http.StatusNotImplemented, []string{"store.upgrade"}},
 	{http.StatusUnprocessableEntity, []string{"limit"}},
 	{http.StatusBadRequest, []string{"invalid"}},
 	{http.StatusServiceUnavailable, []string{"unreachable", "closed", "canceled"}},

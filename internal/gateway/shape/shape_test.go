@@ -8,7 +8,14 @@ import (
 
 	"github.com/djinn/djinn/events/mailbox"
 	"github.com/djinn/djinn/internal/gateway/shape"
+	"github.com/djinn/djinn/internal/store/wire"
 )
+
+func TestAnOldStoreIsNoInternalError(t *testing.T) {
+	if p := shape.ProblemOf(wire.ExplainUpgrade(wire.NoOperation(wire.Reserve), "reserving")); p.Status != 501 || p.Code != "store.upgrade" {
+		t.Errorf("got %+v", p)
+	}
+}
 
 func TestLines(t *testing.T) {
 	leased, lasting := mailbox.Info{Remaining: 1500 * time.Millisecond}, mailbox.Info{}
