@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
@@ -70,7 +69,8 @@ func TestLabTheCheckOfTurnsCanFail(t *testing.T) {
 
 func TestLabTenJobsShareThreeScopes(t *testing.T) {
 	t.Parallel()
-	const jobCount, lease = 10, "4s"
+	// Only what is meant to run out has the short lease, so that a busy machine ends nothing else.
+	const jobCount, shortLease, longLease = 10, "5s", "5m"
 	binary, l, notes := proc.Build(t, "cmd/djinn"), lab.New(t), filepath.Join(t.TempDir(), "notes")
 	ci, laptop, rack := l.Host("ci"), l.Host("laptop"), l.Host("rack")
 	ask := func(args ...string) string {
@@ -94,22 +94,33 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 	for _, host := range []string{"b", "c"} {
 		servers[host] = l.Host(host).Start(binary, "serve", "--join")
 	}
-	plugIn := func(n int, command ...string) *proc.Process {
+	plugIn := func(n int, lease string, command ...string) *proc.Process {
 		name := fmt.Sprint("scope-", n)
 		p := rack.Start(binary, append([]string{"register", "scope", "--name", name, "--port", "5025", "--lease", lease, "bw=1000"}, command...)...)
 		ci.Run(binary, "find", "scope", "name="+name, "--wait", "20s")
 		return p
 	}
-	scopes := []*proc.Process{plugIn(1), plugIn(2), plugIn(3, "--", "sh", "-c", `until test -e "$0.off"; do sleep 0.1; done; exit 3`, notes)}
 	leaderAmong(3)
+	scopes := []*proc.Process{
+		plugIn(1, longLease), plugIn(2, shortLease),
+		plugIn(3, longLease, "--", "sh", "-c", `until test -e "$0.off"; do sleep 0.2; done; exit 3`, notes),
+	}
 
 	jobs := make([]*proc.Process, jobCount)
-	start := func(job int, host *lab.Host) {
+	start := func(job int, host *lab.Host, lease string) {
 		jobs[job] = host.Start(binary, "reserve", "scope", "bw>=500", "--as", fmt.Sprint("job-", job), "--lease", lease, "--grace", "200ms",
 			"--", "sh", "-c", measuring, notes, fmt.Sprint(job))
 	}
 	for job := range jobs {
-		if start(job, []*lab.Host{laptop, ci}[min(job, 1)]); job < len(scopes) {
+		switch job {
+		case 0:
+			start(job, laptop, shortLease)
+		case 2, 3:
+			start(job, ci, shortLease)
+		default:
+			start(job, ci, longLease)
+		}
+		if job < len(scopes) {
 			jobs[job].Stdout.Await("held")
 		} else {
 			jobs[job].Stderr.Await(fmt.Sprintf("number %d in line", job+1-len(scopes)))
@@ -124,7 +135,7 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 		t.Fatalf("the statuses are %d and %d", cutOff, bereft)
 	}
 	jobs[1].Stderr.Await(`scope-2 has gone \(expired`)
-	scopes[1] = plugIn(2)
+	scopes[1] = plugIn(2, longLease)
 	for _, job := range jobs[3:6] {
 		job.Stdout.Await("held")
 	}
@@ -132,30 +143,21 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 	jobs[3].Kill()
 	leaderAmong(2)
 
-	// Whoever has failed tries again, as CI would. A slow election may cost any holder its lease.
+	// The four that were ended try again, as CI would. The others must not notice the election.
+	for job := range 4 {
+		start(job, ci, longLease)
+	}
 	write := func(path string) {
 		if err := os.WriteFile(path, nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 	write(notes + ".finish")
-	proc.Eventually(t, "every job to succeed", func() bool {
-		done := 0
-		for job, p := range jobs {
-			if !wake.IsClosed(p.Done()) {
-				continue
-			}
-			switch status := p.Wait(); status {
-			case statusDone:
-				done++
-			case statusLost, -1:
-				start(job, ci)
-			default:
-				t.Fatalf("job %d ended with status %d", job, status)
-			}
+	for job, p := range jobs {
+		if status := p.Wait(); status != statusDone {
+			t.Fatalf("job %d ended with status %d", job, status)
 		}
-		return done == jobCount
-	})
+	}
 	text, err := os.ReadFile(notes)
 	if err = cmp.Or(err, checkTurns(string(text), jobCount)); err != nil {
 		t.Error(err)
