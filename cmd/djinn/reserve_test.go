@@ -69,6 +69,9 @@ func TestFindShowsBookingsUntilTheyAreUnlocked(t *testing.T) {
 		// On a busy machine find may not wait for the store's answer.
 		proc.Eventually(t, "find to show the holder", func() bool { return strings.Contains(sh.run("find", "scope", c.flag), c.shown) })
 	}
+	sh.prints(`scope-1: calibration on \S+\nscope-2: free\n`, "find", "scope", "--format", `{{.Name}}: {{.Reserved | default "free"}}`)
+	sh.prints(`LOCK .*\nscope-1 +booked .*\n`, "locks", "scope-1")
+	sh.prints(``, "locks", "scope-2")
 	sh.prints(`.*"state":"booked".*\n`, "reserve", "--extend", "scope-1", "--for", "1h", "--json")
 	waiting := sh.start("find", "scope", "name=scope-1", "--free", "--wait", "forever")
 	sh.prints(`took scope-1 from calibration on \S+\n`, "unlock", "scope-1")
@@ -76,6 +79,7 @@ func TestFindShowsBookingsUntilTheyAreUnlocked(t *testing.T) {
 	sh.fails(statusNoMatch, "nobody holds", "unlock", "scope-1")
 	server.Stop()
 	sh.prints(`(.*\n){2}`, "find", "scope", "--free", "--json")
+	sh.ended(sh.start("find", "scope", "--free"), statusDone, "everything counts as free")
 }
 
 func TestUnlockEndsTheHolderAndWaitsForIt(t *testing.T) {

@@ -45,7 +45,8 @@ If some are reserved, the list says by whom.
 		Example: `  djinn find
   djinn find printer 'ppm>=20' Location.room=201
   djinn find postgres --one --addr --wait 30s
-  djinn find printer --format '{{.Name}}\t{{.Addr}}\t{{.Attr "ppm"}}'`,
+  djinn find printer --format '{{.Name}}\t{{.Addr}}\t{{.Attr "ppm"}}'
+  djinn find scope --format '{{.Name}}: {{.Reserved | default "free"}}'`,
 		ValidArgsFunction: c.completeType,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			template, err := itemTemplate(args, id)
@@ -76,13 +77,15 @@ If some are reserved, the list says by whom.
 			case one && len(items) > 1:
 				return ambiguous(items, "add a condition, or --any")
 			}
-			if format.Format != nil {
-				return format.print(c.Out, items)
-			}
-			if addrOnly {
+			switch {
+			case format.Format != nil:
+				return format.print(c.Out, items, c.holderOnDemand(cmd.Context()))
+			case addrOnly:
 				return c.printAddrs(items)
+			case free:
+				return c.printItems(items)
 			}
-			return c.printItems(cmd.Context(), items)
+			return c.printWithHolders(cmd.Context(), items)
 		},
 	}
 	flags := cmd.Flags()

@@ -17,8 +17,8 @@ func (f *formatFlag) Set(text string) (err error) {
 func (*formatFlag) Type() string   { return "string" }
 func (*formatFlag) String() string { return "" }
 
-func (f *formatFlag) print(out *cli.Output, items []lookup.Item) error {
-	text, err := f.Lines(items)
+func (f *formatFlag) print(out *cli.Output, items []lookup.Item, holder render.HolderFunc) error {
+	text, err := f.Lines(items, holder)
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/cli/render"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
@@ -26,16 +30,13 @@ const (
 
 // findFree repeats find until it gives an item that nobody has reserved, or wait has passed.
 func (c Commands) findFree(ctx context.Context, wait time.Duration, find func(wait time.Duration) ([]lookup.Item, error)) ([]lookup.Item, error) {
-	node, err := c.Node(ctx)
-	if err != nil {
-		return nil, err
-	}
 	for began := time.Now(); ; {
 		items, err := find(max(wait-time.Since(began), 0))
 		if err != nil {
 			return nil, err
 		}
-		free, err := reserve.Free(ctx, node, items)
+		holders, err := c.neededHolders(ctx)
+		free := slices.DeleteFunc(items, func(item lookup.Item) bool { return holders[item.ID].Lock != "" })
 		if err == nil && len(free) == 0 {
 			err = fault.Errorf(lookup.ErrNoMatch, "every match is reserved; 'djinn locks' says by whom")
 		}
@@ -49,8 +50,37 @@ func (c Commands) findFree(ctx context.Context, wait time.Duration, find func(wa
 	}
 }
 
-// printItems prints items with who has reserved each, as far as the store says so at once.
-func (c Commands) printItems(ctx context.Context, items []lookup.Item) error {
+// neededHolders is [reserve.Holders] for a user who has asked what is free. A store that is down may have bookings.
+func (c Commands) neededHolders(ctx context.Context) (map[uuid.UUID]space.LockInfo, error) {
+	node, err := c.Node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	holders, err := reserve.Holders(ctx, node)
+	if holders == nil && err == nil {
+		cli.Note("no store that keeps reservations is registered, so everything counts as free")
+	}
+	return holders, err
+}
+
+// holderOnDemand asks the store when it is first called. What the store does not say is an error, and not a free device.
+func (c Commands) holderOnDemand(ctx context.Context) render.HolderFunc {
+	ask := sync.OnceValues(func() (map[uuid.UUID]space.LockInfo, error) { return c.neededHolders(ctx) })
+	return func(item lookup.Item) (string, error) {
+		holders, err := ask()
+		if holder, reserved := holders[item.ID]; reserved {
+			return wire.Who(holder.Name, holder.Host), nil
+		}
+		return "", err
+	}
+}
+
+func (c Commands) printItems(items []lookup.Item) error {
+	return cli.PrintList(c.Out, items, "TYPE NAME ADDRESS ID ATTRIBUTES", itemRow)
+}
+
+// printWithHolders prints items with who has reserved each, as far as the store says so at once.
+func (c Commands) printWithHolders(ctx context.Context, items []lookup.Item) error {
 	node, err := c.Node(ctx)
 	if err != nil {
 		return err
@@ -68,7 +98,7 @@ func (c Commands) printItems(ctx context.Context, items []lookup.Item) error {
 		return shape.ReservedItem{Item: item}
 	})
 	if !slices.ContainsFunc(shown, func(r shape.ReservedItem) bool { return r.Reserved != nil }) {
-		return cli.PrintList(c.Out, items, "TYPE NAME ADDRESS ID ATTRIBUTES", itemRow)
+		return c.printItems(items)
 	}
 	return cli.PrintList(c.Out, shown, "TYPE NAME ADDRESS ID RESERVED ATTRIBUTES", func(r shape.ReservedItem) []string {
 		row, holder := itemRow(r.Item), ""

@@ -61,6 +61,24 @@ func (it Item) Matches(conditions ...string) (bool, error) {
 // String gives the name, for a template that prints the whole item.
 func (it Item) String() string { return it.Name }
 
+// A listedItem is an Item as a [Format] sees it.
+type listedItem struct {
+	shownItem
+	holder HolderFunc
+}
+
+// shownItem is embedded under this name so that .Item is the same in every template.
+type shownItem = Item
+
+// A HolderFunc says who has reserved an item, or gives "" if nobody has.
+type HolderFunc func(lookup.Item) (string, error)
+
+// Reserved is a method so that only a format that shows the holder asks the store.
+func (it listedItem) Reserved() (string, error) {
+	holder, err := it.holder(it.Item)
+	return it.clean(holder), err
+}
+
 // plain returns a value that a template can compare, range over and print. Times and bytes become text.
 func plain(value tuple.Value, clean func(string) string) any {
 	switch value.Kind() {

@@ -367,7 +367,7 @@ func TestFormats(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := f.Lines([]lookup.Item{item}); got != want || err != nil {
+		if got, err := f.Lines([]lookup.Item{item}, nil); got != want || err != nil {
 			t.Errorf("%s gives %q, %v; want %q", format, got, err, want)
 		}
 	}

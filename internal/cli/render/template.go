@@ -37,6 +37,8 @@ func explain(err error) error {
 	switch {
 	case strings.Contains(err.Error(), "in type render.Item"):
 		message += "\nan item has " + itemHelp
+	case strings.Contains(err.Error(), "in type render.listedItem"):
+		message += "\nan item has .Reserved " + itemHelp
 	case strings.Contains(err.Error(), "in type render.nothing"):
 		message += "\nthere is an item only inside a range, as in {{range find \"web\"}}{{.Addr}}{{end}}"
 	case strings.Contains(message, "for comparison"):
@@ -76,10 +78,10 @@ func ParseFormat(text string) (*Format, error) {
 
 // Lines returns the text for each item, ending in a new line unless it is empty.
 // An item's own text cannot add a line or a column, or steer a terminal.
-func (f *Format) Lines(items []lookup.Item) (string, error) {
+func (f *Format) Lines(items []lookup.Item, holder HolderFunc) (string, error) {
 	var all strings.Builder
 	for _, item := range items {
-		if err := f.template.Execute(&all, newItem(item, display.Text)); err != nil {
+		if err := f.template.Execute(&all, listedItem{newItem(item, display.Text), holder}); err != nil {
 			return "", explain(err)
 		}
 		if all.Len() > 0 && !strings.HasSuffix(all.String(), "\n") {

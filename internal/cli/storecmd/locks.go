@@ -27,13 +27,14 @@ func (c Commands) Locks() *cobra.Command {
 	return &cobra.Command{
 		Use:   "locks [PREFIX]",
 		Short: "List who holds locks and devices, and who waits",
-		Long: `List the holders and waiters of every lock and reserved device, or of the locks whose
+		Long: `List the holders and waiters of every lock and reserved device, or of those whose
 names start with PREFIX. The lock of a device is called device:ID.`,
 		Example: `  djinn locks
+  djinn locks scope
   djinn locks device:      # reservations only`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: c.WithNode(func(ctx context.Context, node *djinn.Node, args []string) error {
-			rows, err := node.Store().Locks(ctx, strings.Join(args, ""))
+			rows, err := locksTitled(ctx, node, strings.Join(args, ""))
 			if err != nil {
 				return err
 			}
@@ -46,6 +47,16 @@ names start with PREFIX. The lock of a device is called device:ID.`,
 			})
 		}),
 	}
+}
+
+// locksTitled returns the rows whose lock's name or title starts with prefix.
+func locksTitled(ctx context.Context, node *djinn.Node, prefix string) ([]space.LockInfo, error) {
+	rows, err := node.Store().Locks(ctx, prefix)
+	if err != nil || strings.HasPrefix(wire.DevicePrefix, prefix) || strings.HasPrefix(prefix, wire.DevicePrefix) {
+		return rows, err
+	}
+	devices, err := node.Store().Locks(ctx, wire.DevicePrefix)
+	return append(rows, slices.DeleteFunc(devices, func(row space.LockInfo) bool { return !strings.HasPrefix(lockTitle(row), prefix) })...), err
 }
 
 // lockTitle is the name by which people know a row's lock, or what a waiter wants.
