@@ -164,6 +164,7 @@ func (m *Machine) assign(line []*waiter) [][]wire.Device {
 		return h
 	}
 	matches := newMatching(func(id uuid.UUID) bool { return holderOf(id) == nil })
+	matches.now = m.now
 	choices := make([][]*choice, len(line))
 	for i, w := range line {
 		inSight := func(id uuid.UUID) bool {
@@ -193,6 +194,7 @@ func canBeMet(wants []wire.Want) bool {
 // always keeps one, but moves to another if that makes room for a later want.
 type matching struct {
 	usable func(uuid.UUID) bool
+	now    time.Duration // a want prefers the candidates that can be granted by then
 	chosen map[uuid.UUID]*choice
 	// tried has the devices that no move can free, or that the search in progress is trying to.
 	tried map[uuid.UUID]bool
@@ -205,7 +207,7 @@ type choice struct {
 }
 
 func newMatching(usable func(uuid.UUID) bool) *matching {
-	return &matching{usable, map[uuid.UUID]*choice{}, map[uuid.UUID]bool{}}
+	return &matching{usable, lease.Forever, map[uuid.UUID]*choice{}, map[uuid.UUID]bool{}}
 }
 
 // addAll finds a device for as many of wants as it can, and returns nil unless that is all of them.
@@ -222,8 +224,23 @@ func (g *matching) addAll(wants []wire.Want) (choices []*choice) {
 	return choices
 }
 
+// soonest returns the index of the spare candidate that can be granted first, or -1.
+func (g *matching) soonest(candidates []wire.Device) int {
+	best := -1
+	for i, d := range candidates {
+		switch {
+		case g.chosen[d.ID] != nil || !g.usable(d.ID):
+		case d.NotBefore <= g.now:
+			return i
+		case best < 0 || d.NotBefore < candidates[best].NotBefore:
+			best = i
+		}
+	}
+	return best
+}
+
 func (g *matching) place(c *choice) bool {
-	i := slices.IndexFunc(c.candidates, func(d wire.Device) bool { return g.chosen[d.ID] == nil && g.usable(d.ID) })
+	i := g.soonest(c.candidates)
 	if i < 0 {
 		i = slices.IndexFunc(c.candidates, func(d wire.Device) bool {
 			other := g.chosen[d.ID]

@@ -121,6 +121,18 @@ func TestANewDeviceGoesToTheFirstWaiterAndNotTheQuickest(t *testing.T) {
 	p.has(other, "x")
 }
 
+func TestAWaiterDoesNotPassUpADeviceForOneThatIsTooNew(t *testing.T) {
+	p := newRig(t).open()
+	holder, _, first, second := p.reserve("b"), p.reserve(""), p.reserve("b"), p.reserve("b")
+	for _, lease := range []leasing.ID{first, second} {
+		p.do(wire.Op{Kind: wire.Amend, Lease: lease, Locks: wanting("ab")})
+	}
+	p.free(holder)
+	p.has(first, "b")
+	p.pass(catchUpTime)
+	p.has(second, "a")
+}
+
 func TestARevokedHolderKeepsTheRestOfItsLease(t *testing.T) {
 	p := newRig(t).open()
 	holder := p.newID()
