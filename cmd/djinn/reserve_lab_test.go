@@ -105,6 +105,7 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 		plugIn(1, longLease), plugIn(2, shortLease),
 		plugIn(3, longLease, "--", "sh", "-c", `until test -e "$0.off"; do sleep 0.2; done; exit 3`, notes),
 	}
+	scope2 := decodeLines[lookup.Item](t, ask("find", "scope", "name=scope-2"))[0]
 
 	jobs := make([]*proc.Process, jobCount)
 	start := func(job int, host *lab.Host, lease string) {
@@ -135,10 +136,18 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 		t.Fatalf("the statuses are %d and %d", cutOff, bereft)
 	}
 	jobs[1].Stderr.Await(`scope-2 has gone \(expired`)
+	jobs[3].Stdout.Await("held")
+	jobs[4].Stdout.Await("held")
+
+	// The scope comes back under a lock, since a waiter that took over a second to hear of it would be passed over.
+	repair := ci.Start(binary, "lock", "device:"+scope2.ID.String(), "--as", "repair", "--lease", longLease, "--", "sh", "-c", "echo held; exec sleep 300")
+	repair.Stdout.Await("held")
 	scopes[1] = plugIn(2, longLease)
-	for _, job := range jobs[3:6] {
-		job.Stdout.Await("held")
+	for _, job := range jobs[5:] {
+		job.Stderr.Await("scope-2 is held by repair")
 	}
+	repair.Stop()
+	jobs[5].Stdout.Await("held")
 	servers[leaderAmong(3)].Kill()
 	jobs[3].Kill()
 	leaderAmong(2)
