@@ -268,6 +268,20 @@ func (m *Machine) OutboxAfter(id leasing.ID, heard uint64) ([]wire.Reply, <-chan
 	return slices.Clone(rest[:n]), nil, nil
 }
 
+// WaitingReads lists the kind, space and name of each wait of a session that detaching it would not end.
+func (m *Machine) WaitingReads(id leasing.ID) (reads []wire.Op) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if s := m.sessions[id]; s != nil {
+		for _, w := range s.waiters {
+			if !w.consumes() {
+				reads = append(reads, wire.Op{Kind: w.op.Kind, Space: w.op.Space, Name: w.op.Name})
+			}
+		}
+	}
+	return reads
+}
+
 // AwaitsHandover reports whether detaching the session would end any wait.
 func (m *Machine) AwaitsHandover(id leasing.ID) bool {
 	m.mu.RLock()

@@ -189,72 +189,6 @@ func (s *Service) propose(ctx context.Context, c command) (machine.Result, error
 	return result, cmp.Or(err, result.Err)
 }
 
-// refuseForbidden replaces the operations that the caller may not run, so that the rest still do.
-func refuseForbidden(ctx context.Context, encoded codec.Raw) (codec.Raw, error) {
-	b, err := codec.Decode[wire.Batch[wire.Op]](encoded)
-	if err != nil {
-		return "", err
-	}
-	for i := range b.Ops {
-		if err := allow(ctx, &b.Ops[i]); err != nil {
-			b.Ops[i] = wire.Op{Kind: wire.Refuse, ID: b.Ops[i].ID, Label: err.Error()}
-		}
-	}
-	return codec.Marshal(b)
-}
-
-// allow checks the ACL. Whoever knows the ID of a lease or a transaction may use it.
-func allow(ctx context.Context, op *wire.Op) error {
-	switch op.Kind {
-	case wire.Write, wire.Schedule:
-		if len(op.Tuples)+len(op.Registers) > 0 {
-			return secure.Allow(ctx, secure.Write, op.Space)
-		}
-	case wire.SetAside:
-		if op.Space != "" {
-			return secure.Allow(ctx, secure.Write, op.Space)
-		}
-	case wire.Read, wire.Scan, wire.Subscribe, wire.Count, wire.Get, wire.Registers, wire.WatchRegisters, wire.Inspect:
-		return secure.Allow(ctx, secure.Read, op.Space)
-	case wire.Take, wire.Claim, wire.Delete, wire.Create, wire.Unsubscribe, wire.Disown:
-		return secure.Allow(ctx, secure.Take, op.Space)
-	case wire.Attach, wire.AttachSubject:
-		if err := secure.Allow(ctx, secure.Take, op.Space); err != nil || op.Source == nil {
-			return err
-		}
-		return allowSource(ctx, op.Source)
-	case wire.Mailboxes:
-		if op.Space != "" {
-			return secure.Allow(ctx, secure.Read, op.Space)
-		}
-	case wire.Lock, wire.Reserve, wire.Amend, wire.Revoke, wire.Book:
-		return allowLock(ctx, op)
-	case wire.Observe:
-		return secure.Allow(ctx, secure.Read, lockPrefix+op.Name)
-	case wire.Transactions, wire.Resolve:
-		return secure.Allow(ctx, secure.Admin, "txn")
-	}
-	return nil
-}
-
-// allowSource stops a mailbox from showing its owner what the owner could not see.
-func allowSource(ctx context.Context, source *wire.Source) error {
-	if source.Subject != "" && source.Items == nil && source.Space == "" {
-		return secure.Allow(ctx, secure.Subscribe, source.Subject)
-	}
-	if source.Items == nil {
-		return secure.Allow(ctx, secure.Read, source.Space)
-	}
-	serviceType := "*"
-	if len(source.Items.Types) > 0 {
-		serviceType = source.Items.Types[0]
-	}
-	if source.Events == "" {
-		return secure.Allow(ctx, secure.Lookup, serviceType)
-	}
-	return secure.Allow(ctx, secure.Call, serviceType+":"+source.Events)
-}
-
 func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 	err := allow(ctx, &q.Op)
 	if err == nil && !q.Lagging {
@@ -291,6 +225,9 @@ func (s *Service) query(ctx context.Context, q wire.Query) (wire.Reply, error) {
 // listen streams a session's outbox for as long as this member leads. It is also
 // how the store learns at once that a blocked client has gone.
 func (s *Service) listen(ctx context.Context, from wire.Listen, send func([]wire.Reply) error) error {
+	if err := s.endIfForbidden(ctx, from.Session); err != nil {
+		return err
+	}
 	defer func() {
 		if ctx.Err() != nil && s.machine.AwaitsHandover(from.Session) {
 			detach, _ := codec.Marshal(command{Detach: &from.Session})   // An ID always encodes.

@@ -73,6 +73,27 @@ func TestACLLimitsTheStore(t *testing.T) {
 	})
 }
 
+func TestEditedACLEndsTheWatchesOfASpace(t *testing.T) {
+	runLocked(t, func(t *testing.T, s *lockedSite) {
+		const others = "ops * *\nbob read secrets\nalice read news\n"
+		s.useCA(others + "alice read secrets\nbob read news")
+		s.server("hub")
+		ctx := t.Context()
+		hears := func(who, name string) func() error {
+			subscription, err := s.node(who).Space(name).Notify(ctx)
+			s.ok(err)
+			t.Cleanup(func() { subscription.Close() })
+			return func() error { return firstFailure(subscription.Events(ctx)) }
+		}
+		alice, bob := hears("alice", "secrets"), hears("bob", "secrets")
+		s.write("acl", others)
+		time.Sleep(20 * time.Second)
+		s.ok(s.node("ops").Space("secrets").Write(ctx, tuple.Must("Secret", nil)))
+		s.denied(alice(), `read "secrets"`)
+		s.ok(bob())
+	})
+}
+
 func TestACLLimitsChannels(t *testing.T) {
 	runLocked(t, func(t *testing.T, s *lockedSite) {
 		s.useCA("device register djinn.channel/receiver\n* register djinn.channel/sender\n* lookup,call djinn.channel\nalice write reliable datagram")
