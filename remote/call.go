@@ -207,7 +207,8 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 
 	var elements []element
 	var finished bool
-	meter := creditMeter{granted: streamWindow}
+	meter := creditMeter{pool: &c.credit}
+	defer meter.close()
 	for !finished {
 		if err := wake.On(ctx, in.ready); err != nil {
 			return err

@@ -19,6 +19,7 @@ const maxSpareInboxes = 128
 type Conn struct {
 	link   *link
 	reader sync.WaitGroup
+	credit creditPool
 
 	mu     sync.Mutex
 	calls  map[uint64]*inbox // nil once the connection has ended

@@ -114,3 +114,34 @@ func TestAStreamRunsFurtherAheadOfAFastReaderButNotWithoutBound(t *testing.T) {
 		}
 	})
 }
+
+func TestReadersThatStallAfterReadingFastShareOneAllowance(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		route := r.dial().Service("test")
+		const streams, read = 8, 5000 // elements of 1 kB
+		// stall returns how many kB the stream then runs ahead.
+		stall := func() (ahead int, stop func()) {
+			before := r.sent.Load()
+			next, stop := iter.Pull2(remote.Stream[padded](r.ctx, route, "Count", 3*read))
+			for range read {
+				_, err, _ := next()
+				r.ok(err)
+			}
+			synctest.Wait()
+			return int(r.sent.Load()-before) - read, stop
+		}
+		for round := range 2 { // The second has what the first gave back.
+			total, stops := 0, []func(){}
+			for range streams {
+				ahead, stop := stall()
+				total, stops = total+ahead, append(stops, stop)
+			}
+			for _, stop := range stops {
+				stop()
+			}
+			if bound := streams*512 + 8<<10; total > bound+bound/20 || total < bound*3/4 {
+				r.Errorf("in round %d the streams ran %d kB ahead, want about %d", round, total, bound)
+			}
+		}
+	})
+}

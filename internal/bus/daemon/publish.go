@@ -188,7 +188,7 @@ func (d *Daemon) accept(checked checkedParcel, now time.Time, pub *publication) 
 		return nil
 	}
 	k := &keptParcel{Parcel: p.Select(fresh), at: now, own: pub != nil}
-	shared := l.enqueue(d.journal.add(k), private, d.queueLimit())
+	shared := l.enqueue(d.journal.add(k), private, d.queueLimit(), d.repliesLimit())
 	if pub == nil {
 		l.received += uint64(k.Count())
 		return nil
@@ -257,7 +257,7 @@ func pickOf(p *wire.Parcel, member uint64) int {
 // enqueue acts on the marks, for the parcel with this number in the journal. Private
 // messages go straight to the follower that wants them. It returns the others that
 // any follower wants.
-func (l *lane) enqueue(number, private uint64, limit int) (shared uint64) {
+func (l *lane) enqueue(number, private uint64, limit, repliesLimit int) (shared uint64) {
 	for _, s := range l.touched {
 		marked := s.marks[l.index]
 		s.marks[l.index] = 0
@@ -266,7 +266,7 @@ func (l *lane) enqueue(number, private uint64, limit int) (shared uint64) {
 		} else {
 			shared |= marked &^ private
 			if mask := marked & private; mask != 0 {
-				s.follower.replies.push(number, mask, maxEntries)
+				s.follower.replies.push(number, mask, repliesLimit)
 			}
 		}
 	}
@@ -278,6 +278,10 @@ func (l *lane) enqueue(number, private uint64, limit int) (shared uint64) {
 func (d *Daemon) queueLimit() int {
 	return max(d.config.KeepBytes/bytesPerEntry/max(len(d.subscriptions), 1), 1)
 }
+
+// repliesLimit bounds the queue of a follower, which acknowledges nothing. More
+// entries than the journal can have parcels would point to what is gone.
+func (d *Daemon) repliesLimit() int { return d.config.KeepBytes / parcelOverhead }
 
 // acceptNotice tells the subscribers behind a router of what it lost.
 func (d *Daemon) acceptNotice(p *wire.Parcel, now time.Time, pub *publication) {

@@ -3,6 +3,7 @@ package daemon
 import (
 	"math/bits"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	"pgregory.net/rapid"
@@ -109,5 +110,23 @@ func TestPicksAreEvenAndSkipThoseAway(t *testing.T) {
 	}
 	if pick(members[3:], "job", uuid.UUID{9}, 1) != members[3] {
 		t.Error("a lone member that is away should still be picked")
+	}
+}
+
+func TestAFollowersQueueOfRepliesIsNoLongerThanTheJournal(t *testing.T) {
+	const kept = minKeepBytes / parcelOverhead
+	d := &Daemon{config: Config{KeepBytes: minKeepBytes}, journal: newJournal(minKeepBytes)}
+	f := &follower{replies: newQueue(), subscriptions: map[uint64]*subscription{}}
+	inbox := wire.InboxOf(uuid.New()) + "1"
+	d.apply(f, change{Member: 1, Interests: []wire.Interest{{Pattern: inbox}}})
+	var packer wire.Packer
+	for range 2 * kept {
+		packer.Add(wire.Record{Subject: inbox})
+		if err := d.accept(checkParcels([]wire.Parcel{packer.Seal()})[0], time.Time{}, &publication{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if batch := f.replies.log.Read(0, nil); batch.Missed != kept {
+		t.Errorf("it forgot %d entries of %d, want %d", batch.Missed, 2*kept, kept)
 	}
 }
