@@ -23,8 +23,14 @@ func (o outgoing) Accept() (net.Conn, error) {
 // RequestPreVote asks again during the round if it is refused. A peer refuses until
 // it too has missed the leader, and cannot win itself if its log is the shorter.
 func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
-	for start := time.Now(); ; {
+	for start, again := time.Now(), false; ; again = true {
+		sent := time.Now()
 		err := t.elections.RequestPreVote(id, target, request, response)
+		if err == nil && response.Granted && again {
+			// The peer has just begun to stand itself, and to run against it would tie.
+			// If it can win, its pre-vote and its request for a vote take this long.
+			return wake.After(t.streams.ctx, min(2*time.Since(sent), electionTimeout/2))
+		}
 		if err != nil || response.Granted || response.Term > request.Term || time.Since(start) >= electionRound {
 			return err
 		}

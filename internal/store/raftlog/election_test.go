@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -44,6 +45,29 @@ func TestTheLongerLogWinsAsSoonAsBothSurvivorsMissTheLeader(t *testing.T) {
 		c.net.Heal()
 		if c.leader(old) != ahead {
 			t.Error("the member with the shorter log leads")
+		}
+	})
+}
+
+// Raft's timers are random, so this counts. About 6 elections tie, and 22 if a member runs against one that has just begun to stand.
+func TestElectionsOverADistanceSeldomTie(t *testing.T) {
+	overADistance(t, func(t *testing.T, c *cluster, _ *testMember) {
+		ties := 0
+		for range 60 {
+			old := c.leader(nil)
+			c.net.Partition(old.host)
+			for !slices.ContainsFunc(c.members, func(m *testMember) bool { return m != old && m.raft.State() == raft.Leader }) {
+				time.Sleep(rpcRetry)
+			}
+			if c.leader(old).Term() > old.Term()+1 {
+				ties++
+			}
+			c.net.Heal()
+			old.host.CutConnections()
+			time.Sleep(dialTimeout)
+		}
+		if ties > 17 {
+			t.Errorf("%d of 60 elections tied", ties)
 		}
 	})
 }
