@@ -34,6 +34,7 @@ type flakyStore struct {
 	random   *rand.Rand
 	faults   int // in a hundred batches
 	version  wire.Version
+	leader   func(wire.Batch[codec.Raw]) (wire.Answer, error) // takes the batches instead, if it is set
 	sessions map[uuid.UUID]bool
 	// The furthest that a batch was ahead, at each version.
 	mostAhead map[wire.Version]uint8
@@ -68,7 +69,11 @@ func (f *flakyStore) submit(_ context.Context, b wire.Batch[codec.Raw]) (wire.An
 	if f.random.IntN(100) >= f.faults {
 		fault = -1
 	}
+	leader := f.leader
 	f.mu.Unlock()
+	if leader != nil {
+		return leader(b)
+	}
 	later := func() {
 		time.Sleep(delay)
 		_, _ = f.apply(b)

@@ -136,8 +136,6 @@ func (c *Client) handleFailure(err error) (pause bool) {
 	defer c.mu.Unlock()
 	lost, oldest := errors.Is(err, wire.ErrNoSession), c.inFlight[0]
 	noneRan := oldest.Number == 0 || lost && !oldest.mayHaveRun // None runs before the oldest.
-	unreadable := catalog.LacksOperator(err)
-	noneRan = noneRan || unreadable // No member of its store could have run it.
 	for n := len(c.inFlight); n > 0 && (noneRan || !c.inFlight[n-1].mayHaveRun); n-- {
 		c.requeue(c.inFlight[n-1])
 		c.inFlight = slices.Delete(c.inFlight, n-1, n)
@@ -145,8 +143,8 @@ func (c *Client) handleFailure(err error) (pause bool) {
 	switch {
 	case lost:
 		c.endSession()
-	case unreadable:
-		c.abandonAll(catalog.ExplainRefusal(err, "the store's server"), (*call).hasLaterCondition)
+	case catalog.LacksOperator(err):
+		c.refuseLaterConditions(catalog.ExplainRefusal(err, "the store's server"))
 	case errors.Is(err, ErrNoStore):
 		patience := c.patience()
 		c.abandonAll(err, func(k *call) bool { return !k.patient && time.Since(k.queued) >= patience })
