@@ -94,13 +94,19 @@ func (f *Finder) settle(now time.Time) time.Duration {
 	return 0
 }
 
-// hasAll reports whether as many registrars are connected as one of them counts, and
+// hasAll reports whether as many announced registrars are connected as one of them counts, and
 // that one would know of any other: it is in every wanted group, and on every network.
 func (f *Finder) hasAll() bool {
 	ifaces, _ := f.links.Current()
+	heard := map[*session]bool{} // It may not know of one that only a locator names.
+	for _, c := range f.announced {
+		if c.session != nil {
+			heard[c.session] = true
+		}
+	}
 	for _, c := range f.announced {
 		s := c.session
-		if s == nil || s.Census == 0 || len(f.sessions) < s.Census {
+		if s == nil || s.Census == 0 || len(heard) < s.Census {
 			continue
 		}
 		outside := func(group string) bool { return !slices.Contains(s.Groups, group) }

@@ -10,8 +10,9 @@ import (
 	"github.com/djinn/djinn/server"
 )
 
+const gathering = 10 * time.Millisecond
+
 func TestANodeWaitsForMoreRegistrarsOnlyIfThereMayBeMore(t *testing.T) {
-	const gathering = 10 * time.Millisecond
 	inGroupLab := func(config *server.Config) { config.Groups = []string{"lab"} }
 	for name, test := range map[string]struct {
 		prepare func(*site.Site)
@@ -45,4 +46,20 @@ func TestANodeWaitsForMoreRegistrarsOnlyIfThereMayBeMore(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARegistrarNamedByALocatorDoesNotStandInForOneYetToBeHeard(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := site.New(t)
+		s.Server("nas")
+		s.Server("pi")
+		s.Server("far", func(config *server.Config) { config.NoMulticast = true })
+		time.Sleep(time.Minute)
+		s.Block(s.Host("pi"), s.Host("laptop"))
+		began := time.Now()
+		found, err := s.Node("laptop", djinn.Locator("far"), djinn.Multicast()).Finder().Await(t.Context())
+		if took := time.Since(began); len(found) != 2 || took < gathering {
+			t.Errorf("found %d registrars after %v: %v", len(found), took, err)
+		}
+	})
 }
