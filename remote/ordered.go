@@ -5,10 +5,10 @@ import (
 	"reflect"
 
 	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/base/flow"
 )
 
-// A Pending is a call that [Start] has sent.
+// A Pending is a call that [Start] has sent. It is for Djinn's own packages.
 type Pending[R any] struct {
 	request request
 	conn    *Conn
@@ -17,10 +17,10 @@ type Pending[R any] struct {
 }
 
 // Start is [Call] that returns once the call is queued, so calls leave in the order
-// that they are started. It notifies ended when the call ends. Ctx bounds the queueing,
-// and its deadline reaches the method. It is for Djinn's own packages, which alone can make a signal.
-func Start[R any](ctx context.Context, route Route, method string, arg any, ended wake.Signal, options ...CallOption) *Pending[R] {
-	p := &Pending[R]{request: request{method, nil, modeOf(options)}, conn: route.Conn, in: inbox{ready: ended}}
+// that they are started. It notifies sender when the call ends. Ctx bounds the queueing,
+// and its deadline reaches the method. It is for Djinn's own packages, which alone can name a sender.
+func Start[R any](ctx context.Context, route Route, method string, arg any, sender flow.Sender, options ...CallOption) *Pending[R] {
+	p := &Pending[R]{request: request{method, nil, modeOf(options)}, conn: route.Conn, in: inbox{ready: sender.Work}}
 	f := p.request.frame(ctx, route)
 	if err := route.Conn.start(ctx, &f, appendValue(arg), &p.in); err != nil {
 		p.in.finish("", err)
@@ -46,8 +46,8 @@ func (p *Pending[R]) Abandon() { p.conn.abandon(p.id) }
 
 // OrderedFunc is [Func] for a method whose calls from one connection start in the order
 // sent. Each starts once the one before has returned or called next, which f may do
-// once it has done the part that must be in order.
-func OrderedFunc[A, R any](f func(ctx context.Context, arg A, next func()) (R, error)) Method {
+// once it has done the part that must be in order. It is for Djinn's own packages, which alone can name next's type.
+func OrderedFunc[A, R any](f func(ctx context.Context, arg A, next flow.Next) (R, error)) Method {
 	result := codec.For[R]()
 	return Method{
 		arg: reflect.TypeFor[A](), result: reflect.TypeFor[R](), ordered: true,

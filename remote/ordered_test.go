@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
@@ -15,7 +16,7 @@ func TestOrderedCallsStartInOrderAndThenOverlap(t *testing.T) {
 	run(t, setup{}, func(r *rig) {
 		const calls = 50
 		var order, want []int
-		route := r.offer("Step", remote.OrderedFunc(func(_ context.Context, n int, next func()) (int, error) {
+		route := r.offer("Step", remote.OrderedFunc(func(_ context.Context, n int, next flow.Next) (int, error) {
 			time.Sleep(time.Duration(calls-n) * time.Millisecond) // so that a later call would overtake
 			if order = append(order, n); n%10 == 0 {
 				return 0, remote.ErrInvalid
@@ -26,7 +27,7 @@ func TestOrderedCallsStartInOrderAndThenOverlap(t *testing.T) {
 		}))
 		var pending []*remote.Pending[int]
 		for n := range calls {
-			pending, want = append(pending, remote.Start[int](r.ctx, route, "Step", n, wake.NewSignal())), append(want, n)
+			pending, want = append(pending, remote.Start[int](r.ctx, route, "Step", n, flow.Sender{Work: wake.NewSignal()})), append(want, n)
 		}
 		if _, ended, _ := pending[1].Poll(); ended {
 			r.Fatal("a call ended before its method")
@@ -47,7 +48,7 @@ func TestAStartedCallCanBeAbandonedOrLost(t *testing.T) {
 	run(t, setup{}, func(r *rig) {
 		conn, ended := r.dial(), wake.NewSignal()
 		start := func() *remote.Pending[none] {
-			return remote.Start[none](r.ctx, conn.Service("test"), "Hang", "", ended)
+			return remote.Start[none](r.ctx, conn.Service("test"), "Hang", "", flow.Sender{Work: ended})
 		}
 		start().Abandon()
 		lost := start()

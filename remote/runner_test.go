@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/remote"
 )
@@ -18,13 +19,13 @@ func TestNoCallOfABurstHoldsUpAnother(t *testing.T) {
 			runtime.Goexit()
 			return none{}, nil
 		})})
-		route, ended := r.dial().Service("test"), wake.NewSignal()
+		route, sender := r.dial().Service("test"), flow.Sender{Work: wake.NewSignal()}
 		const each = 200
 		var echoes []*remote.Pending[string]
 		for range each {
-			remote.Start[none](r.ctx, route, "Hang", "", ended)
-			remote.Start[none](r.ctx, route, "Exit", "", ended)
-			echoes = append(echoes, remote.Start[string](r.ctx, route, "Echo", "hi", ended))
+			remote.Start[none](r.ctx, route, "Hang", "", sender)
+			remote.Start[none](r.ctx, route, "Exit", "", sender)
+			echoes = append(echoes, remote.Start[string](r.ctx, route, "Echo", "hi", sender))
 		}
 		synctest.Wait()
 		for i, echo := range echoes {

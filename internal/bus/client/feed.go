@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/base/wake"
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/bus/wire"
 	"github.com/djinn/djinn/remote"
 )
@@ -101,7 +101,7 @@ func (f *Feed) stream(ctx context.Context, route remote.Route, handle func(wire.
 		if entry := delivery.Cursor.Entry; entry >= f.acked+ackEvery {
 			f.acked = entry
 			// If this fails the stream does too, or the daemon keeps a little more than it must.
-			remote.Start[struct{}](ctx, route, wire.MethodAck, wire.Ack{ID: request.ID, Entry: entry}, wake.NewSignal())
+			remote.Start[struct{}](ctx, route, wire.MethodAck, wire.Ack{ID: request.ID, Entry: entry}, flow.Sender{})
 		}
 	}
 	return progressed, remote.ErrUnreachable

@@ -121,7 +121,7 @@ func (s *sender) next() call {
 
 func (s *sender) start(ctx context.Context) {
 	c := s.next()
-	c.pending = remote.Start[wire.Published](ctx, s.route, wire.MethodPublish, &s.request, s.outbox.work)
+	c.pending = remote.Start[wire.Published](ctx, s.route, wire.MethodPublish, &s.request, flow.Sender{Work: s.outbox.work})
 	clear(s.request.Parcels)
 	s.calls, s.items, s.bytes = append(s.calls, c), s.items+c.items, s.bytes+c.bytes
 }

@@ -175,7 +175,7 @@ func (s *session) send() {
 		return
 	}
 	b.sent = time.Now()
-	b.pending = remote.Start[[]catalog.Grant](s.joiner.ctx, s.route, catalog.MethodRegister, &s.requests, s.wake)
+	b.pending = remote.Start[[]catalog.Grant](s.joiner.ctx, s.route, catalog.MethodRegister, &s.requests, flow.Sender{Work: s.wake})
 	clear(s.requests)
 	s.requests, s.batches, s.bytes = s.requests[:0], append(s.batches, b), s.bytes+b.bytes
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/backoff"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/remote"
@@ -83,7 +84,7 @@ func (s *sender) pipeline(ctx context.Context) *pendingBatch {
 				return b
 			}
 			if b.attempt == nil {
-				b.attempt = remote.Start[wire.Answer](ctx, s.at.route, wire.MethodSubmit, &b.Batch, s.work, remote.Idempotent)
+				b.attempt = remote.Start[wire.Answer](ctx, s.at.route, wire.MethodSubmit, &b.Batch, flow.Sender{Work: s.work}, remote.Idempotent)
 			}
 		}
 		s.due = b == nil && s.idle(ctx, delay)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/store/machine"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -13,7 +14,7 @@ import (
 )
 
 // submit runs a batch. It lets the connection's next one start as soon as this one has its place in the log.
-func (s *Service) submit(ctx context.Context, encoded codec.Raw, next func()) (_ wire.Answer, err error) {
+func (s *Service) submit(ctx context.Context, encoded codec.Raw, next flow.Next) (_ wire.Answer, err error) {
 	if secure.CallerFrom(ctx).Limited() {
 		if encoded, err = refuseForbidden(ctx, encoded); err != nil {
 			return wire.Answer{}, err
