@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/djinn/djinn/events/bus"
+	"github.com/djinn/djinn/internal/base/codec"
 )
 
 const (
@@ -135,11 +136,17 @@ func natsCore(b *bench) figures {
 	}
 	listen("echo", func(m *nats.Msg) { b.check(m.Respond(b.encodeJob(b.decodeJob(m.Data)))) })
 	publisher := b.dialNATS(addr)
+	var buffer []byte // Publish copies it, so this side too allocates none for a message.
 	return b.measureBroker(broker{
 		subscribe: func(subject string, received func(int)) {
 			listen(subject, func(m *nats.Msg) { received(b.decodeJob(m.Data).Frame) })
 		},
-		publish: func(subject string, frame int) { b.check(publisher.Publish(subject, b.encodeJob(Job{frame, payload}))) },
+		publish: func(subject string, frame int) {
+			var err error
+			buffer, err = codec.Append(buffer[:0], Job{frame, payload})
+			b.check(err)
+			b.check(publisher.Publish(subject, buffer))
+		},
 		request: func(frame int) Job {
 			reply, err := publisher.RequestWithContext(b.ctx, "echo", b.encodeJob(Job{frame, payload}))
 			b.check(err)

@@ -144,7 +144,7 @@ func etcdLarge(b *bench) figures {
 	register := b.etcdHolder(b.dialEtcd(addrs[0]))
 	b.preload(largeRegistry, func(i int) { register(serviceOf(i)) })
 	b.sleep(time.Second)
-	return figures{"rss": servers[0].resident()}
+	return figures{"rss": servers[0].resident(), "anonymous": servers[0].anonymous()}
 }
 
 func etcdCluster(b *bench) figures {

@@ -15,7 +15,7 @@ import (
 
 const labScript = "../scripts/lab.sh"
 
-var avahiBrowse = []string{"stdbuf", "-oL", "avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp"}
+var avahiBrowse = []string{"avahi-browse", "--resolve", "--parsable", "--terminate", "_ipp._tcp"}
 
 // A lan is hosts in network namespaces of their own. Making one needs root.
 type lan struct {
@@ -46,7 +46,8 @@ func (l lan) start(host string, command ...string) *process {
 
 // time returns the milliseconds until a command prints a line that has marker, and until it exits, and the number of such lines.
 func (l lan) time(host, marker string, command ...string) (first, exit float64, lines int) {
-	fields := strings.Fields(l.run(append([]string{"on", host, l.b.self(), roleFlag, "time", marker}, command...)...))
+	// The command inherits line buffering, and the start of stdbuf is not timed.
+	fields := strings.Fields(l.run(append([]string{"on", host, "stdbuf", "-oL", l.b.self(), roleFlag, "time", marker}, command...)...))
 	return l.b.parse(fields[0]), l.b.parse(fields[1]), int(l.b.parse(fields[2]))
 }
 

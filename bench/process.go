@@ -98,8 +98,13 @@ func (b *bench) parse(text string) float64 {
 }
 
 // resident is in MiB.
-func (p *process) resident() float64 {
-	return p.b.parse(strings.Fields(p.proc("statm"))[1]) * float64(os.Getpagesize()) / (1 << 20)
+func (p *process) resident() float64 { return p.memory(1) }
+
+// anonymous leaves out of resident the pages of mapped files, which the kernel can take back.
+func (p *process) anonymous() float64 { return p.memory(1) - p.memory(2) }
+
+func (p *process) memory(statmField int) float64 {
+	return p.b.parse(strings.Fields(p.proc("statm"))[statmField]) * float64(os.Getpagesize()) / (1 << 20)
 }
 
 // cpu is the time used, in the hundredths of a second that Linux reports.

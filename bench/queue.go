@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"hash/maphash"
 	"net"
 	"os/exec"
 	"strings"
@@ -18,42 +20,63 @@ import (
 // djinnSnapshots matches the finished snapshots in a state directory.
 const djinnSnapshots = "*/store/snapshots/*[0-9]"
 
+var hashSeed = maphash.MakeSeed()
+
 func (b *bench) jobs(addrs ...string) *space.Typed[Job] {
 	jobs := space.Of[Job](b.join(addrs...).Space("jobs"))
 	b.until(func() error { return jobs.Delete(b.ctx) })
 	return jobs
 }
 
-func (b *bench) writeAndTake(addr string) func(caller, i int) {
+// measureQueue times exchange, which puts in a job and takes any out, and checks that the jobs
+// taken are those put in. Snapshots is nil for a server that takes none.
+func (b *bench) measureQueue(figure string, snapshots func() string, exchange func(Job) Job) figures {
+	hash := func(job Job) uint64 { return maphash.Comparable(hashSeed, job.Frame) }
+	var unmatched atomic.Uint64
+	op := func(_, i int) {
+		job := Job{i, payload}
+		unmatched.Add(hash(job) - hash(b.checked(exchange(job))))
+	}
+	var l load
+	if snapshots == nil {
+		l = b.rate(figure, op)
+	} else {
+		l = b.rateWithSnapshot(figure, snapshots, op)
+	}
+	b.expect(unmatched.Load() == 0, "a job was lost or taken twice")
+	return figures{}.record(figure, l)
+}
+
+func (b *bench) writeAndTake(addr string) func(Job) Job {
 	jobs := b.jobs(addr)
-	return func(_, i int) {
-		b.check(jobs.Write(b.ctx, Job{i, payload}))
+	return func(job Job) Job {
+		b.check(jobs.Write(b.ctx, job))
 		job, err := jobs.Take(b.ctx, tuple.Template{})
 		b.check(err)
-		b.checked(job)
+		return job
 	}
 }
 
 func djinnMemory(b *bench) figures {
 	addr, _ := b.serveOne("--memory")
-	return figures{}.record("pairs", b.rate("pairs", b.writeAndTake(addr)))
+	return b.measureQueue("pairs", nil, b.writeAndTake(addr))
 }
 
 func djinnSynced(b *bench) figures {
 	addr, server := b.serveOne()
-	return figures{}.record("pairs", b.rateWithSnapshot("pairs", server.files(djinnSnapshots), b.writeAndTake(addr)))
+	return b.measureQueue("pairs", server.files(djinnSnapshots), b.writeAndTake(addr))
 }
 
 func djinnClaims(b *bench) figures {
 	addr, server := b.serveOne()
 	jobs := b.jobs(addr)
-	return figures{}.record("jobs", b.rateWithSnapshot("jobs", server.files(djinnSnapshots), func(_, i int) {
-		b.check(jobs.Write(b.ctx, Job{i, payload}))
+	return b.measureQueue("jobs", server.files(djinnSnapshots), func(job Job) Job {
+		b.check(jobs.Write(b.ctx, job))
 		claim, err := jobs.Claim(b.ctx, tuple.Template{})
 		b.check(err)
-		b.checked(claim.Value)
 		b.check(claim.Ack(b.ctx))
-	}))
+		return claim.Value
+	})
 }
 
 // djinnTake times a take by field together with the write that puts the tuple back.
@@ -120,36 +143,44 @@ func (b *bench) startValkey(flags ...string) valkey.Client {
 	host, port, _ := net.SplitHostPort(addr)
 	b.start("valkey-server", append([]string{"--bind", host, "--port", port, "--save", "", "--dir", b.tempDir()}, flags...)...)
 	b.awaitPort(addr)
-	client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{b.reach(addr)}, DisableCache: true, ForceSingleClient: true})
+	options := valkey.ClientOption{InitAddress: []string{b.reach(addr)}, DisableCache: true, ForceSingleClient: true}
+	if b.roundTrip == 0 {
+		// One connection, on which commands gather, doubles the rate in memory. Through the relay it gains nothing.
+		options.PipelineMultiplex, options.MaxFlushDelay = -1, 20*time.Microsecond
+	}
+	client, err := valkey.NewClient(options)
 	b.check(err)
 	b.cleanup(client.Close)
 	return client
 }
 
 // pushAndPop never finds the list empty, as each caller pushes first. The client pipelines the callers' commands.
-func (b *bench) pushAndPop(client valkey.Client) func(caller, i int) {
-	return func(_, i int) {
-		b.check(client.Do(b.ctx, client.B().Lpush().Key("jobs").Element(b.encode(Job{i, payload})).Build()).Error())
+func (b *bench) pushAndPop(client valkey.Client) func(Job) Job {
+	return func(job Job) Job {
+		b.check(client.Do(b.ctx, client.B().Lpush().Key("jobs").Element(b.encode(job)).Build()).Error())
 		data, err := client.Do(b.ctx, client.B().Rpop().Key("jobs").Build()).AsBytes()
 		b.check(err)
-		b.decodeJob(data)
+		return decode[Job](b, data)
 	}
 }
 
 func valkeyMemory(b *bench) figures {
-	return figures{}.record("pairs", b.rate("pairs", b.pushAndPop(b.startValkey())))
+	return b.measureQueue("pairs", nil, b.pushAndPop(b.startValkey()))
 }
 
 func valkeySynced(b *bench) figures {
 	client := b.startValkey("--appendonly", "yes", "--appendfsync", "always")
-	lastRewrite := func() string {
+	finishedRewrites := func() string {
 		info, err := client.Do(b.ctx, client.B().Info().Section("persistence").Build()).ToString()
 		b.check(err)
-		_, rest, _ := strings.Cut(info, "aof_last_rewrite_time_sec:")
-		seconds, _, _ := strings.Cut(rest, "\r")
-		return seconds // -1 until the first has finished
+		field := func(name string) float64 {
+			_, rest, _ := strings.Cut(info, "\n"+name+":")
+			value, _, _ := strings.Cut(rest, "\r")
+			return b.parse(value)
+		}
+		return fmt.Sprint(field("aof_rewrites") - field("aof_rewrite_in_progress"))
 	}
-	return figures{}.record("pairs", b.rateWithSnapshot("pairs", lastRewrite, b.pushAndPop(client)))
+	return b.measureQueue("pairs", finishedRewrites, b.pushAndPop(client))
 }
 
 func jetStream(b *bench) figures {
@@ -163,14 +194,15 @@ func jetStream(b *bench) figures {
 	consuming, err := consumer.Consume(func(m jetstream.Msg) { fetched <- m })
 	b.check(err)
 	defer consuming.Stop()
-	return figures{}.record("jobs", b.rate("jobs", func(_, i int) {
-		_, err := js.Publish(b.ctx, "jobs", b.encodeJob(Job{i, payload}))
+	return b.measureQueue("jobs", nil, func(job Job) Job {
+		_, err := js.Publish(b.ctx, "jobs", b.encodeJob(job))
 		b.check(err)
 		select {
 		case m := <-fetched:
-			b.decodeJob(m.Data())
 			b.check(m.DoubleAck(b.ctx))
+			return decode[Job](b, m.Data())
 		case <-b.ctx.Done():
+			return Job{}
 		}
-	}))
+	})
 }

@@ -222,7 +222,7 @@ func djinnLarge(b *bench) figures {
 		b.preload(step.size-loaded, func(i int) { b.hold(holder, serviceOf(loaded+i)) })
 		loaded = step.size
 		b.sleep(time.Second)
-		got["rss"] = server.resident()
+		got["rss"], got["anonymous"] = server.resident(), server.anonymous()
 		got[step.figure], _ = b.latency(step.figure, func(i int) {
 			s := serviceOf(scatter(i, loaded))
 			b.verify(b.find(reader, s.selection()), perSelection, s.selects)

@@ -62,6 +62,7 @@ var table = []row{
 	smaller("Register to watcher, 1 caller, p50", "µs", from("djinn-registry", "watch50"), from("etcd-registry", "watch50"), "etcd", 0.2),
 	smaller("Register to watcher, 1 caller, p99", "µs", from("djinn-registry", "watch99"), from("etcd-registry", "watch99"), "etcd", 0.2),
 	smaller("Resident memory, 100,000 items", "MiB", from("djinn-large", "rss"), from("etcd-large", "rss"), "etcd", 0.5),
+	smaller("Resident memory without mapped files, 100,000 items", "MiB", from("djinn-large", "anonymous"), from("etcd-large", "anonymous"), "etcd", 0),
 	smaller("Selective lookup among 100,000, 1 caller", "µs", from("djinn-large", "large"), from("djinn-large", "small"), "a tenth of the size", 1.5),
 	smaller("Take by field and put back among 1,000,000, 1 caller", "µs", from("djinn-take", "large"), from("djinn-take", "small"), "a tenth of the size", 1.5),
 	under("Lookup from a node's cache, 10 results, 1 caller", "µs", from("djinn-registry", "cached"), 10),
