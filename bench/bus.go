@@ -16,7 +16,8 @@ import (
 
 const (
 	// inFlight bounds how far a publisher runs ahead of its slowest subscriber, since neither bus would wait for it.
-	inFlight = 10_000
+	// Each millisecond of a round trip adds inFlightPerMs, so that the bound is not what sets the rate.
+	inFlight, inFlightPerMs = 10_000, 2_000
 	// burst is how many messages are published between looks at the subscribers. The first of each is timed.
 	burst = 100
 )
@@ -42,7 +43,8 @@ func (b *bench) measureBroker(k broker) figures {
 func (b *bench) deliveries(k broker, subscribers int) load {
 	subject, start := "jobs."+strconv.Itoa(subscribers), time.Now()
 	counts, took := make([]atomic.Int64, subscribers), make([][]float64, subscribers)
-	sentAt := make([]atomic.Int64, 2*inFlight/burst) // a ring, by burst
+	lead := inFlight + inFlightPerMs*int(b.roundTrip.Milliseconds())
+	sentAt := make([]atomic.Int64, 2*lead/burst) // a ring, by burst
 	for i := range counts {
 		k.subscribe(subject, func(frame int) {
 			if frame%burst == 0 {
@@ -68,7 +70,7 @@ func (b *bench) deliveries(k broker, subscribers int) load {
 				k.publish(subject, sent)
 				sent++
 			}
-			catchUp(inFlight)
+			catchUp(lead)
 		}
 		catchUp(0)
 		return load{count: (sent - before) * subscribers, elapsed: time.Since(began), took: slices.Concat(took...)}
