@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/store/raftlog"
+	"github.com/djinn/djinn/lookup"
+	"github.com/djinn/djinn/reserve"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 	"github.com/djinn/djinn/txn"
@@ -18,8 +20,8 @@ import (
 
 var writeFixture = flag.Bool("write-fixture", false, "save a store of the present format under testdata, if there is none")
 
-// fillFixture leaves tuples, a leased one, a claim, a lock, a register, a mailbox
-// and an open transaction. The jobs that are to survive are base+1 to base+4.
+// fillFixture leaves tuples, a leased one, a claim, a lock, a register, a mailbox, an open
+// transaction, a delayed tuple, a failure and a booking. The jobs that are to survive are base+1 to base+4.
 func (r *rig) fillFixture(base int) {
 	t, ctx := r.t, r.t.Context()
 	r.write(base+1, base+2, -1)
@@ -41,6 +43,46 @@ func (r *rig) fillFixture(base int) {
 	box := r.node.Mailbox(fmt.Sprint("box", base))
 	must(t, box.Create(ctx))
 	must(t, box.Send(ctx, Job{base}))
+
+	renders := space.Of[Job](r.node.Space("renders"))
+	must(t, space.After(renders, time.Hour).Write(ctx, Job{base}))
+	must(t, renders.Write(ctx, Job{base}))
+	claim, err := renders.Claim(ctx, tuple.Template{}, space.Attempts(1))
+	must(t, err)
+	_, err = claim.FailWith(ctx, errors.New("out of ink"))
+	must(t, err)
+	scope, err := r.node.Register(ctx, lookup.Item{Types: []string{"scope"}}, lookup.RandomID())
+	must(t, err)
+	reservation, err := reserve.Acquire(ctx, r.node, reserve.Request{Devices: []lookup.Template{lookup.ByID(scope.ID())}, As: "calibration"})
+	must(t, err)
+	_, err = reservation.Book(ctx, time.Hour)
+	must(t, err)
+}
+
+// checkVersion2 counts the delayed tuples, the failures and the bookings that version 2 adds.
+func (r *rig) checkVersion2(tuples, bookings int) {
+	t, ctx, renders := r.t, r.t.Context(), r.node.Space("renders")
+	var delayed, failed, booked int
+	for entry, err := range space.Delayed(ctx, renders) {
+		if must(t, err); !entry.Due.IsZero() {
+			delayed++
+		}
+	}
+	for entry, err := range space.Failures(ctx, renders) {
+		if must(t, err); entry.Failure.Error == "out of ink" {
+			failed++
+		}
+	}
+	holders, err := reserve.Holders(ctx, r.node)
+	must(t, err)
+	for _, holder := range holders {
+		if holder.State == "booked" && holder.Name == "calibration" {
+			booked++
+		}
+	}
+	if delayed != tuples || failed != tuples || booked != bookings {
+		t.Errorf("%d delayed, %d failed and %d booked, want %d, %[4]d and %d", delayed, failed, booked, tuples, bookings)
+	}
 }
 
 func TestWriteFixture(t *testing.T) {
@@ -72,6 +114,9 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 					t.Errorf("the lock that was held gave %v", err)
 				}
 				r.checkFixture(1, 2, 3, 4, 11, 12, 13, 14)
+				if format >= 2 {
+					r.checkVersion2(2, 2)
+				}
 			})
 		})
 		t.Run(fmt.Sprint("backup ", format), func(t *testing.T) {
@@ -81,6 +126,9 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 				r.serve("a")
 				must(t, r.restore(backup, false))
 				r.checkFixture(1, 2, 3, 4)
+				if format >= 2 {
+					r.checkVersion2(1, 0) // A backup holds no locks.
+				}
 			})
 		})
 	}
