@@ -72,7 +72,11 @@ func TestEachProblemIsFound(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		check(t, node)
 		must(0, node.Space("jobs.failed").Write(t.Context(), tuple.Must("Job", tuple.Fields{"n": 1})))
-		check(t, node, `given up on 1 of the tuples of space "jobs"`)
+		must(0, node.Space("jobs #2.failed").Write(t.Context(), tuple.Must("Job", tuple.Fields{"n": 1})))
+		remedies := fmt.Sprint(check(t, node, `given up on 1 of the tuples of space "jobs #2"`, `given up on 1 of the tuples of space "jobs"`).Problems)
+		if !strings.Contains(remedies, "delete jobs.failed'") || strings.Contains(remedies, "delete jobs #2") {
+			t.Errorf("a shell would delete the wrong space: %s", remedies)
+		}
 
 		s.Kill("hub", hub)
 		time.Sleep(time.Minute)

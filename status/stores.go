@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -83,8 +84,18 @@ func (s *survey) countStore(ctx context.Context) (*StoreCounts, error) {
 		if queue, failed := strings.CutSuffix(info.Name, wire.FailedSuffix); failed && info.Tuples > 0 {
 			counts.Failed += info.Tuples
 			s.problem(fmt.Sprintf("workers have given up on %d of the tuples of space %q", info.Tuples, queue),
-				fmt.Sprintf("mend the cause and run 'djinn space retry %s', or drop them with 'djinn space delete %s'", queue, info.Name))
+				retryAdvice(queue))
 		}
 	}
 	return counts, nil
+}
+
+var shellWord = regexp.MustCompile(`^\w[\w./:-]*$`)
+
+// retryAdvice is pasted into shells, so it leaves out a name that one would read as something else.
+func retryAdvice(queue string) string {
+	if !shellWord.MatchString(queue) {
+		queue = "SPACE"
+	}
+	return fmt.Sprintf("mend the cause and run 'djinn space retry %s', or drop them with 'djinn space delete %s'", queue, queue+wire.FailedSuffix)
 }
