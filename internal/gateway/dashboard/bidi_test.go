@@ -21,6 +21,8 @@ import (
 const (
 	driverAddr   = "127.0.0.1:9222"
 	driverOrigin = "http://" + driverAddr
+	// On a busy machine a browser takes minutes to start.
+	patience = 5 * time.Minute
 )
 
 type object = map[string]any
@@ -35,8 +37,8 @@ type browser struct {
 
 // startChromium starts the build that has no browser around its pages, which costs far less.
 func startChromium(t *testing.T, host *lab.Host) *browser {
-	host.Start("chromedriver", "--port=9222", "--allowed-origins="+driverOrigin)
-	return connect(t, host, object{"goog:chromeOptions": object{"binary": "/usr/bin/chromium-headless-shell", "args": []string{
+	driver := host.Start("chromedriver", "--port=9222", "--allowed-origins="+driverOrigin)
+	return connect(t, host, driver, object{"goog:chromeOptions": object{"binary": "/usr/bin/chromium-headless-shell", "browserStartupTimeout": patience.Milliseconds(), "args": []string{
 		"--disable-gpu", "--no-sandbox", // The lab runs as root.
 		"--user-data-dir=" + filepath.Join(host.Dir(), "chromium"),
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server",
@@ -77,15 +79,20 @@ func startFirefox(t *testing.T, host *lab.Host) *browser {
 		t.Fatal(err)
 	}
 	// Without the variable, Firefox keeps its own address for remote settings.
-	host.Start("env", "MOZ_REMOTE_SETTINGS_DEVTOOLS=1", "firefox-esr", "--headless", "--no-remote", "--profile", profile,
+	driver := host.Start("env", "MOZ_REMOTE_SETTINGS_DEVTOOLS=1", "firefox-esr", "--headless", "--no-remote", "--profile", profile,
 		"--remote-debugging-port", "9222", "--remote-allow-origins", driverOrigin)
-	return connect(t, host, object{})
+	return connect(t, host, driver, object{})
 }
 
-func connect(t *testing.T, host *lab.Host, capabilities object) *browser {
+func connect(t *testing.T, host *lab.Host, driver *proc.Process, capabilities object) *browser {
 	b := &browser{}
 	config := must(websocket.NewConfig("ws://"+driverAddr+"/session", driverOrigin))
-	for deadline := time.Now().Add(4 * proc.Patience); b.socket == nil; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); b.socket == nil; time.Sleep(50 * time.Millisecond) {
+		select {
+		case <-driver.Done():
+			t.Fatalf("%s has ended", driver)
+		default:
+		}
 		err := host.Do(func() error {
 			conn, err := net.Dial("tcp", driverAddr)
 			if err != nil {
@@ -111,7 +118,7 @@ func connect(t *testing.T, host *lab.Host, capabilities object) *browser {
 func (b *browser) call(t *testing.T, method string, params object, result any) {
 	t.Helper()
 	b.lastID++
-	err := cmp.Or(b.socket.SetDeadline(time.Now().Add(4*proc.Patience)),
+	err := cmp.Or(b.socket.SetDeadline(time.Now().Add(patience)),
 		websocket.JSON.Send(b.socket, object{"id": b.lastID, "method": method, "params": params}))
 	for err == nil {
 		var reply struct {

@@ -89,15 +89,25 @@ func evaluate[T any](p *page, expression string) (value T) {
 	return value
 }
 
+// eventually waits until a JavaScript expression is truthy, and returns its value.
+func eventually[T any](p *page, expression string) T {
+	p.t.Helper()
+	value := evaluate[*T](p, fmt.Sprintf(`(async () => {
+		for (const deadline = Date.now() + %d; ; await new Promise((resolve) => setTimeout(resolve, 20))) {
+			const value = %s;
+			if (value || Date.now() > deadline) return value || null;
+		}
+	})()`, proc.Patience.Milliseconds(), expression))
+	if value == nil {
+		p.t.Fatalf("never true: %s; the page says:\n%.1500q", expression, p.text(".page"))
+	}
+	return *value
+}
+
 // await waits until a JavaScript expression is true.
 func (p *page) await(format string, args ...any) {
 	p.t.Helper()
-	expression := script(format, args...)
-	if !evaluate[bool](p, fmt.Sprintf(`(async () => {
-		for (const deadline = Date.now() + %d; Date.now() < deadline; await new Promise((resolve) => setTimeout(resolve, 20))) if (%s) return true;
-	})()`, proc.Patience.Milliseconds(), expression)) {
-		p.t.Fatalf("never true: %s; the page says:\n%.1500q", expression, p.text(".page"))
-	}
+	eventually[bool](p, "Boolean("+script(format, args...)+")")
 }
 
 const onShow = `[...document.querySelectorAll(%s)].find((e) => e.checkVisibility() && %s.every((text) => e.textContent.includes(text)))`
@@ -133,20 +143,23 @@ func (p *page) act(source string, actions ...object) {
 
 var buttonDown, buttonUp = object{"type": "pointerDown", "button": 0}, object{"type": "pointerUp", "button": 0}
 
-// point moves the mouse to the middle of the first element on show that has the texts.
+// moveTo is the move of the mouse to the middle of the first element on show that has the texts.
+func (p *page) moveTo(selector string, texts []string) object {
+	p.t.Helper()
+	box := eventually[struct{ X, Y, Width, Height float64 }](p,
+		script(`((e) => e && (e.scrollIntoView({ block: "nearest", inline: "nearest" }), e.getBoundingClientRect()))(`+onShow+`)`, selector, append([]string{}, texts...)))
+	return object{"type": "pointerMove", "x": int(box.X + box.Width/2), "y": int(box.Y + box.Height/2)}
+}
+
 func (p *page) point(selector string, texts ...string) {
 	p.t.Helper()
-	p.see(selector, texts...)
-	box := evaluate[struct{ X, Y, Width, Height float64 }](p,
-		script(`((e) => (e.scrollIntoView({ block: "nearest", inline: "nearest" }), e.getBoundingClientRect()))(`+onShow+`)`, selector, append([]string{}, texts...)))
-	p.act("pointer", object{"type": "pointerMove", "x": int(box.X + box.Width/2), "y": int(box.Y + box.Height/2)})
+	p.act("pointer", p.moveTo(selector, texts))
 }
 
 // click leaves the mouse in a corner, where it holds no list still.
 func (p *page) click(selector string, texts ...string) {
 	p.t.Helper()
-	p.point(selector, texts...)
-	p.act("pointer", buttonDown, buttonUp, object{"type": "pointerMove", "x": 1, "y": 1})
+	p.act("pointer", p.moveTo(selector, texts), buttonDown, buttonUp, object{"type": "pointerMove", "x": 1, "y": 1})
 }
 
 func (p *page) press(keys string) {
@@ -158,18 +171,17 @@ func (p *page) press(keys string) {
 	p.act("key", strokes...)
 }
 
-// paste replaces what a box holds, in one stroke.
-func (p *page) paste(selector, text string) {
+// paste replaces what a box holds, in one stroke, and then fires any further events at it.
+func (p *page) paste(selector, text string, events ...string) {
 	p.t.Helper()
-	p.see(selector)
-	evaluate[bool](p, script(`((e) => (e.focus(), e.value = %s, e.dispatchEvent(new Event("input"))))(document.querySelector(%s))`, text, selector))
+	p.await(`((e) => e && (e.focus(), e.value = %s, %s.map((type) => e.dispatchEvent(new Event(type)))))(`+onShow+`)`,
+		text, append([]string{"input"}, events...), selector, []string{})
 }
 
+// filter spares the page its wait for more typing.
 func (p *page) filter(text string) {
 	p.t.Helper()
-	p.paste(".search input", text)
-	evaluate[bool](p, `document.activeElement.dispatchEvent(new Event("blur"))`) // This spares the wait for more typing.
-	p.await(`(new URLSearchParams(location.hash.split("?")[1]).get("q") ?? "") === %s`, text)
+	p.paste(".search input", text, "blur")
 }
 
 // capture checks that nothing sticks out sideways, and if asked to saves a light and a dark picture.
