@@ -71,7 +71,8 @@ func testFilter(t *testing.T, l *lab.Lab, p *page) {
 	// The address holds the view, and a condition goes on being tested.
 	p.filter("ppm>=40")
 	p.click(`.chip[data-key="printer"]`)
-	p.click(".row", "HP Laser 3")
+	p.names("HP Laser 3")
+	p.click(".row")
 	p.reload()
 	p.names("HP Laser 3")
 	p.see(".detail", "Big Hall")
@@ -116,9 +117,9 @@ func testCalls(t *testing.T, l *lab.Lab, p *page) {
 
 	// A second click neither ends the call nor makes another, and a later call does not hide it.
 	p.paste("textarea", "{}")
+	p.point(".method button", "Call")
 	p.press(tab + enter)
-	p.see(".call", "Calling")
-	p.click(".method button", "Call")
+	p.act("pointer", buttonDown, buttonUp)
 	close(finish)
 	p.see(".call", "Returned", "dose 1")
 	p.press(enter)
@@ -234,6 +235,10 @@ func testTimeline(t *testing.T, l *lab.Lab, p *page) {
 	p.see(".row", "expired", "unplugged")
 	p.see(".row", "removed", "wiki", "check failed: connection refused")
 	p.captureBoth("timeline")
+
+	// Once things have been quiet for a while, the page no longer reads the last events again and again.
+	evaluate[any](p, `void (performance.clearResourceTimings(), performance.now = ((now) => () => now() + 30_000)(performance.now.bind(performance)))`)
+	p.await(`performance.getEntriesByType("resource").some((request) => Date.parse(new URL(request.name).searchParams.get("since")) > %s)`, time.Now().UnixMilli())
 
 	for _, example := range [][]string{
 		{"connection refused", "wiki"}, {"idle → busy", "pick-and-place"}, {"type=web", "wiki", "wiki"}, {"expired", "unplugged"},

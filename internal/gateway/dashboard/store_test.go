@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/testkit/lab"
+	"github.com/djinn/djinn/internal/testkit/proc"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/reserve"
 	"github.com/djinn/djinn/server"
@@ -83,6 +84,11 @@ func testQueue(t *testing.T, l *lab.Lab, p *page) {
 	p.click(".chip", "Failed")
 	p.see(".row", "frame=1", "out of memory", "1 attempt")
 	p.captureBoth("queue")
+	p.phone()
+	p.reload()
+	p.see(".chip[aria-current]", "Failed2")
+	p.await(`((chip) => chip.getBoundingClientRect().right <= chip.parentElement.getBoundingClientRect().right)(document.querySelector(".chip[aria-current]"))`)
+	p.desktop()
 	p.click(".row", "frame=0")
 	p.see(".detail", "Last failure", "no texture for boat.obj")
 	p.capture("failure")
@@ -125,6 +131,9 @@ func testValues(t *testing.T, l *lab.Lab, p *page) {
 	p.paste("textarea", `"eco"`)
 	p.press(tab + enter)
 	p.see(".row", "mode", "eco")
+	p.paste(".detail input", "..")
+	p.press(enter)
+	p.see(".problem", "A browser cannot ask")
 }
 
 func testLocks(t *testing.T, l *lab.Lab, p *page) {
@@ -137,14 +146,20 @@ func testLocks(t *testing.T, l *lab.Lab, p *page) {
 	p.click("button", "Reserve")
 	p.see(".row", "scope-1", "Reserved by calibration")
 	p.see(".detail", "Held by", "Until")
-	p.paste(".action input", "2 hours")
+	p.paste(".action input", "1 month")
+	p.press(enter)
+	p.see(".problem", "1month")
+	p.paste(".action input", "2 days 3 hours")
 	p.press(enter)
 	p.see(".done", "Booked until")
+	if booking := must(g.node.Store().Locks(ctx, "device:"))[0]; time.Until(booking.Until).Round(time.Hour) != 51*time.Hour {
+		t.Errorf("booked until %v", booking.Until)
+	}
 	p.captureBoth("reserved")
 	p.click(".chip", "Free")
 	p.names("scope-2")
 
-	backup := must(g.node.Store().Lock(ctx, "backup", space.As("nightly"), space.Lease(2*time.Second)))
+	backup := must(g.node.Store().Lock(ctx, "backup", space.As("nightly"), space.Lease(time.Minute)))
 	go g.node.Store().Lock(ctx, "backup", space.As("restore-test"))                                                                      //nolint:errcheck // It holds the lock until the test ends.
 	go reserve.Acquire(ctx, g.node, reserve.Request{Devices: []lookup.Template{lookup.Type("oscilloscope").Where("mhz<300")}, As: "ci"}) //nolint:errcheck // It waits until then.
 	p.press("7")
@@ -159,10 +174,10 @@ func testLocks(t *testing.T, l *lab.Lab, p *page) {
 	p.capture("unlock")
 	check(t, backup.Err())
 	p.press(enter)
+	p.see(".row", "backup", "revoked", "nightly", "Unlocked by force")
+	proc.Eventually(t, "the holder learns of it", func() bool { return errors.Is(backup.Err(), space.ErrRevoked) })
+	backup.Unlock(ctx) //nolint:errcheck // It has lost the lock, and only hands it on.
 	p.see(".row", "backup", "held", "restore-test")
-	if backup.Err() == nil {
-		t.Error("the lock has two holders")
-	}
 }
 
 func testStatus(t *testing.T, l *lab.Lab, p *page) {
@@ -181,7 +196,7 @@ func testStatus(t *testing.T, l *lab.Lab, p *page) {
 	last.Close()
 	p.see(".card", "Degraded", "out of reach")
 	p.see(".card", "Went missing", "unplugged")
-	p.see(".finding", "djinn")
+	p.see(".finding code", "djinn")
 	p.see("#total", "problem")
 	p.captureBoth("status")
 }

@@ -31,6 +31,8 @@ export function path(parts, ...values) {
 }
 
 async function send(method, route, { query = {}, body, signal, headers = {} }) {
+  // A browser resolves these, escaped or not, and so would ask for something else.
+  if (/\/\.\.?(\/|$)/.test(route)) throw failure({ code: "invalid", status: 400, detail: 'A browser cannot ask for the names "." and "..". Use the djinn command.' });
   const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value.rawJSON ?? value]));
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(tokenKey)}`;
   // With a cache, a browser may make a request wait for another tab's to the same address.

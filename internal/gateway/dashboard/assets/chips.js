@@ -30,12 +30,15 @@ export function chipBar(name, signal) {
     offerRest();
     reveal(chips);
   }));
-  resizes.observe(element);
+  resizes.observe(chips);
   signal.addEventListener("abort", () => resizes.disconnect());
 
   function show(next) {
+    const hadCounts = chips.querySelector(".count");
     showChips(next);
     offerRest();
+    // The first counts widen every chip, and may push the chosen one out of view.
+    if (!hadCounts && chips.querySelector(".count")) reveal(chips);
   }
 
   return { element, show };

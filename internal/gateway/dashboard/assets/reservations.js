@@ -79,8 +79,12 @@ function bookingForm(id, outcome, refresh) {
   });
 }
 
-// compact writes "1 h 30 min" as the server reads it.
-const compact = (time) => time.toLowerCase().replace(/\s+/g, "").replace(/(h|m|s)[a-z]+/g, (unit, letter) => (unit === "ms" ? unit : letter));
+// compact writes "1 day 2 hours" as the server reads it. It leaves other units for the server to refuse.
+function compact(time) {
+  return time.toLowerCase().replace(/\s+/g, "")
+    .replace(/[a-z]+/g, (unit) => (/^(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?)$/.test(unit) ? unit[0] : unit))
+    .replace(/([\d.]+)d(?![a-z])/, (_, days) => `${24 * days}h`);
+}
 
 // lockSection shows one lock's holder and waiters. A device's lock can also be booked.
 export function lockSection(lock, signal) {

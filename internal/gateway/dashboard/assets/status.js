@@ -14,8 +14,8 @@ const maxMissing = 20;
 // With servers down, the status waits for each of its questions to run out of time.
 const patience = 45_000;
 
-// prose shows what the server puts in `backquotes` as code.
-const prose = (text) => sentence(text).split("`").map((part, i) => (i % 2 ? h("code", null, part) : part));
+// prose shows the commands that the server puts in quotes or backquotes as code.
+const prose = (text) => sentence(text).split(/(?:`|'(?=djinn ))([^`']*)[`']/).map((part, i) => (i % 2 ? h("code", null, part) : part));
 
 function card(title, note, ...body) {
   return h("section.card", null, h("div.card-head", null, h("h2", null, title), h("span.total.note", null, note)), body);
@@ -38,12 +38,12 @@ function missingCard(missing) {
   return missing.length > 0 && card("Went missing", note, table(["Service", "Type", "Left", "Cause"], rows));
 }
 
-function serversCard(servers, self) {
+function serversCard([servers, self, isWell]) {
   const rows = servers.map(({ id, host, addr, version, started }) => [
     h("span", null, h("span.name", null, host), " ", id === self && badge("quiet", "this server")),
     version ? mono(version) : h("span.key", null, "too old to say"), started && mono(clock(started)), mono(addr), shortID(id),
   ]);
-  const advice = servers.length === 1 ? "Run djinn serve on a second machine, and lookup survives the loss of either." : `${servers.length} in reach`;
+  const advice = servers.length === 1 && isWell ? "Run djinn serve on a second machine, and lookup survives the loss of either." : `${servers.length} in reach`;
   return card("Servers", advice, table(["Host", "Version", "Started", "Address", "ID"], rows));
 }
 
@@ -51,7 +51,7 @@ export function statusView(root, signal) {
   const [verdict, summary, missing, servers, stores] = [h("span.total", { id: "total" }), h("div"), h("div"), h("div"), h("div.stack")];
   const showSummary = redraw(summary, ({ site, failed }) => (site ? summaryCard(site) : h("div.card.card-body", null, unknown(failed))));
   const [showMissing, showStores] = [redraw(missing, missingCard), redraw(stores, storeCards)];
-  const showServers = redraw(servers, ([list, self]) => serversCard(list, self));
+  const showServers = redraw(servers, serversCard);
   const watch = (what, route) => loader({ what, signal, onChange: update, rest: () => 2000, load: (_, signal) => get(route, { signal, patience }) });
   const [site, cluster] = [watch("The status", "status"), watch("The stores", "cluster")];
   fill(root, h("section.view", { tabindex: "0" }, heading("Status", verdict), site.notice, summary, missing, servers, cluster.notice, stores));
@@ -64,7 +64,7 @@ export function statusView(root, signal) {
     if (!site.current) return;
     fill(verdict, site.error ? badge("quiet", "Not known") : problems.length > 0 ? badge("bad", counted(problems.length, "problem")) : badge("good", "Nothing is wrong"));
     showMissing(site.answer.missing);
-    showServers([site.answer.servers, model.serverID]);
+    showServers([site.answer.servers, model.serverID, problems.length === 0]);
   }
 
   site.ask({});

@@ -31,19 +31,23 @@ function searchable(entry) {
   return { ...event, text: words.join("\n").toLowerCase() };
 }
 
-// load returns {events, more, notes, readAt}, with the newest event first.
+// load returns {events, more, notes}, with the newest event first, and some times by this page's clock:
+// when it last asked, when it last read the whole, and when it first saw the newest event.
 async function load(query, signal, last) {
+  const askedAt = performance.now();
   const read = async (since) => {
     const { events, more, notes } = await get("history", { query: { ...query, since, limit: maxEvents }, signal });
-    return { events: events.map(searchable).reverse(), more, notes, readAt: Date.now() };
+    return { events: events.map(searchable).reverse(), more, notes, wholeAt: askedAt };
   };
-  if (!last?.events.length || Date.now() - last.readAt > readWholeEvery) return read(query.since);
+  const dated = (answer) => ({ ...answer, askedAt, newestAt: last && answer.events[0]?.key === last.events[0]?.key ? last.newestAt : performance.now() });
+  if (!last?.events.length || askedAt - last.wholeAt > readWholeEvery) return dated(await read(query.since));
   if (query.until) return last;
-  const from = Date.parse(last.events[0].time) - overlap;
+  // The servers' clocks need not agree with ours, but run as fast.
+  const from = Math.floor(Date.parse(last.events[0].time) + (last.askedAt - last.newestAt) - overlap);
   const recent = await read(new Date(from).toISOString());
-  if (recent.more) return recent;
+  if (recent.more) return dated(recent);
   const events = [...recent.events, ...last.events.filter(({ time }) => Date.parse(time) < from)];
-  return { ...last, events: events.slice(0, maxEvents), more: last.more || events.length > maxEvents };
+  return dated({ ...last, events: events.slice(0, maxEvents), more: last.more || events.length > maxEvents });
 }
 
 function row({ time, kind, tone, name, service, cause }) {
