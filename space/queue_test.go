@@ -37,13 +37,13 @@ func TestFailuresBackOffAndKeepTheirCause(t *testing.T) {
 	withStore(t, func(t *testing.T, s *site.Site) {
 		ctx, jobs, start := t.Context(), jobsOn(s, "a"), time.Now()
 		must(t, jobs.Write(ctx, Job{1}))
-		for _, delay := range []time.Duration{1, 2, 4, 8, 0} {
+		for _, seconds := range []int{1, 2, 4, 8, 0} {
 			claim := of(jobs.ClaimIfExists(ctx, anything, space.As("ann"))).get(t)
 			claimed := entries(t, 1, space.Claims(ctx, jobs))[0]
 			if wantAbout(t, claimed.Since, time.Now()); claimed.Worker != "ann" || claimed.Attempt != claim.Attempt {
 				t.Fatalf("attempt %d is listed as %+v", claim.Attempt, claimed)
 			}
-			want(t, of(claim.FailWith(ctx, errors.New("start "+strings.Repeat("é", 5000)+" end"))), delay*time.Second)
+			want(t, of(claim.FailWith(ctx, errors.New("start "+strings.Repeat("é", 5000)+" end"))), time.Duration(seconds)*time.Second)
 			wantError(t, of(jobs.TryClaim(ctx, anything)).err, space.ErrNoMatch)
 		}
 		wantError(t, of(jobs.ClaimIfExists(ctx, anything)).err, space.ErrNoMatch)

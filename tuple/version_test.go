@@ -47,7 +47,7 @@ func TestConditionsAsPeopleTypeThem(t *testing.T) {
 		"duplex!?yes":        "nothing may follow",
 	} {
 		c, err := ParseCondition(typed)
-		if err == nil && c.String() != want || err != nil && !(errors.Is(err, ErrInvalid) && strings.Contains(err.Error(), want)) {
+		if err == nil && c.String() != want || err != nil && (!errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%q gives %v, %v; want %s", typed, c, err, want)
 		}
 	}

@@ -152,7 +152,8 @@ var truths = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "
 
 // read returns text as a value of the shape. With no better guide, it is JSON if it can be, and otherwise text.
 func (s argShape) read(text string) (value any, err error) {
-	ok, want := true, ""
+	var ok bool
+	var want string
 	switch {
 	case s == "text", s == "duration", strings.HasPrefix(string(s), "'"):
 		return text, nil

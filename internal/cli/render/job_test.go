@@ -280,7 +280,7 @@ func TestALaterRunMakesUpForAFailedCommand(t *testing.T) {
 
 func TestAFaultyTemplateLeavesTheOutputAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, `{{range find "web"}}{{.Nmae}}{{else}}none{{end}}`)
+		r := newRig(t, `{{range find "web"}}{{.Label}}{{else}}none{{end}}`)
 		r.start()
 		r.send(lookup.Synced, "", "")
 		r.after(0, "none", 1, 1)
@@ -293,7 +293,7 @@ func TestAFaultyTemplateLeavesTheOutputAlone(t *testing.T) {
 			synctest.Wait()
 		}
 		r.after(0, "plain", 2, 2)
-		r.noted("t:1:22: at <.Nmae>", "{{end}} is missing", "is empty")
+		r.noted("t:1:22: at <.Label>", "{{end}} is missing", "is empty")
 		if r.watches != 0 {
 			t.Error("a watch outlived its use")
 		}

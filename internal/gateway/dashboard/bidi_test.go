@@ -71,7 +71,8 @@ user_pref("dom.ipc.processCount", 1);
 `
 
 func startFirefox(t *testing.T, host *lab.Host) *browser {
-	profile, err := os.MkdirTemp(host.Dir(), "firefox")
+	profile := filepath.Join(host.Dir(), "firefox")
+	err := os.Mkdir(profile, 0o700)
 	if err == nil {
 		err = os.WriteFile(filepath.Join(profile, "user.js"), []byte(firefoxPreferences), 0o600)
 	}

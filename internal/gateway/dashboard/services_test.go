@@ -226,7 +226,7 @@ func testTimeline(t *testing.T, l *lab.Lab, p *page) {
 	// All but the last of this happens before the page is opened.
 	must(g.node.RegisterDetached(t.Context(), item("camera", "unplugged", ""), 500*time.Millisecond))
 	web := g.register(item("web", "wiki", "10.77.1.9:80", "Location.room=12"))
-	web.CloseBecause("check failed: connection refused")
+	check(t, web.CloseBecause("check failed: connection refused"))
 	arm := g.register(item("robot/arm", "pick-and-place", "", "state=idle"))
 	p.open(home + "#/timeline")
 	p.see(".row", "added", "pick-and-place")

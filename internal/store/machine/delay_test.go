@@ -41,13 +41,13 @@ func TestDelaysEndInBoundedStepsAndGoWithTheirSpace(t *testing.T) {
 func TestBackoffStopsDoubling(t *testing.T) {
 	r := newRig(t)
 	r.open().do(writeOp(job(1)))
-	for _, minutes := range []time.Duration{2, 4, 5, 5} {
+	for _, delay := range []time.Duration{2 * time.Minute, 4 * time.Minute, 5 * time.Minute, 5 * time.Minute} {
 		p, id := r.open(), r.newID()
 		p.do(wire.Op{Kind: wire.Claim, Space: "s", Templates: anything, Lease: id, Term: time.Second})
-		if got := p.do(wire.Op{Kind: wire.Fail, Lease: id, Delay: 2 * time.Minute}); time.Duration(got.Number) != minutes*time.Minute {
-			t.Fatalf("got %+v, want %d minutes", got, minutes)
+		if got := p.do(wire.Op{Kind: wire.Fail, Lease: id, Delay: 2 * time.Minute}); time.Duration(got.Number) != delay {
+			t.Fatalf("got %+v, want %v", got, delay)
 		}
-		r.pass(minutes * time.Minute)
+		r.pass(delay)
 	}
 }
 

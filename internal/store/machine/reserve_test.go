@@ -264,9 +264,10 @@ func TestNoReservationStarves(t *testing.T) {
 				}
 			}
 			for _, token := range slices.Sorted(maps.Keys(holders)) {
-				if ends[token] == 0 {
+				switch ends[token] {
+				case 0:
 					ends[token] = step + 1 + random.IntN(longestJob)
-				} else if ends[token] == step {
+				case step:
 					served++
 					both(wire.Op{Kind: wire.Release, Lease: holders[token].lease})
 				}

@@ -119,8 +119,8 @@ func TestTheWindowHidesTheWayAndNotTheDisk(t *testing.T) {
 		p.heartbeat(time.Second) // a lost packet
 		p.heartbeat(c.trip)
 		sent := time.Now()
-		for i := range time.Duration(5) { // They leave together, and queue at the member.
-			p.stored(sent, sent.Add(c.trip+(i+1)*c.disk))
+		for i := range 5 { // They leave together, and queue at the member.
+			p.stored(sent, sent.Add(c.trip+time.Duration(i+1)*c.disk))
 		}
 		if got := p.window(); got != c.want {
 			t.Errorf("with a round trip of %v and a disk that takes %v, it is %d", c.trip, c.disk, got)
