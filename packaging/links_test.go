@@ -29,7 +29,7 @@ func filesEndingIn(t *testing.T, extensions ...string) (names []string) {
 		switch {
 		case err != nil:
 			return err
-		case file.IsDir() && (name == ".git" || name == "dist" || file.Name() == "testdata"):
+		case file.IsDir() && (name == ".git" || name == "dist" || name == "bench/bin" || file.Name() == "testdata"):
 			return fs.SkipDir
 		case !file.IsDir() && slices.Contains(extensions, path.Ext(name)):
 			names = append(names, name)
