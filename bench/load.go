@@ -111,7 +111,7 @@ func (b *bench) profile(phase string) (stop func()) {
 	if b.profiles == "" {
 		return func() {}
 	}
-	f, err := os.Create(filepath.Join(b.profiles, b.setup.String()+"."+phase+".pprof"))
+	f, err := os.Create(filepath.Join(b.profiles, b.String()+"."+phase+".pprof"))
 	b.check(err)
 	b.check(pprof.StartCPUProfile(f))
 	return func() {

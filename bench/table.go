@@ -40,9 +40,10 @@ func registry(name, figure string, target float64) row {
 }
 
 // at returns the row for a round trip of so many milliseconds.
-func (r row) at(ms time.Duration, target float64) row {
+func (r row) at(ms int, target float64) row {
 	r.name, r.target = fmt.Sprintf("%s, round trip %d ms", r.name, ms), target
-	r.ours.roundTrip, r.theirs.roundTrip = ms*time.Millisecond, ms*time.Millisecond
+	r.ours.roundTrip = time.Duration(ms) * time.Millisecond
+	r.theirs.roundTrip = r.ours.roundTrip
 	return r
 }
 
