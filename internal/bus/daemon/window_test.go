@@ -31,7 +31,10 @@ func TestDelayDoesNotCapTheRate(t *testing.T) {
 				if trips := time.Since(began) / (10 * time.Millisecond); trips > 16 {
 					t.Errorf("16 MB took %d round trips", trips)
 				}
-			}, func(config *server.Config) { config.Bus.NoMulticast = true })
+			}, func(config *server.Config) {
+				config.Bus.NoMulticast = true
+				config.Bus.KeepBytes = 64 << 20 // The window is a part of this, whose default follows the machine's memory.
+			})
 		})
 	}
 }
