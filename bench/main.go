@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,6 +64,10 @@ func main() {
 	phase := flag.Duration("phase", 2*time.Second, "length of each timed phase")
 	chart := flag.String("chart", "", "draw the ratios in this SVG `file`")
 	profiles := flag.String("profiles", "", "write the driver's CPU profile of each phase to this `directory`")
+	flag.Func("djinn", "measure this `program`, such as an earlier release, and not one built from this tree", func(path string) (err error) {
+		built[djinnProgram], err = filepath.Abs(path)
+		return err
+	})
 	flag.Parse()
 	pattern, err := regexp.Compile("(?i)" + *only)
 	if err != nil || *runs < 1 {
