@@ -12,6 +12,7 @@ import (
 
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/djinntest"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
 )
@@ -80,5 +81,55 @@ func BenchmarkWriteBeside(b *testing.B) {
 			b.ReportMetric(float64(waits[len(waits)*99/100].Microseconds()), "p99-µs")
 			b.ReportMetric(float64(waits[len(waits)-1].Microseconds()), "max-µs")
 		})
+	}
+}
+
+// BenchmarkRetry moves every second failure back, and gives the longest that another node's write waited meanwhile.
+func BenchmarkRetry(b *testing.B) {
+	for _, size := range []int{100_000, 400_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			site := djinntest.Start(b)
+			node, other := site.Join(), space.Of[Job](site.Join().Space("other"))
+			jobs, failed := space.Of[Job](node.Space("render")), space.Of[Job](node.Space("render.failed"))
+			check(other.Write(b.Context()))
+			var longest time.Duration
+			for b.Loop() {
+				b.StopTimer()
+				check(errors.Join(jobs.Delete(b.Context()), failed.Delete(b.Context())))
+				for from := 0; from < 2*size; from += 10_000 {
+					check(failed.Write(b.Context(), frames(from, 10_000)...))
+				}
+				b.StartTimer()
+				stop := timeWrites(b.Context(), other)
+				moved, err := space.Retry(b.Context(), jobs, tuple.Where("frame~[02468]$"))
+				check(err)
+				count, err := jobs.Count(b.Context()) // which waits for the end of the commit
+				check(err)
+				if longest = max(longest, stop()); moved != size || count != size {
+					b.Fatalf("moved %d, and %d arrived", moved, count)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*size), "ns/tuple")
+			b.ReportMetric(float64(longest.Microseconds()), "max-µs")
+		})
+	}
+}
+
+// timeWrites writes a job every millisecond, until stop returns the longest that one took.
+func timeWrites(ctx context.Context, jobs *space.Typed[Job]) (stop func() time.Duration) {
+	pauses, cancel := context.WithCancel(ctx)
+	var writing sync.WaitGroup
+	var longest time.Duration
+	writing.Go(func() {
+		wake.Every(pauses, time.Millisecond, func() {
+			start := time.Now()
+			check(jobs.Write(ctx, Job{}))
+			longest = max(longest, time.Since(start))
+		})
+	})
+	return func() time.Duration {
+		cancel()
+		writing.Wait()
+		return longest
 	}
 }

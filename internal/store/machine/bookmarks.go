@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -10,12 +11,21 @@ import (
 // A space keeps up to maxBookmarks, for templates of up to maxBookmarkKey bytes.
 const maxBookmarks, maxBookmarkKey = 32, 256
 
-// bookmarks remember, by template, the serial number up to which no tuple of a space
-// matches. That stays true, so a worker that keeps asking pays for one scan. They
-// belong to this member's scans, and are no part of the state.
+// A bookmark says, in serial numbers, how much of a space a scan for one template can skip.
+type bookmark struct {
+	// unmatched is where the first match comes after. That stays true.
+	unmatched uint64
+	// held is where the first match that nobody holds comes after. It falls when a tuple comes back.
+	held uint64
+}
+
+// bookmarks let a worker that keeps asking pay for one scan, and a transaction that keeps
+// taking pass its tuples once. They belong to this member's scans, and are no part of the state.
 type bookmarks struct {
-	mu     sync.Mutex
-	serial map[codec.Raw]uint64
+	mu    sync.Mutex
+	marks map[codec.Raw]bookmark
+	// returned is the oldest tuple that has come back since the marks were last used, or 0.
+	returned uint64
 }
 
 func bookmarkKey(t tuple.Template) codec.Raw {
@@ -23,26 +33,45 @@ func bookmarkKey(t tuple.Template) codec.Raw {
 	return key
 }
 
-func (b *bookmarks) get(key codec.Raw) uint64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.serial[key]
-}
+// noteReturn is told of each tuple whose holder lets it go. The machine's write lock keeps scans out.
+func (b *bookmarks) noteReturn(serial uint64) { b.returned = min(cmp.Or(b.returned, serial), serial) }
 
-// advance moves a bookmark on. A new one may take the place of any other.
-func (b *bookmarks) advance(key codec.Raw, serial uint64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(key) > maxBookmarkKey {
+// lock also lowers the marks to what has come back.
+func (b *bookmarks) lock() {
+	if b.mu.Lock(); b.returned == 0 {
 		return
 	}
-	if b.serial == nil {
-		b.serial = map[codec.Raw]uint64{}
+	for key, mark := range b.marks {
+		b.marks[key] = bookmark{mark.unmatched, max(mark.unmatched, min(mark.held, b.returned-1))}
 	}
-	b.serial[key] = max(b.serial[key], serial)
-	for other := range b.serial {
-		if len(b.serial) > maxBookmarks && other != key {
-			delete(b.serial, other)
+	b.returned = 0
+}
+
+func (b *bookmarks) get(key codec.Raw) bookmark {
+	b.lock()
+	defer b.mu.Unlock()
+	return b.marks[key]
+}
+
+// advance moves a bookmark on by what holds now of the tuples after a serial number,
+// as far as that leaves no gap. A new one may take the place of any other.
+func (b *bookmarks) advance(key codec.Raw, after uint64, to bookmark) {
+	b.lock()
+	defer b.mu.Unlock()
+	mark := b.marks[key]
+	if len(key) > maxBookmarkKey || after > mark.held {
+		return
+	}
+	if after <= mark.unmatched {
+		mark.unmatched = max(mark.unmatched, to.unmatched)
+	}
+	if mark.held = max(mark.held, to.held); b.marks == nil {
+		b.marks = map[codec.Raw]bookmark{}
+	}
+	b.marks[key] = mark
+	for other := range b.marks {
+		if len(b.marks) > maxBookmarks && other != key {
+			delete(b.marks, other)
 		}
 	}
 }

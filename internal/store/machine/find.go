@@ -20,6 +20,8 @@ type wanted struct {
 	after, through uint64
 	limit          int
 	usable         func(*storedTuple) bool
+	// inView says that no tuple that is held is usable.
+	inView bool
 }
 
 // wantedBy returns what a read, a take or a claim under w asks for.
@@ -28,7 +30,7 @@ func wantedBy(op *wire.Op, w *work) wanted {
 	if op.Kind == wire.Read {
 		usable = func(st *storedTuple) bool { return st.canRead(w) }
 	}
-	return wanted{templates: op.Templates, through: endless, limit: limitOf(op), usable: usable}
+	return wanted{templates: op.Templates, through: endless, limit: limitOf(op), usable: usable, inView: true}
 }
 
 func limitOf(op *wire.Op) int {
@@ -40,7 +42,7 @@ func limitOf(op *wire.Op) int {
 
 // mayReturn returns want for one tuple that is worth waiting for under w.
 func (want wanted) mayReturn(w *work) wanted {
-	want.limit, want.usable = 1, func(st *storedTuple) bool { return st.mayReturn(w) }
+	want.limit, want.inView, want.usable = 1, false, func(st *storedTuple) bool { return st.mayReturn(w) }
 	return want
 }
 

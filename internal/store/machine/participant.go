@@ -159,7 +159,7 @@ func (m *Machine) releaseTuples(w *work, most int) (weight int) {
 			t.writer = nil
 			m.changed(st, wire.Written)
 		case took:
-			t.taker = nil
+			st.untake()
 			m.changed(st, wire.Visible)
 		case read && len(t.readers) == 0:
 			m.changed(st, wire.Available)

@@ -171,7 +171,7 @@ func (m *Machine) count(ctx context.Context, op *wire.Op) (reply wire.Reply, err
 	s := m.newScan(ctx, sp)
 	defer s.followChanges()()
 	for _, t := range op.Templates {
-		s.walk(t, 0, endless, recount, func() bool { return false })
+		s.walk(t, wanted{through: endless, inView: true}, recount, func() bool { return false })
 	}
 	if s.catchUp(op.Templates, recount); !s.goesOn() {
 		return wire.Reply{}, errStartOver

@@ -130,36 +130,47 @@ func (s *scan) test(sl *slice, keepLock bool, visit func(*storedTuple)) {
 	sl.stored, sl.steps = sl.stored[:0], 0
 }
 
-// walk calls visit, oldest first, for the matches of t between two serial numbers,
-// whoever holds them. Between slices it stops if it has enough, which takes a match at least.
-func (s *scan) walk(t tuple.Template, after, through uint64, visit func(*storedTuple), enough func() bool) {
+// walk calls visit, oldest first, for the matches of t between want's serial numbers, whoever holds them, though
+// it may skip those held if want is inView. Between slices it stops if it has enough, which takes a match at least.
+func (s *scan) walk(t tuple.Template, want wanted, visit func(*storedTuple), enough func() bool) {
 	if !s.goesOn() {
 		return
 	}
 	key := bookmarkKey(t)
-	bookmark := s.space.bookmarks.get(key)
-	sl, long, noMatch := newSlice(t), false, min(through, s.serial)
-	found := func(st *storedTuple) {
-		noMatch = min(noMatch, st.serial-1)
-		visit(st)
+	mark := s.space.bookmarks.get(key)
+	after, end := max(want.after, mark.unmatched), min(want.through, s.serial)
+	if want.inView {
+		after = max(after, mark.held)
+	}
+	sl, long := newSlice(t), false
+	testThrough := func(last uint64) {
+		to := bookmark{last, last}
+		s.test(sl, false, func(st *storedTuple) {
+			if to.unmatched = min(to.unmatched, st.serial-1); !st.isHeld() {
+				to.held = min(to.held, st.serial-1)
+			}
+			visit(st)
+		})
+		if long && s.goesOn() {
+			s.space.bookmarks.advance(key, after, to)
+		}
+		after = last
 	}
 	for _, st := range s.stored.Search(index.Search[*storedTuple]{
-		Clauses: index.AppendTemplateClauses(nil, t), After: s.space.refAt(max(after, bookmark)),
+		Clauses: index.AppendTemplateClauses(nil, t), After: s.space.refAt(after),
 		Values: visitField, Room: s.hasRoomForOrders, Meter: s.orderBytes, Outside: s.outside,
 	}) {
-		if st.serial > through {
+		if st.serial > want.through {
 			break
 		}
 		if sl.add(st) {
 			long = true
-			if s.test(sl, false, found); enough() || !s.goesOn() {
-				break
+			if testThrough(st.serial); enough() || !s.goesOn() {
+				return
 			}
 		}
 	}
-	if s.test(sl, false, found); long && after <= bookmark && s.goesOn() {
-		s.space.bookmarks.advance(key, noMatch)
-	}
+	testThrough(end)
 }
 
 func visitField(st *storedTuple, field string, visit func(tuple.Value)) {
@@ -172,7 +183,7 @@ func visitField(st *storedTuple, field string, visit func(tuple.Value)) {
 func (s *scan) find(want wanted) haul {
 	return want.gather(func(t tuple.Template) haul {
 		h := haul{reached: endless}
-		s.walk(t, want.after, want.through, func(st *storedTuple) {
+		s.walk(t, want, func(st *storedTuple) {
 			if !h.full(want.limit) && want.usable(st) {
 				h.add(st, want.limit)
 			}

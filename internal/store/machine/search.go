@@ -183,10 +183,10 @@ func (m *Machine) Search(ctx context.Context, round uint64) *Findings {
 		}
 	}
 	work, ifExists := q.first().work, q.first().op.Wait == wire.IfExists
-	want.after, want.through = q.search.After, round
+	want.after, want.through, want.inView = q.search.After, round, !ifExists
 	for _, t := range want.templates {
 		var found []uint64
-		s.walk(t, want.after, want.through, func(st *storedTuple) {
+		s.walk(t, want, func(st *storedTuple) {
 			if want.usable(st) {
 				found = append(found, st.serial)
 			} else if ifExists && !st.gone() && st.mayReturn(work) && (f.Held == 0 || st.serial < f.Held) {

@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/tuple"
@@ -259,5 +261,48 @@ func TestTheIndexCountsAgainstTheCap(t *testing.T) {
 	}
 	if free := r.limits.bytes() - r.used(); free > 50*200 {
 		t.Errorf("a write was refused with %d bytes free", free)
+	}
+}
+
+func TestAScanPassesHeldTuplesOnceAndFindsThoseThatReturn(t *testing.T) {
+	const count = 3 * mostSteps
+	r := newRig(t)
+	p := r.open()
+	p.do(writeOp(jobs(0, count)...))
+	claim := wire.Op{Kind: wire.Claim, Space: "s", Lease: r.newID(), Term: time.Minute}
+	p.do(where(claim, "n=4"))
+	ref := p.do(wire.Op{Kind: wire.Begin, Txn: uuid.UUID{1}, Lease: r.newID(), Term: time.Minute}).More().Ref
+	take := func(txn uuid.UUID, most int) []tuple.Tuple {
+		op := where(takeOp(wire.NoWait), "n~[02468]$")
+		op.Txn, op.Max = txn, most
+		r.pass(0)
+		reply := p.do(op)
+		if r.lead(); reply.Pending {
+			reply = p.listen()[0]
+		}
+		return reply.Tuples
+	}
+	for taken := 0; taken < 10_000; {
+		taken += len(take(ref.ID, min(1000, 10_000-taken)))
+	}
+	sp := r.spaces["s"]
+	if mark := sp.bookmarks.get(bookmarkKey(tuple.Where("n~[02468]$"))); mark.held-mark.unmatched < 18_000 {
+		t.Errorf("the next scan would start at %+v", mark)
+	}
+	behind := func() tuple.Tuple {
+		op := where(takeOp(wire.NoWait), "n~[02468]$")
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+		return r.newScan(t.Context(), sp).find(wantedBy(&op, nil)).stored[0].tuple
+	}
+	if got := behind(); got != job(20_002) {
+		t.Errorf("behind the transaction's tuples is %v", got)
+	}
+	if p.do(wire.Op{Kind: wire.Release, Lease: claim.Lease}); behind() != job(4) {
+		t.Errorf("after a release the oldest is %v", behind())
+	}
+	p.do(wire.Op{Kind: wire.Abort, Ref: &ref})
+	if r.lead(); behind() != job(0) {
+		t.Errorf("after an abort the oldest is %v", behind())
 	}
 }

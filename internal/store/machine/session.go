@@ -204,7 +204,7 @@ func (m *Machine) undo(r receipt) {
 		if r.work == nil {
 			m.restore(st)
 		} else if !st.gone() && !r.work.frozen && st.taker() == r.work {
-			st.ties.taker = nil
+			st.untake()
 			m.changed(st, wire.Visible)
 		}
 	}

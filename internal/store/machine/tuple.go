@@ -93,10 +93,11 @@ func (st *storedTuple) lapsed() bool {
 	return st.ties != nil && st.ties.leaseRef != 0 && st.ties.leaseEnds <= *st.space.advanced
 }
 
+// isHeld reports whether st is taken, claimed or delayed.
+func (st *storedTuple) isHeld() bool { return st.hold != free || st.taker() != nil }
+
 // exposed reports whether anyone at all may read st.
-func (st *storedTuple) exposed() bool {
-	return !st.gone() && st.hold == free && st.taker() == nil && !st.lapsed()
-}
+func (st *storedTuple) exposed() bool { return !st.gone() && !st.isHeld() && !st.lapsed() }
 
 // canRead reports whether st is visible under w, which is nil outside a transaction.
 func (st *storedTuple) canRead(w *work) bool {
@@ -142,7 +143,14 @@ func (st *storedTuple) setHold(h hold) {
 	st.hold = h
 	if st.space.holds[h]++; h == free {
 		st.space.heldThrough = min(st.space.heldThrough, st.ref-1)
+		st.space.bookmarks.noteReturn(st.serial)
 	}
+}
+
+// untake undoes a transaction's take.
+func (st *storedTuple) untake() {
+	st.ties.taker = nil
+	st.space.bookmarks.noteReturn(st.serial)
 }
 
 func (st *storedTuple) leaveHold() {
