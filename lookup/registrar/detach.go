@@ -23,7 +23,7 @@ func (r *Registrar) detach(ctx context.Context, request catalog.Registration) (c
 	if err != nil {
 		return "", err
 	}
-	r.saver.markDirty(rev.ID) // a renewal is saved too
+	r.saver.markDirty(rev.Registration) // a renewal is saved too
 	if err := r.saver.flush(); err != nil {
 		return "", fmt.Errorf("the item is listed, but would be lost in a restart: %w", err)
 	}

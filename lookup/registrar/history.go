@@ -20,7 +20,7 @@ import (
 const (
 	// answerPartBytes is roughly the most that one part of an answer carries.
 	answerPartBytes = 256 << 10
-	// maxReaders is how many questions are answered at once, since each may copy the whole history. Others wait.
+	// maxReaders is how many questions are answered at once, since each may keep a copy of the whole history. Others wait.
 	maxReaders = 4
 )
 
@@ -37,15 +37,15 @@ func (r *Registrar) startRecording() {
 	} else {
 		rec.journal = journal{path: filepath.Join(r.config.Dir, historyName), magic: historyMagic}
 		aliveAt := rec.load()
-		if n := len(rec.kept); n > 0 && rec.kept[n-1].Kind != history.Stopped {
+		if n := len(rec.all); n > 0 && rec.all[n-1].Kind != history.Stopped {
 			rec.add(history.Entry{
-				Time: max(aliveAt.UnixNano(), rec.kept[n-1].Time), Kind: history.Stopped,
+				Time: max(aliveAt.UnixNano(), rec.all[n-1].Time), Kind: history.Stopped,
 				Detail: "crashed, was killed or lost power, within a minute of this time",
 			})
 		}
 	}
 	rec.add(started)
-	for _, e := range history.Present(rec.kept) {
+	for _, e := range history.Present(rec.settled()) {
 		if _, ok := r.items.Get(e.ID); !ok {
 			e.Time, e.Kind, e.Before, e.Reason, e.Detail = 0, history.Removed, "", catalog.Lost, "missing when the server started again"
 			rec.add(e)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/history"
 	"github.com/djinn/djinn/leasing"
@@ -29,6 +30,13 @@ func kinds(r *Registrar) string {
 func settle(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
+}
+
+// report changes the item under a lease, as a sensor does.
+func report(t *testing.T, r *Registrar, lease leasing.ID, value any) {
+	t.Helper()
+	reading := tuple.Must("Reading", tuple.Fields{"n": value})
+	must(r.edit(t.Context(), catalog.EditRequest{Lease: lease, Edit: catalog.Edit{Clear: true, Add: []tuple.Tuple{reading}}}))
 }
 
 func TestACrashIsDatedAndWhatItLostIsExplained(t *testing.T) {
@@ -99,8 +107,7 @@ func TestAChattyItemDisplacesOnlyItselfAndAgeTheRest(t *testing.T) {
 		settle(2 * time.Second)
 		chatty := hold(t, r, request(2, leasing.Forever)).Lease.ID
 		for i := range 3000 {
-			reading := tuple.Must("Reading", tuple.Fields{"n": fmt.Sprintf("%01000d", i)})
-			must(r.edit(t.Context(), catalog.EditRequest{Lease: chatty, Edit: catalog.Edit{Clear: true, Add: []tuple.Tuple{reading}}}))
+			report(t, r, chatty, fmt.Sprintf("%01000d", i))
 			if i%100 == 99 {
 				settle(time.Second)
 				if file, held := must(os.Stat(filepath.Join(config.Dir, historyName))).Size(), history.SizeOf(r.recorder.entries()); file > 2*minHistoryBytes || held > minHistoryBytes {
@@ -124,24 +131,56 @@ func TestAChattyItemDisplacesOnlyItselfAndAgeTheRest(t *testing.T) {
 	})
 }
 
-func TestAChattyItemCostsAWriteAMinuteAndDelaysNoDeparture(t *testing.T) {
+func TestAReaderKeepsItsEntriesWhileTheHistoryIsThinned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		r := open(t, dir)
+		r := must(New(t.Context(), Config{ID: registrarID, HistoryBytes: minHistoryBytes}))
+		defer r.Close()
 		chatty := hold(t, r, request(1, leasing.Forever)).Lease.ID
-		const changes = 200
-		for i := range changes {
-			reading := tuple.Must("Reading", tuple.Fields{"n": i})
-			must(r.edit(t.Context(), catalog.EditRequest{Lease: chatty, Edit: catalog.Edit{Clear: true, Add: []tuple.Tuple{reading}}}))
-			settle(time.Second)
+		for round := range 8 {
+			lent := r.recorder.entries()
+			want := slices.Clone(lent)
+			for i := range 100 {
+				report(t, r, chatty, fmt.Sprintf("%d %01000d", round, i))
+			}
+			if settle(time.Second); !slices.Equal(lent, want) {
+				t.Fatalf("round %d changed what a reader held", round)
+			}
 		}
-		if writes := len(must((&journal{path: filepath.Join(dir, historyName), magic: historyMagic}).read())); writes > 6 {
-			t.Errorf("%d changes took %d writes", changes, writes)
+		if got := kinds(r); !strings.HasPrefix(got, "dropped-changes ") {
+			t.Errorf("nothing was thinned: %.99s", got)
 		}
-		must(r.withdraw(t.Context(), []catalog.Withdrawal{{Lease: chatty}}))
-		settle(time.Second)
-		if got := kinds(open(t, crash(t, dir))); got != "started added "+strings.Repeat("changed ", changes)+"removed stopped started" {
-			t.Errorf("after a crash the history is %s", got)
+	})
+}
+
+func TestEveryStoredHistoryOpensWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		record := func(attributes ...tuple.Tuple) codec.Raw { return request(1, 0, attributes...).Record }
+		bare, placed := record(), record(tuple.Must("Location", tuple.Fields{"room": "201"}))
+		id, first, second := uuid.UUID{1}, catalog.Stamp{Counter: 7, Nonce: 8}, catalog.Stamp{Counter: 7, Nonce: 8, Version: 1}
+		want := []history.Entry{
+			{Kind: history.DroppedChanges, Type: "gauge"},
+			{Kind: history.DroppedPresence, Type: "job"},
+			{Kind: history.Started, Detail: "djinn v1.1.0"},
+			{Kind: history.Added, ID: id, Stamp: first, Type: "printer", Record: bare, Origin: "10.0.0.5"},
+			{Kind: history.Changed, ID: id, Stamp: second, Type: "printer", Record: placed, Before: bare, Origin: "10.0.0.5"},
+			{Kind: history.Removed, ID: id, Stamp: second, Type: "printer", Record: placed, Reason: catalog.Expired, Detail: "its lease ran out"},
+			{Kind: history.Stopped, Detail: "shut down"},
+		}
+		for i := range want {
+			want[i].Time = time.Now().Add(time.Duration(i-60) * time.Second).UnixNano()
+		}
+		sample := func(version int) string { return filepath.Join("testdata", fmt.Sprint("history-", version)) }
+		if *writeFixture {
+			must(0, os.Mkdir(sample(journalVersion), 0o700))
+			j := journal{path: filepath.Join(sample(journalVersion), historyName), magic: historyMagic}
+			must(0, j.rewrite(payloadsOf(slices.Chunk(want, 4))))
+			j.close()
+		}
+		for version := 1; version <= journalVersion; version++ {
+			got := open(t, crash(t, sample(version))).recorder.entries()
+			if last := len(got) - 1; got[last].Kind != history.Started || !slices.Equal(got[:last], want) {
+				t.Errorf("format %d gives %+v", version, got)
+			}
 		}
 	})
 }

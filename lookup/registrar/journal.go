@@ -10,7 +10,9 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"sync"
 
+	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lazy"
 	"github.com/djinn/djinn/internal/lookup/statedir"
@@ -18,7 +20,7 @@ import (
 
 // A journal file is a line that gives its format, and then blocks. A block has
 // the length and CRC-32C of its payload, the CRC-32C of those eight bytes, and
-// the payload. Each is synced before the next is written, so only the last can be torn.
+// the payload. Where each is synced before the next is written, only the last can be torn.
 const (
 	journalMagic   = "djinn-registrar"
 	journalVersion = 1
@@ -31,14 +33,35 @@ type journal struct {
 	remedy      string   // ends the report of damage
 	file        *os.File // nil until rewritten, and after a failed write
 	size        int
+	unsynced    bool
 }
 
-func appendBlock(b, payload []byte) []byte {
-	start := len(b)
-	b = binary.BigEndian.AppendUint32(b, uint32(len(payload)))
-	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(payload, lazy.Castagnoli()))
-	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(b[start:], lazy.Castagnoli()))
-	return append(b, payload...)
+var payloadBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// payloadsOf yields the encoding of each part, which is good until the next.
+func payloadsOf[T any](parts iter.Seq[[]T]) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		buffer := payloadBuffers.Get().(*[]byte)
+		defer payloadBuffers.Put(buffer)
+		for part := range parts {
+			*buffer, _ = codec.Append((*buffer)[:0], part) // every field was encoded or checked before
+			if !yield(*buffer) {
+				return
+			}
+		}
+	}
+}
+
+func (j *journal) writeBlock(w io.Writer, payload []byte) error {
+	header := binary.BigEndian.AppendUint32(make([]byte, 0, blockHeader), uint32(len(payload)))
+	header = binary.BigEndian.AppendUint32(header, crc32.Checksum(payload, lazy.Castagnoli()))
+	header = binary.BigEndian.AppendUint32(header, crc32.Checksum(header, lazy.Castagnoli()))
+	j.size += blockHeader + len(payload)
+	if _, err := w.Write(header); err != nil {
+		return err
+	}
+	_, err := w.Write(payload)
+	return err
 }
 
 // read returns the payloads in the file, which need not exist. With damage, it returns those before it too.
@@ -92,15 +115,14 @@ func (j *journal) damaged(why string) error {
 // rewrite replaces the file with one that has these blocks, of which there must be at least one.
 func (j *journal) rewrite(payloads iter.Seq[[]byte]) error {
 	j.close()
-	j.size = 0
-	err := statedir.ReplaceFile(j.path, func(w io.Writer) error {
-		data := fmt.Appendf(nil, "%s %d\n", j.magic, journalVersion)
+	err := statedir.ReplaceFile(j.path, func(w io.Writer) (err error) {
+		if j.size, err = fmt.Fprintf(w, "%s %d\n", j.magic, journalVersion); err != nil {
+			return err
+		}
 		for payload := range payloads {
-			data = appendBlock(data, payload)
-			if _, err := w.Write(data); err != nil {
+			if err := j.writeBlock(w, payload); err != nil {
 				return err
 			}
-			j.size, data = j.size+len(data), data[:0]
 		}
 		return nil
 	})
@@ -111,12 +133,22 @@ func (j *journal) rewrite(payloads iter.Seq[[]byte]) error {
 	return err
 }
 
-// append adds a block. After an error, only rewrite may follow.
+// append adds a block. After an error from it or from sync, only rewrite may follow.
 func (j *journal) append(payload []byte) error {
-	n, err := j.file.Write(appendBlock(nil, payload))
-	if j.size += n; err == nil {
-		err = statedir.Sync(j.file)
+	j.unsynced = true
+	return j.closeOn(j.writeBlock(j.file, payload))
+}
+
+// sync makes the blocks so far outlast a power cut.
+func (j *journal) sync() error {
+	if !j.unsynced {
+		return nil
 	}
+	j.unsynced = false
+	return j.closeOn(statedir.Sync(j.file))
+}
+
+func (j *journal) closeOn(err error) error {
 	if err != nil {
 		j.close()
 	}
@@ -125,7 +157,7 @@ func (j *journal) append(payload []byte) error {
 
 func (j *journal) close() {
 	if j.file != nil {
-		j.file.Close() // everything in it has been synced, or reported as failed
-		j.file = nil
+		j.file.Close() // everything in it has been synced, or is about to be rewritten
+		j.file, j.unsynced = nil, false
 	}
 }

@@ -6,9 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -31,6 +33,7 @@ type disk struct {
 type inode struct {
 	info   os.FileInfo
 	synced []byte
+	syncs  int
 }
 
 func newDisk(t *testing.T) *disk {
@@ -51,9 +54,17 @@ func (d *disk) sync(f *os.File) (err error) {
 			d.names[file.Name()] = d.inode(filepath.Join(d.dir, file.Name()))
 		}
 	case filepath.Dir(f.Name()):
-		d.inode(f.Name()).synced, err = os.ReadFile(f.Name())
+		file := d.inode(f.Name())
+		file.synced, err = os.ReadFile(f.Name())
+		file.syncs++
 	}
 	return err
+}
+
+func (d *disk) syncs(name string) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.names[name].syncs
 }
 
 func (d *disk) inode(path string) *inode {
@@ -102,6 +113,34 @@ func TestWhatWasConfirmedSurvivesAPowerCut(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantItems(t, open(t, d.cutPower()), "2", "3")
+	})
+}
+
+func TestAChattyItemCostsTheHistoryASyncAMinuteAndDelaysNoDeparture(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDisk(t)
+		r := open(t, d.dir)
+		chatty := hold(t, r, request(1, leasing.Forever)).Lease.ID
+		const changes = 200
+		for i := range changes {
+			report(t, r, chatty, i)
+			settle(time.Second)
+		}
+		if syncs := d.syncs(historyName); syncs > 8 {
+			t.Errorf("%d changes took %d syncs", changes, syncs)
+		}
+		all := "started added " + strings.Repeat("changed ", changes)
+		if got := kinds(open(t, crash(t, d.dir))); got != all+"stopped started" {
+			t.Errorf("after a crash the history is %s", got)
+		}
+		if left := strings.Count(kinds(open(t, d.cutPower())), "changed"); left < changes-60 {
+			t.Errorf("a power cut leaves %d changes", left)
+		}
+		must(r.withdraw(t.Context(), []catalog.Withdrawal{{Lease: chatty}}))
+		settle(time.Second)
+		if got := kinds(open(t, d.cutPower())); got != all+"removed stopped started" {
+			t.Errorf("after a departure and a power cut the history is %s", got)
+		}
 	})
 }
 

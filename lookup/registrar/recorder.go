@@ -19,7 +19,7 @@ const (
 	historyName  = "history.journal"
 	historyMagic = "djinn-history"
 	// aliveInterval is how often the file's time is set, which after a crash says when that was.
-	// It is also how often changes alone are written, so that a chatty item does not wear out a flash card.
+	// It is also how often changes alone are synced, so that a chatty item does not wear out a flash card.
 	aliveInterval = time.Minute
 	// ageInterval is how often entries are dropped for their age.
 	ageInterval = time.Hour
@@ -36,19 +36,21 @@ type recorder struct {
 	// Only run uses these, and after it close.
 	journal  journal // with no path, nothing is written
 	keptSize int
-	unsaved  []history.Entry // changes that wait for company
-	savedAt  time.Time       // when changes last were
-	failed   bool            // so that a full disk is tried only once in a while
+	syncedAt time.Time // when changes last were
+	failed   bool      // so that a full disk is tried only once in a while
 	// Entries from before oldest go. It was worked out at agedAt, when the clock read agedBy.
 	oldest         int64
 	agedAt, agedBy time.Time
 
-	mu          sync.Mutex
-	clock       runClock
-	kept, fresh []history.Entry // Elements never change, so readers need no lock.
-	freshSize   int
-	last        int64
-	saveErr     error
+	mu    sync.Mutex
+	clock runClock
+	// Of all the entries, flush has seen the first kept, and the rest are fresh.
+	all       []history.Entry
+	kept      int
+	lent      bool // A reader may be using all, so its elements must not change.
+	freshSize int
+	last      int64
+	saveErr   error
 }
 
 // load reads the file, and returns when it was last known to be in use. A history
@@ -65,11 +67,12 @@ func (rec *recorder) load() (aliveAt time.Time) {
 			err = undecodable
 			break
 		}
-		rec.kept = append(rec.kept, entries...)
+		rec.all = append(rec.all, entries...)
 	}
+	rec.kept = len(rec.all)
 	if err != nil {
 		aside := rec.journal.path + ".damaged"
-		rec.logger.Warn("part of the history cannot be read", "read", len(rec.kept), "aside", aside,
+		rec.logger.Warn("part of the history cannot be read", "read", rec.kept, "aside", aside,
 			"err", errors.Join(err, os.Rename(rec.journal.path, aside)))
 	}
 	rec.agedBy = info.ModTime()
@@ -99,13 +102,16 @@ func (rec *recorder) add(e history.Entry) {
 	if e.Time <= rec.last && rec.last-e.Time < int64(minStep) {
 		e.Time = rec.last + 1
 	}
-	rec.last, rec.fresh, rec.freshSize = e.Time, append(rec.fresh, e), rec.freshSize+e.Size()
+	if len(rec.all) == cap(rec.all) {
+		rec.all = slices.Grow(rec.all, len(rec.all)) // Append's small steps would leave five times as much garbage.
+	}
+	rec.last, rec.all, rec.freshSize = e.Time, append(rec.all, e), rec.freshSize+e.Size()
 	switch {
-	case len(rec.fresh) == 1:
+	case len(rec.all) == rec.kept+1:
 		rec.wake.Notify()
 	case rec.freshSize > 2*rec.limit: // The disk has stalled.
-		rec.fresh = history.Thin(rec.fresh, rec.limit, 0)
-		rec.freshSize = history.SizeOf(rec.fresh)
+		fresh := history.Thin(rec.all[rec.kept:], rec.limit, 0)
+		rec.all, rec.freshSize = slices.Concat(rec.all[:rec.kept], fresh), history.SizeOf(fresh)
 	case rec.freshSize > rec.limit/2:
 		rec.hurry.Notify()
 	}
@@ -114,12 +120,23 @@ func (rec *recorder) add(e history.Entry) {
 // entries returns the whole history, oldest first.
 func (rec *recorder) entries() []history.Entry {
 	rec.mu.Lock()
-	kept, fresh := rec.kept, rec.fresh
-	rec.mu.Unlock()
-	if len(fresh) == 0 {
-		return kept
+	defer rec.mu.Unlock()
+	rec.lent = true
+	return slices.Clip(rec.all)
+}
+
+// settled returns the entries that are not fresh. Only its caller's goroutine changes them.
+func (rec *recorder) settled() []history.Entry {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return rec.all[:rec.kept]
+}
+
+// own lets the entries be changed in place, while the mutex is held.
+func (rec *recorder) own() {
+	if rec.lent {
+		rec.all, rec.lent = slices.Clone(rec.all), false
 	}
-	return slices.Concat(kept, fresh)
 }
 
 func (rec *recorder) run(ctx context.Context) {
@@ -129,46 +146,60 @@ func (rec *recorder) run(ctx context.Context) {
 		case <-rec.wake:
 			wake.Within(ctx, saveDelay, rec.hurry)
 		case <-alive:
-			rec.failed, rec.savedAt = false, time.Time{}
+			rec.failed, rec.syncedAt = false, time.Time{}
 		case <-ctx.Done():
 		}
 		rec.flush()
 	}
 }
 
-// flush moves the fresh entries among the kept ones, and to disk.
+// flush counts the fresh entries among the kept ones, and writes them.
 func (rec *recorder) flush() {
 	rec.mu.Lock()
-	fresh, size := rec.fresh, rec.freshSize
-	// As many again are likely, and growing to that would copy them several times.
-	rec.kept, rec.fresh, rec.freshSize = append(rec.kept, fresh...), make([]history.Entry, 0, len(fresh)+len(fresh)/8), 0
 	redated := rec.redate()
+	fresh, size := rec.all[rec.kept:], rec.freshSize
+	rec.kept, rec.freshSize = len(rec.all), 0
 	rec.mu.Unlock()
-
 	rec.keptSize += size
-	aged := false
-	if before := len(rec.kept); time.Since(rec.agedAt) >= ageInterval {
+
+	saves := rec.journal.path != "" && !rec.failed
+	whole := redated || rec.journal.file == nil || rec.journal.size+size > 2*rec.limit
+	if saves && !whole {
+		rec.noteSaved(rec.append(fresh)) // before thinning moves them
+	}
+	if before := len(rec.settled()); time.Since(rec.agedAt) >= ageInterval {
 		rec.age()
-		aged = len(rec.kept) < before
+		// Rewriting for age alone is put off until it halves the file, or the next start.
+		whole = whole || len(rec.settled()) < before && rec.journal.size > 2*rec.keptSize
 	} else if rec.keptSize > rec.limit {
 		rec.thin()
 	}
-	if rec.journal.path == "" || rec.failed {
-		return
+	if saves && whole {
+		rec.noteSaved(rec.journal.rewrite(historyBlocks(rec.settled())))
 	}
-	if len(rec.unsaved) > 0 {
-		fresh = append(rec.unsaved, fresh...)
-		size = history.SizeOf(fresh)
+}
+
+// append writes entries at once, so that they outlast the process. If they are all changes, their sync may wait.
+func (rec *recorder) append(entries []history.Entry) error {
+	if len(entries) > 0 {
+		for payload := range historyBlocks(entries) {
+			if err := rec.journal.append(payload); err != nil {
+				return err
+			}
+		}
 	}
-	// Rewriting for age alone is put off until it halves the file, or the next start.
-	whole := redated || rec.journal.size+size > 2*rec.limit || aged && rec.journal.size > 2*rec.keptSize
-	if !whole && time.Since(rec.savedAt) < aliveInterval && size < blockBytes && !slices.ContainsFunc(fresh, isNoChange) {
-		rec.unsaved = fresh
-		return
+	if time.Since(rec.syncedAt) < aliveInterval && !slices.ContainsFunc(entries, isNoChange) {
+		return nil
 	}
-	err := rec.save(fresh, whole)
-	if rec.unsaved = nil; slices.ContainsFunc(fresh, isChange) {
-		rec.savedAt = time.Now()
+	if slices.ContainsFunc(entries, isChange) {
+		rec.syncedAt = time.Now()
+	}
+	return rec.journal.sync()
+}
+
+func (rec *recorder) noteSaved(err error) {
+	if err == nil {
+		_ = os.Chtimes(rec.journal.path, time.Time{}, rec.now()) // Without it, a crash is dated by the last entry.
 	}
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
@@ -181,16 +212,17 @@ func (rec *recorder) flush() {
 func isChange(e history.Entry) bool   { return e.Kind == history.Changed }
 func isNoChange(e history.Entry) bool { return !isChange(e) }
 
-// redate corrects this run's entries if the clock has been set. It runs under the mutex, with none fresh.
+// redate corrects this run's entries if the clock has been set. It runs under the mutex.
 func (rec *recorder) redate() bool {
 	rec.clock.now()
 	step := int64(rec.clock.step)
 	if step == 0 {
 		return false
 	}
-	rec.kept, rec.last, rec.clock.step = slices.Clone(rec.kept), rec.last+step, 0
-	for i := range slices.Backward(rec.kept) {
-		if rec.kept[i].Time += step; rec.kept[i].Kind == history.Started {
+	rec.own()
+	rec.last, rec.clock.step = rec.last+step, 0
+	for i := range slices.Backward(rec.all) {
+		if rec.all[i].Time += step; rec.all[i].Kind == history.Started {
 			break
 		}
 	}
@@ -206,40 +238,20 @@ func (rec *recorder) age() {
 }
 
 func (rec *recorder) thin() {
-	kept := history.Thin(rec.kept, rec.limit, rec.oldest)
-	rec.keptSize = history.SizeOf(kept)
+	plan := history.PlanThinning(rec.settled(), rec.limit, rec.oldest)
 	rec.mu.Lock()
-	defer rec.mu.Unlock()
-	rec.kept = kept
-}
-
-func (rec *recorder) save(fresh []history.Entry, whole bool) error {
-	if whole || rec.journal.file == nil {
-		if err := rec.journal.rewrite(historyBlocks(rec.kept)); err != nil {
-			return err
-		}
-	} else if len(fresh) > 0 {
-		for payload := range historyBlocks(fresh) {
-			if err := rec.journal.append(payload); err != nil {
-				return err
-			}
-		}
+	rec.own()
+	fresh := len(rec.all) - rec.kept
+	if rec.all = plan.Apply(rec.all); len(rec.all) < cap(rec.all)/4 {
+		rec.all = slices.Clone(rec.all)
 	}
-	_ = os.Chtimes(rec.journal.path, time.Time{}, rec.now()) // Without it, a crash is dated by the last entry.
-	return nil
+	rec.kept = len(rec.all) - fresh
+	rec.mu.Unlock()
+	rec.keptSize = history.SizeOf(rec.settled())
 }
 
-// historyBlocks yields entries as one or more payloads, which share their memory.
 func historyBlocks(entries []history.Entry) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		var payload []byte
-		for part := range inParts(entries, blockBytes) {
-			payload, _ = codec.Append(payload[:0], part) // every field was encoded or checked before
-			if !yield(payload) {
-				return
-			}
-		}
-	}
+	return payloadsOf(inParts(entries, blockBytes))
 }
 
 // inParts yields entries in one or more parts of about size bytes.

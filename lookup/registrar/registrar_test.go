@@ -162,6 +162,20 @@ func TestJournalStaysBounded(t *testing.T) {
 	})
 }
 
+func TestMoreChangesThanTheSaverListsAreAllSaved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		r := must(New(t.Context(), Config{ID: registrarID, Dir: dir, MaxItems: 2}))
+		defer r.Close()
+		for n := range byte(3) {
+			must(0, r.grantor.Cancel(hold(t, r, request(n+1, time.Minute)).Lease.ID))
+		}
+		hold(t, r, request(4, time.Minute))
+		settle(time.Second)
+		wantItems(t, open(t, crash(t, dir)), "4")
+	})
+}
+
 func TestTornAndDamagedJournals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

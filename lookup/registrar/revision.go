@@ -1,6 +1,7 @@
 package registrar
 
 import (
+	"cmp"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -31,8 +32,8 @@ type registration struct {
 	restored atomic.Bool
 	// unheard is set from a restart until the next renewal.
 	unheard atomic.Bool
-	// renewed is set while a renewal waits to be saved.
-	renewed atomic.Bool
+	// dirty is set while it waits for the saver.
+	dirty atomic.Bool
 	// term is that of the last grant or renewal, which was at renewedAt.
 	term, renewedAt atomic.Int64
 }
@@ -72,7 +73,7 @@ func (r *Registrar) commit(c change) {
 		r.items.Remove(c.Before.ID)
 	}
 	r.changes.Append(c, size)
-	r.saver.markDirty(c.ID())
+	r.saver.markDirty(cmp.Or(c.After, c.Before).Registration)
 	r.record(c)
 	r.reshare(c)
 	if c.Before == nil || c.After == nil || !c.Before.Equal(&c.After.Item) {

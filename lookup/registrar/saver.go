@@ -3,9 +3,7 @@ package registrar
 import (
 	"fmt"
 	"iter"
-	"maps"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -55,8 +53,10 @@ type saver struct {
 	writing sync.Mutex // taken before the registrar's
 	journal journal
 
-	mu    sync.Mutex
-	dirty map[uuid.UUID]struct{}
+	mu sync.Mutex
+	// dirty has the registrations whose items are to be saved, each once. If overflowed, it lacks some.
+	dirty      []*registration
+	overflowed bool
 }
 
 // load restores the saved items, and starts saving.
@@ -65,7 +65,7 @@ func (r *Registrar) load() error {
 		return err
 	}
 	s := &saver{
-		registrar: r, wake: wake.NewSignal(), dirty: map[uuid.UUID]struct{}{},
+		registrar: r, wake: wake.NewSignal(),
 		journal: journal{
 			path: filepath.Join(r.config.Dir, journalName), magic: journalMagic,
 			remedy: ": restore it, or move it away to start without its detached items",
@@ -127,19 +127,26 @@ func (r *Registrar) restore(item savedItem) error {
 func (r *Registrar) leaseRenewed(reg *registration, term time.Duration) {
 	reg.noteTerm(term, r.now())
 	reg.unheard.Store(false)
-	if (reg.restored.Swap(false) || term > lease.MaxGrace) && !reg.renewed.Swap(true) {
-		r.saver.markDirty(reg.id)
+	if reg.restored.Swap(false) || term > lease.MaxGrace {
+		r.saver.markDirty(reg)
 	}
 }
 
-func (s *saver) markDirty(id uuid.UUID) {
-	if s == nil {
+func (s *saver) markDirty(reg *registration) {
+	if s == nil || reg.dirty.Load() || reg.dirty.Swap(true) {
 		return
 	}
 	s.mu.Lock()
-	s.dirty[id] = struct{}{}
-	s.mu.Unlock()
-	s.wake.Notify()
+	defer s.mu.Unlock()
+	if len(s.dirty) == 0 {
+		s.wake.Notify()
+	}
+	if len(s.dirty) < s.registrar.config.MaxItems {
+		s.dirty = append(s.dirty, reg)
+	} else {
+		s.overflowed = true
+		reg.dirty.Store(false)
+	}
 }
 
 func (s *saver) run() {
@@ -165,7 +172,7 @@ func (s *saver) markLongLeases() {
 	revisions, _ := r.reader.Snapshot(reading.Viewer{}, &catalog.Query{})
 	for _, rev := range revisions {
 		if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && state.Term > lease.MaxGrace && state.Term != leasing.Forever {
-			s.markDirty(rev.ID)
+			s.markDirty(rev.Registration)
 		}
 	}
 }
@@ -184,16 +191,19 @@ func (s *saver) flush() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	s.mu.Lock()
-	dirty := s.dirty
-	s.dirty = map[uuid.UUID]struct{}{}
+	dirty, overflowed := s.dirty, s.overflowed
+	s.dirty, s.overflowed = nil, false
 	s.mu.Unlock()
+	for _, reg := range dirty {
+		reg.dirty.Store(false)
+	}
 
 	var err error
 	stats := s.registrar.Stats()
-	if needed := stats.Bytes + stats.Items*savedOverhead; s.journal.file == nil || s.journal.size > 2*needed+journalSlack {
+	if needed := stats.Bytes + stats.Items*savedOverhead; s.journal.file == nil || overflowed || s.journal.size > 2*needed+journalSlack {
 		err = s.rewrite()
 	} else if len(dirty) > 0 {
-		err = s.append(slices.Collect(maps.Keys(dirty)))
+		err = s.append(dirty)
 	}
 	if err != nil {
 		return fmt.Errorf("saving items: %w", err)
@@ -203,32 +213,34 @@ func (s *saver) flush() error {
 
 func (s *saver) rewrite() error {
 	revisions, _ := s.registrar.reader.Snapshot(reading.Viewer{}, &catalog.Query{})
-	ids := collect.Map(revisions, func(rev *revision) uuid.UUID { return rev.ID })
-	return s.journal.rewrite(s.blocks(ids))
+	all := collect.Map(revisions, func(rev *revision) *registration { return rev.Registration })
+	return s.journal.rewrite(payloadsOf(s.parts(all)))
 }
 
-func (s *saver) append(ids []uuid.UUID) error {
-	for payload := range s.blocks(ids) {
+func (s *saver) append(dirty []*registration) error {
+	for payload := range payloadsOf(s.parts(dirty)) {
 		if err := s.journal.append(payload); err != nil {
+			return err
+		}
+		if err := s.journal.sync(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// blocks yields the present state of items as one or more payloads, which share their memory.
-func (s *saver) blocks(ids []uuid.UUID) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		var payload []byte
-		for items, more := []savedItem{}, true; more; items, more = items[:0], len(ids) > 0 {
+// parts yields the present state of the registrations' items in one or more parts, which share their memory.
+func (s *saver) parts(regs []*registration) iter.Seq[[]savedItem] {
+	return func(yield func([]savedItem) bool) {
+		items := make([]savedItem, 0, min(len(regs), blockBytes/(2*savedOverhead)))
+		for more := true; more; items, more = items[:0], len(regs) > 0 {
 			s.registrar.mu.RLock()
-			for size := 0; size < blockBytes && len(ids) > 0; ids = ids[1:] {
-				item := s.saved(ids[0])
+			for size := 0; size < blockBytes && len(regs) > 0; regs = regs[1:] {
+				item := s.saved(regs[0].id)
 				items, size = append(items, item), size+len(item.Record)+savedOverhead
 			}
 			s.registrar.mu.RUnlock()
-			payload, _ = codec.Append(payload[:0], items) // every field was encoded or checked before
-			if !yield(payload) {
+			if !yield(items) {
 				return
 			}
 		}
@@ -241,7 +253,6 @@ func (s *saver) saved(id uuid.UUID) savedItem {
 		return savedItem{ID: id}
 	}
 	reg := rev.Registration
-	reg.renewed.Store(false)
 	item := savedItem{ID: id, Record: rev.Encoded, Lease: reg.lease, Owner: reg.owner, Holder: reg.holder.Value()}
 	var err error
 	if _, item.State, err = s.registrar.grantor.Get(reg.lease); err != nil {
