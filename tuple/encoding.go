@@ -29,6 +29,10 @@ func readTuple(r *codec.Reader, t *Tuple) {
 	if *t = (Tuple{}); r.Nil() {
 		return
 	}
+	if r.Trusts() {
+		t.raw = string(r.KeptRaw())
+		return
+	}
 	head := *r
 	if head.Array() != 2 || head.Kind() != codec.KindText {
 		r.Fail(fault.Invalidf("a tuple is a list of a type and a map of fields"))

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
@@ -22,15 +21,9 @@ func indirect(t reflect.Type) reflect.Type {
 }
 
 // typeName returns the tuple type that t stands for, or "" if it has none.
-func typeName(t reflect.Type) string {
-	name, known := typeNames.Load(t)
-	if !known {
-		name, _ = typeNames.LoadOrStore(t, deriveTypeName(t))
-	}
-	return name.(string)
-}
+func typeName(t reflect.Type) string { return typeNames.Get(t, deriveTypeName) }
 
-var typeNames sync.Map // reflect.Type to string
+var typeNames codec.PerType[string]
 
 func deriveTypeName(t reflect.Type) string {
 	if t = indirect(t); reflect.PointerTo(t).Implements(reflect.TypeFor[typed]()) {
@@ -87,17 +80,18 @@ func As[T any](t Tuple) (T, error) {
 		return zero, err
 	}
 	goType := reflect.TypeFor[T]()
+	typ, fields := t.open()
 	switch name := typeName(goType); {
-	case goType == reflect.TypeFor[Tuple]():
+	case name == "" && goType == reflect.TypeFor[Tuple]():
 		return any(t).(T), nil
-	case goType == reflect.TypeFor[*Tuple]():
+	case name == "" && goType == reflect.TypeFor[*Tuple]():
 		return any(new(t)).(T), nil
 	case t.IsZero():
 		return zero, fault.Invalidf("no tuple to read as %v", goType)
-	case !t.Is(name):
+	case !isA(typ, name):
 		return zero, fault.Invalidf("a tuple of type %s is not a %s", t.Type(), name)
 	}
-	return codec.Decode[T](t.rawFields())
+	return codec.DecodeCanonical[T](codec.Raw(t.raw[len(t.raw)-fields.Len():]))
 }
 
 // Like returns the template that matches by example: the example's type, and

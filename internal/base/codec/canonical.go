@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/djinn/djinn/internal/base/fault"
 )
@@ -86,14 +85,17 @@ func (t token) appendHead(b []byte) []byte {
 	}
 }
 
+// canonicalText measures a short text in canonical form at the start of data, as shortText does.
+func canonicalText(data string) (start, end int) {
+	if start, end = shortText(data); start == 2 && end-start <= 0x1f || !isUTF8(data[start:end]) {
+		return 0, 0
+	}
+	return start, end
+}
+
 // nextCanonical consumes a token and reports whether it was in canonical form.
 func (r *Reader) nextCanonical() (token, bool) {
 	from := r.rest()
-	if start, end := shortText(from); end > 0 {
-		r.at += end
-		text := from[start:end]
-		return token{kind: KindText, body: text}, (start == 1 || len(text) > 0x1f) && utf8.ValidString(text)
-	}
 	t := r.next()
 	if r.err != nil || t.check() != nil {
 		return t, false
@@ -109,28 +111,52 @@ func (r *Reader) nextCanonical() (token, bool) {
 // skipCanonical stops at the first thing that is not canonical, and leaves it
 // to appendCanonical to mend it or to say what is wrong.
 func (r *Reader) skipCanonical(depth int) bool {
-	t, ok := r.nextCanonical()
-	if !ok || t.kind != KindArray && t.kind != KindMap {
-		return ok
+	var n int
+	var isMap bool
+	switch data := r.rest(); {
+	case data != "" && data[0] >= fixMap && data[0] < fixText:
+		n, isMap = int(data[0]&0x0f), data[0] < fixArray
+		r.at++
+	default:
+		t, ok := r.nextCanonical()
+		if !ok || t.kind != KindArray && t.kind != KindMap {
+			return ok
+		}
+		n, isMap = int(t.n), t.kind == KindMap
 	}
 	if depth >= MaxDepth {
 		return false
 	}
 	previous := ""
-	for i := range t.n {
-		if t.kind == KindMap {
-			key, ok := r.nextCanonical()
-			if !ok || key.kind != KindText || i > 0 && key.body <= previous || r.Nil() {
+	for i := range n {
+		if isMap {
+			key, ok := r.canonicalKey()
+			if !ok || i > 0 && !isBefore(previous, key) || r.Nil() {
 				return false
 			}
-			previous = key.body
+			previous = key
 		}
-		if !r.skipCanonical(depth + 1) {
+		if _, end := canonicalText(r.rest()); end > 0 {
+			r.at += end
+		} else if !r.skipCanonical(depth + 1) {
 			return false
 		}
 	}
 	return true
 }
+
+func (r *Reader) canonicalKey() (string, bool) {
+	data := r.rest()
+	if start, end := canonicalText(data); end > 0 {
+		r.at += end
+		return data[start:end], true
+	}
+	t, ok := r.nextCanonical()
+	return t.body, ok && t.kind == KindText
+}
+
+// isBefore is a < b, which the first bytes mostly settle.
+func isBefore(a, b string) bool { return a != "" && b != "" && a[0] < b[0] || a < b }
 
 func (r *Reader) appendCanonical(b []byte, depth int) []byte {
 	t := r.next()

@@ -3,6 +3,7 @@ package codec
 import (
 	"reflect"
 	"sync"
+	"unsafe"
 
 	"github.com/djinn/djinn/internal/base/fault"
 )
@@ -33,15 +34,18 @@ func formOf[T any](shape string, c Codec[T]) form {
 	return form{
 		shape: shape,
 		write: func(b []byte, v reflect.Value, _ int) ([]byte, error) {
+			if v.CanAddr() {
+				return c.Append(b, *pointerTo[T](v))
+			}
 			typed, _ := reflect.TypeAssert[T](v)
 			return c.Append(b, typed)
 		},
-		read: func(r *Reader, v reflect.Value, _ int) {
-			typed, _ := reflect.TypeAssert[*T](v.Addr())
-			c.Read(r, typed)
-		},
+		read: func(r *Reader, v reflect.Value, _ int) { c.Read(r, pointerTo[T](v)) },
 	}
 }
+
+// pointerTo is v.Addr for a v that is known to be a T. It looks up no type.
+func pointerTo[T any](v reflect.Value) *T { return (*T)(unsafe.Pointer(v.UnsafeAddr())) }
 
 // For returns the Codec of T. If T cannot be encoded, its functions say so.
 func For[T any]() Codec[T] {
@@ -112,20 +116,27 @@ func Build(write func([]byte) ([]byte, error)) (Raw, error) {
 }
 
 // Decode returns data as a T, which does not hold on to data (see Keep). It skips unknown fields.
-func Decode[T any](data Raw) (T, error) { return decode[T](data, false) }
+func Decode[T any](data Raw) (T, error) { return decode[T](Reader{input: string(data)}) }
 
 // DecodeStrict is Decode, but an unknown field is an error.
-func DecodeStrict[T any](data Raw) (T, error) { return decode[T](data, true) }
+func DecodeStrict[T any](data Raw) (T, error) {
+	return decode[T](Reader{input: string(data), strict: true})
+}
 
-func decode[T any](data Raw, strict bool) (T, error) {
+// DecodeCanonical is Decode for data that came from [Reader.Canonical], whose texts need no second check.
+func DecodeCanonical[T any](data Raw) (T, error) {
+	return decode[T](Reader{input: string(data), isUTF8: true})
+}
+
+func decode[T any](r Reader) (T, error) {
 	var zero T
-	if data == "" {
+	if r.input == "" {
 		return zero, nil
 	}
 	f := formFor(reflect.TypeFor[T]())
 	w := borrow[T](f)
 	defer w.giveBack(f)
-	w.reader = Reader{input: string(data), strict: strict, keeps: true}
+	w.reader, w.reader.keeps = r, true
 	f.decode(&w.reader, reflect.ValueOf(&w.value).Elem(), 0)
 	if err := w.reader.End(); err != nil {
 		return zero, err

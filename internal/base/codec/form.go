@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/djinn/djinn/internal/base/fault"
 )
@@ -42,19 +41,17 @@ type mapping struct {
 	verdict    Verdict
 }
 
-var forms sync.Map // reflect.Type to *mapping
+var forms PerType[*mapping]
 
-func formFor(t reflect.Type) *mapping {
-	if f, ok := forms.Load(t); ok {
-		return f.(*mapping)
-	}
+func formFor(t reflect.Type) *mapping { return forms.Get(t, compile) }
+
+func compile(t reflect.Type) *mapping {
 	parts := compiler{}
 	f := &mapping{form: *parts.form(t)}
 	for _, form := range parts {
 		f.exposed = f.exposed || form.exposes
 	}
 	f.verdict.judge(part{form: parts[t]}, "", map[part]bool{})
-	forms.Store(t, f)
 	return f
 }
 
@@ -120,7 +117,7 @@ func (c compiler) byKind(t reflect.Type) form {
 	case reflect.Float32, reflect.Float64:
 		return form{shape: "float", write: writeFloat, read: readFloat}
 	case reflect.String:
-		return form{shape: "text", write: writeString, read: func(r *Reader, v reflect.Value, _ int) { v.SetString(r.KeptText()) }}
+		return form{shape: "text", write: writeString, read: readString}
 	case reflect.Pointer:
 		return pointerForm(t, c.form(t.Elem()))
 	case reflect.Slice, reflect.Array:
@@ -210,20 +207,7 @@ func readDuration(r *Reader) time.Duration {
 	return d
 }
 
-func checkText(s string) error {
-	if !utf8.ValidString(s) {
-		return fault.Invalidf("text %.64q is not valid UTF-8", s)
-	}
-	return nil
-}
-
-func appendValidText(b []byte, s string) ([]byte, error) { return AppendString(b, s), checkText(s) }
-
-func (r *Reader) validText() string {
-	s := r.Text()
-	r.Fail(checkText(s))
-	return s
-}
+func readString(r *Reader, v reflect.Value, _ int) { v.SetString(r.KeptText()) }
 
 func writeString(b []byte, v reflect.Value, _ int) ([]byte, error) {
 	return appendValidText(b, v.String())

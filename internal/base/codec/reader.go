@@ -21,10 +21,19 @@ type Reader struct {
 	spent  int  // bytes that the mapper has allocated
 	strict bool // the mapper refuses unknown fields
 	keeps  bool // decoded values must not hold on to the input
+	trusts bool // the tuples in the input have been checked before
+	isUTF8 bool // so have its texts
 }
 
 // NewReader returns a Reader of data.
 func NewReader(data string) Reader { return Reader{input: data} }
+
+// NewTrustingReader is NewReader for data that this process has already read
+// without an error, and whose tuples were canonical. It does not check texts and tuples again.
+func NewTrustingReader(data string) Reader { return Reader{input: data, trusts: true, isUTF8: true} }
+
+// Trusts reports whether r came from NewTrustingReader.
+func (r *Reader) Trusts() bool { return r.trusts }
 
 func (r *Reader) rest() string { return r.input[r.at:] }
 
@@ -109,6 +118,9 @@ func (r *Reader) integer() token {
 
 // Int reads an int, or a float that is whole.
 func (r *Reader) Int() int64 {
+	if data := r.rest(); data != "" && (data[0] < fixMap || data[0]-uint1 < 3) {
+		return int64(r.Uint())
+	}
 	t := r.integer()
 	if t.big {
 		r.Fail(outOfRange(t.n, "int64"))
@@ -176,7 +188,9 @@ func (r *Reader) Bytes() []byte {
 
 // UUID reads 16 bytes, or the text of a UUID.
 func (r *Reader) UUID() (id uuid.UUID) {
-	if !r.Nil() {
+	if data := r.rest(); len(data) >= 2+len(id) && data[:2] == "\xc4\x10" {
+		r.at += 2 + copy(id[:], data[2:2+len(id)])
+	} else if !r.Nil() {
 		r.fill(id[:])
 	}
 	return id
@@ -234,41 +248,4 @@ func (r *Reader) Map() int {
 		return int(data[0] & 0x0f)
 	}
 	return int(r.expect(KindMap).n)
-}
-
-// Skip consumes the next whole value.
-func (r *Reader) Skip() {
-	for due := 1; due > 0 && r.err == nil; {
-		if due -= r.skipShort(due); due == 0 {
-			return
-		}
-		if due += r.skipHead() - 1; due > r.Len() {
-			r.Fail(errTruncated)
-		}
-	}
-}
-
-// skipHead consumes one token, and returns how many values follow as its contents.
-func (r *Reader) skipHead() int {
-	if data := r.rest(); data != "" && data[0]&^0x0f == fixArray {
-		return r.Array()
-	} else if data != "" && data[0]&^0x0f == fixMap {
-		return 2 * r.Map()
-	}
-	return r.next().children()
-}
-
-// Raw consumes the next whole value and returns its encoding.
-func (r *Reader) Raw() Raw {
-	from := r.at
-	r.Skip()
-	return r.since(from)
-}
-
-// since returns what was consumed after r.at was from.
-func (r *Reader) since(from int) Raw {
-	if r.err != nil {
-		return ""
-	}
-	return Raw(r.input[from:r.at])
 }

@@ -206,25 +206,40 @@ func (ms members) read(r *Reader, v reflect.Value, depth int) {
 		return
 	}
 	for i := 0; i < n && r.err == nil; i++ {
-		name := r.Text()
-		switch m := ms.find(name, i); {
-		case r.err != nil:
-		case m != nil:
-			if field, ok := r.reach(v, m.Index); ok {
-				m.form.decode(r, field, depth+1)
-			}
-			if r.err != nil {
-				r.err = inField(name, r.err)
-			}
-		case r.strict:
-			r.Fail(ms.unknown(name))
-		default:
-			r.Skip()
+		var m *member
+		if i < len(ms) && strings.HasPrefix(r.rest(), ms[i].key) { // Fields mostly arrive in order.
+			m = &ms[i]
+			r.at += len(m.key)
+		} else if m = ms.next(r, i); m == nil {
+			continue
+		}
+		if len(m.Index) == 1 {
+			m.form.decode(r, v.Field(m.Index[0]), depth+1)
+		} else if field, ok := r.reach(v, m.Index); ok {
+			m.form.decode(r, field, depth+1)
+		}
+		if r.err != nil {
+			r.err = inField(m.Name, r.err)
 		}
 	}
 }
 
-// find looks from the likely position on, since fields mostly arrive in order.
+// next reads the name of a field. For one that is unknown it returns nil, and skips or refuses its value.
+func (ms members) next(r *Reader, likely int) *member {
+	name := r.Text()
+	switch m := ms.find(name, likely); {
+	case r.err != nil:
+	case m != nil:
+		return m
+	case r.strict:
+		r.Fail(ms.unknown(name))
+	default:
+		r.Skip()
+	}
+	return nil
+}
+
+// find looks from the likely position on.
 func (ms members) find(name string, likely int) *member {
 	for _, part := range [...]members{ms[min(likely, len(ms)):], ms[:min(likely, len(ms))]} {
 		for i := range part {

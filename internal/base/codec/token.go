@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"math"
 	"time"
 
@@ -140,11 +141,18 @@ func (r *Reader) number(width uint64) uint64 {
 	return bigEndian(r.input[from:r.at])
 }
 
-func bigEndian(s string) (n uint64) {
-	for i := range len(s) {
-		n = n<<8 | uint64(s[i])
+// bigEndian reads 1, 2, 4 or 8 bytes.
+func bigEndian(s string) uint64 {
+	switch b := []byte(s); len(b) {
+	case 1:
+		return uint64(b[0])
+	case 2:
+		return uint64(binary.BigEndian.Uint16(b))
+	case 4:
+		return uint64(binary.BigEndian.Uint32(b))
+	default:
+		return binary.BigEndian.Uint64(b)
 	}
-	return n
 }
 
 func (r *Reader) container(kind Kind, n uint64) token {
@@ -198,49 +206,4 @@ func shortText(data string) (start, end int) {
 		return 0, 0
 	}
 	return start, end
-}
-
-// skipShort consumes up to most unsigned ints and short texts.
-func (r *Reader) skipShort(most int) (skipped int) {
-	data := r.rest()
-	for ; skipped < most && data != ""; skipped++ {
-		if data[0] < fixMap {
-			data = data[1:]
-		} else if _, end := shortText(data); end > 0 {
-			data = data[end:]
-		} else if width := data[0] - uint1; width < 4 && 1<<width < len(data) {
-			data = data[1+1<<width:]
-		} else {
-			break
-		}
-	}
-	r.at = len(r.input) - len(data)
-	return skipped
-}
-
-// Check reports whether data is exactly one well-formed value that nests at
-// most maxDepth arrays and maps. It does not look inside text.
-func Check(data string, maxDepth int) error {
-	r := NewReader(data)
-	outer := make([]int, 0, MaxFrameDepth) // values still due in each open container
-	for due := 1; r.err == nil; {
-		if due == 0 {
-			if len(outer) == 0 {
-				break
-			}
-			due, outer = outer[len(outer)-1], outer[:len(outer)-1]
-			continue
-		}
-		if due -= r.skipShort(due); due == 0 {
-			continue
-		}
-		due--
-		if t := r.next(); t.kind == KindArray || t.kind == KindMap {
-			if len(outer) >= maxDepth {
-				return fault.Limit("nesting", len(outer)+1, maxDepth)
-			}
-			outer, due = append(outer, due), t.children()
-		}
-	}
-	return r.End()
 }
