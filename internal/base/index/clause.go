@@ -9,10 +9,11 @@ import (
 // A Clause is something that every match of a query has, and that an index can
 // look up: a type, a value of a field, or a range of them. Every entry has the zero Clause.
 type Clause struct {
-	term  Term // 0 for a range
-	name  string
-	kind  clauseKind
-	spans []span // of a range: the field has a key in one of these
+	term    Term // 0 for a range
+	name    string
+	kind    clauseKind
+	operand tuple.Value // of "="
+	spans   []span      // of a range: the field has a key in one of these
 }
 
 type clauseKind uint8
@@ -40,7 +41,7 @@ func AppendConditionClauses(dst []Clause, c tuple.Condition) []Clause {
 			kind = ofTerm
 		}
 		for _, term := range appendFieldTerms(make([]Term, 0, shortList), c.Field(), c.Operand()) {
-			dst = append(dst, Clause{kind: kind, name: c.Field(), term: term})
+			dst = append(dst, Clause{kind: kind, name: c.Field(), term: term, operand: c.Operand()})
 		}
 	case tuple.Less, tuple.LessOrEqual, tuple.Greater, tuple.GreaterOrEqual:
 		dst = append(dst, Clause{kind: ofRange, name: c.Field(), spans: spansOf(c.Op(), c.Operand())})

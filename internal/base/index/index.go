@@ -34,8 +34,6 @@ type key uint32
 
 func (t Term) key() key { return key(t ^ t>>32) }
 
-type postings = list[struct{}]
-
 const (
 	// Every sweepEvery refs, singles that old move to postings, before their low bits can come round again.
 	sweepEvery = 1 << 31

@@ -66,11 +66,13 @@ func (t *Table[V]) Select(q *Query) iter.Seq[V] {
 			}
 			return
 		}
-		for _, v := range t.index.Search(index.Search[V]{
-			Clauses: q.appendClauses(make([]index.Clause, 0, 4)),
+		clauses := q.appendClauses(make([]index.Clause, 0, 4))
+		proven := t.proven(q, clauses)
+		for ref, v := range t.index.Search(index.Search[V]{
+			Clauses: clauses,
 			Values:  func(v V, field string, visit func(tuple.Value)) { v.Listing().visitValues(field, visit) },
 		}) {
-			if q.Matches(v.Listing()) && !yield(v) {
+			if (ref <= proven || q.Matches(v.Listing())) && !yield(v) {
 				return
 			}
 		}
