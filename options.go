@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/duration"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
@@ -96,7 +97,8 @@ func newSettings(options []Option) (s settings, err error) {
 		}
 	}
 	if text := s.variable("DJINN_TIMEOUT"); text != "" && s.timeout == 0 {
-		if s.timeout, err = time.ParseDuration(text); err != nil || s.timeout < 0 {
+		var ok bool
+		if s.timeout, ok = duration.Parse(text); !ok || s.timeout < 0 {
 			return s, fault.Invalidf("DJINN_TIMEOUT=%q: want a duration such as 5s", text)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func TestOptionsBeatVariables(t *testing.T) {
-	t.Setenv("DJINN_TIMEOUT", "7s")
+	t.Setenv("DJINN_TIMEOUT", "7 seconds")
 	t.Setenv("DJINN_MULTICAST", "true")
 	for _, c := range []struct {
 		option    Option

@@ -62,7 +62,7 @@ func TestFindShowsBookingsUntilTheyAreUnlocked(t *testing.T) {
 	server := sh.serve("--memory")
 	sh.plugIn("scope-1")
 	sh.plugIn("scope-2")
-	sh.prints(`NAME +ADDRESS +ID +UNTIL\nscope-1 .*\n`, "reserve", "scope", "--for", "2h", "--as", "calibration")
+	sh.prints(`NAME +ADDRESS +ID +UNTIL\nscope-1 .*\n`, "reserve", "scope", "--for", "2d", "--as", "calibration")
 	sh.prints(`.*"name":"scope-2".*\n`, "find", "scope", "--free", "--json")
 	sh.fails(statusNoMatch, "every match is reserved", "find", "scope", "name=scope-1", "--free")
 	for _, c := range []struct{ flag, shown string }{{"--json=false", "calibration on "}, {"--json", `"reserved":{"lock":"device:`}} {

@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/djinn/djinn/internal/base/duration"
 	"github.com/djinn/djinn/internal/cli/config"
 	"github.com/djinn/djinn/leasing"
 )
@@ -127,29 +128,29 @@ const minLease = 100 * time.Millisecond
 
 // Duration is a flag that takes a duration that is not negative, or "forever".
 func Duration(target *time.Duration, initial time.Duration) pflag.Value {
-	return duration(target, initial, 0, forever)
+	return durationIn(target, initial, 0, forever)
 }
 
 // Lease is a Duration that is long enough to be renewed.
 func Lease(target *time.Duration, initial time.Duration) pflag.Value {
-	return duration(target, initial, minLease, forever)
+	return durationIn(target, initial, minLease, forever)
 }
 
 // HolderLease is a Lease that must have an end, since only its running out can take it from a dead holder.
 func HolderLease(target *time.Duration) pflag.Value {
-	return duration(target, leasing.DefaultTerm, minLease, forever-1)
+	return durationIn(target, leasing.DefaultTerm, minLease, forever-1)
 }
 
-func duration(target *time.Duration, initial, least, most time.Duration) pflag.Value {
+func durationIn(target *time.Duration, initial, least, most time.Duration) pflag.Value {
 	*target = initial
 	return flagValue[time.Duration]{target, "duration", func(text string) (time.Duration, error) {
-		d, err := time.ParseDuration(text)
+		d, ok := duration.Parse(text)
 		if text == "forever" {
-			d, err = forever, nil
+			d, ok = forever, true
 		}
 		switch {
-		case err != nil || d < 0:
-			return 0, fmt.Errorf("%q is not a duration such as 500ms, 10s, 2m, 1h or forever", text)
+		case !ok || d < 0:
+			return 0, fmt.Errorf("%q is not a duration such as 500ms, 10s, 2m, 1h, 3d or forever", text)
 		case d < least:
 			return 0, fmt.Errorf("a lease of %s is too short: the least is %v", text, least)
 		case d > most:

@@ -22,7 +22,7 @@ var errKeyboard = fmt.Errorf("ended by Ctrl-C: %w", ExitStatus(128+syscall.SIGIN
 
 // DeclareGrace adds the flag that sets [child.Command.Grace].
 func DeclareGrace(flags *pflag.FlagSet, grace *time.Duration) {
-	flags.Var(duration(grace, defaultGrace, 0, forever-1), "grace", "how long CMD's other processes may outlive it after a signal")
+	flags.Var(durationIn(grace, defaultGrace, 0, forever-1), "grace", "how long CMD's other processes may outlive it after a signal")
 }
 
 // EndLike is the result of a command that ends as its child did.

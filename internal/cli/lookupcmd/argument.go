@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/duration"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/lazy"
 )
@@ -155,7 +156,12 @@ func (s argShape) read(text string) (value any, err error) {
 	var ok bool
 	var want string
 	switch {
-	case s == "text", s == "duration", strings.HasPrefix(string(s), "'"):
+	case s == "text", strings.HasPrefix(string(s), "'"):
+		return text, nil
+	case s == "duration":
+		if d, isDuration := duration.Parse(text); isDuration {
+			text = d.String() // as a service reads it
+		}
 		return text, nil
 	case s == "int":
 		if value, err = strconv.ParseInt(text, 10, 64); err != nil {

@@ -28,6 +28,8 @@ func TestArgumentsAreTypedByTheMethodsDescription(t *testing.T) {
 		{"text", `"42"`, `"42"`},
 		{"bool", "1", `true`},
 		{"duration", "5", `5`},
+		{"duration", "2d", `"48h0m0s"`},
+		{lamp, "fade=1.5d", `{"fade":"36h0m0s"}`},
 		{"", "1.5", `1.5`},
 		{"{words: text}", "hello", `{"words":"hello"}`},
 		{"{words: text}", "1.10", `{"words":"1.10"}`},

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/duration"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/internal/store/client"
@@ -19,9 +20,9 @@ var errProgramEnded = errors.New("the worker's program ended while it held the c
 
 // delay reads a parameter such as 30s, which may be zero or absent.
 func (r *Request) delay(name string) time.Duration {
-	d, err := time.ParseDuration(r.Params.Get(name))
-	if r.Params.Has(name) && (err != nil || d < 0) {
-		r.fail(fault.Invalidf("%s=%q is not a duration such as 0s, 30s or 5m", name, r.Params.Get(name)))
+	d, ok := duration.Parse(r.Params.Get(name))
+	if r.Params.Has(name) && (!ok || d < 0) {
+		r.fail(fault.Invalidf("%s=%q is not a duration such as 0s, 30s, 5m or 2d", name, r.Params.Get(name)))
 	}
 	return d
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/duration"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/leasing"
 )
@@ -118,9 +119,9 @@ func (r *Request) duration(name string, otherwise time.Duration) time.Duration {
 	if !r.Params.Has(name) {
 		return otherwise
 	}
-	d, err := time.ParseDuration(r.Params.Get(name))
-	if err != nil || d <= 0 {
-		r.fail(fault.Invalidf("%s=%q is not a duration above zero, such as 30s or 5m", name, r.Params.Get(name)))
+	d, ok := duration.Parse(r.Params.Get(name))
+	if !ok || d <= 0 {
+		r.fail(fault.Invalidf("%s=%q is not a duration above zero, such as 30s, 5m or 2d", name, r.Params.Get(name)))
 	}
 	return d
 }
@@ -138,7 +139,7 @@ func (r *Request) waitTime(name string) time.Duration {
 	if r.session != nil && r.Params.Get(name) == "forever" {
 		return leasing.Forever
 	}
-	if d, err := time.ParseDuration(r.Params.Get(name)); err == nil && d == 0 {
+	if d, ok := duration.Parse(r.Params.Get(name)); ok && d == 0 {
 		return 0
 	}
 	d := r.duration(name, 0)

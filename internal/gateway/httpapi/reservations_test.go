@@ -47,6 +47,7 @@ func TestBookingsAndForce(t *testing.T) {
 		const lock = "/v1/locks/device:" + id
 		r.do("PUT /v1/services/"+id, `{"types":["scope"]}`)
 		r.do("POST /v1/reservations?for=1m&id="+id, "").is(200, `"term":60`)
+		r.do("PUT "+lock+"?for=2+days", "").is(200, time.Now().UTC().AddDate(0, 0, 2).Format(`"until":"2006-01-02T`))
 		r.do("PUT "+lock+"?for=1h", "").is(200, `"state":"booked"`, `"until"`)
 		time.Sleep(90 * time.Second)
 		r.do("DELETE "+lock+"?token=1", "").is(404, "has passed to")

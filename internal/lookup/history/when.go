@@ -1,20 +1,17 @@
 package history
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/djinn/djinn/internal/base/duration"
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
-const (
-	day  = 24 * time.Hour
-	week = 7 // days
-)
+const week = 7 // days
 
 // ParseTime reads a time in the past as people give it: how long ago ("12h", "2 days ago"), a day
 // ("yesterday", "friday", "jan 31", "2026-01-31"), a time of day ("22:00", "10pm"), a day with a time, RFC 3339,
@@ -26,7 +23,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 			return time.Unix(int64(n), 0), nil
 		}
 	}
-	if ago, ok := parseAgo(words); ok {
+	if ago, ok := parseAgo(text); ok {
 		return now.Add(-ago), nil
 	}
 	if t, ok := parseZoned(words); ok {
@@ -53,8 +50,6 @@ func plainWords(text string) string {
 		switch word {
 		case "at", "the":
 			continue
-		case "a", "an":
-			word = "1"
 		case "past":
 			word = "last"
 		case "noon":
@@ -86,45 +81,25 @@ func parseZoned(words string) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-func parseAgo(words string) (ago time.Duration, ok bool) {
-	if words == "now" {
-		return 0, true
-	}
-	if span, last := strings.CutPrefix(words, "last "); last {
-		if words = span; unitOf(span) != 0 {
-			return unitOf(span), true
+// parseAgo reads a duration, with the words that put it in the past.
+func parseAgo(text string) (time.Duration, bool) {
+	var span, one string
+	for word := range strings.FieldsSeq(text) {
+		switch strings.ToLower(word) {
+		case "the", "ago":
+		case "a", "an", "last", "past":
+			one = "1"
+		case "now":
+			span += " 0s"
+		default:
+			span += " " + word
 		}
 	}
-	rest := strings.ReplaceAll(strings.TrimSuffix(strings.TrimPrefix(words, "-"), "ago"), " ", "")
-	total := 0.0
-	for ok = rest != ""; ok && rest != ""; {
-		afterNumber := strings.TrimLeft(rest, "0123456789.")
-		afterUnit := strings.TrimLeftFunc(afterNumber, unicode.IsLetter)
-		number, err := strconv.ParseFloat(rest[:len(rest)-len(afterNumber)], 64)
-		unit := unitOf(afterNumber[:len(afterNumber)-len(afterUnit)])
-		total, rest, ok = total+number*float64(unit), afterUnit, err == nil && unit != 0
+	ago, ok := duration.Parse(span)
+	if !ok && one != "" { // as in "last week"
+		ago, ok = duration.Parse(one + span)
 	}
-	return time.Duration(min(total, math.MaxInt64/2)), ok
-}
-
-func unitOf(word string) time.Duration {
-	switch word {
-	case "ms":
-		return time.Millisecond
-	case "s", "sec", "secs", "second", "seconds":
-		return time.Second
-	case "m", "min", "mins", "minute", "minutes":
-		return time.Minute
-	case "h", "hr", "hrs", "hour", "hours":
-		return time.Hour
-	case "d", "day", "days":
-		return day
-	case "w", "week", "weeks":
-		return week * day
-	case "month", "months":
-		return MaxAge
-	}
-	return 0
+	return ago.Abs(), ok
 }
 
 func parseCalendar(words string, now time.Time) (time.Time, bool) {
