@@ -12,6 +12,8 @@ import (
 type callContext struct {
 	parent   context.Context // has no deadline
 	deadline time.Time       // zero for none
+	// reader, unless it is nil, is given up once the method may be about to wait.
+	reader *readerLoan
 
 	built atomic.Pointer[builtContext]
 	mu    sync.Mutex // held to build
@@ -43,6 +45,7 @@ func (c *callContext) build() *builtContext {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.built.Load() == nil {
+		c.reader.giveUp()
 		built := new(builtContext)
 		if built.Context, built.cancel = context.WithCancelCause(c.parent); c.ended {
 			built.cancel(nil)

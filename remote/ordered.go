@@ -6,6 +6,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/flow"
+	"github.com/djinn/djinn/internal/base/wake"
 )
 
 // A Pending is a call that [Start] has sent. It is for Djinn's own packages.
@@ -46,7 +47,9 @@ func (p *Pending[R]) Abandon() { p.conn.abandon(p.id) }
 
 // OrderedFunc is [Func] for a method whose calls from one connection start in the order
 // sent. Each starts once the one before has returned or called next, which f may do
-// once it has done the part that must be in order. It is for Djinn's own packages, which alone can name next's type.
+// once it has done the part that must be in order. Until f calls next or asks whether its context has
+// ended, it may be holding up the connection's reader, so it must do one of those before it waits.
+// It is for Djinn's own packages, which alone can name next's type.
 func OrderedFunc[A, R any](f func(ctx context.Context, arg A, next flow.Next) (R, error)) Method {
 	result := codec.For[R]()
 	return Method{
@@ -56,7 +59,7 @@ func OrderedFunc[A, R any](f func(ctx context.Context, arg A, next flow.Next) (R
 			if err != nil {
 				return err
 			}
-			value, err := f(ctx, arg, call.turn.pass)
+			value, err := f(ctx, arg, call.startNext)
 			if err != nil {
 				return err
 			}
@@ -79,6 +82,13 @@ func (last lastTurns) take(request *frame) turn {
 	last[key] = t.passed
 	return t
 }
+
+func (call *serverCall) startNext() {
+	call.turn.pass()
+	call.reader.giveUp()
+}
+
+func (t *turn) hasCome() bool { return t.before == nil || wake.IsClosed(t.before) }
 
 // await outlasts a caller that gives up, or the call after it could overtake the one before.
 func (t *turn) await() {

@@ -63,3 +63,37 @@ func TestAStartedCallCanBeAbandonedOrLost(t *testing.T) {
 		r.fails(err, remote.ErrUnreachable, "has ended")
 	})
 }
+
+func TestAnOrderedCallThatWaitsLetsTheConnectionGoOn(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		ended := make(chan error, 2)
+		route := r.offer("Step", remote.OrderedFunc(func(ctx context.Context, waits bool, _ flow.Next) (bool, error) {
+			if waits {
+				<-ctx.Done()
+				ended <- ctx.Err()
+			}
+			return waits, nil
+		}))
+		start := func(waits bool) *remote.Pending[bool] {
+			defer synctest.Wait()
+			return remote.Start[bool](r.ctx, route, "Step", waits, flow.Sender{})
+		}
+		first, second := start(true), start(false)
+		time.Sleep(time.Minute)
+		if err := route.Conn.Ping(r.ctx); err != nil {
+			r.Fatal(err)
+		}
+		if _, done, _ := second.Poll(); done {
+			r.Fatal("a call overtook one that had not called next")
+		}
+		first.Abandon()
+		<-ended
+		synctest.Wait()
+		if _, done, err := second.Poll(); !done || err != nil {
+			r.Fatalf("the second call gave %v, %v", done, err)
+		}
+		start(true)
+		route.Conn.Close()
+		<-ended
+	})
+}

@@ -25,6 +25,7 @@ type serverCall struct {
 	ctx     callContext // unused by an inline call
 	stream  *outStream  // nil unless the caller asked for a stream
 	turn    turn
+	reader  *readerLoan // nil unless an ordered call began on the reader
 	inline  bool
 	// answered is set before the result or error is sent, since the caller may then use the ID again.
 	answered atomic.Bool
@@ -74,7 +75,7 @@ func (call *serverCall) sendResult(ctx context.Context, appendBody func([]byte) 
 	if call.request.credit == 0 {
 		id := call.request.id
 		call.answered.Store(true)
-		f := frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id, byReader: call.inline}
+		f := frame{kind: kindResult, id: id, alone: call.conn.latest.Load() == id, byReader: call.inline || call.reader.keep()}
 		return call.conn.link.send(ctx, &f, appendBody)
 	}
 	if err := call.sendElement(ctx, appendBody); err != nil {

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ type serverConn struct {
 	server *Server
 	link   *link
 	ctx    context.Context // ends with the connection
+	cancel context.CancelFunc
 	runner runner
 	latest atomic.Uint64 // the last call read, or 0 if more frames are waiting behind it
 	turns  lastTurns
@@ -31,21 +33,29 @@ func (s *Server) serveCalls(socket net.Conn) {
 	// the outcome is unknown rather than that a context was cancelled.
 	defer context.AfterFunc(s.ctx, func() { l.end(ErrClosed) })()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
-	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), calls: map[uint64]*serverCall{}}
+	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), cancel: cancel, calls: map[uint64]*serverCall{}}
 	c.runner.queued, c.turns = make(chan *serverCall, maxQueued), lastTurns{}
 	if !PeerFrom(c.ctx).Local {
 		defer s.listCaller(l)()
 	}
 
-	err := c.serve()
-	if isRefusal(err) {
-		s.config.Logger.Debug("refused a connection", "from", socket.RemoteAddr(), "err", err)
-		l.refuse(err)
-	}
-	l.end(err)
-	cancel()
+	c.read()
 	c.runner.running.Wait()
 	l.writer.Wait()
+}
+
+// read is the connection's reader, until that ends or another goroutine takes over.
+func (c *serverConn) read() {
+	err := c.serve()
+	if errors.Is(err, errReaderReplaced) {
+		return
+	}
+	if isRefusal(err) {
+		c.server.config.Logger.Debug("refused a connection", "from", c.link.conn.RemoteAddr(), "err", err)
+		c.link.refuse(err)
+	}
+	c.link.end(err)
+	c.cancel()
 }
 
 func (c *serverConn) serve() error {
@@ -113,13 +123,13 @@ func (c *serverConn) dispatch(inline *serverCall) error {
 		if err := c.link.account.reserve(request.size + callOverhead); err != nil {
 			inline.sendError(err)
 		} else {
-			c.start(service, method, request)
+			return c.start(service, method, request)
 		}
 	}
 	return nil
 }
 
-func (c *serverConn) start(service *service, method *Method, request *frame) {
+func (c *serverConn) start(service *service, method *Method, request *frame) error {
 	call := &serverCall{conn: c, service: service, method: method, request: *request}
 	if call.ctx.parent = c.ctx; request.timeout > 0 {
 		call.ctx.deadline = time.Now().Add(request.timeout)
@@ -133,7 +143,11 @@ func (c *serverConn) start(service *service, method *Method, request *frame) {
 	c.mu.Lock()
 	c.calls[request.id] = call
 	c.mu.Unlock()
+	if method.ordered && request.size <= eagerSize && call.turn.hasCome() {
+		return call.runOnReader()
+	}
 	c.runner.start(call)
+	return nil
 }
 
 // finish frees what start took.

@@ -2,6 +2,8 @@ package raftlog
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -136,7 +138,35 @@ func (ld *leader[R]) look() time.Duration {
 	return now
 }
 
+// applyAlone makes an entry of p, for the one who has borrowed an idle leader, unless other commands come first.
+func (ld *leader[R]) applyAlone(p proposal[R]) bool {
+	ld.mu.Lock()
+	waiting := len(ld.queue)
+	ld.mu.Unlock()
+	if waiting > 0 || !ld.written || len(p.command) > maxEntrySize {
+		return false
+	}
+	defer func() {
+		if p := recover(); p != nil { // The borrower might recover, and leave a half-applied entry being served.
+			go panic(fmt.Sprintf("%v\n%s", p, debug.Stack()))
+			select {}
+		}
+	}()
+	tick := ld.tick
+	ld.batch, ld.commands = append(ld.batch[:0], p), append(ld.commands[:0], p.command)
+	if ld.propose(ld.look()); ld.tick < tick {
+		ld.work.Notify()
+	}
+	clear(ld.batch)
+	clear(ld.commands)
+	return true
+}
+
 func (ld *leader[R]) wait(ctx context.Context, work <-chan struct{}, due <-chan time.Time) {
+	if ld.idle != nil { // With no disk, nothing is in flight.
+		ld.idle <- ld
+		defer func() { <-ld.idle }()
+	}
 	select {
 	case <-work:
 	case <-due:

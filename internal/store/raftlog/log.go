@@ -38,6 +38,9 @@ type Log[R any] struct {
 	// lacking names the members that keep the store below a version.
 	lacking func(wire.Version) []string
 
+	// idle holds the leader of a log in memory while its loop waits. Whoever takes it may lead, and puts it back.
+	idle chan *leader[R]
+
 	work    wake.Signal // for the leader's loop
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -62,7 +65,7 @@ func OpenMemory[R any](contents *Contents[R]) *Log[R] {
 	l, ctx := newLog(context.Background(), s)
 	s.due.Store(int64(s.machine.Deadline()))
 	l.commit = func(e *logEntry) outcome[R] { return func() ([]R, error) { return s.apply(e) } }
-	l.alone = func() bool { return true }
+	l.alone, l.idle = func() bool { return true }, make(chan *leader[R], 1)
 	clock := newLeaderClock(s.header.Now)
 	l.setClock(clock)
 	l.workers.Go(func() { l.lead(ctx, clock) })
@@ -87,6 +90,20 @@ func (l *Log[R]) Submit(command string, done func(R, error)) {
 		var none R
 		done(none, err)
 	}
+}
+
+// SubmitHere is Submit, but a log in memory that has nothing else to do applies the
+// command before it returns. That spares two switches between goroutines.
+func (l *Log[R]) SubmitHere(command string, done func(R, error)) {
+	select {
+	case ld := <-l.idle:
+		applied := ld.applyAlone(proposal[R]{command, done})
+		if l.idle <- ld; applied {
+			return
+		}
+	default:
+	}
+	l.Submit(command, done)
 }
 
 func (l *Log[R]) enqueue(p proposal[R]) error {

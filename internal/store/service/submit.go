@@ -29,18 +29,23 @@ func (s *Service) submit(ctx context.Context, encoded codec.Raw, next flow.Next)
 		return wire.Answer{}, err
 	}
 	done := make(chan machine.Result, 1)
-	s.log.Submit(record, func(result machine.Result, err error) {
+	s.log.SubmitHere(record, func(result machine.Result, err error) {
 		result.Err = cmp.Or(err, result.Err)
 		done <- result
 	})
-	next()
+	var result machine.Result
 	select {
-	case result := <-done:
-		if s.log.Version() >= wire.Version2 {
-			result.Answer.Window = wire.MaxWindow
+	case result = <-done:
+	default:
+		next()
+		select {
+		case result = <-done:
+		case <-ctx.Done():
+			return wire.Answer{}, fmt.Errorf("%w: %w", remote.ErrOutcomeUnknown, ctx.Err())
 		}
-		return withRefusals(result.Answer, refusals), result.Err
-	case <-ctx.Done():
-		return wire.Answer{}, fmt.Errorf("%w: %w", remote.ErrOutcomeUnknown, ctx.Err())
 	}
+	if s.log.Version() >= wire.Version2 {
+		result.Answer.Window = wire.MaxWindow
+	}
+	return withRefusals(result.Answer, refusals), result.Err
 }
