@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"sync"
 	"time"
 
@@ -20,6 +19,8 @@ const (
 	// gone since the last look means that the process was not running.
 	watchInterval  = 100 * time.Millisecond
 	stallThreshold = 500 * time.Millisecond
+	// renewalRun is how many leases of a batch are renewed in one hold of the mutex.
+	renewalRun = 32
 )
 
 // GrantorConfig sets a [Grantor]'s policy. Callbacks may call the grantor, but
@@ -131,23 +132,40 @@ func (g *Grantor[V]) Len() int {
 // Renew makes a lease end term from now, and returns the term granted. A
 // refusal leaves the lease as it was.
 func (g *Grantor[V]) Renew(id ID, term time.Duration) (time.Duration, error) {
-	term, err := g.allow(term)
-	if err != nil {
-		return 0, err
+	var granted [1]time.Duration
+	g.renew([]Lease{{id, term}}, granted[:])
+	switch granted[0] {
+	case termInvalid:
+		return 0, errBadTerm(term)
+	case termUnknown:
+		return 0, ErrUnknownLease
+	default:
+		return granted[0], nil
 	}
+}
+
+// renew renews up to renewalRun leases at one moment, and answers for each in terms.
+func (g *Grantor[V]) renew(leases []Lease, terms []time.Duration) {
+	var values [renewalRun]V
 	g.mu.Lock()
 	now := g.now()
-	value, _, ok := g.table.Get(id, now)
-	g.table.Renew(id, term, now)
+	for i, l := range leases {
+		var err error
+		if terms[i], err = g.allow(l.Term); err != nil {
+			terms[i] = termInvalid
+		} else if g.table.Renew(l.ID, terms[i], now) {
+			values[i], _ = g.table.Peek(l.ID)
+		} else {
+			terms[i] = termUnknown
+		}
+	}
 	g.reschedule()
 	g.mu.Unlock()
-	if !ok {
-		return 0, ErrUnknownLease
+	for i := range leases {
+		if g.config.OnRenew != nil && terms[i] > 0 {
+			g.config.OnRenew(values[i], terms[i])
+		}
 	}
-	if g.config.OnRenew != nil {
-		g.config.OnRenew(value, term)
-	}
-	return term, nil
 }
 
 // Cancel ends a lease now. OnEnd has run by the time it returns.
@@ -235,11 +253,8 @@ func (g *Grantor[V]) renewBatch(_ context.Context, leases []Lease) ([]time.Durat
 		return nil, fault.Limit("leases per call", len(leases), maxBatch)
 	}
 	terms := make([]time.Duration, len(leases))
-	for i, l := range leases {
-		var err error
-		if terms[i], err = g.Renew(l.ID, l.Term); errors.Is(err, fault.ErrInvalid) {
-			terms[i] = termInvalid
-		}
+	for from := 0; from < len(leases); from += renewalRun {
+		g.renew(leases[from:min(from+renewalRun, len(leases))], terms[from:])
 	}
 	return terms, nil
 }

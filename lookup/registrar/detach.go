@@ -59,7 +59,7 @@ func (r *Registrar) reshare(c change) {
 	if c.Before != nil {
 		shared, c.Before.Registration.shared = c.Before.Registration.shared, nil
 	}
-	if c.After == nil || c.After.Home != r.config.ID || r.joiner == nil {
+	if c.After == nil || r.joiner == nil || c.After.Head().Home != r.config.ID {
 		if shared != nil && c.Reason == catalog.Expired {
 			shared.Expire()
 		} else if shared != nil {
@@ -68,7 +68,7 @@ func (r *Registrar) reshare(c change) {
 		}
 		return
 	}
-	record := c.After.Record
+	record := c.After.Record()
 	if c.After.Registration.Origin() != "" {
 		record = record.WithoutLoopback()
 	}

@@ -44,19 +44,19 @@ func deregisteredBy(ctx context.Context, claimed string) string {
 
 // whyExpired explains a lease that has run out.
 func (r *Registrar) whyExpired(rev *revision) string {
-	reg := rev.Registration
+	reg, home := rev.Registration, rev.Head().Home
 	host, term := reg.holder.Value().Host, time.Duration(reg.term.Load())
 	passedOn := term == time.Nanosecond // as by a holder that stands in for a device, or for another lease
 	switch {
-	case rev.Home == r.config.ID:
+	case home == r.config.ID:
 		return fmt.Sprintf("its lease of %v ran out", term)
-	case passedOn && rev.Home != uuid.Nil:
+	case passedOn && home != uuid.Nil:
 		return "its lease ran out"
 	case passedOn:
 		return fmt.Sprintf("it stopped answering the server on %s, which listed it", host)
 	case reg.unheard.Load():
 		return fmt.Sprintf("%s: nothing heard from %s since", catalog.DetailWhileDown, host)
-	case rev.Home != uuid.Nil:
+	case home != uuid.Nil:
 		return fmt.Sprintf("the server that keeps it, on %s, was silent for %v", host, term)
 	}
 	return fmt.Sprintf("its holder on %s was silent for %v", host, term)

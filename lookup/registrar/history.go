@@ -20,7 +20,7 @@ import (
 const (
 	// answerPartBytes is roughly the most that one part of an answer carries.
 	answerPartBytes = 256 << 10
-	// maxReaders is how many questions are answered at once, since each may keep a copy of the whole history. Others wait.
+	// maxReaders is how many questions are answered at once, since each may copy the whole history. Others wait.
 	maxReaders = 4
 )
 
@@ -37,15 +37,15 @@ func (r *Registrar) startRecording() {
 	} else {
 		rec.journal = journal{path: filepath.Join(r.config.Dir, historyName), magic: historyMagic}
 		aliveAt := rec.load()
-		if n := len(rec.all); n > 0 && rec.all[n-1].Kind != history.Stopped {
+		if n := len(rec.kept); n > 0 && rec.kept[n-1].Kind != history.Stopped {
 			rec.add(history.Entry{
-				Time: max(aliveAt.UnixNano(), rec.all[n-1].Time), Kind: history.Stopped,
+				Time: max(aliveAt.UnixNano(), rec.kept[n-1].Time), Kind: history.Stopped,
 				Detail: "crashed, was killed or lost power, within a minute of this time",
 			})
 		}
 	}
 	rec.add(started)
-	for _, e := range history.Present(rec.settled()) {
+	for _, e := range history.Present(rec.kept) {
 		if _, ok := r.items.Get(e.ID); !ok {
 			e.Time, e.Kind, e.Before, e.Reason, e.Detail = 0, history.Removed, "", catalog.Lost, "missing when the server started again"
 			rec.add(e)
@@ -55,20 +55,21 @@ func (r *Registrar) startRecording() {
 	r.running.Go(func() { rec.run(r.ctx) })
 }
 
-// record adds a change to the history, under the mutex.
-func (r *Registrar) record(c change) {
+// record adds a change to the history, under the mutex. Same says that the item is as it was.
+func (r *Registrar) record(c change, same bool) {
 	rev := cmp.Or(c.After, c.Before)
+	head := rev.Head()
 	e := history.Entry{
-		Kind: history.Added, ID: rev.ID, Stamp: rev.Stamp, Type: rev.Types[0], Record: rev.Encoded,
+		Kind: history.Added, ID: head.ID, Stamp: head.Stamp, Type: head.Type, Record: rev.Encoded,
 		Origin: rev.Registration.Origin(), Reason: c.Reason, Detail: c.Detail,
 	}
 	switch {
 	case c.After == nil:
 		e.Kind = history.Removed
 	case c.Before == nil:
-	case rev.Home == uuid.Nil && !c.Before.Stamp.SameIncarnation(rev.Stamp):
+	case head.Home == uuid.Nil && !c.Before.Head().Stamp.SameIncarnation(head.Stamp):
 		e.Kind, e.Before, e.Detail = history.Changed, c.Before.Encoded, "taken over by a new holder on "+rev.Registration.holder.Value().Host
-	case c.Before.Equal(&rev.Item):
+	case same:
 		return
 	default:
 		e.Kind, e.Before = history.Changed, c.Before.Encoded
@@ -86,7 +87,7 @@ func (r *Registrar) readHistory(ctx context.Context, request history.Request, se
 	}
 	defer func() { <-r.recorder.readers }()
 	answer := history.Select(r.recorder.entries(), &request, reading.ViewerOf(ctx), offset)
-	for entries := range inParts(answer.Entries, answerPartBytes) {
+	for entries := range inParts(answer.Entries, answerPartBytes, func(e history.Entry) int { return e.Size() }) {
 		if err := send(history.Part{Entries: entries, More: answer.More, Marks: answer.Marks}); err != nil {
 			return err
 		}

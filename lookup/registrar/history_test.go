@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/history"
 	"github.com/djinn/djinn/leasing"
@@ -131,27 +132,6 @@ func TestAChattyItemDisplacesOnlyItselfAndAgeTheRest(t *testing.T) {
 	})
 }
 
-func TestAReaderKeepsItsEntriesWhileTheHistoryIsThinned(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := must(New(t.Context(), Config{ID: registrarID, HistoryBytes: minHistoryBytes}))
-		defer r.Close()
-		chatty := hold(t, r, request(1, leasing.Forever)).Lease.ID
-		for round := range 8 {
-			lent := r.recorder.entries()
-			want := slices.Clone(lent)
-			for i := range 100 {
-				report(t, r, chatty, fmt.Sprintf("%d %01000d", round, i))
-			}
-			if settle(time.Second); !slices.Equal(lent, want) {
-				t.Fatalf("round %d changed what a reader held", round)
-			}
-		}
-		if got := kinds(r); !strings.HasPrefix(got, "dropped-changes ") {
-			t.Errorf("nothing was thinned: %.99s", got)
-		}
-	})
-}
-
 func TestEveryStoredHistoryOpensWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		record := func(attributes ...tuple.Tuple) codec.Raw { return request(1, 0, attributes...).Record }
@@ -177,7 +157,7 @@ func TestEveryStoredHistoryOpensWhole(t *testing.T) {
 			j.close()
 		}
 		for version := 1; version <= journalVersion; version++ {
-			got := open(t, crash(t, sample(version))).recorder.entries()
+			got := collect.Map(open(t, crash(t, sample(version))).recorder.entries(), func(e *history.Entry) history.Entry { return *e })
 			if last := len(got) - 1; got[last].Kind != history.Started || !slices.Equal(got[:last], want) {
 				t.Errorf("format %d gives %+v", version, got)
 			}

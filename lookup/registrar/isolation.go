@@ -87,7 +87,7 @@ func (r *Registrar) resumeFrom(cursor catalog.Cursor) catalog.Cursor {
 // kept its holder from renewing.
 func (r *Registrar) reprieve(rev *revision) bool {
 	reg, now := rev.Registration, r.now()
-	if reg.Origin() == "" || rev.Home == r.config.ID {
+	if reg.Origin() == "" || rev.Head().Home == r.config.ID {
 		return false
 	}
 	if now >= r.nextThorough {

@@ -42,15 +42,12 @@ type recorder struct {
 	oldest         int64
 	agedAt, agedBy time.Time
 
-	mu    sync.Mutex
-	clock runClock
-	// Of all the entries, flush has seen the first kept, and the rest are fresh.
-	all       []history.Entry
-	kept      int
-	lent      bool // A reader may be using all, so its elements must not change.
-	freshSize int
-	last      int64
-	saveErr   error
+	mu          sync.Mutex
+	clock       runClock
+	kept, fresh []*history.Entry // Entries and the lists' elements never change, so readers need no lock.
+	freshSize   int
+	last        int64
+	saveErr     error
 }
 
 // load reads the file, and returns when it was last known to be in use. A history
@@ -62,17 +59,16 @@ func (rec *recorder) load() (aliveAt time.Time) {
 	}
 	blocks, err := rec.journal.read()
 	for _, block := range blocks {
-		entries, undecodable := codec.Decode[[]history.Entry](codec.Raw(block))
+		entries, undecodable := codec.Decode[[]*history.Entry](codec.Raw(block))
 		if undecodable != nil {
 			err = undecodable
 			break
 		}
-		rec.all = append(rec.all, entries...)
+		rec.kept = append(rec.kept, slices.DeleteFunc(entries, func(e *history.Entry) bool { return e == nil })...)
 	}
-	rec.kept = len(rec.all)
 	if err != nil {
 		aside := rec.journal.path + ".damaged"
-		rec.logger.Warn("part of the history cannot be read", "read", rec.kept, "aside", aside,
+		rec.logger.Warn("part of the history cannot be read", "read", len(rec.kept), "aside", aside,
 			"err", errors.Join(err, os.Rename(rec.journal.path, aside)))
 	}
 	rec.agedBy = info.ModTime()
@@ -102,41 +98,27 @@ func (rec *recorder) add(e history.Entry) {
 	if e.Time <= rec.last && rec.last-e.Time < int64(minStep) {
 		e.Time = rec.last + 1
 	}
-	if len(rec.all) == cap(rec.all) {
-		rec.all = slices.Grow(rec.all, len(rec.all)) // Append's small steps would leave five times as much garbage.
-	}
-	rec.last, rec.all, rec.freshSize = e.Time, append(rec.all, e), rec.freshSize+e.Size()
+	rec.last, rec.fresh, rec.freshSize = e.Time, append(rec.fresh, &e), rec.freshSize+e.Size()
 	switch {
-	case len(rec.all) == rec.kept+1:
+	case len(rec.fresh) == 1:
 		rec.wake.Notify()
 	case rec.freshSize > 2*rec.limit: // The disk has stalled.
-		fresh := history.Thin(rec.all[rec.kept:], rec.limit, 0)
-		rec.all, rec.freshSize = slices.Concat(rec.all[:rec.kept], fresh), history.SizeOf(fresh)
+		rec.fresh = history.Thin(rec.fresh, rec.limit, 0)
+		rec.freshSize = history.SizeOf(rec.fresh)
 	case rec.freshSize > rec.limit/2:
 		rec.hurry.Notify()
 	}
 }
 
 // entries returns the whole history, oldest first.
-func (rec *recorder) entries() []history.Entry {
+func (rec *recorder) entries() []*history.Entry {
 	rec.mu.Lock()
-	defer rec.mu.Unlock()
-	rec.lent = true
-	return slices.Clip(rec.all)
-}
-
-// settled returns the entries that are not fresh. Only its caller's goroutine changes them.
-func (rec *recorder) settled() []history.Entry {
-	rec.mu.Lock()
-	defer rec.mu.Unlock()
-	return rec.all[:rec.kept]
-}
-
-// own lets the entries be changed in place, while the mutex is held.
-func (rec *recorder) own() {
-	if rec.lent {
-		rec.all, rec.lent = slices.Clone(rec.all), false
+	kept, fresh := rec.kept, rec.fresh
+	rec.mu.Unlock()
+	if len(fresh) == 0 {
+		return kept
 	}
+	return slices.Concat(kept, fresh)
 }
 
 func (rec *recorder) run(ctx context.Context) {
@@ -153,34 +135,35 @@ func (rec *recorder) run(ctx context.Context) {
 	}
 }
 
-// flush counts the fresh entries among the kept ones, and writes them.
+// flush moves the fresh entries among the kept ones, and to disk.
 func (rec *recorder) flush() {
 	rec.mu.Lock()
+	fresh, size := rec.fresh, rec.freshSize
+	// As many again are likely, and growing to that would copy them several times.
+	rec.kept, rec.fresh, rec.freshSize = append(rec.kept, fresh...), make([]*history.Entry, 0, len(fresh)+len(fresh)/8), 0
 	redated := rec.redate()
-	fresh, size := rec.all[rec.kept:], rec.freshSize
-	rec.kept, rec.freshSize = len(rec.all), 0
 	rec.mu.Unlock()
-	rec.keptSize += size
 
-	saves := rec.journal.path != "" && !rec.failed
-	whole := redated || rec.journal.file == nil || rec.journal.size+size > 2*rec.limit
-	if saves && !whole {
-		rec.noteSaved(rec.append(fresh)) // before thinning moves them
-	}
-	if before := len(rec.settled()); time.Since(rec.agedAt) >= ageInterval {
+	rec.keptSize += size
+	aged := false
+	if before := len(rec.kept); time.Since(rec.agedAt) >= ageInterval {
 		rec.age()
-		// Rewriting for age alone is put off until it halves the file, or the next start.
-		whole = whole || len(rec.settled()) < before && rec.journal.size > 2*rec.keptSize
+		aged = len(rec.kept) < before
 	} else if rec.keptSize > rec.limit {
 		rec.thin()
 	}
-	if saves && whole {
-		rec.noteSaved(rec.journal.rewrite(historyBlocks(rec.settled())))
+	switch {
+	case rec.journal.path == "" || rec.failed:
+	// Rewriting for age alone is put off until it halves the file, or the next start.
+	case redated || rec.journal.file == nil || rec.journal.size+size > 2*rec.limit || aged && rec.journal.size > 2*rec.keptSize:
+		rec.noteSaved(rec.journal.rewrite(historyBlocks(rec.kept)))
+	default:
+		rec.noteSaved(rec.append(fresh))
 	}
 }
 
 // append writes entries at once, so that they outlast the process. If they are all changes, their sync may wait.
-func (rec *recorder) append(entries []history.Entry) error {
+func (rec *recorder) append(entries []*history.Entry) error {
 	if len(entries) > 0 {
 		for payload := range historyBlocks(entries) {
 			if err := rec.journal.append(payload); err != nil {
@@ -209,20 +192,20 @@ func (rec *recorder) noteSaved(err error) {
 	rec.saveErr, rec.failed = err, err != nil
 }
 
-func isChange(e history.Entry) bool   { return e.Kind == history.Changed }
-func isNoChange(e history.Entry) bool { return !isChange(e) }
+func isChange(e *history.Entry) bool   { return e.Kind == history.Changed }
+func isNoChange(e *history.Entry) bool { return !isChange(e) }
 
-// redate corrects this run's entries if the clock has been set. It runs under the mutex.
+// redate corrects this run's entries if the clock has been set. It runs under the mutex, with none fresh.
 func (rec *recorder) redate() bool {
 	rec.clock.now()
 	step := int64(rec.clock.step)
 	if step == 0 {
 		return false
 	}
-	rec.own()
-	rec.last, rec.clock.step = rec.last+step, 0
-	for i := range slices.Backward(rec.all) {
-		if rec.all[i].Time += step; rec.all[i].Kind == history.Started {
+	rec.kept, rec.last, rec.clock.step = slices.Clone(rec.kept), rec.last+step, 0
+	for i, e := range slices.Backward(rec.kept) {
+		rec.kept[i] = new(*e)
+		if rec.kept[i].Time += step; e.Kind == history.Started {
 			break
 		}
 	}
@@ -238,29 +221,24 @@ func (rec *recorder) age() {
 }
 
 func (rec *recorder) thin() {
-	plan := history.PlanThinning(rec.settled(), rec.limit, rec.oldest)
+	kept := history.Thin(rec.kept, rec.limit, rec.oldest)
+	rec.keptSize = history.SizeOf(kept)
 	rec.mu.Lock()
-	rec.own()
-	fresh := len(rec.all) - rec.kept
-	if rec.all = plan.Apply(rec.all); len(rec.all) < cap(rec.all)/4 {
-		rec.all = slices.Clone(rec.all)
-	}
-	rec.kept = len(rec.all) - fresh
-	rec.mu.Unlock()
-	rec.keptSize = history.SizeOf(rec.settled())
+	defer rec.mu.Unlock()
+	rec.kept = kept
 }
 
-func historyBlocks(entries []history.Entry) iter.Seq[[]byte] {
-	return payloadsOf(inParts(entries, blockBytes))
+func historyBlocks(entries []*history.Entry) iter.Seq[[]byte] {
+	return payloadsOf(inParts(entries, blockBytes, (*history.Entry).Size))
 }
 
 // inParts yields entries in one or more parts of about size bytes.
-func inParts(entries []history.Entry, size int) iter.Seq[[]history.Entry] {
-	return func(yield func([]history.Entry) bool) {
+func inParts[E any](entries []E, size int, sizeOf func(E) int) iter.Seq[[]E] {
+	return func(yield func([]E) bool) {
 		for {
 			n := 0
 			for left := size; n < len(entries) && left > 0; n++ {
-				left -= entries[n].Size()
+				left -= sizeOf(entries[n])
 			}
 			if !yield(entries[:n]) || n == len(entries) {
 				return

@@ -59,50 +59,55 @@ func (r *Registrar) accept(ctx context.Context, request catalog.Registration, or
 	if err != nil {
 		return nil, grant, err
 	}
-	if err := r.permit(ctx, rev, detached); err != nil {
+	sent := rev.Head()
+	if err := r.permit(ctx, rev, sent, detached); err != nil {
 		return nil, grant, err
 	}
-	record := rev.Record
-	if record.ID == uuid.Nil {
-		record.ID = mintID(request.Owner, record.Stamp.Nonce)
-		grant.ID = record.ID
+	head := sent
+	if head.ID == uuid.Nil {
+		head.ID = mintID(request.Owner, head.Stamp.Nonce)
+		grant.ID = head.ID
 	}
 	if detached {
-		record.Home, record.Stamp.Counter = r.config.ID, 0
+		head.Home, head.Stamp.Counter = r.config.ID, 0
 	}
 	from := holder{Host: printable(request.Host), Origin: origin}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	old, _ := r.items.Get(record.ID)
-	if record.Stamp.Counter == 0 {
-		record.Stamp = r.nextStamp(old, &record)
+	old, _ := r.items.Get(head.ID)
+	if head.Stamp.Counter == 0 {
+		head.Stamp = r.nextStamp(old, rev, head)
 	}
-	if err := r.mayReplace(old, &record, request.Owner, from); err != nil {
+	if err := r.mayReplace(old, head, request.Owner, from); err != nil {
 		if old != nil {
-			grant.Counter = old.Stamp.Counter
+			grant.Counter = old.Head().Stamp.Counter
 		}
 		return nil, grant, err
 	}
-	if record.ID != rev.ID || record.Stamp != rev.Stamp || record.Home != rev.Home {
+	if head != sent {
+		record := rev.Record()
+		record.ID, record.Stamp, record.Home = head.ID, head.Stamp, head.Home
 		if rev, err = reading.RevisionOf[*registration](record); err != nil {
 			return nil, grant, err
 		}
 	}
-	if rev, grant.Lease, err = r.hold(old, rev, request, from); err == nil {
+	if rev, grant.Lease, err = r.hold(old, rev, head, request, from); err == nil {
 		r.registrations.Add(1)
 	}
 	return rev, grant, err
 }
 
-func (r *Registrar) permit(ctx context.Context, rev *revision, detached bool) error {
+func (r *Registrar) permit(ctx context.Context, rev *revision, head catalog.Head, detached bool) error {
 	switch {
-	case rev.Stamp.Counter > math.MaxInt64 || rev.Stamp.Version > math.MaxInt64:
+	case head.Stamp.Counter > math.MaxInt64 || head.Stamp.Version > math.MaxInt64:
 		return fault.Invalidf("an item's counter and version must fit 63 bits")
-	case rev.Home == r.config.ID && !detached:
+	case head.Home == r.config.ID && !detached:
 		return fault.Invalidf("an item cannot be held at its own home; detach it")
+	case !secure.CallerFrom(ctx).Limited():
+		return nil
 	}
-	for _, name := range rev.Types {
+	for _, name := range rev.Record().Types {
 		if err := secure.Allow(ctx, secure.Register, name); err != nil {
 			return err
 		}
@@ -127,32 +132,34 @@ func printable(host string) string {
 
 // nextStamp stamps a record whose sender left that to the registrar. A repeat,
 // or a renewal of a detached item, keeps the stamp that it had.
-func (r *Registrar) nextStamp(old *revision, record *catalog.Record) catalog.Stamp {
-	stamp := catalog.Stamp{Counter: join.NewStamp(r.ctx).Counter, Nonce: record.Stamp.Nonce}
-	switch {
-	case old == nil:
-	case old.Stamp.Nonce == stamp.Nonce, record.Home == r.config.ID && old.Home == record.Home && old.Equal(&record.Item):
-		return old.Stamp
-	default:
-		stamp.Counter = max(stamp.Counter, old.Stamp.Counter+1)
+func (r *Registrar) nextStamp(old, rev *revision, head catalog.Head) catalog.Stamp {
+	stamp := catalog.Stamp{Counter: join.NewStamp(r.ctx).Counter, Nonce: head.Stamp.Nonce}
+	if old == nil {
+		return stamp
 	}
+	before, item := old.Record(), rev.Record().Item
+	item.ID = head.ID
+	if before.Stamp.Nonce == stamp.Nonce || head.Home == r.config.ID && before.Home == head.Home && before.Equal(&item) {
+		return before.Stamp
+	}
+	stamp.Counter = max(stamp.Counter, before.Stamp.Counter+1)
 	return stamp
 }
 
-func (r *Registrar) mayReplace(old *revision, record *catalog.Record, owner catalog.Token, from holder) error {
-	if stamp, _, ok := r.evicted.Get(record.ID, r.now()); ok && stamp.SameIncarnation(record.Stamp) {
+func (r *Registrar) mayReplace(old *revision, head catalog.Head, owner catalog.Token, from holder) error {
+	if stamp, _, ok := r.evicted.Get(head.ID, r.now()); ok && stamp.SameIncarnation(head.Stamp) {
 		return fault.Errorf(fault.ErrDenied, "%w", catalog.ErrDeregistered)
 	}
 	switch {
-	case record.ID == r.config.ID && !sameToken(owner, r.own.Owner(r.config.ID, record.ID)):
-		return fault.Errorf(fault.ErrDenied, "denied: %s is the registrar's own ID", record.ID)
+	case head.ID == r.config.ID && !sameToken(owner, r.own.Owner(r.config.ID, head.ID)):
+		return fault.Errorf(fault.ErrDenied, "denied: %s is the registrar's own ID", head.ID)
 	case old == nil:
 		return nil
 	case !sameToken(owner, old.Registration.owner):
-		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v", record.ID, old.Registration.holder.Value())
-	case !record.Stamp.SameIncarnation(old.Stamp) && record.Stamp.Compare(old.Stamp) < 0:
+		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v", head.ID, old.Registration.holder.Value())
+	case !head.Stamp.SameIncarnation(old.Head().Stamp) && head.Stamp.Compare(old.Head().Stamp) < 0:
 		return fault.Errorf(catalog.ErrSuperseded, "item %s on %v is superseded by a newer holder on %v; if both should run, "+
-			"give each its own name or state directory", record.ID, from, old.Registration.holder.Value())
+			"give each its own name or state directory", head.ID, from, old.Registration.holder.Value())
 	}
 	return nil
 }
@@ -160,14 +167,14 @@ func (r *Registrar) mayReplace(old *revision, record *catalog.Record, owner cata
 func sameToken(a, b catalog.Token) bool { return subtle.ConstantTimeCompare(a[:], b[:]) == 1 }
 
 // hold puts rev in place of old. Within one incarnation the lease carries on.
-func (r *Registrar) hold(old, rev *revision, request catalog.Registration, from holder) (*revision, leasing.Lease, error) {
+func (r *Registrar) hold(old, rev *revision, head catalog.Head, request catalog.Registration, from holder) (*revision, leasing.Lease, error) {
 	if err := r.checkRoom(old, rev); err != nil {
 		return nil, leasing.Lease{}, err
 	}
-	if old != nil && old.Stamp.SameIncarnation(rev.Stamp) && old.Registration.holder.Value() == from {
+	if old != nil && old.Head().Stamp.SameIncarnation(head.Stamp) && old.Registration.holder.Value() == from {
 		if term, err := r.grantor.Renew(old.Registration.lease, request.Term); err == nil {
 			granted := leasing.Lease{ID: old.Registration.lease, Term: term}
-			if rev.Stamp.Version <= old.Stamp.Version {
+			if head.Stamp.Version <= old.Head().Stamp.Version {
 				return old, granted, nil
 			}
 			rev.Registration = old.Registration
@@ -175,7 +182,7 @@ func (r *Registrar) hold(old, rev *revision, request catalog.Registration, from 
 			return rev, granted, nil
 		}
 	}
-	rev.Registration = &registration{id: rev.ID, owner: request.Owner, holder: unique.Make(from)}
+	rev.Registration = &registration{id: head.ID, owner: request.Owner, holder: unique.Make(from)}
 	granted, err := r.grantor.Grant(rev.Registration, request.Term)
 	if err != nil {
 		return nil, granted, err
@@ -208,8 +215,8 @@ func (r *Registrar) edit(_ context.Context, request catalog.EditRequest) (none s
 		return none, err
 	}
 	old, _ := r.items.Get(reg.id)
-	record := old.Record
-	if record.Attributes, err = request.Edit.Apply(old.Attributes); err != nil || record.Equal(&old.Item) {
+	record := old.Record()
+	if record.Attributes, err = request.Edit.Apply(record.Attributes); err != nil || old.Satisfies(record.Equal) {
 		return none, err
 	}
 	record.Stamp.Version++
@@ -237,7 +244,8 @@ func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistrati
 }
 
 func isPartOfServer(rev *revision) bool {
-	return rev.Home == uuid.Nil && strings.HasPrefix(rev.Types[0], "djinn.") && slices.ContainsFunc(rev.Attributes, hosted.Matches)
+	record := rev.Record()
+	return record.Home == uuid.Nil && strings.HasPrefix(record.Types[0], "djinn.") && slices.ContainsFunc(record.Attributes, hosted.Matches)
 }
 
 func (r *Registrar) evict(v reading.Viewer, request catalog.Deregistration, admin bool, detail string) error {
@@ -249,16 +257,16 @@ func (r *Registrar) evict(v reading.Viewer, request catalog.Deregistration, admi
 	case !ok || !owns && !rev.VisibleTo(v):
 		return fault.Errorf(catalog.ErrNoMatch, "no item has the ID %s", request.ID)
 	case isPartOfServer(rev):
-		return fault.Errorf(fault.ErrDenied, "denied: %s is part of a server; stop that instead", rev.ID)
+		return fault.Errorf(fault.ErrDenied, "denied: %s is part of a server; stop that instead", request.ID)
 	case !owns && !admin:
 		return fault.Errorf(fault.ErrDenied, "denied: item %s belongs to someone else, on %v; use their state directory or the server's",
-			rev.ID, rev.Registration.holder.Value())
+			request.ID, rev.Registration.holder.Value())
 	}
 	now := r.now()
 	for range r.evicted.Expire(now) { // Expire drops what it yields
 	}
-	if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && rev.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
-		r.evicted.Grant(rev.ID, rev.Stamp, state.Term+evictionMemory, now)
+	if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && rev.Head().Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
+		r.evicted.Grant(request.ID, rev.Head().Stamp, state.Term+evictionMemory, now)
 	}
 	r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: detail})
 	return nil

@@ -79,7 +79,7 @@ func wantItems(t *testing.T, r *Registrar, want ...string) {
 	var names []string
 	revisions, _ := r.reader.Snapshot(reading.Viewer{}, &catalog.Query{})
 	for _, rev := range revisions {
-		names = append(names, rev.Name)
+		names = append(names, rev.Record().Name)
 	}
 	if slices.Sort(names); !slices.Equal(names, want) {
 		t.Fatalf("the registrar holds %q, want %q", names, want)
@@ -236,9 +236,10 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 			r := open(t, crash(t, filepath.Join("testdata", fmt.Sprint("format-", version))))
 			wantItems(t, r, "1", "2")
 			rev, _ := r.items.Get(uuid.UUID{1})
-			if term, _, _ := r.Lease(rev.ID); term != leasing.Forever || rev.Home != registrarID || rev.Attributes[0] != location ||
-				rev.Endpoints[0].Addr != "10.0.0.5:631" || rev.Registration.owner != (catalog.Token{1}) {
-				t.Errorf("format %d gives %+v with a term of %v", version, rev.Record, term)
+			record := rev.Record()
+			if term, _, _ := r.Lease(record.ID); term != leasing.Forever || record.Home != registrarID || record.Attributes[0] != location ||
+				record.Endpoints[0].Addr != "10.0.0.5:631" || rev.Registration.owner != (catalog.Token{1}) {
+				t.Errorf("format %d gives %+v with a term of %v", version, record, term)
 			}
 		}
 	})

@@ -70,13 +70,14 @@ func (r *Registrar) commit(c change) {
 		r.bytes += len(c.After.Encoded)
 		size += len(c.After.Encoded)
 	} else {
-		r.items.Remove(c.Before.ID)
+		r.items.Remove(c.Before.Registration.id)
 	}
 	r.changes.Append(c, size)
 	r.saver.markDirty(cmp.Or(c.After, c.Before).Registration)
-	r.record(c)
+	same := c.Before != nil && c.After != nil && c.Before.SameItem(&c.After.Packed)
+	r.record(c, same)
 	r.reshare(c)
-	if c.Before == nil || c.After == nil || !c.Before.Equal(&c.After.Item) {
+	if !same {
 		_ = r.notify.EmitEach(notifier(c)) // an item is far below the limit of an event
 	}
 }

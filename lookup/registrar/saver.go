@@ -113,7 +113,7 @@ func (r *Registrar) restore(item savedItem) error {
 		return err
 	}
 	from := holder{Host: strings.Clone(item.Holder.Host), Origin: strings.Clone(item.Holder.Origin)}
-	rev.Registration = &registration{id: rev.ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
+	rev.Registration = &registration{id: rev.Head().ID, lease: item.Lease, owner: item.Owner, holder: unique.Make(from)}
 	rev.Registration.restored.Store(true)
 	rev.Registration.unheard.Store(true)
 	rev.Registration.noteTerm(item.State.Term, r.now())

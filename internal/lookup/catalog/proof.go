@@ -7,7 +7,7 @@ import (
 
 // proven returns a ref up to which every candidate of q matches it. The clauses are q's.
 // It is 0 unless each part of q is a service type or a bare "=", and so stands alone as one clause.
-func (t *Table[V]) proven(q *Query, clauses []index.Clause) index.Ref {
+func (t *Table[V]) proven(q *Query, clauses []index.Clause, room *Room) index.Ref {
 	if len(q.Having) > 0 || len(clauses) != len(q.Types)+len(q.Conditions) {
 		return 0
 	}
@@ -24,7 +24,7 @@ func (t *Table[V]) proven(q *Query, clauses []index.Clause) index.Ref {
 		} else {
 			part.Conditions = q.Conditions[j : j+1]
 		}
-		through = min(through, t.index.Proven(clause, func(v V) bool { return part.Matches(v.Listing()) }))
+		through = min(through, t.index.Proven(clause, func(v V) bool { return part.Matches(v.Listing(room)) }))
 	}
 	return through
 }

@@ -57,9 +57,9 @@ func TestRepeatedQueriesStopCheckingItems(t *testing.T) {
 	}
 	q := &Query{Types: []string{"a"}, Conditions: tuple.Where("x=1").Conditions()}
 	for range 10 {
-		table.proven(q, q.appendClauses(nil))
+		table.proven(q, q.appendClauses(nil), nil)
 	}
-	if through := table.proven(q, q.appendClauses(nil)); through != table.index.Last() {
+	if through := table.proven(q, q.appendClauses(nil), nil); through != table.index.Last() {
 		t.Errorf("the matches are proven up to %d of %d", through, table.index.Last())
 	}
 }

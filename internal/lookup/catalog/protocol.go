@@ -73,6 +73,19 @@ type Registration struct {
 	Term time.Duration
 }
 
+// The registrar copies each record that it keeps, so a Registration is read in place.
+func init() {
+	type fields Registration
+	plain := codec.For[fields]()
+	codec.Define(codec.Codec[Registration]{
+		Append: func(b []byte, v Registration) ([]byte, error) { return plain.Append(b, fields(v)) },
+		Read: func(r *codec.Reader, v *Registration) {
+			defer r.SetKeeping(r.SetKeeping(false))
+			plain.Read(r, (*fields)(v))
+		},
+	})
+}
+
 // A Grant answers one Registration.
 type Grant struct {
 	Lease leasing.Lease `djinn:"lease,omitempty"`

@@ -86,6 +86,12 @@ func (r *Record) append(b []byte) (_ []byte, err error) {
 }
 
 func readRecord(r *codec.Reader, record *Record) {
+	room := new(usualLists)
+	readRecordIn(r, record, room.types[:], room.endpoints[:], room.attributes[:])
+}
+
+// readRecordIn puts each list in the room given for it, if it fits.
+func readRecordIn(r *codec.Reader, record *Record, types []string, endpoints []Endpoint, attributes []tuple.Tuple) {
 	fields := r.Array()
 	if fields < recordFields {
 		r.Fail(fault.Invalidf("an item is an array of %d elements, not %d", recordFields, fields))
@@ -93,8 +99,7 @@ func readRecord(r *codec.Reader, record *Record) {
 	record.ID = r.UUID()
 	record.Stamp = Stamp{r.Uint(), r.Uint(), r.Uint()}
 	record.Home = r.UUID()
-	room := new(usualLists)
-	record.Types = sized(r, room.types[:], r.Array(), "service types", maxTypes)
+	record.Types = sized(r, types, r.Array(), "service types", maxTypes)
 	for i := range record.Types {
 		record.Types[i] = r.Text()
 	}
@@ -103,11 +108,11 @@ func readRecord(r *codec.Reader, record *Record) {
 	if halves%2 != 0 {
 		r.Fail(fault.Invalidf("endpoints come in pairs of protocol and address"))
 	}
-	record.Endpoints = sized(r, room.endpoints[:], halves/2, "endpoints", maxEndpoints)
+	record.Endpoints = sized(r, endpoints, halves/2, "endpoints", maxEndpoints)
 	for i := range record.Endpoints {
 		record.Endpoints[i] = Endpoint{r.Text(), r.Text()}
 	}
-	record.Attributes = sized(r, room.attributes[:], r.Array(), "attribute tuples", maxAttributes)
+	record.Attributes = sized(r, attributes, r.Array(), "attribute tuples", maxAttributes)
 	for i := range record.Attributes {
 		tuples.Read(r, &record.Attributes[i])
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/djinn/djinn/tuple"
 )
 
-// Listed is what a Table holds: a pointer to something that embeds an Item.
-type Listed interface{ Listing() *Item }
+// Listed is what a Table holds: a pointer to something that embeds an Item or a Packed.
+type Listed interface{ Listing(*Room) *Item }
 
 // Listing returns it.
-func (it *Item) Listing() *Item { return it }
+func (it *Item) Listing(*Room) *Item { return it }
 
 // A Table is a set of items, by ID and indexed. The zero Table is empty. Any
 // number of readers may use it at once, or one writer.
@@ -39,7 +39,9 @@ func (t *Table[V]) Get(id uuid.UUID) (v V, ok bool) {
 
 // Put adds v in place of any item with its ID. Its item must not change afterwards.
 func (t *Table[V]) Put(v V) {
-	it := v.Listing()
+	room := BorrowRoom()
+	defer room.Release()
+	it := v.Listing(room)
 	t.Remove(it.ID)
 	if t.byID == nil {
 		t.byID = map[uuid.UUID]indexed[V]{}
@@ -51,7 +53,9 @@ func (t *Table[V]) Put(v V) {
 // Remove drops the item with an ID, if there is one.
 func (t *Table[V]) Remove(id uuid.UUID) {
 	if old, ok := t.byID[id]; ok {
-		t.terms = old.value.Listing().appendTerms(t.terms[:0])
+		room := BorrowRoom()
+		defer room.Release()
+		t.terms = old.value.Listing(room).appendTerms(t.terms[:0])
 		t.index.Remove(old.ref, t.terms)
 		delete(t.byID, id)
 	}
@@ -60,19 +64,22 @@ func (t *Table[V]) Remove(id uuid.UUID) {
 // Select yields the items that q matches, least recently put first.
 func (t *Table[V]) Select(q *Query) iter.Seq[V] {
 	return func(yield func(V) bool) {
+		room := BorrowRoom()
+		defer room.Release()
 		if q.ID != uuid.Nil {
-			if v, ok := t.Get(q.ID); ok && q.Matches(v.Listing()) {
+			onlyID := len(q.Types)+len(q.Conditions)+len(q.Having) == 0
+			if v, ok := t.Get(q.ID); ok && (onlyID || q.Matches(v.Listing(room))) {
 				yield(v)
 			}
 			return
 		}
 		clauses := q.appendClauses(make([]index.Clause, 0, 4))
-		proven := t.proven(q, clauses)
+		proven := t.proven(q, clauses, room)
 		for ref, v := range t.index.Search(index.Search[V]{
 			Clauses: clauses,
-			Values:  func(v V, field string, visit func(tuple.Value)) { v.Listing().visitValues(field, visit) },
+			Values:  func(v V, field string, visit func(tuple.Value)) { v.Listing(room).visitValues(field, visit) },
 		}) {
-			if (ref <= proven || q.Matches(v.Listing())) && !yield(v) {
+			if (ref <= proven || q.Matches(v.Listing(room))) && !yield(v) {
 				return
 			}
 		}

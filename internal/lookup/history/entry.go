@@ -66,9 +66,9 @@ type Entry struct {
 func (e *Entry) Size() int { return entryOverhead + len(e.Record) + len(e.Before) + len(e.Detail) }
 
 // SizeOf adds up the sizes of entries.
-func SizeOf(entries []Entry) (size int) {
-	for i := range entries {
-		size += entries[i].Size()
+func SizeOf(entries []*Entry) (size int) {
+	for _, e := range entries {
+		size += e.Size()
 	}
 	return size
 }

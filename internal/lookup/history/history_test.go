@@ -55,13 +55,13 @@ func TestNoFloodDisplacesAQuietService(t *testing.T) {
 		"jobs that come and go":   func() Entry { return Entry{Kind: Removed, Type: "job", ID: someID(1 << 30)} },
 		"fifty types of the same": func() Entry { return Entry{Kind: Added, Type: fmt.Sprint(random.IntN(50)), ID: someID(1 << 30)} },
 	} {
-		quiet := Entry{Time: 1, Kind: Removed, Type: "scope", ID: uuid.UUID{1}, Record: "r"}
-		entries := []Entry{quiet}
+		quiet := &Entry{Time: 1, Kind: Removed, Type: "scope", ID: uuid.UUID{1}, Record: "r"}
+		entries := []*Entry{quiet}
 		for range 5 {
 			for range 3000 {
 				e := flood()
 				e.Time, e.Record = entries[len(entries)-1].Time+1, codec.Raw(strings.Repeat("x", 1+random.IntN(400)))
-				entries = append(entries, e)
+				entries = append(entries, &e)
 			}
 			newest := entries[len(entries)-1]
 			entries = Thin(entries, limit, 0)
@@ -73,12 +73,12 @@ func TestNoFloodDisplacesAQuietService(t *testing.T) {
 }
 
 func TestCountlessTypesLoseTheirOldestAndShareAMark(t *testing.T) {
-	var entries []Entry
+	var entries []*Entry
 	for i := range 20_000 {
-		entries = append(entries, Entry{Time: int64(i + 1), Kind: Added, Type: fmt.Sprint(i), ID: uuid.New(), Record: "r"})
+		entries = append(entries, &Entry{Time: int64(i + 1), Kind: Added, Type: fmt.Sprint(i), ID: uuid.New(), Record: "r"})
 	}
 	kept := Thin(entries, 1<<20, 0)
-	marks := slices.IndexFunc(kept, func(e Entry) bool { return !e.isMark() })
+	marks := slices.IndexFunc(kept, func(e *Entry) bool { return !e.isMark() })
 	if rest := kept[marks:]; marks > maxMarks || len(rest) < 4000 || !slices.Equal(rest, entries[len(entries)-len(rest):]) {
 		t.Errorf("%d marks and %d entries are left", marks, len(rest))
 	}

@@ -49,9 +49,10 @@ func (r *Request) Validate() error {
 }
 
 // Select answers a request from a record, as v may see it. Offset is from [Offset].
-func Select(entries []Entry, r *Request, v reading.Viewer, offset int64) (answer Part) {
+func Select(entries []*Entry, r *Request, v reading.Viewer, offset int64) (answer Part) {
 	passed := map[uuid.UUID]bool{} // for Gone: the items whose last entry has been seen
-	for _, e := range slices.Backward(entries) {
+	for _, kept := range slices.Backward(entries) {
+		e := *kept
 		// An entry from the registrar's future was dated by a better clock than it has now.
 		if e.Time+offset < r.Now+int64(time.Minute) {
 			e.Time += offset
@@ -96,7 +97,7 @@ func (r *Request) show(e *Entry, v reading.Viewer) bool {
 		return false
 	}
 	after, before := revisionOf(e.Record, e.Origin, v), revisionOf(e.Before, e.Origin, v)
-	if after == nil || r.HideOwn && after.IsOwn() || !after.Selected(&r.Query, v) && !before.Selected(&r.Query, v) {
+	if after == nil || r.HideOwn && after.Satisfies((*catalog.Item).IsOwn) || !after.Selected(&r.Query, v) && !before.Selected(&r.Query, v) {
 		return false
 	}
 	if e.Record, e.Before, e.Origin = after.EncodingFor(v), "", ""; before != nil {
@@ -109,9 +110,8 @@ func (r *Request) wantsMark(mark *Entry, v reading.Viewer) bool {
 	if r.precedes(mark) || mark.Kind == DroppedChanges && (r.NoChanges || r.Gone) {
 		return false
 	}
-	var like reading.Revision[origin]
-	like.Types = []string{mark.Type}
-	return mark.Type == "" || like.Selected(&catalog.Query{Types: r.Query.Types}, v) && (!r.HideOwn || !like.IsOwn())
+	like, ofTypes := &catalog.Item{Types: []string{mark.Type}}, catalog.Query{Types: r.Query.Types}
+	return mark.Type == "" || ofTypes.Matches(like) && v.Sees(like) && (!r.HideOwn || !like.IsOwn())
 }
 
 // A turn is an arrival or a departure, or a start or a stop.
@@ -135,13 +135,12 @@ func steady(turns []turn, at int64, onNow bool) bool {
 }
 
 // Held answers a [HeldRequest] from a record, and from holds, which says whether v sees an item now.
-func Held(entries []Entry, moments []Moment, v reading.Viewer, offset int64, holds map[uuid.UUID]bool) []bool {
+func Held(entries []*Entry, moments []Moment, v reading.Viewer, offset int64, holds map[uuid.UUID]bool) []bool {
 	turns := map[uuid.UUID][]turn{uuid.Nil: nil} // The registrar's own have no ID.
 	for _, m := range moments {
 		turns[m.ID] = nil
 	}
-	for i := range entries {
-		e := &entries[i]
+	for _, e := range entries {
 		if _, asked := turns[e.ID]; asked && e.Kind != Changed && !e.isMark() && (e.Record == "" || revisionOf(e.Record, e.Origin, v) != nil) {
 			turns[e.ID] = append(turns[e.ID], turn{e.Time + offset, e.Kind == Added || e.Kind == Started})
 		}
@@ -154,7 +153,7 @@ func Held(entries []Entry, moments []Moment, v reading.Viewer, offset int64, hol
 }
 
 // Present returns the latest entry of each item that has arrived and not left.
-func Present(entries []Entry) (present []Entry) {
+func Present(entries []*Entry) (present []Entry) {
 	latest, settled := map[uuid.UUID]int{}, map[uuid.UUID]bool{}
 	for i, e := range slices.Backward(entries) {
 		if e.Record == "" || settled[e.ID] {
@@ -165,7 +164,7 @@ func Present(entries []Entry) (present []Entry) {
 		}
 		// A change alone proves nothing, since the departure after it may have been dropped.
 		if settled[e.ID] = e.Kind != Changed; e.Kind == Added {
-			present = append(present, entries[latest[e.ID]])
+			present = append(present, *entries[latest[e.ID]])
 		}
 	}
 	slices.Reverse(present)

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+
+	"github.com/djinn/djinn/internal/base/collect"
 )
 
 const (
@@ -31,30 +33,14 @@ func groupOf(e *Entry) group {
 	return group{e.Type, DroppedPresence}
 }
 
-// Thin returns the entries to keep, in new memory. See [PlanThinning].
-func Thin(entries []Entry, limit int, oldest int64) []Entry {
-	return PlanThinning(entries, limit, oldest).Apply(slices.Clone(entries))
-}
-
-// LatestMarks returns one mark for each group, out of those of several registrars.
-func LatestMarks(marks []Entry) []Entry { return Thin(marks, SizeOf(marks), 0) }
-
-// A Thinning says which entries go.
-type Thinning struct {
-	entries []Entry
-	dropped []bool
-	size    int // before thinning
-	marks   map[group]int64
-}
-
-// PlanThinning keeps no entry from before oldest and, if they take more than
+// Thin returns the entries to keep, in a new list: none from before oldest and, if they take more than
 // limit bytes, at most three quarters of that. Room is made at the cost
 // of whatever fills it. First each item is cut to a share. Then the groups that
 // take the most lose their oldest entries. Marks at the start say what went.
-func PlanThinning(entries []Entry, limit int, oldest int64) *Thinning {
-	t := &Thinning{entries: entries, dropped: make([]bool, len(entries)), marks: map[group]int64{}}
+func Thin(entries []*Entry, limit int, oldest int64) []*Entry {
+	t := thinning{entries: entries, dropped: make([]bool, len(entries)), marks: map[group]int64{}}
 	for i := range entries {
-		switch e := &entries[i]; {
+		switch e := entries[i]; {
 		case e.Time < oldest:
 			t.dropped[i] = true
 		case e.isMark():
@@ -67,28 +53,34 @@ func PlanThinning(entries []Entry, limit int, oldest int64) *Thinning {
 		t.capItems(limit / itemShares)
 		t.levelGroups(limit/4*3 - maxMarks*entryOverhead)
 	}
-	return t
-}
-
-// Apply thins entries in place. They begin with those that the plan was made for, and any later ones stay.
-func (t *Thinning) Apply(entries []Entry) []Entry {
-	kept := entries[:0]
-	for i := range entries {
-		if i >= len(t.dropped) || !t.dropped[i] {
-			kept = append(kept, entries[i])
+	kept := make([]*Entry, 0, len(entries))
+	for g, at := range t.marks {
+		kept = append(kept, &Entry{Time: at, Kind: g.mark, Type: g.typ})
+	}
+	slices.SortFunc(kept, func(a, b *Entry) int { return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Kind, b.Kind)) })
+	for i, e := range entries {
+		if !t.dropped[i] {
+			kept = append(kept, e)
 		}
 	}
-	clear(entries[len(kept):])
-	marks := make([]Entry, 0, len(t.marks))
-	for g, at := range t.marks {
-		marks = append(marks, Entry{Time: at, Kind: g.mark, Type: g.typ})
-	}
-	slices.SortFunc(marks, func(a, b Entry) int { return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Kind, b.Kind)) })
-	return slices.Insert(kept, 0, marks...)
+	return kept
 }
 
-func (t *Thinning) drop(i int) {
-	g := groupOf(&t.entries[i])
+// LatestMarks returns one mark for each group, out of those of several registrars.
+func LatestMarks(marks []Entry) []Entry {
+	all := collect.Map(marks, func(e Entry) *Entry { return &e })
+	return collect.Map(Thin(all, SizeOf(all), 0), func(e *Entry) Entry { return *e })
+}
+
+type thinning struct {
+	entries []*Entry
+	dropped []bool
+	size    int // before thinning
+	marks   map[group]int64
+}
+
+func (t *thinning) drop(i int) {
+	g := groupOf(t.entries[i])
 	latest, known := t.marks[g]
 	if !known && len(t.marks) >= maxMarks-2 {
 		g.typ = "" // stands for any type
@@ -98,7 +90,7 @@ func (t *Thinning) drop(i int) {
 }
 
 // capItems keeps about share bytes of each item's changes, and as much of its arrivals and departures.
-func (t *Thinning) capItems(share int) {
+func (t *thinning) capItems(share int) {
 	// Few items come near their share, so only those of a bucket that does are counted one by one.
 	var buckets [itemBuckets]int
 	for i := range t.entries {
@@ -106,7 +98,7 @@ func (t *Thinning) capItems(share int) {
 	}
 	changes, presence := map[uuid.UUID]int{}, map[uuid.UUID]int{}
 	for i := len(t.entries) - 1; i >= 0; i-- {
-		e, newer := &t.entries[i], presence
+		e, newer := t.entries[i], presence
 		if e.Kind == Changed {
 			newer = changes
 		}
@@ -125,11 +117,11 @@ var bucketSeed = maphash.MakeSeed()
 func bucketOf(id uuid.UUID) uint64 { return maphash.Bytes(bucketSeed, id[:]) % itemBuckets }
 
 // levelGroups fills room with the entries that are least deep in their groups, and among equals the newest.
-func (t *Thinning) levelGroups(room int) {
+func (t *thinning) levelGroups(room int) {
 	newer, depths := map[group]int{}, make([]int32, len(t.entries))
 	sizes := make([]int, t.size/depthStep+1) // by depth
 	for i := len(t.entries) - 1; i >= 0; i-- {
-		if e := &t.entries[i]; !t.dropped[i] {
+		if e := t.entries[i]; !t.dropped[i] {
 			g := groupOf(e)
 			above := newer[g]
 			depths[i], newer[g] = int32(above/depthStep), above+e.Size()

@@ -67,15 +67,16 @@ func (t *table) Put(encoded codec.Raw, lease time.Duration) bool {
 	if err != nil {
 		return false
 	}
-	if !mayHold(t.self, &rev.Item) {
-		t.logger.Warn("an item waits for a server, since this node may not offer its types as a peer", "id", rev.ID, "types", rev.Types)
-		t.Remove(rev.ID, "its holder may not offer it as a peer")
+	record := rev.Record()
+	if !mayHold(t.self, &record.Item) {
+		t.logger.Warn("an item waits for a server, since this node may not offer its types as a peer", "id", record.ID, "types", record.Types)
+		t.Remove(record.ID, "its holder may not offer it as a peer")
 		return false
 	}
 	rev.Registration = term(min(cmp.Or(max(lease, 0), leasing.DefaultTerm), catalog.MaxHeldTerm))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old, _ := t.items.Get(rev.ID); old == nil || old.Stamp != rev.Stamp {
+	if old, _ := t.items.Get(record.ID); old == nil || old.Head().Stamp != record.Stamp {
 		t.items.Put(rev)
 		t.commit(change{Before: old, After: rev})
 	}
@@ -101,7 +102,7 @@ func (t *table) count(rev *revision, delta int) int {
 	if rev == nil {
 		return 0
 	}
-	for _, name := range rev.Types {
+	for _, name := range rev.Record().Types {
 		if tally(t.subtypes, wire.PeerSubtype(name), delta) {
 			t.relist.Notify()
 		}

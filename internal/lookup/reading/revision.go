@@ -26,8 +26,7 @@ type Registration interface {
 
 // A Revision is one state of an item. It never changes once it is in a table.
 type Revision[R Registration] struct {
-	catalog.Record
-	Encoded codec.Raw
+	catalog.Packed
 	// forOthers lacks the loopback endpoints, and is empty if there are none.
 	forOthers    codec.Raw
 	Registration R
@@ -35,19 +34,21 @@ type Revision[R Registration] struct {
 
 // Decode checks an encoded record, and gives it memory of its own.
 func Decode[R Registration](encoded codec.Raw) (*Revision[R], error) {
-	rev := new(Revision[R])
-	var err error
-	if rev.Record, rev.Encoded, err = catalog.Decode(encoded); err != nil {
+	room := catalog.BorrowRoom()
+	defer room.Release()
+	packed, record, err := catalog.Pack(encoded, room)
+	if err != nil {
 		return nil, err
 	}
-	if err := rev.Validate(); err != nil {
+	if err := record.Validate(); err != nil {
 		return nil, err
 	}
-	if rev.HasRepeats() {
-		return RevisionOf[R](rev.Record)
+	if record.HasRepeats() {
+		return RevisionOf[R](*record)
 	}
-	if slices.ContainsFunc(rev.Endpoints, catalog.Endpoint.IsLoopback) {
-		stripped := rev.WithoutLoopback()
+	rev := &Revision[R]{Packed: packed}
+	if slices.ContainsFunc(record.Endpoints, catalog.Endpoint.IsLoopback) {
+		stripped := record.WithoutLoopback()
 		rev.forOthers, err = stripped.Encode()
 	}
 	return rev, err
@@ -85,14 +86,19 @@ func OriginOf(ctx context.Context) string {
 
 // VisibleTo reports whether the ACL, if there is one, lets v see the item.
 func (rev *Revision[R]) VisibleTo(v Viewer) bool {
-	return !v.caller.Limited() || slices.ContainsFunc(rev.Types, func(name string) bool {
+	return !v.caller.Limited() || rev.Satisfies(v.Sees)
+}
+
+// Sees reports whether the ACL, if there is one, lets v see it.
+func (v Viewer) Sees(it *catalog.Item) bool {
+	return !v.caller.Limited() || slices.ContainsFunc(it.Types, func(name string) bool {
 		return name == catalog.RegistrarType || v.caller.May(secure.Lookup, name)
 	})
 }
 
 // Selected reports whether v finds the item with q. A nil revision is never found.
 func (rev *Revision[R]) Selected(q *catalog.Query, v Viewer) bool {
-	return rev != nil && q.Matches(&rev.Item) && rev.VisibleTo(v)
+	return rev != nil && rev.Matches(q) && rev.VisibleTo(v)
 }
 
 // EncodingFor shows loopback endpoints only to the machine that registered them.
@@ -113,7 +119,7 @@ type Change[R Registration] struct {
 // ID returns that of the item that changed.
 func (c Change[R]) ID() uuid.UUID {
 	if c.After != nil {
-		return c.After.ID
+		return c.After.Head().ID
 	}
-	return c.Before.ID
+	return c.Before.Head().ID
 }

@@ -105,9 +105,11 @@ func (w *watcher[R]) addChanges(changes []Change[R]) (err error) {
 			err = w.put(c.After)
 		case !c.Before.Selected(w.query, w.viewer):
 		case c.After == nil:
-			err = w.add(catalog.Change{ID: c.Before.ID, Stamp: c.Before.Stamp, Reason: c.Reason, Detail: c.Detail})
+			last := c.Before.Head()
+			err = w.add(catalog.Change{ID: last.ID, Stamp: last.Stamp, Reason: c.Reason, Detail: c.Detail})
 		default:
-			err = w.add(catalog.Change{ID: c.After.ID, Stamp: c.After.Stamp, Reason: catalog.Unmatched})
+			unmatched := c.After.Head()
+			err = w.add(catalog.Change{ID: unmatched.ID, Stamp: unmatched.Stamp, Reason: catalog.Unmatched})
 		}
 		if err != nil {
 			return err
