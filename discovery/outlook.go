@@ -50,11 +50,13 @@ func (f *Finder) overhear(in dnssd.Instance) {
 	if in.Type != wire.PeerType {
 		return
 	}
-	_, groups, _ := readAnnouncement(in)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, s := range f.sessions {
-		if !s.doubted && time.Now().After(s.doubtAfter) && s.life.Err() == nil && shares(orDefaultGroup(f.groups), groups) {
+		if s.doubted || !time.Now().After(s.doubtAfter) || s.life.Err() != nil {
+			continue
+		}
+		if _, groups, _ := readAnnouncement(in); shares(orDefaultGroup(f.groups), groups) {
 			s.doubtAfter = time.Now().Add(doubtPause)
 			f.tasks.Go(func() { f.doubt(s) })
 		}

@@ -104,15 +104,28 @@ func (c *Client) searchPeers(ctx context.Context, search *catalog.Search, deadli
 	return &all, status
 }
 
+// judgeShortfall keeps an answer from passing for complete when peers that were heard are not in it. One that
+// stays silent, as behind a firewall, must not hide the matches of the others, so that is only a warning.
+func (c *Client) judgeShortfall(found *answer, status peer.Status) error {
+	shortfall := status.Shortfall()
+	if status.Missing > 0 && (status.Arriving || found.Total+len(found.Records) == 0) {
+		return fault.Errorf(ErrNoRegistrar, "no registrar in reach, and %s", shortfall)
+	}
+	if shortfall != "" {
+		c.Logger().Warn("a lookup may lack items", "reason", shortfall)
+	}
+	return nil
+}
+
 // unanswered adds to the error for a missing registrar what became of peers.
 func (c *Client) unanswered(err error, q *catalog.Query, status peer.Status) error {
 	if errors.Is(status.Failure, peer.ErrCrowded) {
 		return peer.ErrCrowded
 	}
-	if !errors.Is(err, ErrNoRegistrar) || status.Answered || !peer.MayMatch(q) {
+	if !errors.Is(err, ErrNoRegistrar) || !peer.MayMatch(q) {
 		return err
 	}
-	return c.peers.Unanswered(err, status.Failure)
+	return c.peers.Unanswered(err, status)
 }
 
 // followPeers feeds the cache from peers whenever no registrar is in reach.
@@ -124,6 +137,9 @@ func (c *Cache) followPeers() {
 				if errors.Is(status.Failure, peer.ErrCrowded) && !errors.Is(c.peers.Failure, peer.ErrCrowded) {
 					c.client.Logger().Warn("a watch is not up to date", "err", status.Failure)
 				}
+				if status.Settled && status.Answered && !c.peers.Settled && status.Missing > 0 {
+					c.client.Logger().Warn("a watch may lack items", "reason", status.Shortfall())
+				}
 				c.peers = status
 			})
 		},
@@ -133,7 +149,9 @@ func (c *Cache) followPeers() {
 // peersSuffice reports whether the view is up to date without a registrar.
 func (c *Cache) peersSuffice() bool {
 	status := c.peers
-	if !status.Settled || errors.Is(status.Failure, peer.ErrCrowded) || status.Denied && !c.filled && c.view.Len() == 0 {
+	// What a registrar that refuses this host or a silent peer holds may be the only match.
+	doubtful := status.Denied || status.Missing > 0 && !c.alone
+	if !status.Settled || errors.Is(status.Failure, peer.ErrCrowded) || doubtful && !c.filled && c.view.Len() == 0 {
 		return false
 	}
 	return (status.Answered || c.alone && (c.fresh || !c.filled)) && !c.view.Remembers()

@@ -23,7 +23,9 @@ const stragglerWait = 250 * time.Millisecond
 
 // Lookup asks every registrar in reach or, with none, the peers that may match. It
 // returns each matching item once, in order of name. No match is no error. If nobody
-// answers within the client's timeout, the error is [ErrNoRegistrar].
+// answers within the client's timeout, the error is [ErrNoRegistrar]. So it is if peers
+// were heard and time ran out while they were answering, or if one stays silent and no other
+// has a match. Beside matches, a silent peer is logged as a warning.
 func (c *Client) Lookup(ctx context.Context, template Template) ([]Item, error) {
 	items, _, err := c.LookupN(ctx, template, math.MaxInt32)
 	return items, err
@@ -100,7 +102,7 @@ func (c *Client) searchAll(ctx context.Context, search *catalog.Search, deadline
 		case catalog.LacksOperator(status.Failure):
 			return answer{}, status.Failure
 		case fromPeers != nil && (status.Settled || ctx.Err() == nil):
-			return *fromPeers, nil
+			return *fromPeers, c.judgeShortfall(fromPeers, status)
 		}
 	}
 	registrars, err := c.registrars(ctx, deadline)

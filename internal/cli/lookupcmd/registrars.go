@@ -59,6 +59,10 @@ func (c Commands) peers(ctx context.Context, node *djinn.Node) (peers []peer.Sum
 	if !c.NoPeers {
 		peers, err = peer.List(node.Context(ctx), node.Finder())
 	}
+	if len(peers) > 0 && err != nil {
+		cli.Note("%v", err)
+		return peers, nil
+	}
 	if len(peers) == 0 && err == nil {
 		_, err = node.Finder().Await(ctx)
 	}

@@ -107,7 +107,6 @@ func (z *zone) legacyReply(query message, answerSets []*answerSet) message {
 // overhear takes in another responder's answers. They make the same answers of
 // ours needless (RFC 6762 §7.4), unless they would expire them early (§6.6).
 func (z *zone) overhear(now time.Time, records []record) {
-	known := lifetimes(records)
 	for _, r := range records {
 		e := z.answerSets[answerKey(r)]
 		if e == nil || !e.live {
@@ -118,6 +117,10 @@ func (z *zone) overhear(now time.Time, records []record) {
 			z.schedule(e, later(now.Add(spread()), e.sent.Add(defenceGap)), netip.Addr{})
 		}
 	}
+	if len(z.pending) == 0 {
+		return
+	}
+	known := lifetimes(records)
 	z.cancel(func(e *answerSet) bool {
 		// Our own unique records come back as echoes, which prove nothing to a new asker.
 		if e.records[0].unique || now.Sub(e.sent) < repeatGap || !e.knownBy(known, 1) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/miekg/dns"
+
 	"github.com/djinn/djinn/internal/base/wake"
 )
 
@@ -26,6 +28,9 @@ type Query struct {
 	// MulticastOnly leaves out the first question's copy that responders answer at once by unicast.
 	// It is for questions that many hosts ask together.
 	MulticastOnly bool
+	// PreferUnicast keeps the first seconds' questions from being answered by multicast, on links
+	// where unicast answers arrive. It is for types that many hosts offer. To make up for loss, use AskAgain.
+	PreferUnicast bool
 }
 
 // An EventKind says what happened to an instance.
@@ -46,6 +51,8 @@ type Event struct {
 	Instance Instance
 	// Goodbye says that a Removed instance was withdrawn, and did not just fall silent.
 	Goodbye bool
+	// Heard is when the instance last spoke, which is earlier than the browser's start if it comes from the cache.
+	Heard time.Time
 }
 
 // A Browser follows the instances of one type, merged across links.
@@ -66,7 +73,8 @@ func (e *Endpoint) Browse(q Query) (*Browser, error) {
 		return nil, err
 	}
 	return e.startBrowser(&browse{
-		name: fold(browseName(serviceType, subtype)), serviceType: serviceType, subtype: subtype, devices: q.Devices, multicastOnly: q.MulticastOnly,
+		name: fold(browseName(serviceType, subtype)), serviceType: serviceType, subtype: subtype,
+		devices: q.Devices, multicastOnly: q.MulticastOnly, preferUnicast: q.PreferUnicast,
 		maxInterval: max(cmp.Or(q.MaxInterval, lastInterval), firstInterval),
 	}, q.Repeats)
 }
@@ -134,11 +142,11 @@ func difference(before, after map[string]resolvedInstance, repeats bool) []Event
 		now := after[name]
 		switch was, ok := before[name]; {
 		case !ok:
-			events = append(events, Event{Kind: Added, Instance: now.Instance})
+			events = append(events, Event{Kind: Added, Instance: now.Instance, Heard: now.heard})
 		case !was.equal(now.Instance):
-			events = append(events, Event{Kind: Changed, Instance: now.Instance})
+			events = append(events, Event{Kind: Changed, Instance: now.Instance, Heard: now.heard})
 		case repeats && now.heard.After(was.heard):
-			events = append(events, Event{Kind: Repeated, Instance: now.Instance})
+			events = append(events, Event{Kind: Repeated, Instance: now.Instance, Heard: now.heard})
 		}
 	}
 	return events
@@ -157,6 +165,18 @@ func (b *Browser) Requery() {
 	_ = b.endpoint.do(func(now time.Time) {
 		if b.endpoint.browsers[b] {
 			b.endpoint.querier.restart(now, b.browse)
+		}
+	})
+}
+
+// AskAgain repeats the question that responders answer at once by unicast, on the links where some have.
+func (b *Browser) AskAgain() {
+	_ = b.endpoint.do(func(time.Time) {
+		ask := question{name: b.browse.name, kind: dns.TypePTR}
+		for _, w := range b.endpoint.querier.links {
+			if a := w.asking[ask.set()]; a != nil && a.unicastWorks {
+				w.askOneShot(ask)
+			}
 		}
 	})
 }

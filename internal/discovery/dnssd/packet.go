@@ -3,6 +3,7 @@ package dnssd
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/miekg/dns"
@@ -40,6 +41,14 @@ type message struct {
 	answers, authorities, extras []record
 }
 
+// joined returns sections as one list, which is not to be changed. Most packets have only the first.
+func joined(first []record, rest ...[]record) []record {
+	for _, section := range rest {
+		first = append(slices.Clip(first), section...)
+	}
+	return first
+}
+
 // readMessage keeps whatever is sound in a packet: devices send malformed
 // records beside good ones. It reports false for a packet to be ignored.
 func readMessage(packet []byte) (message, bool) {
@@ -64,7 +73,9 @@ func readMessage(packet []byte) (message, bool) {
 		}
 	}
 	for i, section := range []*[]record{&m.answers, &m.authorities, &m.extras} {
-		for range word(6 + 2*i) {
+		count := int(word(6 + 2*i))
+		*section = slices.Grow(*section, min(count, (len(packet)-at)/recordFixed))
+		for range count {
 			name, end, err := dns.UnpackDomainName(packet, at)
 			start := end + recordFixed
 			if err != nil || start > len(packet) {

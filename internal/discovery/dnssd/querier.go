@@ -41,15 +41,18 @@ const (
 type browse struct {
 	name string // folded
 	// serviceType is empty when the PTR records name types rather than instances.
-	serviceType, subtype   string
-	maxInterval            time.Duration
-	devices, multicastOnly bool // as in Query
+	serviceType, subtype                  string
+	maxInterval                           time.Duration
+	devices, multicastOnly, preferUnicast bool // as in Query
 }
 
 // A repeatedQuestion is asked at intervals that double (RFC 6762 §5.2).
 type repeatedQuestion struct {
 	interval, most time.Duration
 	last, next     time.Time
+	// unicastWorks is set once another host has answered it as a one-shot question, and
+	// otherFamilyWorks once that has happened in the interface's other address family.
+	preferUnicast, unicastWorks, otherFamilyWorks, postponed bool
 }
 
 func (a *repeatedQuestion) asked(now time.Time) {
@@ -143,7 +146,7 @@ func (w *linkQuerier) restart(now time.Time, b *browse) {
 	if a := w.asking[ask.set()]; a != nil {
 		next = sooner(a.next, later(next, a.last.Add(firstInterval)))
 	}
-	w.asking[ask.set()] = &repeatedQuestion{most: b.maxInterval, next: next}
+	w.asking[ask.set()] = &repeatedQuestion{most: b.maxInterval, next: next, preferUnicast: b.preferUnicast && !b.multicastOnly}
 	if w.wake = sooner(w.wake, next); !b.multicastOnly {
 		w.oneShots = append(w.oneShots, ask)
 	}
@@ -156,10 +159,12 @@ func (q *querier) receive(now time.Time, id linkID, from netip.AddrPort, m messa
 	case w == nil || len(q.browses) == 0:
 	case oneShot && (!m.response || !w.reaches(from.Addr()) || now.Sub(w.lastOneShot) > oneShotWindow):
 	case m.response:
-		if oneShot && m.truncated {
-			w.restDue = now.Add(restWait)
+		if oneShot {
+			if q.noteUnicast(w, from.Addr(), m.answers); m.truncated {
+				w.restDue = now.Add(restWait)
+			}
 		}
-		q.learn(now, w, from.Addr(), slices.Concat(m.answers, m.authorities, m.extras), oneShot)
+		q.learn(now, w, from.Addr(), joined(m.answers, m.authorities, m.extras), oneShot)
 	case !m.truncated && from.Port() == mdnsPort:
 		w.overhear(now, m)
 	}
@@ -305,6 +310,7 @@ func (q *querier) tick(now time.Time) (out []datagram, next time.Time) {
 
 // scan expires records, and asks the questions that are due.
 func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
+	stalled := now.Sub(w.wake) > stallTime
 	w.wake, w.scanned = w.expire(now), now
 	w.hosts = map[string]bool{}
 	for held := range w.all {
@@ -329,7 +335,7 @@ func (w *linkQuerier) scan(now time.Time, browses []*browse) []datagram {
 			w.asking[key] = &repeatedQuestion{next: now}
 		}
 		a := w.asking[key]
-		if a.most = most; reached(now, a.next) {
+		if a.most = most; reached(now, a.next) && !w.spareMulticast(now, key, a, stalled) {
 			// The first question has had its one-shot already.
 			if a.interval > 0 && slices.ContainsFunc(browses, func(b *browse) bool { return b.devices && b.name == key.name }) {
 				w.askOneShot(question{name: key.name, kind: key.kind})
@@ -385,9 +391,12 @@ func (w *linkQuerier) askOneShot(ask question) {
 // questions to repeat, each with its longest interval, and the sets to keep fresh.
 func (w *linkQuerier) interests(browses []*browse) (repeated map[setKey]time.Duration, needed map[setKey]bool) {
 	repeated, needed = map[setKey]time.Duration{}, map[setKey]bool{}
+	var refreshing bool // One-shot questions renew all the records of a browse that prefers them.
 	need := func(missing bool, keys ...setKey) {
 		for _, key := range keys {
-			needed[key] = true
+			if refreshing {
+				needed[key] = true
+			}
 			// Those being asked keep their place, so that their back-off grows.
 			if missing && (w.asking[key] != nil || len(w.asking)+len(repeated) < maxUnresolved) {
 				repeated[key] = lastInterval
@@ -396,7 +405,8 @@ func (w *linkQuerier) interests(browses []*browse) (repeated map[setKey]time.Dur
 	}
 	for _, b := range browses {
 		key := setKey{b.name, dns.TypePTR}
-		if needed[key] = true; repeated[key] == 0 || b.maxInterval < repeated[key] {
+		refreshing = !w.asking[key].prefersUnicast()
+		if need(false, key); repeated[key] == 0 || b.maxInterval < repeated[key] {
 			repeated[key] = b.maxInterval
 		}
 		for ptr, held := range w.sets[key] {

@@ -213,7 +213,7 @@ func (r *responder) receive(now time.Time, id linkID, from netip.AddrPort, m mes
 		return append(out, z.answer(now, from, m)...)
 	}
 	if from.Port() == mdnsPort {
-		records := slices.Concat(m.answers, m.extras)
+		records := joined(m.answers, m.extras)
 		z.overhear(now, records)
 		r.findConflicts(now, z, records)
 	}

@@ -168,6 +168,9 @@ func (e *evidence) judgePeers() []Finding {
 	if e.search == nil {
 		return nil
 	}
+	answered := collect.Map(e.peers, func(p peer.Summary) Finding {
+		return Finding{Level: OK, Check: "peer", Subject: p.Host, Detail: "answers for its own items at " + p.Addr, Addrs: []string{p.Addr}, Groups: p.Groups}
+	})
 	f := Finding{Level: Fault, Check: "peer"}
 	switch {
 	case errors.Is(e.peersErr, peer.ErrCrowded):
@@ -175,14 +178,14 @@ func (e *evidence) judgePeers() []Finding {
 	case errors.Is(e.peersErr, fault.ErrDenied):
 		f.Detail, f.Remedy = "the keys do not match: "+e.peersErr.Error(), sameKeyRemedy
 	case e.peersErr != nil:
-		f.Detail = "one is heard, but does not answer: " + e.peersErr.Error()
+		if f.Detail = e.peersErr.Error(); !errors.Is(e.peersErr, discovery.ErrNoRegistrar) {
+			f.Detail = "one is heard, but does not answer: " + f.Detail
+		}
 		f.Remedy = "a peer listens at a free TCP port, so let its program through that machine's firewall"
 	default:
-		return collect.Map(e.peers, func(p peer.Summary) Finding {
-			return Finding{Level: OK, Check: "peer", Subject: p.Host, Detail: "answers for its own items at " + p.Addr, Addrs: []string{p.Addr}, Groups: p.Groups}
-		})
+		return answered
 	}
-	return []Finding{f}
+	return append(answered, f)
 }
 
 func (e *evidence) conclude(findings []Finding) (Finding, error) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/remote"
 )
@@ -50,7 +51,7 @@ type Summary struct {
 }
 
 // List returns the peers of the finder's groups, by host. It waits for the first until ctx ends
-// or a registrar is in reach. It fails if there are too many, or if some were heard and none answered.
+// or a registrar is in reach. It fails if there are too many. If some were heard and did not answer, it returns an error beside the rest.
 func List(ctx context.Context, finder *discovery.Finder) (peers []Summary, err error) {
 	pool := remote.NewPool(ctx)
 	defer pool.Close()
@@ -65,9 +66,12 @@ func List(ctx context.Context, finder *discovery.Finder) (peers []Summary, err e
 		peers = append(peers, Summary{Host: p.Host, Addr: p.Conn.RemoteAddr().String(), Groups: p.Groups, Items: p.Items})
 		return nil
 	}, nil, func(status Status) bool { return status.Answered })
-	if errors.Is(status.Failure, ErrCrowded) || !status.Answered {
+	if errors.Is(status.Failure, ErrCrowded) || !status.Answered && status.Failure != nil {
 		return nil, status.Failure
 	}
 	slices.SortFunc(peers, func(a, b Summary) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Addr, b.Addr)) })
-	return peers, nil
+	if status.Missing > 0 {
+		err = fault.Errorf(discovery.ErrNoRegistrar, "%s", status.Shortfall())
+	}
+	return peers, err
 }

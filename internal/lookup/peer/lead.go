@@ -24,6 +24,8 @@ const (
 	movedPingTimeout = time.Second
 )
 
+var errStranger = errors.New("not the peer that was announced")
+
 // A lead is one announced peer, and the goroutine that visits it.
 type lead struct {
 	instance atomic.Pointer[dnssd.Instance]
@@ -31,6 +33,8 @@ type lead struct {
 	stop     context.CancelFunc
 	// These are the searcher's.
 	tried, connected bool
+	// accounted is set once the peer has answered, or has turned out not to be for this node.
+	accounted bool
 }
 
 // news is what a lead tells its searcher: that the peer has answered, or that a visit is over.
@@ -86,7 +90,7 @@ func (r *searcher) connect(ctx context.Context, run string, in dnssd.Instance) (
 		return p, err
 	}
 	if p.Run != run || !shareGroup(r.began.Groups, p.Groups) {
-		return p, fmt.Errorf("%s is not the peer that was announced", p.Conn.RemoteAddr())
+		return p, fmt.Errorf("%s is %w", p.Conn.RemoteAddr(), errStranger)
 	}
 	name, server := p.Conn.Identity()
 	p.caller = r.Network.credentials.Judge(secure.Identity{Name: name, Server: server})

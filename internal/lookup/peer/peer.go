@@ -136,13 +136,17 @@ func MayMatch(q *catalog.Query) bool { return !slices.ContainsFunc(q.Types, secu
 // Serves reports whether this node asks peers for what q selects.
 func (n *Network) Serves(q *catalog.Query) bool { return n.Off == "" && MayMatch(q) }
 
-// Unanswered adds to the error for a missing registrar what became of peers. Failure may be nil.
-func (n *Network) Unanswered(noRegistrar, failure error) error {
-	switch {
+// Unanswered adds to the error for a missing registrar what became of peers.
+func (n *Network) Unanswered(noRegistrar error, status Status) error {
+	switch failure := status.Failure; {
 	case n.finder.Outlook().Endpoint == nil:
 		return noRegistrar
 	case n.Off != "":
 		return fmt.Errorf("%w\n  peers were not asked: %s", noRegistrar, n.Off)
+	case status.Answered && status.Missing == 0:
+		return noRegistrar
+	case status.Missing > 0 && (failure == nil || status.Answered):
+		return fmt.Errorf("%w\n  %s", noRegistrar, status.Shortfall())
 	case errors.Is(failure, remote.ErrDenied):
 		return fault.Errorf(remote.ErrDenied, "%w\n  no peer answered either: %v", noRegistrar, failure)
 	case failure != nil: // Only as text, or callers would take it for a lost connection, and try again.

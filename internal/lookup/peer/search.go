@@ -10,7 +10,6 @@ import (
 
 	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
-	"github.com/djinn/djinn/internal/discovery/dnssd"
 	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 )
@@ -42,30 +41,19 @@ type Search struct {
 	Report func(Status)
 }
 
-// Status is how a search stands. The zero Status is that of one that is not running.
-type Status struct {
-	// Settled says that the peers that were there at the start have had their chance.
-	Settled bool
-	// Answered says that some peer of the node's groups did, if only to show that it holds other types.
-	Answered bool
-	// Denied says that a registrar refuses this host, so the peers may not be all there is.
-	Denied bool
-	// Failure is ErrCrowded, or else why some peer did not answer.
-	Failure error
-}
-
 // Follow searches whenever no registrar is in reach, until ctx ends. Visits go on for
 // catalog.WarmUp after one appears, which is the time that holders have to register there.
 func (s Search) Follow(ctx context.Context) {
 	for ctx.Err() == nil {
 		if lost := s.Network.awaitOutage(ctx); s.Network.Needed(ctx) {
-			s.run(ctx, catalog.WarmUp, lost)
+			s.run(ctx, catalog.WarmUp, lost, false)
 		}
 	}
 }
 
 // Run searches until a registrar is in reach or ctx ends, and waits for its visits.
-func (s Search) Run(ctx context.Context) { s.run(ctx, 0, false) }
+// It does not settle while a peer that has spoken is being dialled, so ctx should have a deadline.
+func (s Search) Run(ctx context.Context) { s.run(ctx, 0, false, true) }
 
 // A searcher is the state of one spell of a Search. Only its own goroutine uses it.
 type searcher struct {
@@ -83,11 +71,11 @@ type searcher struct {
 	pausedUntil time.Time
 }
 
-func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss bool) {
+func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss, patient bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	began := s.Network.finder.Outlook()
 	r := &searcher{
-		Search: s, spell: spell{began: began, overlap: overlap}, gathering: newGathering(time.Now(), began.LostAt, afterLoss),
+		Search: s, spell: spell{began: began, overlap: overlap}, gathering: newGathering(time.Now(), began.LostAt, afterLoss, patient),
 		news: make(chan news), leads: map[string]*lead{}, witnesses: map[string]*lead{},
 	}
 	defer s.Report(Status{})
@@ -110,18 +98,42 @@ func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss bool) 
 			s.Report(reported)
 		}
 		quietAt := r.quietAt()
-		select {
-		case <-r.matching.changed():
-		case <-r.anybody.changed():
-		case n := <-r.news:
-			r.hear(n)
-		case <-o.Changed:
-		case <-at(now, r.endsAt, r.pausedUntil, quietAt, r.patienceEnd(), s.Network.noMatchAt(o)):
-		case <-ctx.Done():
-		}
+		r.wait(ctx, o, at(now, r.endsAt, r.pausedUntil, r.askAgainAt(), quietAt, r.last.Add(r.quiet()), r.patienceEnd(), s.Network.noMatchAt(o)))
 		if quietAt.After(now) {
 			r.woke(quietAt, time.Now())
 		}
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && r.matching != nil { // A starved host has not seen all that it has heard.
+		now := time.Now()
+		r.catchUp(now)
+		r.tally(now)
+		s.Report(r.status)
+	}
+}
+
+// wait returns when there is cause for a step. A step costs in proportion to the
+// peers, so it takes in their answers until the last, unless one is the first or a failure.
+func (r *searcher) wait(ctx context.Context, o wire.Outlook, timer <-chan time.Time) {
+	for {
+		select {
+		case n := <-r.news:
+			routine := r.status.Answered && !r.status.Settled && n.err == nil
+			if r.hear(n); routine && r.awaited(time.Now()) {
+				continue
+			}
+		case <-r.matching.changed():
+		case <-r.anybody.changed():
+		case <-o.Changed:
+		case <-timer:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+func (r *searcher) catchUp(now time.Time) {
+	if r.matching.update() {
+		r.heard(now, len(r.matching.runs))
 	}
 }
 
@@ -132,18 +144,20 @@ func (r *searcher) step(ctx context.Context, o wire.Outlook, now time.Time) {
 	}
 	if r.matching == nil {
 		if !r.pausedUntil.IsZero() || r.status.Settled {
-			r.gathering, r.pausedUntil = newGathering(now, o.LostAt, true), time.Time{}
+			r.gathering, r.pausedUntil = newGathering(now, o.LostAt, true, r.patient), time.Time{}
 		}
 		r.matching = r.listen(r.Query.Types)
 	}
-	if r.matching.update() {
-		r.heard(now, len(r.matching.runs))
-	}
-	if len(r.matching.runs) > MaxPeers {
+	if r.catchUp(now); len(r.matching.runs) > MaxPeers {
 		r.stopListening()
 		r.pausedUntil = now.Add(crowdPause + rand.N(crowdPause))
-		r.status.Settled, r.status.Failure = true, ErrCrowded
+		r.status = Status{Settled: true, Answered: r.status.Answered, Denied: r.status.Denied, Failure: ErrCrowded}
 		return
+	}
+	if due := r.askAgainAt(); !due.IsZero() && !now.Before(due) {
+		if r.askedAgain, r.grew = now, false; r.patient || !r.status.Settled { // A watch has all the time to hear the rest.
+			r.matching.askAgain()
+		}
 	}
 	quiet := !now.Before(r.quietAt())
 	// Many nodes may have lost the registrar, so count them before dialling any.
@@ -162,9 +176,10 @@ func (r *searcher) step(ctx context.Context, o wire.Outlook, now time.Time) {
 		if r.status.Settled = true; errors.Is(r.status.Failure, ErrCrowded) {
 			r.status.Failure = nil
 		}
-	} else if !r.status.Answered {
+	} else if !r.status.Answered || r.patient {
 		r.status.Settled = false // The first to answer may not be alone.
 	}
+	r.tally(now)
 }
 
 // dial keeps a lead for each peer that is announced. One that is connected outlasts its announcement.
@@ -225,17 +240,22 @@ func (r *searcher) dismissWitnesses() {
 
 // awaited reports whether a peer that has yet to answer is still worth waiting for.
 func (r *searcher) awaited(now time.Time) bool {
-	for _, l := range r.leads {
-		if !l.tried {
-			return now.Before(r.patienceEnd())
+	inTime := now.Before(r.patienceEnd())
+	for run, l := range r.leads {
+		if !l.tried && (inTime || r.patient && r.matching != nil && r.matching.spoke(run)) {
+			return true
 		}
 	}
 	return false
 }
 
 func (r *searcher) hear(n news) {
+	if !n.lead.tried || n.err == nil { // Failing again is no progress.
+		r.progressed = time.Now()
+	}
 	n.lead.tried, n.lead.connected = true, n.connected
-	if r.progressed = time.Now(); n.err == nil {
+	n.lead.accounted = n.lead.accounted || n.err == nil || fault.IsAny(n.err, fault.ErrDenied, errStranger)
+	if n.err == nil {
 		r.status.Answered = true
 	} else if !fault.IsAny(r.status.Failure, ErrCrowded, fault.ErrDenied) {
 		r.status.Failure = fmt.Errorf("%q: %w", n.lead.instance.Load().Name, n.err)
@@ -246,63 +266,4 @@ func (r *searcher) stopListening() {
 	r.matching.close()
 	r.anybody.close()
 	r.matching, r.anybody = nil, nil
-}
-
-// A listing is what one browser has heard of the peers of some groups. A nil listing hears nothing.
-type listing struct {
-	browser   *dnssd.Browser // nil if the endpoint has closed
-	groups    []string
-	instances map[string]dnssd.Instance // by name
-	runs      map[string]dnssd.Instance
-}
-
-// listen asks for the peers that may hold items with all the types.
-func (r *searcher) listen(types []string) *listing {
-	// After a loss, peers are about to announce themselves, and many readers are asking.
-	query := dnssd.Query{Type: wire.PeerType, MaxInterval: queryInterval, MulticastOnly: r.afterLoss}
-	if len(types) > 0 {
-		query.Type = wire.PeerSubtype(types[0]) + "._sub." + wire.PeerType
-	}
-	browser, _ := r.began.Endpoint.Browse(query) // it fails only when the spell is over
-	return &listing{browser: browser, groups: r.began.Groups, instances: map[string]dnssd.Instance{}}
-}
-
-func (l *listing) changed() <-chan struct{} {
-	if l == nil || l.browser == nil {
-		return nil
-	}
-	return l.browser.Changed()
-}
-
-// update catches up with the browser, and reports whether a peer is new.
-func (l *listing) update() (grew bool) {
-	if l.browser == nil {
-		return false
-	}
-	events := l.browser.Poll()
-	if len(events) == 0 {
-		return false
-	}
-	for _, event := range events {
-		if event.Kind == dnssd.Removed {
-			delete(l.instances, event.Instance.Name)
-		} else {
-			l.instances[event.Instance.Name] = event.Instance
-		}
-	}
-	before := l.runs
-	l.runs = map[string]dnssd.Instance{}
-	for _, in := range l.instances {
-		if run := runOf(in, l.groups); run != "" {
-			_, known := before[run]
-			l.runs[run], grew = in, grew || !known
-		}
-	}
-	return grew
-}
-
-func (l *listing) close() {
-	if l != nil && l.browser != nil {
-		l.browser.Close()
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/network"
@@ -72,8 +73,9 @@ func (s Standby) answer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const runLength = 16 // 80 random bits
-	self := Description{Run: cryptorand.Text()[:runLength], Host: network.From(ctx).Hostname(), Groups: spell.began.Groups}
+	const runLength = 16                                  // 80 random bits
+	run := strings.ToLower(cryptorand.Text()[:runLength]) // Each host that hears a name folds its case.
+	self := Description{Run: run, Host: network.From(ctx).Hostname(), Groups: spell.began.Groups}
 	items := newTable(n.credentials.Judge(n.credentials.Self()), n.logger)
 	server := remote.NewServer(ctx, remote.ServerConfig{MaxConnections: MaxReaders, Logger: n.logger})
 	defer server.Close()
