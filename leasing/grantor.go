@@ -150,14 +150,15 @@ func (g *Grantor[V]) renew(leases []Lease, terms []time.Duration) {
 	g.mu.Lock()
 	now := g.now()
 	for i, l := range leases {
-		var err error
-		if terms[i], err = g.allow(l.Term); err != nil {
-			terms[i] = termInvalid
-		} else if g.table.Renew(l.ID, terms[i], now) {
-			values[i], _ = g.table.Peek(l.ID)
+		term, err := g.allow(l.Term)
+		if err != nil {
+			term = termInvalid
+		} else if value, ok := g.table.Extend(l.ID, term, now); ok {
+			values[i] = value
 		} else {
-			terms[i] = termUnknown
+			term = termUnknown
 		}
+		terms[i] = term
 	}
 	g.reschedule()
 	g.mu.Unlock()

@@ -106,6 +106,8 @@ func (r *Registrar) reprieve(rev *revision) bool {
 }
 
 func (reg *registration) noteTerm(term, now time.Duration) {
-	reg.term.Store(int64(term))
+	if reg.term.Load() != int64(term) { // It seldom changes, and a load costs far less.
+		reg.term.Store(int64(term))
+	}
 	reg.renewedAt.Store(int64(now))
 }

@@ -126,8 +126,10 @@ func (r *Registrar) restore(item savedItem) error {
 // leaseRenewed saves the renewals that the grace after a restart would not make up for.
 func (r *Registrar) leaseRenewed(reg *registration, term time.Duration) {
 	reg.noteTerm(term, r.now())
-	reg.unheard.Store(false)
-	if reg.restored.Swap(false) || term > lease.MaxGrace {
+	if reg.unheard.Load() {
+		reg.unheard.Store(false)
+	}
+	if reg.restored.Load() && reg.restored.Swap(false) || term > lease.MaxGrace {
 		r.saver.markDirty(reg)
 	}
 }

@@ -1,13 +1,13 @@
 package lease
 
-// queue is a heap with the first lease to expire on top.
+// queue is a heap with the lease that is first due on top.
 type queue[K comparable, V any] []*lease[K, V]
 
 func (q queue[K, V]) Len() int { return len(q) }
 
 func (q queue[K, V]) Less(i, j int) bool {
 	a, b := q[i], q[j]
-	return a.expires < b.expires || a.expires == b.expires && a.order < b.order
+	return a.due < b.due || a.due == b.due && a.order < b.order
 }
 
 func (q queue[K, V]) Swap(i, j int) {

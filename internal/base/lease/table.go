@@ -50,9 +50,14 @@ type lease[K comparable, V any] struct {
 	value   V
 	term    time.Duration
 	expires time.Duration
-	order   uint64 // breaks ties in expires
+	due     time.Duration // its place in the queue, which is expires unless Extend has moved that on
+	order   uint64        // breaks ties in due
 	index   int32
 	graced  bool
+}
+
+func (l *lease[K, V]) endAt(expires time.Duration, graced bool) {
+	l.expires, l.due, l.graced = expires, expires, graced
 }
 
 // After returns the time that is term after now, without overflowing.
@@ -74,10 +79,8 @@ func (t *Table[K, V]) Grant(key K, value V, term, now time.Duration) {
 // Restore is Grant for a saved lease. Restoring in the order of All keeps the order of expiry.
 func (t *Table[K, V]) Restore(key K, value V, state State, now time.Duration) {
 	t.granted++
-	fresh := lease[K, V]{
-		key: key, value: value, term: state.Term, expires: After(now, state.Remaining),
-		order: t.granted, graced: state.Graced,
-	}
+	fresh := lease[K, V]{key: key, value: value, term: state.Term, order: t.granted}
+	fresh.endAt(After(now, state.Remaining), state.Graced)
 	if l := t.byKey[key]; l != nil {
 		fresh.index = l.index
 		*l = fresh
@@ -134,9 +137,24 @@ func (t *Table[K, V]) Renew(key K, term, now time.Duration) bool {
 	if l == nil || t.ends(l) <= now {
 		return false
 	}
-	l.term, l.expires, l.graced = term, After(now, term), false
+	l.term = term
+	l.endAt(After(now, term), false)
 	heap.Fix(&t.queue, int(l.index))
 	return true
+}
+
+// Extend is a cheaper Renew, which returns what the lease holds. It leaves the lease's place in the
+// queue for Expire to correct, once for several renewals. So Next may be early, and differ between replicas.
+func (t *Table[K, V]) Extend(key K, term, now time.Duration) (value V, ok bool) {
+	l := t.byKey[key]
+	if l == nil || t.ends(l) <= now {
+		return value, false
+	}
+	if l.term, l.expires, l.graced = term, After(now, term), false; l.expires < l.due {
+		l.due = l.expires
+		heap.Fix(&t.queue, int(l.index))
+	}
+	return l.value, true
 }
 
 // Remove drops a lease, expired or not.
@@ -155,7 +173,7 @@ func (t *Table[K, V]) Next() time.Duration {
 	if len(t.queue) == 0 {
 		return Forever
 	}
-	return t.queue[0].expires
+	return t.queue[0].due
 }
 
 // Expire removes and yields the leases that have ended by now, earliest first.
@@ -169,8 +187,13 @@ func (t *Table[K, V]) ExpireSome(now time.Duration, most int) iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		for left := most; left > 0 && t.Next() <= now && t.Next() != Forever; left-- {
 			l := t.queue[0]
+			if l.due < l.expires {
+				l.due = l.expires
+				heap.Fix(&t.queue, 0)
+				continue
+			}
 			if ends := t.ends(l); ends > now {
-				l.expires, l.graced = ends, true
+				l.endAt(ends, true)
 				heap.Fix(&t.queue, 0)
 				continue
 			}
@@ -188,7 +211,7 @@ func (t *Table[K, V]) ExpireSome(now time.Duration, most int) iter.Seq2[K, V] {
 func (t *Table[K, V]) Grace(now time.Duration) {
 	for _, l := range t.queue {
 		state := l.state(now).WithGrace()
-		l.expires, l.graced = After(now, state.Remaining), state.Graced
+		l.endAt(After(now, state.Remaining), state.Graced)
 	}
 	heap.Init(&t.queue)
 }

@@ -33,7 +33,13 @@ func TestTableAgreesWithAList(t *testing.T) {
 			"renew": func(t *rapid.T) {
 				key, term := keys.Draw(t, "key"), terms.Draw(t, "term")
 				i := slices.IndexFunc(model, func(h held) bool { return h.key == key && h.end > now })
-				if renewed := table.Renew(key, term, now); renewed != (i >= 0) {
+				var renewed bool
+				if rapid.Bool().Draw(t, "cheaply") {
+					_, renewed = table.Extend(key, term, now)
+				} else {
+					renewed = table.Renew(key, term, now)
+				}
+				if renewed != (i >= 0) {
 					t.Fatalf("renewed: %v", renewed)
 				} else if renewed {
 					model[i].end = now + term
