@@ -2,6 +2,7 @@ package leasing
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -27,10 +28,24 @@ type Held struct {
 	// The renewer's mutex guards the rest. Times count from the renewer's start.
 	ask, granted    time.Duration
 	until, deadline time.Duration
+	renewAt         time.Duration // Forever during a renewal, and if there will be none
 	onEnd           func(error)
 	lastFailure     error
 	err             error
 	done            chan struct{} // nil until asked for
+}
+
+func (h *Held) end() time.Duration { return min(h.deadline, h.until) }
+
+func (h *Held) whyEnded() error {
+	switch {
+	case h.deadline >= h.until:
+		return ErrFinished
+	case h.lastFailure != nil:
+		return fmt.Errorf("%w: %w", ErrExpired, h.lastFailure)
+	default:
+		return ErrExpired
+	}
 }
 
 // ID returns the lease's ID.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -40,21 +39,18 @@ type Renewer struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu        sync.Mutex
-	held      map[ID]*Held                 // nil once closed
-	due       lease.Table[*Held, struct{}] // ends when a renewal should be sent
-	deadlines lease.Table[*Held, struct{}] // ends when the lease is over; it lacks those that are due first
-	nextWake  time.Duration
+	mu sync.Mutex
+	// held has each lease until a renewal should be sent or it is over, whichever is first.
+	held     lease.Table[ID, *Held]
+	closed   bool
+	nextWake time.Duration
 }
 
 // NewRenewer returns a renewer with no leases. Its calls see ctx's values;
 // ctx's cancellation is ignored. Close it when done.
 func NewRenewer(ctx context.Context, client Client) *Renewer {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	r := &Renewer{
-		client: client, start: time.Now(), wake: wake.NewSignal(), stop: stop,
-		held: map[ID]*Held{}, nextWake: Forever,
-	}
+	r := &Renewer{client: client, start: time.Now(), wake: wake.NewSignal(), stop: stop, nextWake: Forever}
 	r.running.Go(func() { r.run(ctx) })
 	return r
 }
@@ -65,46 +61,40 @@ func (r *Renewer) now() time.Duration { return time.Since(r.start) }
 func (r *Renewer) Keep(l Lease, config KeepConfig) *Held {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h := r.held[l.ID]
-	if h == nil {
+	h, ok := r.held.Peek(l.ID)
+	if !ok {
 		h = &Held{renewer: r, id: l.ID}
 	}
-	if r.held == nil {
+	if r.closed {
 		r.drop(h, remote.ErrClosed)
 		return h
 	}
-	r.held[l.ID] = h
 	h.ask, h.onEnd, h.until = cmp.Or(config.Term, l.Term), config.OnEnd, Forever
 	if !config.Until.IsZero() {
 		h.until = config.Until.Sub(r.start)
 	}
-	since := r.now()
-	if !config.Since.IsZero() {
-		since = config.Since.Sub(r.start)
+	if config.Since.IsZero() {
+		config.Since = time.Now()
 	}
-	r.granted(h, l.Term, since)
+	r.granted(h, l.Term, config.Since.Sub(r.start))
 	return h
 }
 
 // granted schedules what follows a grant whose request was sent at since.
 func (r *Renewer) granted(h *Held, term, since time.Duration) {
 	h.granted, h.deadline, h.lastFailure = term, lease.After(since, term), nil
+	renewAt := Forever
 	if h.deadline < h.until {
-		r.deadlines.Remove(h)
-		r.due.Grant(h, struct{}{}, term/3-rand.N(max(term/20, 1)), since)
-	} else {
-		r.due.Remove(h)
-		r.watchDeadline(h)
+		renewAt = lease.After(since, term/3-rand.N(max(term/20, 1)))
 	}
-	r.reschedule()
+	r.schedule(h, renewAt)
 }
 
-func (r *Renewer) watchDeadline(h *Held) {
-	r.deadlines.Grant(h, struct{}{}, min(h.deadline, h.until), 0)
-}
-
-func (r *Renewer) reschedule() {
-	if next := min(r.due.Next(), r.deadlines.Next()); next < r.nextWake {
+func (r *Renewer) schedule(h *Held, renewAt time.Duration) {
+	h.renewAt = renewAt
+	next := min(renewAt, h.end())
+	r.held.Grant(h.id, h, next, 0)
+	if next < r.nextWake {
 		r.nextWake = next
 		r.wake.Notify()
 	}
@@ -119,9 +109,7 @@ func (r *Renewer) drop(h *Held, cause error) (notify func()) {
 	if h.done != nil {
 		close(h.done)
 	}
-	delete(r.held, h.id)
-	r.due.Remove(h)
-	r.deadlines.Remove(h)
+	r.held.Remove(h.id)
 	onEnd := h.onEnd
 	return func() {
 		if onEnd != nil {
@@ -141,16 +129,12 @@ func (r *Renewer) run(ctx context.Context) {
 
 		r.mu.Lock()
 		now := r.now()
-		taken := r.takeDue(now, jumped)
-		for _, h := range taken {
-			r.watchDeadline(h)
-		}
-		notifications := r.dropEnded(now)
-		for batch := range slices.Chunk(slices.DeleteFunc(taken, func(h *Held) bool { return h.err != nil }), maxBatch) {
+		taken, notifications := r.takeDue(now, jumped)
+		for batch := range slices.Chunk(taken, maxBatch) {
 			r.startRenewal(ctx, batch, now)
 		}
 		var due <-chan time.Time
-		if r.nextWake = min(r.due.Next(), r.deadlines.Next()); r.nextWake != Forever {
+		if r.nextWake = r.held.Next(); r.nextWake != Forever {
 			r.nextWake = min(r.nextWake, now+clockCheck)
 			due = time.After(r.nextWake - now)
 		}
@@ -168,35 +152,32 @@ func (r *Renewer) run(ctx context.Context) {
 	}
 }
 
-func (r *Renewer) dropEnded(now time.Duration) (notifications []func()) {
-	for h := range r.deadlines.Expire(now) {
-		cause := ErrExpired
-		switch {
-		case h.deadline >= h.until:
-			cause = ErrFinished
-		case h.lastFailure != nil:
-			cause = fmt.Errorf("%w: %w", ErrExpired, h.lastFailure)
-		}
-		notifications = append(notifications, r.drop(h, cause))
-	}
-	return notifications
-}
-
-// takeDue returns the leases to renew now, with those that would follow shortly.
-func (r *Renewer) takeDue(now time.Duration, all bool) (due []*Held) {
+// takeDue returns the leases to renew now, with those that would follow shortly. It drops those that are over.
+func (r *Renewer) takeDue(now time.Duration, all bool) (due []*Held, notifications []func()) {
 	horizon := now
 	if all {
-		horizon = Forever
+		horizon = Forever - 1
 	}
-	for h := range r.due.Expire(horizon) {
-		due = append(due, h)
-	}
-	if len(due) > 0 {
-		for h := range r.due.Expire(now + pauseFor(due[0])) {
-			due = append(due, h)
+	var others []*Held
+	for r.held.Next() <= horizon {
+		for _, h := range r.held.Expire(horizon) {
+			switch {
+			case h.end() <= now:
+				notifications = append(notifications, r.drop(h, h.whyEnded()))
+			case h.renewAt <= horizon:
+				due, h.renewAt = append(due, h), Forever
+			default:
+				others = append(others, h)
+			}
+		}
+		if len(due) > 0 {
+			horizon = max(horizon, now+pauseFor(due[0]))
 		}
 	}
-	return due
+	for _, h := range slices.Concat(due, others) {
+		r.schedule(h, h.renewAt)
+	}
+	return due, notifications
 }
 
 func pauseFor(h *Held) time.Duration { return min(h.granted/10, maxRetryPause) }
@@ -240,9 +221,7 @@ func (r *Renewer) applyRenewals(batch []*Held, renewals []Renewal, callErr error
 			notifications = append(notifications, r.drop(h, renewal.Err))
 		default:
 			h.lastFailure = renewal.Err
-			r.watchDeadline(h)
-			r.due.Grant(h, struct{}{}, pauseFor(h), r.now())
-			r.reschedule()
+			r.schedule(h, r.now()+pauseFor(h))
 		}
 	}
 	return notifications
@@ -259,10 +238,10 @@ func isDefinite(err error) bool {
 // out; each [Held] ends with [remote.ErrClosed], without its OnEnd.
 func (r *Renewer) Close() error {
 	r.mu.Lock()
-	for _, h := range r.held {
-		r.drop(h, remote.ErrClosed)
+	for _, saved := range slices.Collect(r.held.Unordered(0)) {
+		r.drop(saved.Value, remote.ErrClosed)
 	}
-	r.held = nil
+	r.closed = true
 	r.mu.Unlock()
 	r.stop()
 	r.running.Wait()
