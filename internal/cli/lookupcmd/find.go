@@ -46,7 +46,8 @@ If some are reserved, the list says by whom.
   djinn find printer 'ppm>=20' Location.room=201
   djinn find postgres --one --addr --wait 30s
   djinn find printer --format '{{.Name}}\t{{.Addr}}\t{{.Attr "ppm"}}'
-  djinn find scope --format '{{.Name}}: {{.Reserved | default "free"}}'`,
+  djinn find scope --format '{{.Name}}: {{.Reserved | default "free"}}'
+  djinn find --gone --format '{{.Name}} went at {{.Gone}}: {{.Detail}}'`,
 		ValidArgsFunction: c.completeType,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			template, err := itemTemplate(args, id)
@@ -98,7 +99,7 @@ If some are reserved, the list says by whom.
 	flags.BoolVar(&addrOnly, "addr", false, "print only one host:port for each")
 	flags.Var(&format, "format", "print each through this Go `TEMPLATE`; 'djinn help render' has more")
 	cmd.MarkFlagsMutuallyExclusive("format", "addr")
-	return c.withGone(cmd, &id, &all)
+	return c.withGone(cmd, &id, &all, &format)
 }
 
 const allHelp = "with no type, condition or ID, show Djinn's own services (djinn.*) too"

@@ -17,8 +17,8 @@ import (
 	"github.com/djinn/djinn/lookup"
 )
 
-// withGone adds --gone to find, whose --id and --all are given. It also lets an empty result tell of a match that has gone.
-func (c Commands) withGone(find *cobra.Command, id *string, all *bool) *cobra.Command {
+// withGone adds --gone to find, whose --id, --all and --format are given. It also lets an empty result tell of a match that has gone.
+func (c Commands) withGone(find *cobra.Command, id *string, all *bool, format *formatFlag) *cobra.Command {
 	var gone bool
 	options := lookup.HistoryOptions{Limit: history.MaxLimit}
 	find.Flags().BoolVar(&gone, "gone", false, "list what was here and is not, with when it went and why")
@@ -29,11 +29,11 @@ func (c Commands) withGone(find *cobra.Command, id *string, all *bool) *cobra.Co
 		if err = cmp.Or(checkQuoted(cmd, args), err); err != nil {
 			return err
 		}
-		if err := checkGoneFlags(cmd, gone); err != nil {
+		if err := cmp.Or(checkGoneFlags(cmd, gone), format.check(cmd)); err != nil {
 			return cli.UsageError(cmd, err)
 		}
 		if options.All = *all; gone {
-			return c.findGone(cmd.Context(), template, options)
+			return c.findGone(cmd.Context(), template, options, format)
 		}
 		if err = findPresent(cmd, args); errors.Is(err, lookup.ErrNoMatch) {
 			err = fmt.Errorf("%w%s", err, c.goneHint(cmd.Context(), template))
@@ -47,7 +47,7 @@ func checkGoneFlags(cmd *cobra.Command, gone bool) (err error) {
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 		switch {
 		case !flag.Changed:
-		case gone && !slices.Contains([]string{"gone", "since", "id", "all"}, flag.Name):
+		case gone && !slices.Contains([]string{"gone", "since", "id", "all", "format"}, flag.Name):
 			err = fmt.Errorf("--gone cannot go with --%s", flag.Name)
 		case !gone && flag.Name == "since":
 			err = errors.New("--since needs --gone")
@@ -56,13 +56,15 @@ func checkGoneFlags(cmd *cobra.Command, gone bool) (err error) {
 	return err
 }
 
-func (c Commands) findGone(ctx context.Context, template lookup.Template, options lookup.HistoryOptions) error {
+func (c Commands) findGone(ctx context.Context, template lookup.Template, options lookup.HistoryOptions, format *formatFlag) error {
 	events, err := c.askHistory(ctx, lookup.FindGone, template, options)
 	switch {
 	case err != nil:
 		return err
 	case len(events) == 0:
 		return fault.Errorf(lookup.ErrNoMatch, "the history has no departure of %s%s that has not come back", describe(template), periodText(options))
+	case format.Format != nil:
+		return format.printGone(c.Out, events, c.holderOnDemand(ctx))
 	}
 	return cli.PrintList(c.Out, events, "TYPE NAME ADDRESS ID GONE WHY", func(e lookup.PastEvent) []string {
 		return []string{strings.Join(e.Item.Types, ","), e.Item.Name, bestAddr(e.Item), e.ID.String(), localTime(e.Time), causeText(e)}

@@ -1,9 +1,11 @@
 package render
 
 import (
+	"encoding/json"
 	"net"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/tuple"
@@ -66,6 +68,23 @@ type listedItem struct {
 	shownItem
 	holder HolderFunc
 }
+
+// A goneItem is the departure of an item as a [Format] sees it.
+type goneItem struct {
+	listedItem
+	Gone           localTime
+	Reason, Detail string
+
+	event lookup.PastEvent
+}
+
+// MarshalJSON gives the departure as --json does.
+func (it goneItem) MarshalJSON() ([]byte, error) { return json.Marshal(it.event) }
+
+// A localTime prints as the command's tables do, and has the methods of a time.
+type localTime struct{ time.Time }
+
+func (t localTime) String() string { return t.Format(time.DateTime) }
 
 // shownItem is embedded under this name so that .Item is the same in every template.
 type shownItem = Item

@@ -39,6 +39,8 @@ func explain(err error) error {
 		message += "\nan item has " + itemHelp
 	case strings.Contains(err.Error(), "in type render.listedItem"):
 		message += "\nan item has .Reserved " + itemHelp
+	case strings.Contains(err.Error(), "in type render.goneItem"):
+		message += "\nan item that is gone has .Gone .Reason .Detail " + itemHelp
 	case strings.Contains(err.Error(), "in type render.nothing"):
 		message += "\nthere is an item only inside a range, as in {{range find \"web\"}}{{.Addr}}{{end}}"
 	case strings.Contains(message, "for comparison"):
@@ -79,9 +81,20 @@ func ParseFormat(text string) (*Format, error) {
 // Lines returns the text for each item, ending in a new line unless it is empty.
 // An item's own text cannot add a line or a column, or steer a terminal.
 func (f *Format) Lines(items []lookup.Item, holder HolderFunc) (string, error) {
+	return lines(f, items, func(item lookup.Item) listedItem { return listedItem{newItem(item, display.Text), holder} })
+}
+
+// GoneLines is Lines for departures.
+func (f *Format) GoneLines(events []lookup.PastEvent, holder HolderFunc) (string, error) {
+	return lines(f, events, func(e lookup.PastEvent) goneItem {
+		return goneItem{listedItem{newItem(e.Item, display.Text), holder}, localTime{e.Time.Local()}, display.Text(string(e.Reason)), e.Detail, e}
+	})
+}
+
+func lines[T, Dot any](f *Format, values []T, dotOf func(T) Dot) (string, error) {
 	var all strings.Builder
-	for _, item := range items {
-		if err := f.template.Execute(&all, listedItem{newItem(item, display.Text), holder}); err != nil {
+	for _, value := range values {
+		if err := f.template.Execute(&all, dotOf(value)); err != nil {
 			return "", explain(err)
 		}
 		if all.Len() > 0 && !strings.HasSuffix(all.String(), "\n") {
