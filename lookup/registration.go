@@ -87,8 +87,8 @@ func (r *Registration) change(change func(*Item) error) error {
 	return err
 }
 
-// Confirm asks the registrars in reach whether they still hold the item. A holder
-// otherwise learns that it was deregistered or superseded at its next renewal.
+// Confirm asks the registrars in reach whether they still hold the item. A holder otherwise
+// learns that it was superseded at its next renewal, and that it was deregistered a moment after it happens.
 func (r *Registration) Confirm(ctx context.Context) error { return r.joined.Confirm(ctx) }
 
 // Done is closed on Close, when a newer holder takes the ID, and when registrars

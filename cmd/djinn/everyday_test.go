@@ -53,10 +53,10 @@ func TestDeregisterByNameOrPrefix(t *testing.T) {
 	sh.run("deregister", "ABCD1")
 	sh.prints(`TYPE.*\nprinter +cafe .*\nprinter +twin .*abcd2222.*`, "find")
 
-	wrapper := sh.start("register", "web", "--name", "a", "--lease", "1s", "--", "sh", "-c", "trap 'echo ended; exit' TERM; echo up; sleep 60 & wait")
+	wrapper := sh.start("register", "web", "--name", "a", "--lease", "1h", "--", "sh", "-c", "trap 'echo ended; exit' TERM; echo up; sleep 60 & wait")
 	proc.Eventually(t, "the start", func() bool { return strings.Count(wrapper.Stdout.String(), "\n") == 2 })
 	sh.run("deregister", "web", "a")
-	if sh.ended(wrapper, statusDenied, "deregistered"); !strings.Contains(wrapper.Stdout.String(), "ended") {
+	if sh.ended(wrapper, statusDenied, "deregistered by"); !strings.Contains(wrapper.Stdout.String(), "ended") {
 		t.Errorf("the command printed %q", wrapper.Stdout)
 	}
 }

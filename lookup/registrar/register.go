@@ -265,8 +265,11 @@ func (r *Registrar) evict(v reading.Viewer, request catalog.Deregistration, admi
 	now := r.now()
 	for range r.evicted.Expire(now) { // Expire drops what it yields
 	}
-	if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && rev.Head().Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
-		r.evicted.Grant(request.ID, rev.Head().Stamp, state.Term+evictionMemory, now)
+	head := rev.Head()
+	if _, state, err := r.grantor.Get(rev.Registration.lease); err == nil && head.Home != r.config.ID && r.evicted.Len() < r.config.MaxItems {
+		r.evicted.Grant(head.ID, head.Stamp, state.Term+evictionMemory, now)
+		notice := catalog.Eviction{ID: head.ID, Stamp: head.Stamp, Detail: detail}
+		r.evictions.Append(eviction{notice, rev.Registration.Origin(), strings.Clone(head.Type)}, len(detail))
 	}
 	r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: detail})
 	return nil

@@ -57,19 +57,20 @@ type Config struct {
 
 // A Registrar is one lookup service. It is safe for concurrent use.
 type Registrar struct {
-	config   Config
-	own      *statedir.Secret // what it holds detached items with at other registrars
-	start    time.Time
-	ctx      context.Context // ends at Close
-	cancel   context.CancelFunc
-	running  sync.WaitGroup
-	closing  sync.Once
-	grantor  *leasing.Grantor[*registration]
-	changes  *sequence.Log[change]
-	notify   *events.FilteredSource[notifyFilter, catalog.Notification[codec.Raw]]
-	saver    *saver // nil without a directory
-	recorder *recorder
-	reader   reading.Reader[*registration]
+	config    Config
+	own       *statedir.Secret // what it holds detached items with at other registrars
+	start     time.Time
+	ctx       context.Context // ends at Close
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	closing   sync.Once
+	grantor   *leasing.Grantor[*registration]
+	changes   *sequence.Log[change]
+	notify    *events.FilteredSource[notifyFilter, catalog.Notification[codec.Raw]]
+	saver     *saver // nil without a directory
+	recorder  *recorder
+	evictions *sequence.Log[eviction]
+	reader    reading.Reader[*registration]
 
 	watches                             atomic.Int64
 	lookups, registrations, expirations atomic.Uint64
@@ -103,8 +104,8 @@ func New(ctx context.Context, config Config) (*Registrar, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	r := &Registrar{
 		config: config, own: cmp.Or(statedir.From(ctx), statedir.Ephemeral()), start: time.Now(),
-		changes: sequence.New[change](reading.History, 0),
-		notify:  events.NewFilteredSource[notifyFilter, catalog.Notification[codec.Raw]](catalog.EventsNotify),
+		changes: sequence.New[change](reading.History, 0), evictions: sequence.New[eviction](evictionBacklog, 0),
+		notify: events.NewFilteredSource[notifyFilter, catalog.Notification[codec.Raw]](catalog.EventsNotify),
 	}
 	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	r.reader = reading.Reader[*registration]{Mu: &r.mu, Items: &r.items, Changes: r.changes, Epoch: join.NewStamp(ctx).Nonce | 1}
@@ -134,6 +135,7 @@ func (r *Registrar) Serve(server *remote.Server) {
 		catalog.MethodEdit:       remote.Func(r.edit),
 		catalog.MethodLookup:     remote.Func(r.lookup).Inline(),
 		catalog.MethodList:       remote.StreamFunc(r.reader.List),
+		catalog.MethodEvictions:  remote.StreamFunc(r.tellEvictions),
 		catalog.MethodAbout:      remote.Func(r.about),
 		history.MethodRead:       remote.StreamFunc(r.readHistory),
 		history.MethodHeld:       remote.Func(r.held),

@@ -26,6 +26,7 @@ const (
 	MethodLookup     = "lookup"     // Search → Answer
 	MethodList       = "list"       // Search → stream of Answer
 	MethodWatch      = "watch"      // WatchRequest → stream of Update
+	MethodEvictions  = "evictions"  // → stream of []Eviction
 	MethodAbout      = "about"      // → About
 	EventsNotify     = "notify"     // an event source: NotifyFilter → Notification
 )
@@ -116,6 +117,13 @@ type Deregistration struct {
 	By string `djinn:"by,omitempty"`
 }
 
+// An Eviction tells a holder that one incarnation of its item was deregistered.
+type Eviction struct {
+	ID     uuid.UUID
+	Stamp  Stamp
+	Detail string
+}
+
 // A Withdrawal cancels the lease of an item, and says why.
 type Withdrawal struct {
 	Lease  leasing.ID
@@ -163,6 +171,9 @@ type Update struct {
 	Synced  bool   `djinn:"synced,omitempty"`
 	Cursor  Cursor `djinn:"cursor,omitempty"`
 	Warming bool   `djinn:"warming,omitempty"`
+	// Restricted comes with a registrar's Reset. It says that the ACL allows the watcher none of the
+	// query's types, or not every type if it names none, so that there may be matches that it is not shown.
+	Restricted bool `djinn:"restricted,omitempty"`
 	// Last says that a peer stops answering. The watcher confirms it by ending the stream.
 	Last bool `djinn:"last,omitempty"`
 }

@@ -1,7 +1,6 @@
 package join
 
 import (
-	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -51,6 +50,7 @@ type session struct {
 	window      flow.Window
 	requests    []catalog.Registration // scratch
 	withdrawing sync.WaitGroup
+	following   bool // evictions
 }
 
 // A status is what one registrar knows of one registration.
@@ -236,6 +236,10 @@ func (s *session) collect() (anyRefused bool) {
 			err = fault.Invalidf("the registrar answered for %d items out of %d", len(grants), len(b.states))
 		}
 		anyRefused = s.settle(b, grants, err) || anyRefused
+		if !s.following {
+			s.following = true
+			s.joiner.running.Go(s.followEvictions)
+		}
 		s.bytes -= b.bytes
 		s.window.Add(b.bytes, time.Now())
 	}
@@ -258,7 +262,7 @@ func (s *session) settle(b *batch, grants []catalog.Grant, err error) (anyRefuse
 		} else {
 			anyRefused = true
 			s.refused[current] = struct{}{}
-			if current.refusal == nil && !errors.Is(refusal, catalog.ErrSuperseded) {
+			if current.refusal == nil && !fault.IsAny(refusal, catalog.ErrSuperseded, catalog.ErrDeregistered) {
 				s.joiner.options.Logger.Warn("a registrar refused an item", "registrar", s.registrar.Addr, "id", r.record.ID, "err", refusal)
 			}
 		}
