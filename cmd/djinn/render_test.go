@@ -147,3 +147,49 @@ func TestRenderOnceAndFindFormat(t *testing.T) {
 	sh.fails(statusUsage, `<.ppm>.*an item has .*\.Attr "ppm"`, "find", "web", "--format", "{{.ppm}}")
 	sh.fails(statusUsage, "has no action", "find", "web", "--format", "json")
 }
+
+func TestFormatOfWhatIsGone(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory")
+	sh.run("register", "web", "--detach", "--name", "a", "ppm=3")
+	sh.fails(statusUsage, "cannot go with --json", "find", "--format", "{{.Name}}", "--json")
+	sh.with("DJINN_JSON=true").prints("a", "find", "--format", "{{.Name}}")
+	sh.run("deregister", "web", "a")
+	sh.prints(`a 3 20\d\d-\d\d-\d\d \d\d:\d\d:\d\d \d{10} cancelled deregistered by .*`,
+		"find", "--gone", "--format", `{{.Name}} {{.Attr "ppm"}} {{.Gone}} {{.Gone.Unix}} {{.Reason}} {{.Detail}}`)
+	sh.prints(`\{"time":.*"event":"removed".*\}`, "find", "--gone", "--format", "{{json .}}")
+	sh.fails(statusUsage, "that is gone has .Gone", "find", "--gone", "--format", "{{.When}}")
+	sh.fails(statusUsage, "cannot go with --json", "--json", "find", "--gone", "--format", "{{.Name}}")
+}
+
+func TestRenderKeepsWhatTheACLHides(t *testing.T) {
+	sh := newShell(t)
+	sh.run("ca", "new", "-o", "site.ca")
+	sh.run("ca", "issue", "hub", "--server", "--ca", "site.ca", "-o", "hub.key")
+	sh.run("ca", "issue", "alice", "--ca", "site.ca", "-o", "alice.key")
+	hub, alice := sh.with("DJINN_KEY_FILE=hub.key"), sh.with("DJINN_KEY_FILE=alice.key")
+	sh.write("site.acl", "alice lookup web db\n")
+	server := hub.serve("--memory", "--acl-file", "site.acl")
+	holds := func(want string) {
+		t.Helper()
+		proc.Eventually(t, want, func() bool { return sh.read("out") == want+"\n" })
+	}
+	hub.run("register", "web", "--detach", "--name", "w", "zone=a")
+	hub.run("register", "db", "--detach", "--name", "d1", "zone=a")
+	sh.write("t", `{{range find "web"}}{{.Name}}{{end}},{{range find "zone=a"}} {{.Name}}{{end}}`)
+	renderer := alice.start("render", "t", "out", "--debounce", "10ms")
+	holds("w, d1 w")
+
+	sh.write("site.acl", "alice lookup db\n")
+	server.Signal(syscall.SIGHUP)
+	renderer.Stderr.Await("no longer allows looking up web")
+	hub.run("register", "db", "--detach", "--name", "d2", "zone=a")
+	holds("w, d1 d2 w")
+	alice.fails(statusDenied, "may hide the matches of web", "render", "t", "out", "--once", "--allow-empty")
+	alice.fails(statusDenied, "may hide the matches of web", "render", "t", "-")
+
+	hub.run("deregister", "web", "w")
+	sh.write("site.acl", "alice lookup web db\n")
+	server.Signal(syscall.SIGHUP)
+	holds(", d1 d2")
+}

@@ -24,14 +24,14 @@ import (
 
 func (c Commands) Render() *cobra.Command {
 	job := render.Job{Note: cli.Note}
-	var once, allowEmpty bool
+	var once bool
 	var wait, commandTimeout, grace time.Duration
 	cmd := &cobra.Command{
 		Use:   "render TEMPLATE OUT [flags] [-- CMD...]",
 		Short: "Keep a file current from services and values",
 		Long: `Fill the Go template in the file TEMPLATE, write OUT atomically whenever the result
-changes, and then run CMD. An outage never empties OUT. SIGHUP reads TEMPLATE again.
-With - as OUT, print the result once.
+changes, and then run CMD. An outage or a denial never empties OUT.
+SIGHUP reads TEMPLATE again. With - as OUT, print the result once.
 
   {{range ipaddrs "web" "zone=a"}}server {{.}};{{end}}
   {{range find "printer"}}{{.Name | sh}} {{.Addr}} {{.Attr "ppm"}}{{end}}
@@ -44,7 +44,7 @@ Devices choose their own names and attributes, so quote those with nginx, sh, js
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&once, "once", false, "render one time, run CMD if OUT changed, and exit with its status")
-	flags.BoolVar(&allowEmpty, "allow-empty", false, "believe an empty lookup that no server confirms, as on a site with none")
+	flags.BoolVar(&job.AllowEmpty, "allow-empty", false, "believe an empty lookup that no server confirms, as on a site with none")
 	flags.Var(cli.Duration(&wait, 0), "wait", "with --once, wait this long, or forever, for a server")
 	flags.Var(cli.Duration(&job.Debounce, 200*time.Millisecond), "debounce", "how long changes must pause before OUT is written")
 	flags.Var(cli.Duration(&job.MaxWait, 0), "max-wait", "the longest that changes without pause put it off (default: 10 times --debounce)")
@@ -70,7 +70,7 @@ Devices choose their own names and attributes, so quote those with nginx, sh, js
 			return err
 		}
 		c.MentionSilence(ctx, func() bool { return true }) // The job says what it waits for; this ends it on a denial.
-		job.Template, job.Source, job.Output = args[0], renderSource{c, node, allowEmpty}, render.File(args[1])
+		job.Template, job.Source, job.Output = args[0], renderSource{c, node, job.AllowEmpty}, render.File(args[1])
 		if command != nil {
 			job.Marker = render.File(args[1]).Marker()
 			job.OnChange = func() error { return runOnChange(child.Command{Args: command, Grace: grace}, commandTimeout) }
@@ -147,21 +147,21 @@ func (s renderSource) Values(ctx context.Context, spaceName string) iter.Seq2[[]
 	return space.WatchValues(ctx, s.node.Space(spaceName))
 }
 
-var errNoServerToAsk = errors.New("no server is in reach to confirm that (see --allow-empty)")
-
+// ConfirmNone goes by the best informed of the servers. One whose ACL could hide matches knows least.
 func (s renderSource) ConfirmNone(ctx context.Context, template lookup.Template) error {
-	if s.allowEmpty {
-		return nil
-	}
 	ctx, cancel := cli.Within(ctx, s.node.Timeout())
 	defer cancel()
 	registrars, _ := s.node.Finder().Current()
-	verdict := errNoServerToAsk
+	verdict := render.ErrNoServer
 	for _, registrar := range registrars {
 		switch update, err := firstUpdate(ctx, registrar, template); {
 		case err != nil:
 		case len(update.Changes) > 0:
 			return errors.New("a server has a match")
+		case update.Restricted:
+			if errors.Is(verdict, render.ErrNoServer) {
+				verdict = fault.Errorf(fault.ErrDenied, "denied: the ACL may hide the matches of %s; name a type that it lets this key look up", template)
+			}
 		case !update.Warming:
 			verdict = nil
 		case verdict != nil:
@@ -173,11 +173,11 @@ func (s renderSource) ConfirmNone(ctx context.Context, template lookup.Template)
 
 // firstUpdate opens a watch, since a lookup does not say whether its registrar is warming up.
 func firstUpdate(ctx context.Context, registrar discovery.Registrar, template lookup.Template) (catalog.Update, error) {
-	request := catalog.WatchRequest{Query: catalog.Query{Types: template.Types(), Conditions: template.Conditions()}}
+	request := catalog.WatchRequest{Query: catalog.Query{ID: template.ID(), Types: template.Types(), Conditions: template.Conditions()}}
 	for update, err := range remote.Stream[catalog.Update](ctx, registrar.Conn.Service(catalog.Service), catalog.MethodWatch, request) {
 		if err != nil || update.Synced || len(update.Changes) > 0 {
 			return update, err
 		}
 	}
-	return catalog.Update{}, errNoServerToAsk
+	return catalog.Update{}, render.ErrNoServer
 }

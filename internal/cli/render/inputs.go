@@ -32,12 +32,16 @@ type Source interface {
 	// Values is [space.WatchValues].
 	Values(ctx context.Context, spaceName string) iter.Seq2[[]space.Value, error]
 	// ConfirmNone returns nil if a server that every holder has had time to reach has no match.
-	// Otherwise it says why not, with [ErrWarming] if that time has yet to pass.
+	// Otherwise it says why not, with [ErrWarming] if that time has yet to pass, and
+	// with [fault.ErrDenied] if the ACL could be hiding matches.
 	ConfirmNone(ctx context.Context, template lookup.Template) error
 }
 
 // ErrWarming says that a server has just started, and may not have heard from every holder.
 var ErrWarming = errors.New("the server has only just started")
+
+// ErrNoServer says that there was nobody to ask.
+var ErrNoServer = errors.New("no server is in reach to confirm that (see --allow-empty)")
 
 // errWaiting marks an input that is not known yet.
 var errWaiting = fault.Errorf(lookup.ErrNoRegistrar, "waiting")
@@ -47,10 +51,11 @@ const reopenPause = 5 * time.Second
 
 // inputs follows what a template reads. A watch starts when the template first asks for it, and ends when it no longer does.
 type inputs struct {
-	ctx     context.Context
-	source  Source
-	changed wake.Signal
-	running sync.WaitGroup
+	ctx        context.Context
+	source     Source
+	allowEmpty bool
+	changed    wake.Signal
+	running    sync.WaitGroup
 
 	// What follows belongs to the goroutine that renders.
 	watches map[string]*watch
@@ -68,11 +73,15 @@ type watch struct {
 	// believed is the result that the template last got, once known is set.
 	believed []lookup.Item
 	known    bool
+	// hidden says of the types of lost items whether the ACL hid them when a server last said.
+	hidden map[string]bool
 
 	mu     sync.Mutex
 	synced bool
 	err    error
 	items  map[uuid.UUID]lookup.Item
+	// lost are those that vanished with no word of a departure, as they do when the ACL comes to hide them.
+	lost map[uuid.UUID]lookup.Item
 	// stale says that nobody answers for some of the items.
 	stale bool
 	// saidGoodbye says that the last item to go was withdrawn by its holder, which no outage brings about.
@@ -117,7 +126,7 @@ func (in *inputs) open(key string, follow func(context.Context, *watch) error) (
 	w := in.watches[key]
 	if w == nil {
 		ctx, stop := context.WithCancel(in.ctx)
-		w = &watch{stop: stop, opened: time.Now(), items: map[uuid.UUID]lookup.Item{}, values: map[string]tuple.Value{}}
+		w = &watch{stop: stop, opened: time.Now(), items: map[uuid.UUID]lookup.Item{}, lost: map[uuid.UUID]lookup.Item{}, values: map[string]tuple.Value{}}
 		in.watches[key] = w
 		in.running.Go(func() {
 			err := follow(ctx, w)
@@ -185,39 +194,13 @@ func (w *watch) applyEvent(event lookup.Event) {
 		w.stale = true
 	case lookup.Added, lookup.Changed:
 		w.items[event.ID] = event.Item
+		delete(w.lost, event.ID)
 	case lookup.Removed:
-		delete(w.items, event.ID)
+		if delete(w.items, event.ID); event.Reason == lookup.Lost {
+			w.lost[event.ID] = event.Item
+		}
 		w.saidGoodbye = !heldByServer(event.Item) && (event.Reason == lookup.Cancelled || event.Reason == lookup.Unmatched)
 	}
-}
-
-// heldByServer reports whether item is one that a server withdraws when it stops: its own, or one from Bonjour.
-func heldByServer(item lookup.Item) bool {
-	_, hosted := lookup.Attribute[lookup.HostedBy](item)
-	_, bridged := item.Field("Origin.bridge")
-	return hosted || bridged
-}
-
-// believe takes over the present matches, in a steady order. If there are none and an outage
-// could be why, it keeps the last ones, or fails with errWaiting if it has had none.
-func (in *inputs) believe(w *watch, template lookup.Template) error {
-	w.mu.Lock()
-	items, saidGoodbye := slices.SortedFunc(maps.Values(w.items), Order), w.saidGoodbye
-	if w.stale {
-		in.doubts = append(in.doubts, "no server is in reach, so the services that were known stay until one returns or peers answer")
-	}
-	w.mu.Unlock()
-	emptiesFile := len(items) == 0 && (len(w.believed) > 0 || !w.known && !in.nothingToLose)
-	if emptiesFile && !saidGoodbye {
-		if err := in.source.ConfirmNone(in.ctx, template); err != nil && !w.known {
-			return fault.Errorf(errWaiting, "nothing matches %s so far, but %w", template, err)
-		} else if err != nil {
-			in.doubts = append(in.doubts, fmt.Sprintf("nothing matches %s any more, but %v, so the last matches stay", template, err))
-			return nil
-		}
-	}
-	w.believed, w.known = items, true
-	return nil
 }
 
 // Order sorts items by type, name and ID.

@@ -35,6 +35,8 @@ type Job struct {
 	Template string
 	Source   Source
 	Output   Output
+	// AllowEmpty has it believe an empty lookup that no server confirms, unless the ACL may be the cause.
+	AllowEmpty bool
 	// OnChange, if set, runs after each change of Output, and again until it succeeds.
 	OnChange func() error
 	// Marker is the path of a file that exists until OnChange succeeds, so that a later run makes up for this one.
@@ -57,7 +59,7 @@ type run struct {
 }
 
 func (j Job) start(ctx context.Context) (*run, error) {
-	r := &run{Job: j, inputs: &inputs{ctx: ctx, source: j.Source, changed: wake.NewSignal(), watches: map[string]*watch{}}}
+	r := &run{Job: j, inputs: &inputs{ctx: ctx, source: j.Source, allowEmpty: j.AllowEmpty, changed: wake.NewSignal(), watches: map[string]*watch{}}}
 	_, err := os.Stat(j.Marker)
 	r.owed = err == nil
 	return r, r.load()
