@@ -31,6 +31,9 @@ func (f *Finder) Outlook() wire.Outlook {
 		if c.locator == "" && !f.accepts(c, c.groups) {
 			continue
 		}
+		if c.locator != "" && c.session == nil && !errors.Is(c.err, errUnwanted) {
+			o.Unreached = append(o.Unreached, c.locator)
+		}
 		o.Denied = o.Denied || errors.Is(c.err, fault.ErrDenied)
 		if until := c.known.Add(tryingPatience); !c.tried && until.After(o.TryingUntil) {
 			o.TryingUntil = until

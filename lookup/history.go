@@ -46,6 +46,8 @@ type History struct {
 	Events []PastEvent `json:"events"`
 	// More says that the limit left out older events. Ask again, until the time of the first.
 	More bool `json:"more"`
+	// Partial says that a server did not give its record, so that what only it saw is left out.
+	Partial bool `json:"partial"`
 	// Notes tell people why events may be missing.
 	Notes []string `json:"notes"`
 }
@@ -98,11 +100,15 @@ type inquiry struct {
 	client     *Client
 	request    history.Request
 	registrars []discovery.Registrar
-	reports    []history.Report
+	// answered are those of registrars that gave their record, and unreached are servers that are listed and not among them.
+	answered  []discovery.Registrar
+	unreached []Item
+	reports   []history.Report
 	// completeFrom is the time before which the limit cut some answer short, or zero.
 	completeFrom int64
 	marks        []history.Entry
-	notes        []string
+	// gaps say which servers' records are left out.
+	gaps []string
 }
 
 // inquire asks every registrar, and has sift turn their reports into events.
@@ -122,6 +128,7 @@ func inquire(ctx context.Context, c *Client, template Template, options HistoryO
 	if in.registrars, err = c.registrars(ctx, time.Now().Add(c.config.Timeout)); err != nil {
 		return History{}, fmt.Errorf("only a server keeps a history: %w", err)
 	}
+	in.gather(ctx)
 	// Sifting may leave few reports, or none: as of a server that has just met every item. Then more are needed.
 	limit := in.request.Limit
 	for wanted := limit + limit/8; ; wanted *= 4 {
@@ -136,6 +143,7 @@ func inquire(ctx context.Context, c *Client, template Template, options HistoryO
 			in.reports = slices.DeleteFunc(in.reports, func(r history.Report) bool { return r.Time < in.completeFrom })
 		}
 		if in.completeFrom == 0 || len(in.reports) >= limit || wanted >= history.MaxLimit {
+			in.gaps = append(in.gaps, in.absences(ctx)...)
 			return in.result(limit)
 		}
 	}
@@ -143,14 +151,15 @@ func inquire(ctx context.Context, c *Client, template Template, options HistoryO
 
 // ask replaces what the registrars have answered. It fails if none does.
 func (in *inquiry) ask(ctx context.Context) error {
-	in.reports, in.completeFrom, in.marks, in.notes = nil, 0, nil, []string{}
+	in.reports, in.completeFrom, in.marks, in.answered, in.gaps = nil, 0, nil, nil, nil
 	in.request.Now = in.now().UnixNano()
 	var failures []error
 	for source, o := range askAll(ctx, in.registrars, in.readAt, false) {
 		if o.err != nil {
-			failures, in.notes = append(failures, o.err), append(in.notes, o.err.Error())
+			failures, in.gaps = append(failures, o.err), append(in.gaps, o.err.Error())
 			continue
 		}
+		in.answered = append(in.answered, in.registrars[source])
 		for _, e := range o.value.Entries {
 			in.reports = append(in.reports, history.Report{Entry: e, Source: source})
 		}
@@ -218,8 +227,12 @@ func (in *inquiry) result(limit int) (History, error) {
 	excess := max(len(in.reports)-limit, 0)
 	h := History{
 		Events: make([]PastEvent, 0, len(in.reports)-excess), More: in.completeFrom != 0 || excess > 0,
-		Notes: append(in.notes, collect.Map(history.LatestMarks(in.marks), describeMark)...),
+		Partial: len(in.gaps) > 0, Notes: []string{},
 	}
+	for _, gap := range in.gaps {
+		h.Notes = append(h.Notes, catalog.CleanDetail("the record is partial: "+gap))
+	}
+	h.Notes = append(h.Notes, collect.Map(history.LatestMarks(in.marks), describeMark)...)
 	for _, r := range in.reports[excess:] {
 		event := PastEvent{Time: time.Unix(0, r.Time).UTC(), Kind: EventKind(r.Kind), ID: r.ID, Reason: Reason(r.Reason), Detail: catalog.CleanDetail(r.Detail)}
 		if r.Record == "" {

@@ -204,3 +204,62 @@ func TestPeersGiveDetailsAndNoHistory(t *testing.T) {
 		wantError(t, err, lookup.ErrNoRegistrar, "only a server keeps a history")
 	})
 }
+
+func TestHistorySaysWhenAServersRecordIsLeftOut(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		s.Server("hub", noStore)
+		spare := s.Server("spare", noStore)
+		old := s.Node("old")
+		want := func(node *djinn.Node, note string) {
+			t.Helper()
+			for _, h := range []lookup.History{readHistory(t, node, printers, lookup.HistoryOptions{}), findGone(t, node, printers)} {
+				if h.Partial != (note != "") || len(h.Notes) != min(len(note), 1) || !strings.Contains(strings.Join(h.Notes, ""), note) {
+					t.Fatalf("partial is %v with the notes %q, want %q", h.Partial, h.Notes, note)
+				}
+			}
+		}
+		pass(time.Minute)
+		want(old, "")
+		want(s.Node("new"), "")
+
+		s.Host("spare").Pause()
+		want(s.Node("newer"), "partial: the server on spare is listed")
+		want(old, "partial: the server on spare")
+		pass(time.Minute)
+		want(old, "partial: the server on spare went missing")
+		s.Host("spare").Resume()
+		pass(time.Minute)
+		want(old, "")
+
+		s.Kill("spare", spare)
+		s.Host("spare").Restart()
+		replacement := s.Server("spare", noStore)
+		pass(time.Minute)
+		want(old, "")
+		check(t, replacement.Close())
+		pass(time.Second)
+		want(old, "")
+		addr := s.Host("spare").Addr().String()
+		want(s.Node("told", djinn.Locator(s.Host("hub").Addr().String(), addr)), "partial: the server at "+addr)
+	})
+}
+
+func TestAHolderHearsAtOnceOfADeregistration(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		s.Server("hub", noStore)
+		s.Server("spare", noStore)
+		device := s.Node("device")
+		goes, stays := register(t, device, printer("goes"), lookup.Lease(time.Hour)), register(t, device, printer("stays"))
+		check(t, device.Deregister(t.Context(), goes.ID()))
+		pass(10 * time.Millisecond)
+		wantError(t, goes.Err(), remote.ErrDenied, "deregistered by")
+		check(t, stays.Err())
+		wantPast(t, findGone(t, device, printers), "removed goes cancelled deregistered by")
+
+		// A new connection is told of it again, which is nothing to the item's next run.
+		again := register(t, device, printer("goes"))
+		s.Host("device").CutConnections()
+		pass(time.Minute)
+		check(t, again.Err())
+	})
+}

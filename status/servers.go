@@ -15,6 +15,7 @@ import (
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
 
@@ -99,5 +100,31 @@ func (s *survey) judgeServer(host string, about catalog.About, now time.Time) {
 	if about.DiskError != "" {
 		s.problem(fmt.Sprintf("the server on %s cannot save its history: %s", host, catalog.CleanDetail(about.DiskError)),
 			"make room on its disk, and it goes on without a restart")
+	}
+}
+
+// probe dials the servers that are listed and not in reach, to tell one that hangs from one that this node does not look for.
+func (s *survey) probe(ctx context.Context, servers []lookup.Item) {
+	ctx, cancel := context.WithTimeout(s.node.Context(ctx), answerTime)
+	defer cancel()
+	errs := make([]error, len(servers))
+	var dialling sync.WaitGroup
+	for i, server := range servers {
+		dialling.Go(func() {
+			var conn *remote.Conn
+			if conn, errs[i] = remote.Dial(ctx, server.Addrs("")...); errs[i] == nil {
+				defer conn.Close()
+				errs[i] = conn.Ping(ctx)
+			}
+		})
+	}
+	dialling.Wait()
+	for i, server := range servers {
+		if errs[i] == nil {
+			s.note("a server on %s is listed and answers, but this machine has not joined it", server.Name)
+		} else {
+			s.problem(fmt.Sprintf("the server on %s is listed, but does not answer this machine", server.Name),
+				"see its log, and restart it if it hangs; if it runs well, 'djinn doctor' says why it is not reached")
+		}
 	}
 }

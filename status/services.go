@@ -5,20 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/lookup/catalog"
+	"github.com/djinn/djinn/internal/lookup/history"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
 )
 
 const (
-	missingTime = 24 * time.Hour
-	// noticeTime is a little more than it takes to miss a server that died.
-	noticeTime = 15 * time.Second
 	// A service flaps if it leaves flapCount times in flapTime.
 	flapCount = 10
 	flapTime  = time.Hour
@@ -38,16 +35,18 @@ func (s *survey) countServices(ctx context.Context) {
 		s.note("the services could not be counted: %v", err)
 	}
 	types := map[string]bool{}
+	var unreached []lookup.Item
 	for _, item := range items {
 		inReach := func(server Server) bool { return server.ID == item.ID }
 		if !isOwn(item) {
 			s.Counts.Services++
 			types[item.Types[0]] = true
 		} else if item.Is(catalog.RegistrarType) && !slices.ContainsFunc(s.Servers, inReach) {
-			s.note("a server on %s is listed, but this machine has not reached it", item.Name)
+			unreached = append(unreached, item)
 		}
 	}
 	s.Counts.Types = len(types)
+	s.probe(ctx, unreached)
 }
 
 // readHistory finds what is missing and what flaps. It returns those of Djinn's own services that have gone.
@@ -55,7 +54,7 @@ func (s *survey) readHistory(ctx context.Context) (own []lookup.Item) {
 	now := s.now(ctx)
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	gone, err := lookup.FindGone(ctx, s.node.Client, lookup.Template{}, lookup.HistoryOptions{Since: now.Add(-missingTime), Limit: historyLimit, All: true})
+	gone, err := lookup.FindGone(ctx, s.node.Client, lookup.Template{}, lookup.HistoryOptions{Since: now.Add(-history.MissingTime), Limit: historyLimit, All: true})
 	if err != nil {
 		if !errors.Is(err, remote.ErrNoMethod) { // which is a problem already
 			s.note("what is missing is not known: %v", err)
@@ -83,12 +82,8 @@ func (s *survey) readHistory(ctx context.Context) (own []lookup.Item) {
 	return own
 }
 
-// succeeds reports whether a server has taken the place of one that went, as one in memory does
-// under a new ID. Another that ran beside it on the same host has not.
 func succeeds(server Server, went lookup.PastEvent) bool {
-	port := server.Addr[strings.LastIndex(server.Addr, ":")+1:]
-	hadPort := func(e lookup.Endpoint) bool { return strings.HasSuffix(e.Addr, ":"+port) }
-	return server.Host == went.Item.Name && (slices.ContainsFunc(went.Item.Endpoints, hadPort) || server.Started.After(went.Time.Add(-noticeTime)))
+	return history.Replaces(server.Host, server.Addr, server.Started, catalog.Item(went.Item), went.Time)
 }
 
 func (s *survey) findFlapping(events []lookup.PastEvent) {

@@ -61,6 +61,7 @@ type Counts struct {
 
 // StoreCounts says how much the node's store holds.
 type StoreCounts struct {
+	// Spaces counts a space and that of its failures as one.
 	Spaces int `json:"spaces"`
 	Tuples int `json:"tuples"`
 	// Failed counts those of Tuples that workers have given up on.

@@ -73,7 +73,12 @@ func TestEachProblemIsFound(t *testing.T) {
 		check(t, node)
 		must(0, node.Space("jobs.failed").Write(t.Context(), tuple.Must("Job", tuple.Fields{"n": 1})))
 		must(0, node.Space("jobs #2.failed").Write(t.Context(), tuple.Must("Job", tuple.Fields{"n": 1})))
-		remedies := fmt.Sprint(check(t, node, `given up on 1 of the tuples of space "jobs #2"`, `given up on 1 of the tuples of space "jobs"`).Problems)
+		must(0, node.Space("jobs").Write(t.Context(), tuple.Must("Job", tuple.Fields{"n": 2})))
+		failing := check(t, node, `given up on 1 of the tuples of space "jobs #2"`, `given up on 1 of the tuples of space "jobs"`)
+		if failing.Counts.Spaces != 2 {
+			t.Errorf("two spaces and their failures count as %d", failing.Counts.Spaces)
+		}
+		remedies := fmt.Sprint(failing.Problems)
 		if !strings.Contains(remedies, "delete jobs.failed'") || strings.Contains(remedies, "delete jobs #2") {
 			t.Errorf("a shell would delete the wrong space: %s", remedies)
 		}
@@ -92,5 +97,20 @@ func TestEachProblemIsFound(t *testing.T) {
 		}
 		s.Host("spare").StepClock(time.Minute)
 		check(t, node, "the clock on spare is 1m0s ahead", "% of its limit", "went missing", `scope "loose" has gone 10 times`, "no server keeps")
+	})
+}
+
+func TestAHungServerIsAProblemBeforeItsLeaseEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := site.New(t)
+		s.Server("hub")
+		s.Server("spare", func(c *server.Config) { c.Store.Off = true })
+		time.Sleep(time.Minute)
+		if r := check(t, s.Node("narrow", djinn.Locator(s.Host("hub").Addr().String()))); len(r.Notes) != 1 {
+			t.Errorf("a server that is only not looked for gives the notes %q", r.Notes)
+		}
+		s.Host("spare").Pause()
+		defer s.Host("spare").Resume()
+		check(t, s.Node("bench"), "the server on spare is listed, but does not answer")
 	})
 }

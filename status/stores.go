@@ -78,8 +78,9 @@ func (s *survey) countStore(ctx context.Context) (*StoreCounts, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts := &StoreCounts{Spaces: len(spaces), Mailboxes: len(mailboxes)}
+	counts, names := &StoreCounts{Mailboxes: len(mailboxes)}, map[string]bool{}
 	for _, info := range spaces {
+		names[strings.TrimSuffix(info.Name, wire.FailedSuffix)] = true
 		counts.Tuples += info.Tuples + info.Claimed
 		if queue, failed := strings.CutSuffix(info.Name, wire.FailedSuffix); failed && info.Tuples > 0 {
 			counts.Failed += info.Tuples
@@ -87,6 +88,7 @@ func (s *survey) countStore(ctx context.Context) (*StoreCounts, error) {
 				retryAdvice(queue))
 		}
 	}
+	counts.Spaces = len(names)
 	return counts, nil
 }
 

@@ -31,6 +31,8 @@ type Outlook struct {
 	TryingUntil time.Time
 	// Denied says that a wanted registrar and this host refused each other.
 	Denied bool
+	// Unreached are the locators at which no registrar answers.
+	Unreached []string
 	// Groups are those that multicast looks for.
 	Groups []string
 	// Endpoint is nil while multicast is off.

@@ -42,16 +42,19 @@ def read_past_event(data: dict[str, Any]) -> PastEvent:
 class History(list[PastEvent]):
     """Events, oldest first. `more` says that the limit left out older ones.
 
-    `notes` say why events may be missing.
+    `partial` says that a server did not give its record, and `notes` say why events may be missing.
     """
 
-    def __init__(self, events: Iterable[PastEvent], more: bool, notes: list[str]) -> None:
+    def __init__(
+        self, events: Iterable[PastEvent], more: bool, notes: list[str], partial: bool = False
+    ) -> None:
         super().__init__(events)
-        self.more, self.notes = more, notes
+        self.more, self.notes, self.partial = more, notes, partial
 
 
 def read_history(data: dict[str, Any]) -> History:
-    return History(map(read_past_event, data["events"]), data["more"], data["notes"])
+    events = map(read_past_event, data["events"])
+    return History(events, data["more"], data["notes"], data["partial"])
 
 
 class Problem(NamedTuple):
