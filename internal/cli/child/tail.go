@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"os"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -26,8 +28,14 @@ type Tail struct {
 }
 
 // StartTail returns a Tail, which the caller must finish.
-func StartTail() (*Tail, error) {
-	printed, input, err := os.Pipe()
+func StartTail() (*Tail, error) { return startTail(os.Pipe) }
+
+// StartTerminalTail is [StartTail] for a stderr that is a terminal. The Input is one too, but
+// only for output. It fails on systems other than Linux.
+func StartTerminalTail() (*Tail, error) { return startTail(openTerminal) }
+
+func startTail(open func() (printed, input *os.File, err error)) (*Tail, error) {
+	printed, input, err := open()
 	if err != nil {
 		return nil, err
 	}
@@ -63,5 +71,18 @@ func (t *Tail) Finish() (lastLines string, dropped bool) {
 	if _, whole, found := bytes.Cut(text, []byte("\n")); t.cut && found {
 		text = whole
 	}
-	return strings.ToValidUTF8(string(text), "?"), t.dropped
+	return asShown(strings.ToValidUTF8(string(text), "?")), t.dropped
+}
+
+var controlSequence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`) })
+
+// asShown leaves out the colours of text, and the progress reports that later ones have overwritten.
+func asShown(text string) string {
+	text = controlSequence().ReplaceAllString(text, "")
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		line = strings.TrimRight(line, "\r")
+		lines[i] = line[strings.LastIndexByte(line, '\r')+1:]
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
 }

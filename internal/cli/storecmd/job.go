@@ -32,7 +32,8 @@ type job struct {
 }
 
 // startJob starts command. With keepLastLine, the earlier lines pass through to our stdout.
-func startJob(command child.Command, input []byte, keepLastLine bool) (_ *job, err error) {
+// If our stderr is a terminal, the command has it to itself, unless its errors are needed.
+func startJob(command child.Command, input []byte, keepLastLine, errorsNeeded bool) (_ *job, err error) {
 	j := &job{endMark: rand.Text()}
 	if command.Stdin, j.input, err = os.Pipe(); err != nil {
 		return nil, err
@@ -43,10 +44,14 @@ func startJob(command child.Command, input []byte, keepLastLine bool) (_ *job, e
 			j.closePipes()
 		}
 	}()
-	if !cli.IsTerminal(os.Stderr) { // A command may need the terminal itself.
+	if !cli.IsTerminal(os.Stderr) {
 		if j.stderr, err = child.StartTail(); err != nil {
 			return nil, err
 		}
+	} else if errorsNeeded {
+		j.stderr, _ = child.StartTerminalTail() // Where there is no pseudo-terminal, the user still sees them.
+	}
+	if j.stderr != nil {
 		if command.Stderr = j.stderr.Input; outputsShareALog() {
 			command.Stdout = j.stderr.Input // Two pipes would mix up the order.
 		}

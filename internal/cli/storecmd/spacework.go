@@ -110,11 +110,12 @@ func (w *worker) run(ctx context.Context) error {
 
 // work deals with one claim, and returns only errors that the next one would meet too.
 func (w *worker) work(ctx context.Context, claim *space.Claim[tuple.Tuple]) error {
+	errorsNeeded := claim.Attempt > 1 || w.attempts == 1 // for the record of the last attempt
 	job, err := startJob(child.Command{
 		Args:  w.command,
 		Grace: w.grace,
 		Env:   []string{"DJINN_TUPLE_TYPE=" + claim.Value.Type(), "DJINN_ATTEMPT=" + strconv.Itoa(claim.Attempt)},
-	}, append(claim.Value.FieldsJSON(), '\n'), w.results != "")
+	}, append(claim.Value.FieldsJSON(), '\n'), w.results != "", errorsNeeded)
 	if err != nil {
 		return err
 	}
