@@ -136,7 +136,7 @@ func (c *Claim[T]) Fail(ctx context.Context) error {
 
 // FailWith is Fail that keeps the cause beside the tuple, and backs off: by [DefaultBackoff], unless
 // it or the claim was given a [Backoff]. It returns how long the tuple stays hidden. That is
-// 0 if it has moved to NAME.failed, and in a store of version 1, which keeps no causes either.
+// 0 if it has moved to NAME.failed, and in a store of version 1, which keeps no causes either. The node logs that once.
 func (c *Claim[T]) FailWith(ctx context.Context, cause error, opts ...Option) (time.Duration, error) {
 	return c.fail(ctx, cause, cmp.Or(optionsOf(opts).backoff, c.backoff, new(DefaultBackoff)))
 }
@@ -153,6 +153,9 @@ func (c *Claim[T]) fail(ctx context.Context, cause error, backoff *time.Duration
 		return 0, err
 	}
 	reply, err := c.end(ctx, op)
+	if err == nil && op.Delay > 0 && reply.Number == 0 {
+		client.ExplainMissingBackoff(ctx, c.place.rows[c.row])
+	}
 	return time.Duration(reply.Number), err
 }
 

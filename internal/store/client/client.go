@@ -33,6 +33,7 @@ type Client struct {
 	outage          atomic.Pointer[error] // why the store could not be reached, until it is
 	standing        atomic.Pointer[standing]
 	synced          atomic.Bool
+	backoffChecked  atomic.Bool
 	lastID          atomic.Uint64
 
 	spare   sync.Pool    // of calls
