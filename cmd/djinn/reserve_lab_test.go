@@ -24,15 +24,15 @@ import (
 const measuring = `trap '' TERM; use() { echo "$DJINN_NAME $DJINN_FENCE $1" >>"$0"; sleep 0.05; }
 use $1; echo held; until test -e "$0.finish"; do use $1; done; use $1; use $1`
 
-// checkTurns reads the notes of jobs numbered from 0.
-// On each scope the token must never fall or be shared, and each job must get a turn.
-// The order is tested on fake time, since a waiter that a busy machine stalls may be passed over.
-func checkTurns(notes string, jobs int) error {
+// checkTurns reads the notes of jobs numbered from 0. Those from the number jobs on are latecomers, which joined the line behind the last run of each other one.
+// On each scope the token must never fall or be shared. A job has starved if it had no turn until every latecomer had had one.
+// The exact order is tested on fake time, since a waiter that a busy machine stalls may be passed over.
+func checkTurns(notes string, jobs, latecomers int) error {
 	type turn struct {
 		token uint64
 		job   int
 	}
-	latest, served := map[string]turn{}, make([]bool, jobs)
+	latest, tokens := map[string]turn{}, make([]uint64, jobs+latecomers)
 	for line := range strings.Lines(notes) {
 		var scope string
 		var now turn
@@ -42,22 +42,27 @@ func checkTurns(notes string, jobs int) error {
 		if last := latest[scope]; now != last && now.token <= last.token {
 			return fmt.Errorf("%s had two holders: %+v worked on it after %+v began", scope, now, last)
 		}
-		latest[scope], served[now.job] = now, true
+		latest[scope], tokens[now.job] = now, max(tokens[now.job], now.token)
 	}
-	if job := slices.Index(served, false); job >= 0 {
-		return fmt.Errorf("job %d starved", job)
+	if job := slices.Index(tokens, 0); job >= 0 {
+		return fmt.Errorf("job %d starved: it had no turn", job)
+	}
+	if last := slices.Index(tokens, slices.Max(tokens)); last < jobs {
+		return fmt.Errorf("job %d starved: all %d latecomers went before it", last, latecomers)
 	}
 	return nil
 }
 
 func TestLabTheCheckOfTurnsCanFail(t *testing.T) {
 	for notes, want := range map[string]string{
-		"a 1 0,b 2 1,a 1 0,a 3 0": "<nil>",
-		"a 1 0,a 2 1,a 1 0":       "two holders",
-		"a 1 0,a 1 1":             "two holders",
-		"a 1 0,a 2 0":             "job 1 starved",
+		"a 1 0,b 2 1,a 1 0,a 3 2,b 4 3": "<nil>",
+		"a 1 0,a 2 2,a 3 1,a 4 3":       "<nil>",
+		"a 1 0,a 2 1,a 1 0":             "two holders",
+		"a 1 0,a 1 1":                   "two holders",
+		"a 1 0,a 2 2,a 3 3":             "job 1 starved",
+		"a 1 0,a 2 1,a 3 2,a 4 3,a 5 0": "job 0 starved",
 	} {
-		if got := fmt.Sprint(checkTurns(strings.ReplaceAll(notes, ",", "\n"), 2)); !strings.Contains(got, want) {
+		if got := fmt.Sprint(checkTurns(strings.ReplaceAll(notes, ",", "\n"), 2, 2)); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", notes, got, want)
 		}
 	}
@@ -66,7 +71,7 @@ func TestLabTheCheckOfTurnsCanFail(t *testing.T) {
 func TestLabTenJobsShareThreeScopes(t *testing.T) {
 	t.Parallel()
 	// Only what is meant to run out has the short lease. On a busy machine it may do so early.
-	const jobCount, shortLease, longLease = 10, "5s", "5m"
+	const jobCount, latecomers, shortLease, longLease = 10, 6, "5s", "5m"
 	binary, l, notes := proc.Build(t, "cmd/djinn"), lab.New(t), filepath.Join(t.TempDir(), "notes")
 	ci, laptop, rack := l.Host("ci"), l.Host("laptop"), l.Host("rack")
 	ask := func(args ...string) string {
@@ -102,7 +107,7 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 		plugIn(3, longLease, "--", "sh", "-c", `until test -e "$0.off"; do sleep 0.2; done; exit 3`, notes),
 	}
 
-	jobs := make([]*proc.Process, jobCount)
+	jobs := make([]*proc.Process, jobCount+latecomers)
 	start := func(job int, host *lab.Host, lease, condition string) *proc.Process {
 		jobs[job] = host.Start(binary, "reserve", "scope", condition, "--as", fmt.Sprint("job-", job), "--lease", lease, "--grace", "200ms",
 			"--", "sh", "-c", measuring, notes, fmt.Sprint(job))
@@ -120,12 +125,15 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 	start(3, ci, shortLease, "bw>=500")
 	inLine := func(p *proc.Process) bool { return !unserved(p) || strings.Contains(p.Stderr.String(), "in line") }
 	proc.Eventually(t, "job 3 to be first in line", func() bool { return inLine(jobs[3]) })
-	for job := 4; job < jobCount; job++ {
-		start(job, ci, longLease, "bw>=500")
+	lineUp := func(from, to int) {
+		for job := from; job < to; job++ {
+			start(job, ci, longLease, "bw>=500")
+		}
+		for _, p := range jobs[from:to] {
+			proc.Eventually(t, "each job to join the line", func() bool { return inLine(p) })
+		}
 	}
-	for _, p := range jobs[4:] {
-		proc.Eventually(t, "each job to join the line", func() bool { return inLine(p) })
-	}
+	lineUp(4, jobCount)
 
 	// One holder is cut off, one loses its scope, and one is killed.
 	l.Partition(laptop)
@@ -136,15 +144,15 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 	}
 	jobs[1].Stderr.Await(`scope-2 has gone \(expired`)
 	scopes[1] = plugIn(2, longLease)
-	proc.Eventually(t, "every scope to pass on", func() bool { return len(slices.DeleteFunc(slices.Clone(jobs[3:]), unserved)) >= len(scopes) })
+	proc.Eventually(t, "every scope to pass on", func() bool { return len(slices.DeleteFunc(slices.Clone(jobs[3:jobCount]), unserved)) >= len(scopes) })
 	servers[leaderAmong(3)].Kill()
 	kill(3)
 	leaderAmong(2)
 
 	// The four that were ended try again, as CI would. The others must not notice the election.
-	for job := range 4 {
-		start(job, ci, longLease, "bw>=500")
-	}
+	lineUp(0, 4)
+	// With nobody behind them, the ten would all be served in the end by any rule.
+	lineUp(jobCount, len(jobs))
 	write := func(path string) {
 		if err := os.WriteFile(path, nil, 0o600); err != nil {
 			t.Fatal(err)
@@ -157,7 +165,7 @@ func TestLabTenJobsShareThreeScopes(t *testing.T) {
 		}
 	}
 	text, err := os.ReadFile(notes)
-	if err = cmp.Or(err, checkTurns(string(text), jobCount)); err != nil {
+	if err = cmp.Or(err, checkTurns(string(text), jobCount, latecomers)); err != nil {
 		t.Error(err)
 	}
 
