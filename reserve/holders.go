@@ -2,14 +2,13 @@ package reserve
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn"
-	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -28,29 +27,29 @@ func Extend(ctx context.Context, node *djinn.Node, lock string, d time.Duration)
 
 func book(ctx context.Context, store *client.Client, op wire.Op) ([]space.LockInfo, error) {
 	reply, err := store.Do(ctx, op)
-	return collect.Map(reply.More().Locks, func(row wire.LockInfo) space.LockInfo { return space.LockInfo(row) }), wire.ExplainUpgrade(err, "booking")
+	return reply.More().Locks, wire.ExplainUpgrade(err, "booking")
 }
 
-// Holders returns who has each reserved device, to go with the result of a lookup. It does not wait
-// for a store to appear or to elect a leader, so the answer may lag. With no store that keeps reservations, the map is nil.
+// Holders returns who has each reserved device, to go with the result of a lookup.
 //
-// It fails with [space.ErrNoStore] if the store is silent for a second. If the ACL
-// hides some reservations, it returns the others with an error that matches remote.ErrDenied.
+// It does not wait for a store to appear or to elect a leader. It fails with [space.ErrNoStore] if
+// there is none, or if it is silent for a second: a store that is down may have bookings. If the
+// ACL hides some reservations, it returns the others with an error that matches remote.ErrDenied.
 func Holders(ctx context.Context, node *djinn.Node) (map[uuid.UUID]space.LockInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, glanceTime)
 	defer cancel()
 	reply, err := client.Glance(ctx, storeOf(node), wire.Op{Kind: wire.Locks, Name: wire.DevicePrefix, Max: 1})
-	if errors.Is(err, client.ErrUnlisted) || wire.NeedsUpgrade(err) {
-		return nil, nil
+	if err != nil && !wire.NeedsUpgrade(err) { // In a store of version 1 nobody can reserve.
+		return nil, fmt.Errorf("cannot tell what is reserved: %w", err)
 	}
 	holders := map[uuid.UUID]space.LockInfo{}
 	for _, row := range reply.More().Locks {
-		holders[row.Device] = space.LockInfo(row)
+		holders[row.Device] = row
 	}
-	if err == nil && reply.Number > 0 {
-		err = fault.Errorf(fault.ErrDenied, "denied: the ACL hides some reservations; seeing them needs read on lock:%s*", wire.DevicePrefix)
+	if reply.Number > 0 {
+		return holders, fault.Errorf(fault.ErrDenied, "denied: the ACL hides some reservations; seeing them needs read on lock:%s*", wire.DevicePrefix)
 	}
-	return holders, err
+	return holders, nil
 }
 
 // Free returns those of items that nobody has reserved. It fails as [Holders] does.

@@ -52,8 +52,9 @@ func (r *Reservation) Err() error { return context.Cause(r.ctx) }
 func (r *Reservation) Remaining() time.Duration { return r.hold.Remaining() }
 
 // Context returns a context for the work on the devices. It ends with parent, or with Err as its cause.
+// An [Acquire] with that context counts as a part of this work.
 func (r *Reservation) Context(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(parent)
+	ctx, cancel := context.WithCancelCause(client.Within(parent, append(client.Enclosing(parent), r.Token())))
 	stop := context.AfterFunc(r.ctx, func() { cancel(r.Err()) })
 	return ctx, func() { stop(); cancel(nil) }
 }

@@ -38,6 +38,10 @@ type Request struct {
 
 // Acquire waits until it has a device for each template. One that appears during the wait counts.
 // If ctx's deadline passes first, the error says what was in the way, and matches [space.ErrLocked].
+//
+// A request is nested if ctx comes from [Reservation.Context], or if the program runs under "djinn reserve".
+// Rather than wait for ever, it fails with remote.ErrInvalid if it needs a device of
+// its own job, and with [space.ErrLocked] if it needs one of a job that waits for its own.
 func Acquire(ctx context.Context, node *djinn.Node, request Request) (*Reservation, error) {
 	return acquire(ctx, node, request, wire.Block)
 }
@@ -82,7 +86,7 @@ func (w *waiter) acquire(ctx context.Context, wait wire.Wait) (*client.Hold, []l
 	for {
 		hold, err := w.store.HoldAttended(ctx, wire.Op{
 			Kind: wire.Reserve, Label: w.As, Term: w.Lease, Wait: wait, After: w.ticket,
-			Locks: &wire.LockRequest{Host: w.store.Hostname(ctx), Wants: w.devices.wants()},
+			Locks: &wire.LockRequest{Host: w.store.Hostname(ctx), Wants: w.devices.wants(), Within: client.Enclosing(ctx)},
 		}, w.attend)
 		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, space.ErrNoStore) && w.place.Reason != "" {
 			err = fault.Errorf(space.ErrLocked, "%w", fault.Errorf(err, "gave up at place %d in line: %s", w.place.Number, w.place.Reason))

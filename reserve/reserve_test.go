@@ -1,6 +1,7 @@
 package reserve_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -317,9 +318,109 @@ func TestHoldersNeverWaitsForTheStore(t *testing.T) {
 		_, err = node.Lookup(t.Context(), anyScope)
 		b.check(err)
 		start = time.Now()
-		holders, err := reserve.Holders(t.Context(), node)
-		if b.check(err); len(holders) > 0 || time.Since(start) > 10*time.Millisecond {
-			t.Errorf("with no store there are %v after %v", holders, time.Since(start))
+		_, err = reserve.Holders(t.Context(), node)
+		if b.check(err, space.ErrNoStore); time.Since(start) > 10*time.Millisecond {
+			t.Errorf("no store took %v", time.Since(start))
+		}
+	})
+}
+
+func TestABookedDeviceIsNeverCalledFree(t *testing.T) {
+	for name, outage := range map[string]func(*bench){
+		"the only server is down": func(b *bench) { b.Kill("hub", b.hub) },
+		"only a registrar is left": func(b *bench) {
+			b.Server("spare", func(c *server.Config) { c.Store.Off = true })
+			b.Kill("hub", b.hub)
+		},
+		"one member of three comes back": func(b *bench) {
+			join := func(c *server.Config) { c.Store.Join = true }
+			second, third := b.Server("b", site.OnDisk, join), b.Server("c", site.OnDisk, join)
+			time.Sleep(15 * time.Second)
+			b.Kill("b", second)
+			b.Kill("c", third)
+			b.Kill("hub", b.hub)
+			b.Server("hub", site.OnDisk)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBench(t, func(t *testing.T, b *bench) {
+				b.plugIn("scope-1", 1)
+				booker := b.start("booker", anyScope).gets(time.Second, "scope-1")
+				_, err := booker.Book(t.Context(), time.Hour)
+				b.check(err)
+				outage(b)
+				for range 30 {
+					_, err := reserve.Free(t.Context(), booker.node, booker.Items)
+					b.check(err, space.ErrNoStore)
+					time.Sleep(time.Second)
+				}
+			})
+		})
+	}
+}
+
+func TestWorkThatReservesMoreIsNeverLeftInADeadlock(t *testing.T) {
+	onBench(t, func(t *testing.T, b *bench) {
+		b.plugIn("scope-1", 1)
+		spare := b.plugIn("scope-2", 1)
+		b.plugIn("psu-1", 0)
+		first := b.start("first", anyScope).gets(time.Second, "scope-1")
+		second := b.start("second", anyScope, lookup.Type("psu")).gets(time.Second, "scope-2", "psu-1")
+		nest := func(j *job, device lookup.Template) <-chan error {
+			done := make(chan error, 1)
+			go func() {
+				work, cancel := j.Context(t.Context())
+				defer cancel()
+				_, err := reserve.Acquire(work, j.node, reserve.Request{Devices: []lookup.Template{device}})
+				done <- err
+			}()
+			time.Sleep(2 * time.Second)
+			return done
+		}
+		b.check(<-nest(second, lookup.Type("psu")), remote.ErrInvalid)
+		waiting := nest(first, anyScope)
+		b.check(<-nest(second, anyScope), space.ErrLocked)
+		if len(waiting) > 0 {
+			t.Fatalf("the first wait ended with %v", <-waiting)
+		}
+		b.check(spare.Close())
+		b.check(<-waiting, remote.ErrInvalid)
+		time.Sleep(time.Second)
+		rows, err := first.node.Store().Locks(t.Context(), "")
+		if b.check(err); len(rows) != 3 {
+			t.Errorf("a refused request is still in line: %+v", rows)
+		}
+	})
+}
+
+func TestARestoreOnANewServerKeepsWhatIsLeftOfBookings(t *testing.T) {
+	onBench(t, func(t *testing.T, b *bench) {
+		for i, term := range []time.Duration{time.Minute, 10 * time.Minute, leasing.Forever, 0} {
+			name := fmt.Sprint("scope-", i)
+			b.plugIn(name, 1)
+			if j := b.start(fmt.Sprint("job", i), anyScope).gets(time.Second, name); term != 0 {
+				_, err := j.Book(t.Context(), term)
+				b.check(err)
+			}
+		}
+		var backup bytes.Buffer
+		_, err := admin.Store{Client: b.Node("before").Client, Name: "default"}.Backup(t.Context(), &backup)
+		b.check(err)
+		b.Kill("hub", b.hub)
+		time.Sleep(2 * time.Minute)
+		b.Server("new", site.OnDisk)
+		node := b.Node("after")
+		_, err = admin.Store{Client: node.Client, Name: "default"}.Restore(t.Context(), &backup, true)
+		b.check(err)
+		time.Sleep(time.Second)
+		rows, err := node.Store().Locks(t.Context(), "")
+		b.check(err)
+		ends := map[string]time.Time{}
+		for _, row := range rows {
+			ends[row.DeviceName] = row.Until
+		}
+		if end, booked := ends["scope-2"]; len(ends) != 2 || !booked || !end.IsZero() || time.Until(ends["scope-1"]).Round(time.Minute) != 8*time.Minute {
+			t.Errorf("the locks are %+v", rows)
 		}
 	})
 }

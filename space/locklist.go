@@ -2,11 +2,7 @@ package space
 
 import (
 	"context"
-	"time"
 
-	"github.com/google/uuid"
-
-	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/store/wire"
 )
 
@@ -14,36 +10,27 @@ import (
 // matches it also matches leasing.ErrUnknownLease.
 var ErrRevoked = wire.ErrRevoked
 
-// LockInfo describes one holder of a lock, or one waiter.
-type LockInfo struct {
-	// Lock is the lock's name, which for a device is "device:" and its ID. It is empty for one who waits for devices.
-	Lock string `json:"lock,omitempty"`
-	// State is "held", "booked" (for a time, with no process), "revoked" (with its lease
-	// yet to end) or "waiting". Revoke may also return "free".
-	State string `json:"state"`
-	// Name is what was given to [As].
-	Name string `json:"name"`
-	// Host and Since are empty for what a program or a store of the first release granted.
-	Host  string    `json:"host"`
-	Since time.Time `json:"since,omitzero"`
-	// Until is when a booked or revoked lock will be free, if ever. Dates are the store leader's.
-	Until time.Time `json:"until,omitzero"`
-	// Token is a holder's fencing token. The devices of one reservation share it.
-	Token uint64 `json:"token,omitempty"`
-	// Place is a waiter's, from 1.
-	Place      int       `json:"place,omitempty"`
-	Device     uuid.UUID `json:"device,omitzero"`
-	DeviceName string    `json:"device_name,omitempty"`
-	// Wants describes each device that a waiter asks for.
-	Wants     []string `json:"wants,omitempty"`
-	RevokedBy string   `json:"revoked_by,omitempty"`
-}
+// LockInfo describes one holder of a lock, or one waiter. Its fields are:
+//
+//	Lock       string    // for a device "device:" and its ID; empty for one who waits for devices
+//	State      string    // "held", "booked", "revoked" (its lease has yet to end), "waiting", or from Revoke "free"
+//	Name       string    // what was given to As
+//	Host       string    // empty, like Since, for what a program or a store of the first release granted
+//	Since      time.Time // dates are the store leader's
+//	Until      time.Time // when a booked or revoked lock will be free, if ever
+//	Token      uint64    // a holder's fencing token, which the devices of one reservation share
+//	Place      int       // a waiter's, from 1
+//	Device     uuid.UUID
+//	DeviceName string
+//	Wants      []string  // each device that a waiter asks for
+//	RevokedBy  string
+type LockInfo = wire.LockInfo
 
 // Locks lists the holders and waiters of the locks whose names start with prefix: by lock, the
 // holder first. Those who wait for devices come last. It leaves out what the ACL hides.
 func (s *Store) Locks(ctx context.Context, prefix string) ([]LockInfo, error) {
 	reply, err := s.rows().First().Query(ctx, wire.Op{Kind: wire.Locks, Name: prefix})
-	return collect.Map(reply.More().Locks, func(row wire.LockInfo) LockInfo { return LockInfo(row) }), wire.ExplainUpgrade(err, "listing locks")
+	return reply.More().Locks, wire.ExplainUpgrade(err, "listing locks")
 }
 
 // A Revocation says which lock to free by force, and how.
@@ -63,7 +50,7 @@ func (s *Store) Revoke(ctx context.Context, r Revocation) (LockInfo, error) {
 		Kind: wire.Revoke, Name: r.Lock, After: r.Token, Label: s.rows().First().Hostname(ctx), Locks: &wire.LockRequest{Now: r.Now},
 	})
 	if rows := reply.More().Locks; len(rows) > 0 {
-		return LockInfo(rows[0]), nil
+		return rows[0], nil
 	}
 	return LockInfo{}, wire.ExplainUpgrade(err, "unlocking by force")
 }

@@ -77,9 +77,36 @@ func TestFindShowsBookingsUntilTheyAreUnlocked(t *testing.T) {
 	sh.prints(`took scope-1 from calibration on \S+\n`, "unlock", "scope-1")
 	sh.ended(waiting, statusDone, "")
 	sh.fails(statusNoMatch, "nobody holds", "unlock", "scope-1")
+
 	server.Stop()
-	sh.prints(`(.*\n){2}`, "find", "scope", "--free", "--json")
-	sh.ended(sh.start("find", "scope", "--free"), statusDone, "everything counts as free")
+	sh.prints(`(.*\n){2}`, "find", "scope", "--json")
+	sh.fails(statusUnreachable, "cannot tell what is reserved", "find", "scope", "--free")
+	sh.fails(statusUnreachable, "cannot tell what is reserved", "find", "scope", "--format", "{{.Reserved}}")
+}
+
+func TestFindSaysWhenTheStoreIsDown(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory", "--no-store")
+	sh.plugIn("scope-1")
+	sh.ended(sh.start("find", "scope"), statusDone, "^$")
+	store := sh.serve("--memory")
+	sh.run("reserve", "scope", "--for", "1h")
+	store.Stop()
+	proc.Eventually(t, "find to mention the store", func() bool {
+		p := sh.start("find", "scope")
+		return p.Wait() == statusDone && strings.Contains(p.Stderr.String(), "reservations are not shown: the store is down")
+	})
+}
+
+func TestANestedReserveIsRefusedIfItCouldNeverBeServed(t *testing.T) {
+	sh := newShell(t)
+	sh.serve("--memory")
+	sh.plugIn("scope-1")
+	sh.plugIn("psu-1")
+	sh.prints(`psu-1\n`, "reserve", "scope", "--", "sh", "-c", `"$DJINN" reserve psu -- printenv DJINN_NAME`)
+	sh.fails(statusUsage, `scope-1 is reserved by the job that .* ask for both at once.*\n.*scope \+ psu`,
+		"reserve", "scope", "--", "sh", "-c", `"$DJINN" reserve psu -- "$DJINN" reserve scope -- true`)
+	sh.fails(statusNoMatch, "l is held by the job that this command is part of", "lock", "l", "--", "sh", "-c", `"$DJINN" lock l --wait 1s -- true`)
 }
 
 func TestUnlockEndsTheHolderAndWaitsForIt(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/render"
 	"github.com/djinn/djinn/internal/gateway/shape"
+	"github.com/djinn/djinn/internal/store/client"
+	"github.com/djinn/djinn/internal/store/memberitem"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/reserve"
@@ -35,7 +37,7 @@ func (c Commands) findFree(ctx context.Context, wait time.Duration, find func(wa
 		if err != nil {
 			return nil, err
 		}
-		holders, err := c.neededHolders(ctx)
+		holders, err := c.holders(ctx)
 		free := slices.DeleteFunc(items, func(item lookup.Item) bool { return holders[item.ID].Lock != "" })
 		if err == nil && len(free) == 0 {
 			err = fault.Errorf(lookup.ErrNoMatch, "every match is reserved; 'djinn locks' says by whom")
@@ -50,22 +52,17 @@ func (c Commands) findFree(ctx context.Context, wait time.Duration, find func(wa
 	}
 }
 
-// neededHolders is [reserve.Holders] for a user who has asked what is free. A store that is down may have bookings.
-func (c Commands) neededHolders(ctx context.Context) (map[uuid.UUID]space.LockInfo, error) {
+func (c Commands) holders(ctx context.Context) (map[uuid.UUID]space.LockInfo, error) {
 	node, err := c.Node(ctx)
 	if err != nil {
 		return nil, err
 	}
-	holders, err := reserve.Holders(ctx, node)
-	if holders == nil && err == nil {
-		cli.Note("no store that keeps reservations is registered, so everything counts as free")
-	}
-	return holders, err
+	return reserve.Holders(ctx, node)
 }
 
 // holderOnDemand asks the store when it is first called. What the store does not say is an error, and not a free device.
 func (c Commands) holderOnDemand(ctx context.Context) render.HolderFunc {
-	ask := sync.OnceValues(func() (map[uuid.UUID]space.LockInfo, error) { return c.neededHolders(ctx) })
+	ask := sync.OnceValues(func() (map[uuid.UUID]space.LockInfo, error) { return c.holders(ctx) })
 	return func(item lookup.Item) (string, error) {
 		holders, err := ask()
 		if holder, reserved := holders[item.ID]; reserved {
@@ -88,8 +85,15 @@ func (c Commands) printWithHolders(ctx context.Context, items []lookup.Item) err
 	ctx, cancel := context.WithTimeout(ctx, reservedTime)
 	defer cancel()
 	holders, err := reserve.Holders(ctx, node)
-	if errors.Is(err, space.ErrNoStore) {
+	switch {
+	case errors.Is(err, client.ErrUnlisted):
+		if storeHasGone(ctx, node.Client) {
+			cli.Note("reservations are not shown: the store is down")
+		}
+	case errors.Is(err, space.ErrNoStore):
 		cli.Note("reservations are not shown: the store does not answer")
+	case err != nil && (holders != nil || !errors.Is(err, fault.ErrDenied)): // One who may not use the store has no use for them.
+		cli.Note("%v", err)
 	}
 	shown := collect.Map(items, func(item lookup.Item) shape.ReservedItem {
 		if holder, reserved := holders[item.ID]; reserved {
@@ -107,4 +111,13 @@ func (c Commands) printWithHolders(ctx context.Context, items []lookup.Item) err
 		}
 		return slices.Insert(row, len(row)-1, holder)
 	})
+}
+
+// storeHasGone tells a store that is down from a site that has none.
+func storeHasGone(ctx context.Context, c *lookup.Client) bool {
+	if registrars, _ := c.Finder().Current(); len(registrars) == 0 {
+		return false
+	}
+	gone, _ := lookup.FindGone(ctx, c, lookup.Type(memberitem.Type), lookup.HistoryOptions{Limit: 1}) // The list can do without.
+	return len(gone.Events) > 0
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/child"
+	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/space"
 )
@@ -84,6 +86,7 @@ func (c Commands) acquire(ctx context.Context, name string, flags holderFlags) (
 		lock, err = node.Store().TryLock(ctx, name, options...)
 	} else {
 		c.MentionMissingServer(ctx)
+		mentionOwnHolder(ctx, node.Store(), name)
 		waiting, cancel := cli.Within(ctx, flags.wait)
 		defer cancel()
 		lock, err = despiteOutages(waiting, func() (*space.Lock, error) { return node.Lock(waiting, name, options...) })
@@ -95,4 +98,17 @@ func (c Commands) acquire(ctx context.Context, name string, flags holderFlags) (
 		return nil, fault.Errorf(space.ErrLocked, "the lock %s is held by %s", name, cmp.Or(holder.Name, "another"))
 	}
 	return lock, err
+}
+
+// mentionOwnHolder only warns, since a job may start the lock's next holder in the background.
+func mentionOwnHolder(ctx context.Context, store *space.Store, name string) {
+	enclosing := client.Enclosing(ctx)
+	if len(enclosing) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, cli.HintTime)
+	defer cancel()
+	if holder, err := store.Holder(ctx, name); err == nil && slices.Contains(enclosing, holder.Token) {
+		cli.Note("%s is held by the job that this command is part of; if the job waits for this command, neither will ever end", name)
+	}
 }

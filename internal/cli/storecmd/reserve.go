@@ -46,7 +46,8 @@ CMD gets DJINN_ADDR, DJINN_ID, DJINN_NAME and DJINN_ITEM (as JSON) for the first
 the same with _1, _2 and so on for each, and a fencing token in DJINN_FENCE.
 
 If a device goes, or the reservation is lost as a lock can be, CMD is ended and the
-status is 5. If --wait passes first, the status is 1.
+status is 5. If --wait passes first, the status is 1. A reserve inside CMD that could
+never be served is refused: ask for both devices at once.
 
 With --for there is no command: the devices stay reserved for that long, or until
 'djinn unlock'.
@@ -127,7 +128,9 @@ func (c Commands) reserve(ctx context.Context, templates []lookup.Template, flag
 	r, err := c.awaitDevices(ctx, node, flags.wait, reserve.Request{
 		Devices: templates, As: cmp.Or(flags.as, os.Getenv("USER"), network.From(ctx).Hostname()), Lease: flags.lease, OnWait: notePlace,
 	})
-	if err = explain(err); err != nil {
+	if err = explain(err); errors.Is(err, wire.ErrDeadlock) {
+		return fmt.Errorf("%w\nas in 'djinn reserve scope + psu -- CMD', or with --count 2", err)
+	} else if err != nil {
 		return err
 	}
 	if args == nil {

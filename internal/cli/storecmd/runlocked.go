@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/cli"
 	"github.com/djinn/djinn/internal/cli/child"
+	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/leasing"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/reserve"
@@ -59,7 +62,8 @@ func runLocked(ctx context.Context, lock heldLock, command child.Command) error 
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	command.Env = append(command.Env, "DJINN_FENCE="+strconv.FormatUint(lock.Token(), 10))
+	token := strconv.FormatUint(lock.Token(), 10)
+	command.Env = append(command.Env, "DJINN_FENCE="+token, client.HeldVariable+"="+strings.TrimSpace(os.Getenv(client.HeldVariable)+" "+token))
 	process, err := child.Start(command)
 	if err != nil {
 		return err

@@ -49,12 +49,18 @@ func listLocks(r *Request) (any, error) {
 func revokeLock(r *Request) (any, error) {
 	revocation := space.Revocation{Lock: r.Params.Get("lock"), Now: r.flag("now")}
 	if r.Params.Has("token") {
-		var err error
-		if revocation.Token, err = strconv.ParseUint(r.Params.Get("token"), 10, 64); err != nil || revocation.Token == 0 {
-			r.fail(fault.Invalidf("token=%q is not a fencing token, which is a whole number above 0", r.Params.Get("token")))
-		}
+		revocation.Token = r.token("token", r.Params.Get("token"))
 	}
 	return answer(r, 0, func(ctx context.Context) (space.LockInfo, error) { return r.store.Revoke(r.onBehalf(ctx), revocation) })
+}
+
+// token reads a value of the parameter name.
+func (r *Request) token(name, text string) uint64 {
+	token, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || token == 0 {
+		r.fail(fault.Invalidf("%s=%q is not a fencing token, which is a whole number above 0", name, text))
+	}
+	return token
 }
 
 // onWait returns what tells a waiter its place, or nil if it has not asked for that.

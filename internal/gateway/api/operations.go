@@ -83,7 +83,7 @@ var Operations = []Operation{
 	{"acquireLock", "POST /v1/locks/{lock}", "wait lease as", "places", acquireLock},
 	{"revokeLock", "DELETE /v1/locks/{lock}", "token now", "", revokeLock},
 	{"extendBooking", "PUT /v1/locks/{lock}", "for", "", extendBooking},
-	{"reserveDevices", "POST /v1/reservations", "type... where... id count as wait lease for BODY", "places", reserveDevices},
+	{"reserveDevices", "POST /v1/reservations", "type... where... id count as wait lease within... for BODY", "places", reserveDevices},
 	{"listTransactions", "GET /v1/transactions", "", "", listTransactions},
 	{"transact", "POST /v1/transactions", "BODY", "", transact},
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/wire"
@@ -20,8 +21,8 @@ import (
 	"github.com/djinn/djinn/space"
 )
 
-// lossCheckTime bounds what a renewal spends on [Request.lossOf].
-const lossCheckTime = 500 * time.Millisecond
+// freePoll is how often a request that waits for a free device looks again.
+const freePoll = 500 * time.Millisecond
 
 // deviceTemplates reads the devices that a request asks for, from its parameters and then its body.
 func (r *Request) deviceTemplates() (templates []lookup.Template) {
@@ -60,9 +61,22 @@ func (r *Request) bookingTerm() time.Duration {
 	return term
 }
 
+// enclosing returns the tokens of the reservations that the caller works under. Only
+// an agent is part of its caller's job.
+func (r *Request) enclosing() (tokens []uint64) {
+	if r.session != nil {
+		tokens = client.Enclosing(r.Context)
+	}
+	for _, text := range r.Params["within"] {
+		tokens = append(tokens, r.token("within", text))
+	}
+	return tokens
+}
+
 func reserveDevices(r *Request) (any, error) {
 	wait, booking := r.waitTime("wait"), r.bookingTerm()
 	request := reserve.Request{Devices: r.deviceTemplates(), As: r.Params.Get("as"), Lease: r.duration("lease", leasing.DefaultTerm), OnWait: r.onWait()}
+	r.Context = client.Within(r.Context, r.enclosing())
 	acquire := tryOrWait(wait, reserve.TryAcquire, reserve.Acquire)
 	if booking > 0 {
 		return answer(r, wait, func(ctx context.Context) (any, error) {
@@ -96,29 +110,6 @@ func (r *Request) showReservation(reservation *reserve.Reservation, lease shape.
 	return shape.Reservation{Items: collect.Map(reservation.Items, r.forCaller), Token: reservation.Token(), Lease: lease}
 }
 
-// lossOf returns what a holder that renews for itself would not hear otherwise: that its lock was freed
-// by force, or that a device of its reservation has gone. What it cannot learn in time waits for the next renewal.
-func (r *Request) lossOf(ctx context.Context, lease leasing.ID) error {
-	ctx, cancel := context.WithTimeout(ctx, lossCheckTime)
-	defer cancel()
-	reply, _ := client.Glance(ctx, (*client.Rows)(r.store).First(), wire.Op{Kind: wire.Locks, Lease: lease})
-	for _, row := range reply.More().Locks {
-		switch row.State {
-		case wire.LockRevoked:
-			return wire.Revoked(row.RevokedBy)
-		case wire.LockHeld:
-			if _, err := r.item(ctx, row.Device); !errors.Is(err, lookup.ErrNoMatch) {
-				continue
-			}
-			// A registrar that has just started may lack it too, so only a departure on record counts.
-			if gone, _ := lookup.FindGone(ctx, r.node.Client, lookup.ByID(row.Device), lookup.HistoryOptions{Limit: 1}); len(gone.Events) > 0 {
-				return wire.Gone(row.DeviceName, string(gone.Events[0].Reason), gone.Events[0].Detail)
-			}
-		}
-	}
-	return nil
-}
-
 func extendBooking(r *Request) (any, error) {
 	r.required("for")
 	lock, term := r.Params.Get("lock"), r.bookingTerm()
@@ -137,4 +128,14 @@ func (r *Request) lookUpFree(ctx context.Context, template lookup.Template, limi
 		items, err = reserve.Free(ctx, r.node, items)
 	}
 	return items[:min(len(items), limit)], len(items), err
+}
+
+// awaitFree waits until so many matches are free, or there is no hope of learning that.
+func (r *Request) awaitFree(ctx context.Context, template lookup.Template, least int) {
+	for {
+		_, free, err := r.lookUpFree(ctx, template, 0)
+		if free >= least || err != nil && !errors.Is(err, space.ErrNoStore) || wake.After(ctx, freePoll) != nil {
+			return
+		}
+	}
 }

@@ -75,7 +75,9 @@ func (r *Request) Services() (Listing, error) {
 		ctx, cancel := r.within(wait)
 		defer cancel()
 		// The lookup below reports whatever ended the wait.
-		_, _ = r.node.Await(ctx, template, least)
+		if _, _ = r.node.Await(ctx, template, least); r.flag("free") {
+			r.awaitFree(ctx, template, least)
+		}
 	}
 	lookUp := r.node.LookupN
 	if r.flag("free") {

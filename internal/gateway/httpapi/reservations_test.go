@@ -1,8 +1,11 @@
 package httpapi_test
 
 import (
+	"regexp"
 	"testing"
 	"time"
+
+	"github.com/djinn/djinn/server"
 )
 
 func TestReservations(t *testing.T) {
@@ -39,6 +42,51 @@ func TestARenewalTellsOfADeviceThatHasGone(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 	})
+}
+
+func TestARenewalTellsOfADeviceThatWasAwayForAWhile(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		const device, item = "/v1/services/00000000-0000-4000-8000-000000000001", `{"types":["scope"],"name":"s1"}`
+		replug := func() {
+			time.Sleep(100 * time.Millisecond)
+			r.do("DELETE "+device, "").is(204)
+			r.do("PUT "+device, item)
+			time.Sleep(100 * time.Millisecond)
+		}
+		r.do("PUT "+device, item)
+		replug()
+		lease := "/v1/leases/" + r.do("POST /v1/reservations?type=scope", "").is(200).member("lease", "id")
+		for _, step := range []time.Duration{time.Hour, -2 * time.Hour} {
+			r.site.Host("hub").StepClock(step)
+			r.do("PUT "+device, `{"types":["scope"],"name":"renamed"}`)
+			r.do("PUT "+lease+"?lease=10s", "").is(200)
+		}
+		replug()
+		for range 2 {
+			r.do("PUT "+lease+"?lease=10s", "").is(410, "lease-expired", "the device s1 has gone (cancelled")
+		}
+		r.do("DELETE "+lease, "").is(204)
+	})
+}
+
+func TestWaitingForAFreeDevice(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		r.do("POST /v1/services", `{"types":["scope"],"name":"s1"}`)
+		token := r.do("POST /v1/reservations?type=scope", "").is(200).body
+		token = regexp.MustCompile(`"token":(\d+)`).FindStringSubmatch(token)[1]
+		r.do("POST /v1/reservations?type=scope&wait=1m&within="+token, "").is(400, "ask for both at once")
+		r.do("POST /v1/reservations?type=scope&within=me", "").is(400, "not a fencing token")
+		r.do("GET /v1/services?type=scope&free&wait=1s", "").equals("[]")
+		r.do("GET /v1/services?type=scope&free&wait=20s", "").is(200, `"s1"`)
+	})
+}
+
+func TestNothingIsCalledFreeWithoutAStore(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		r.do("POST /v1/services", `{"types":["scope"],"name":"s1"}`)
+		r.do("GET /v1/services?type=scope", "").is(200, `"s1"`)
+		r.do("GET /v1/services?type=scope&free", "").is(503, "no-store", "cannot tell what is reserved")
+	}, func(c *server.Config) { c.Store.Off = true })
 }
 
 func TestBookingsAndForce(t *testing.T) {

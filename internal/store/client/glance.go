@@ -16,11 +16,12 @@ import (
 // hedgeDelay is the head start that each member gets over the next.
 const hedgeDelay = 50 * time.Millisecond
 
-// ErrUnlisted says that lookup shows no such store, and not merely that it is out of reach.
+// ErrUnlisted goes with [ErrNoStore] if lookup shows no such store.
 var ErrUnlisted = fault.New("store.unlisted", "no store is registered")
 
 // Glance is a query that waits for no store to appear and no leader to be elected. It asks
-// each member once, the likeliest leader first, and takes the first answer, which may lag.
+// each member once, the likeliest leader first, and only the leader answers: a member that
+// has restarted may lack anything since its last snapshot.
 func Glance(ctx context.Context, c *Client, op wire.Op) (wire.Reply, error) {
 	members, err := listedMembers(ctx, c)
 	if err != nil {
@@ -43,7 +44,7 @@ func Glance(ctx context.Context, c *Client, op wire.Op) (wire.Reply, error) {
 				route, a.err = c.pool.lookup.Route(ctx, m.Item)
 			}
 			if a.err == nil {
-				a.reply, a.err = query(ctx, route, wire.Query{Op: op, Lagging: true})
+				a.reply, a.err = query(ctx, route, wire.Query{Op: op})
 			}
 			answers <- a
 		})
@@ -59,7 +60,7 @@ func Glance(ctx context.Context, c *Client, op wire.Op) (wire.Reply, error) {
 
 func listedMembers(ctx context.Context, c *Client) ([]memberitem.Listing, error) {
 	if registrars, _ := c.pool.lookup.Finder().Current(); len(registrars) == 0 {
-		return nil, ErrUnlisted
+		return nil, errNoStore("%w", fault.Errorf(ErrUnlisted, "no server is in reach"))
 	}
 	cache, err := c.pool.view()
 	if err != nil {
@@ -71,7 +72,7 @@ func listedMembers(ctx context.Context, c *Client) ([]memberitem.Listing, error)
 		if named, _ := memberitem.Choose(all, c.name); len(named) > 0 {
 			return choose(all, c.name, c.storeInUse())
 		} else if !stale {
-			return nil, ErrUnlisted
+			return nil, errNoStore("%w", fault.Errorf(ErrUnlisted, "no store called %q is registered%s", c.name, otherNames(all)))
 		}
 		if wake.On(ctx, changed) != nil {
 			return nil, errNoStore("store %q was not found in time", c.name)

@@ -33,11 +33,11 @@ func (h *Host) replace(ctx context.Context, m *localMember, contents func() (*st
 	seed, err := contents()
 	if err == nil {
 		state := seed.Machine().(*machine.Machine)
-		held := state.HeldLocks()
+		held, now := state.HeldLocks(), network.From(ctx).WallClock()
 		if alone { // Then m knows every holder, and a backup's are long gone.
-			held = m.machine.HeldLocks()
+			held = append(m.machine.HeldLocks(), state.BookingsUnknownTo(m.machine, now)...)
 		}
-		seed.Reseed(m.log.Successor(network.From(ctx).WallClock()))
+		seed.Reseed(m.log.Successor(now))
 		state.Delay(held)
 	}
 	if h.config.Dir == "" {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/djinn/djinn/internal/base/lease"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
 )
@@ -48,6 +49,36 @@ func (m *Machine) HeldLocks() (held []HeldLock) {
 	return held
 }
 
+// HasBookings reports whether any lock is booked.
+func (m *Machine) HasBookings() bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, l := range m.locks {
+		if l.holder != nil && l.holder.Booked {
+			return true
+		}
+	}
+	return false
+}
+
+// BookingsUnknownTo lists the bookings of m, a backup, if it is not one of current's store.
+// Each has what is left of it at the date now.
+func (m *Machine) BookingsUnknownTo(current *Machine, now time.Time) (bookings []HeldLock) {
+	if m.id == current.id {
+		return nil
+	}
+	age := max(now.Sub(timeOf(m.date(m.now))), 0)
+	for _, held := range m.HeldLocks() {
+		if held.Term != lease.Forever {
+			held.Term -= age
+		}
+		if held.booking != nil && held.Term > 0 {
+			bookings = append(bookings, held)
+		}
+	}
+	return bookings
+}
+
 // Delay follows Begin. It keeps the locks of the epoch before from everyone for
 // one more term, since a holder that is cut off cannot be told that it has lost one.
 // Nor can whoever has made a booking, so that lasts to its end.
@@ -55,14 +86,15 @@ func (m *Machine) Delay(locks []HeldLock) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, held := range locks {
-		if m.holderOf(held.Name) != nil { // It came with another device of its booking.
-			continue
-		}
 		h := &holder{token: held.Token, label: held.Label}
 		if held.booking == nil {
 			held.Term = min(held.Term, MaxLockDelay)
 		} else if m.bounded() {
 			h.holderDetails = *held.booking
+		}
+		// It may have come with another device of its booking, or have lost one to a holder earlier in the list.
+		if m.holderOf(held.Name) != nil || slices.ContainsFunc(h.Devices, func(d wire.Device) bool { return m.holderOf(wire.DeviceLock(d.ID)) != nil }) {
+			continue
 		}
 		// The seed is made once and then copied, so a random ID does no harm. Nobody can renew it.
 		m.install(h, wire.NewLeaseID(), held.Name)

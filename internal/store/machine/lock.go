@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/leasing"
@@ -31,6 +32,7 @@ type holderDetails struct {
 	Since    int64         `djinn:"since,omitempty"`
 	Devices  []wire.Device `djinn:"devices,omitempty"` // one for each lock of a reservation
 	Ticket   uint64        `djinn:"ticket,omitempty"`  // a reservation's rank in the line that it came from
+	Granted  time.Duration `djinn:"granted,omitempty"` // when a reservation was, on the store's clock
 	// Booked says that nobody renews the lease, or stands by to hear of its end.
 	Booked bool `djinn:"booked,omitempty"`
 	// RevokedBy is set once the lease can no longer be renewed.
@@ -74,6 +76,7 @@ func (m *Machine) admitRequest(op *wire.Op) error {
 		atMost("holder name length", len(op.Label), maxLabel),
 		atMost("host name length", len(op.Locks.Host), wire.MaxName),
 		atMost("identity length", len(op.Locks.Identity), maxLabel),
+		atMost("depth of nested reservations", len(op.Locks.Within), wire.MaxWants),
 		checkWants(op.Locks.Wants),
 	)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -70,7 +71,7 @@ func (m *Machine) listLocks(op *wire.Op) (rows []wire.LockInfo, err error) {
 	}
 	size, withWaiters := 0, op.Max == 0
 	add := func(row wire.LockInfo) {
-		size, rows = size+row.Size(), append(rows, row)
+		size, rows = size+wire.RowSize(&row), append(rows, row)
 	}
 	for name, l := range m.locks {
 		if !strings.HasPrefix(name, op.Name) || size > wire.MaxBatchSize {
@@ -99,6 +100,14 @@ func (m *Machine) listLocks(op *wire.Op) (rows []wire.LockInfo, err error) {
 		return strings.Compare(a.Lock, b.Lock)
 	})
 	return rows, nil
+}
+
+// ageOf returns how long ago a reservation was granted. Unlike a date, that means the same on every machine.
+func (m *Machine) ageOf(lease leasing.ID) time.Duration {
+	if h := m.holderUnder(lease); h != nil && h.Granted != 0 {
+		return max(m.now-h.Granted, 0)
+	}
+	return 0
 }
 
 // places returns each reservation's place in the longest of its candidates' queues.

@@ -55,6 +55,7 @@ func (m *Machine) query(ctx context.Context, op *wire.Op) (wire.Reply, error) {
 		return m.observe(op), nil
 	case wire.Locks:
 		rest.Locks, err = m.listLocks(op)
+		rest.Age = m.ageOf(op.Lease)
 	case wire.Place:
 		return m.place(op), nil
 	case wire.Count:

@@ -58,7 +58,7 @@ func (m *Machine) reserve(s *session, op *wire.Op) (wire.Reply, error) {
 	case devices != nil && notBefore(devices) <= m.now:
 		return m.grantDevices(newcomer, devices), nil
 	case op.Wait != wire.NoWait:
-		return pending, atMost("waiting reservations", len(line), maxReservers)
+		return pending, cmp.Or(atMost("waiting reservations", len(line), maxReservers), m.checkDeadlock(newcomer, line))
 	case canBeMet(op.Locks.Wants):
 		return wire.Reply{}, fault.Errorf(wire.ErrLocked, "%s", m.obstacle(op))
 	default:
@@ -68,11 +68,11 @@ func (m *Machine) reserve(s *session, op *wire.Op) (wire.Reply, error) {
 
 func (m *Machine) grantDevices(w *waiter, devices []wire.Device) wire.Reply {
 	h := m.grant(w.session, &w.op, devices)
-	h.Ticket = w.ticket()
+	h.Ticket, h.Granted = w.ticket(), m.now
 	return m.describeGrant(h)
 }
 
-// amend does nothing to a wait that is over.
+// amend does nothing to a wait that is over. After an error its client gives up the wait.
 func (m *Machine) amend(op *wire.Op) error {
 	if err := m.admitRequest(op); err != nil {
 		return err
@@ -100,7 +100,7 @@ func (m *Machine) amend(op *wire.Op) error {
 	}
 	m.deferNewCandidates(request.Wants, w.op.Locks.Wants, delay)
 	w.op.Locks, m.reassign = &request, true
-	return nil
+	return m.checkDeadlock(w, m.reservers)
 }
 
 // deferNewCandidates delays the candidates that wants have gained since before. The others keep their times.
@@ -153,23 +153,16 @@ func (m *Machine) nextReassignment() time.Duration { return cmp.Or(m.reassignAt,
 // rest in the end. Nobody is given a part, so there is no deadlock. A waiter keeps
 // nothing if it needs what does not exist, or what someone before it has booked,
 // perhaps for days. Later bookings do not count, or they could take turns to starve it.
+// Nor does it keep anything while it needs what a job holds that is waiting for more.
 func (m *Machine) assign(line []*waiter) [][]wire.Device {
-	holders := map[uuid.UUID]*holder{}
-	holderOf := func(id uuid.UUID) *holder {
-		h, known := holders[id]
-		if !known {
-			h = m.holderOf(wire.DeviceLock(id))
-			holders[id] = h
-		}
-		return h
-	}
+	holderOf, waiting := m.deviceHolders(), parentsOf(line)
 	matches := newMatching(func(id uuid.UUID) bool { return holderOf(id) == nil })
 	matches.now = m.now
 	choices := make([][]*choice, len(line))
 	for i, w := range line {
 		inSight := func(id uuid.UUID) bool {
 			h := holderOf(id)
-			return h == nil || !h.Booked || h.Ticket > w.ticket()
+			return h == nil || !waiting.has(h) && (!h.Booked || h.Ticket > w.ticket())
 		}
 		if wants := w.op.Locks.Wants; len(wants) == 1 || newMatching(inSight).addAll(wants) != nil {
 			choices[i] = matches.addAll(wants)

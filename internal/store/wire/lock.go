@@ -28,7 +28,7 @@ const (
 
 	// Locks is a query for the holders and waiters of the locks whose names start with Name.
 	// With Max set, it leaves out the waiters. The reply's Number counts the rows that the ACL hides.
-	// With Lease instead it lists that lease's locks, if they are a reservation or have been revoked.
+	// With Lease instead it lists that lease's locks, if they are a reservation or have been revoked, and gives their Age.
 	Locks Kind = 38
 	// Place is a query about the wait under Lease. The reply's Number is its place, or 0
 	// if it is over. Through is its ticket, and Label says what it waits for.
@@ -50,6 +50,9 @@ var ErrRevoked = fault.New("store.revoked", "the lock was unlocked by force")
 // ErrGone tells a holder that a reserved device has left lookup.
 var ErrGone = fault.New("device-gone", "the device has gone")
 
+// ErrDeadlock refuses a nested reservation that could never be served.
+var ErrDeadlock = fault.New("store.deadlock", "the wait would never end")
+
 // DeviceLock returns the name of the lock on the item with that ID.
 func DeviceLock(id uuid.UUID) string { return DevicePrefix + id.String() }
 
@@ -57,6 +60,8 @@ func DeviceLock(id uuid.UUID) string { return DevicePrefix + id.String() }
 type LockRequest struct {
 	Host  string `djinn:"host,omitempty"`
 	Wants []Want `djinn:"wants,omitempty"`
+	// Within has the fencing tokens of the holders that cannot finish before this Reserve is served.
+	Within []uint64 `djinn:"within,omitempty"`
 	// Now has Revoke end the lease at once.
 	Now bool `djinn:"now,omitempty"`
 
@@ -95,24 +100,24 @@ const (
 	LockFree    LockState = "free"
 )
 
-// LockInfo describes a holder or a waiter. It converts to space.LockInfo, which explains the fields.
+// LockInfo describes a holder or a waiter. It is public as space.LockInfo, which explains the fields.
 type LockInfo struct {
-	Lock       string    `djinn:"lock,omitempty"`
-	State      LockState `djinn:"state"`
-	Name       string    `djinn:"name,omitempty"`
-	Host       string    `djinn:"host,omitempty"`
-	Since      time.Time `djinn:"since,omitempty"`
-	Until      time.Time `djinn:"until,omitempty"`
-	Token      uint64    `djinn:"token,omitempty"`
-	Place      int       `djinn:"place,omitempty"`
-	Device     uuid.UUID `djinn:"device,omitempty"`
-	DeviceName string    `djinn:"deviceName,omitempty"`
-	Wants      []string  `djinn:"wants,omitempty"`
-	RevokedBy  string    `djinn:"revokedBy,omitempty"`
+	Lock       string    `djinn:"lock,omitempty" json:"lock,omitempty"`
+	State      LockState `djinn:"state" json:"state"`
+	Name       string    `djinn:"name,omitempty" json:"name"`
+	Host       string    `djinn:"host,omitempty" json:"host"`
+	Since      time.Time `djinn:"since,omitempty" json:"since,omitzero"`
+	Until      time.Time `djinn:"until,omitempty" json:"until,omitzero"`
+	Token      uint64    `djinn:"token,omitempty" json:"token,omitempty"`
+	Place      int       `djinn:"place,omitempty" json:"place,omitempty"`
+	Device     uuid.UUID `djinn:"device,omitempty" json:"device,omitzero"`
+	DeviceName string    `djinn:"deviceName,omitempty" json:"device_name,omitempty"`
+	Wants      []string  `djinn:"wants,omitempty" json:"wants,omitempty"`
+	RevokedBy  string    `djinn:"revokedBy,omitempty" json:"revoked_by,omitempty"`
 }
 
-// Size is about the bytes that l takes when encoded.
-func (l *LockInfo) Size() int {
+// RowSize is about the bytes that l takes when encoded.
+func RowSize(l *LockInfo) int {
 	size := 128 + len(l.Lock) + len(l.Name) + len(l.Host) + len(l.DeviceName) + len(l.RevokedBy)
 	for _, text := range l.Wants {
 		size += len(text)

@@ -124,6 +124,8 @@ type Rest struct {
 	Names   []string   `djinn:"names,omitempty"`
 	Details []Details  `djinn:"details,omitempty"`
 	Locks   []LockInfo `djinn:"locks,omitempty"`
+	// Age is how long ago the Locks of one lease were granted, on the store's clock.
+	Age time.Duration `djinn:"age,omitempty"`
 }
 
 // SpaceInfo describes one space.
@@ -175,7 +177,7 @@ func (r Reply) Size() int {
 	if r.Rest != nil {
 		size += len(r.Rest.Label)
 		for i := range r.Rest.Locks {
-			size += r.Rest.Locks[i].Size()
+			size += RowSize(&r.Rest.Locks[i])
 		}
 		for _, register := range r.Rest.Registers {
 			size += ValueSize(register.Value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -27,6 +28,17 @@ class Reservation(Lock[M]):
         self.item = self.items[0]
         super().__init__(owner, request, ", ".join(i.name for i in self.items), data["token"])
         self._lock = lock_name(self.item)
+
+    def _enter(self) -> None:
+        _entered.set((*_enclosing(), self))
+
+
+# The reservations whose `with` this thread or task has entered.
+_entered: ContextVar[tuple[Reservation[Any], ...]] = ContextVar("entered", default=())
+
+
+def _enclosing() -> list[Reservation[Any]]:
+    return [each for each in _entered.get() if not each._request.done]
 
 
 class LockInfo(NamedTuple):
@@ -72,12 +84,13 @@ def lock_name(lock: str | Item | LockInfo) -> str:
 def devices_query(
     type: str | Item, where: Iterable[str], also: Iterable[str | Sequence[str]]
 ) -> dict[str, Any]:
-    """Returns the parameters that say what to reserve."""
+    """Returns the parameters that say what to reserve, and within which reservations."""
     if isinstance(also, str):
         raise Invalid(f'also is a list such as ["psu", ("dmm", "digits>=6")], not {also!r:.80}')
     others = [[each] if isinstance(each, str) else list(each) for each in also]
     return {
         **({"id": type.id} if isinstance(type, Item) else {"type": type}),
         "where": conditions(tuple(where)),
+        "within": [str(each.fence) for each in _enclosing()],
         "body": [{"type": kind, "where": conditions(tuple(rest))} for kind, *rest in others],
     }

@@ -136,6 +136,7 @@ class Pending(Coroutine[Any, Any, T]):
 
     async def __aenter__(self) -> T:
         self._entered = result = await self._work
+        await self._entered.__aenter__()
         return result
 
     async def __aexit__(self, *exception: Any) -> None:
@@ -195,6 +196,9 @@ S = TypeVar("S", bound="Scoped[Any]")
 class Scoped(Bound[M]):
     """Something that `with`, or in asyncio `async with`, ends."""
 
+    def _enter(self) -> None:
+        """Runs as the `with` begins."""
+
     async def _exit(self, exception: BaseException | None) -> None:
         raise NotImplementedError
 
@@ -205,12 +209,14 @@ class Scoped(Bound[M]):
 
     def __enter__(self: S) -> S:
         self._blocking()
+        self._enter()
         return self
 
     def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
         self._blocking().run(self._exit(exception))
 
     async def __aenter__(self: S) -> S:
+        self._enter()
         return self
 
     async def __aexit__(self, kind: object, exception: BaseException | None, tb: object) -> None:

@@ -215,7 +215,8 @@ class Node(Scoped[M]):
 
         It gets `count` of them, and as many for each of `also`, such as ("psu", "volts>=24"),
         all or none. With `timeout=0` it raises NoMatch if there are too few such devices.
-        The other keywords are as for `lock`.
+        The other keywords are as for `lock`. Inside the `with` of another reservation, a wait
+        that could never end raises Invalid or Locked.
         """
         params = {"count": count, "wait": wait_time(timeout), "lease": duration(lease)}
         params.update({"as": holder, **devices_query(type, where, also)})

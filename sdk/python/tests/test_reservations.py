@@ -1,8 +1,10 @@
+import asyncio
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
 import djinn
+import djinn.aio
 
 
 @pytest.fixture
@@ -28,6 +30,34 @@ def test_a_reservation_is_exclusive(node, peer, bench):
         with pytest.raises(djinn.NoMatch):
             peer.reserve("scope", also=[("psu", "bw>0")], timeout=0)
     assert peer.reserve(held.item, timeout=0).fence > held.fence
+
+
+def test_a_nested_reservation_does_not_wait_for_itself(node, bench):
+    with node.reserve("psu"), node.reserve("scope"):
+        with pytest.raises(djinn.Invalid, match="psu-1 is reserved by the job .* both at once"):
+            node.reserve("psu")
+    with node.reserve("psu", timeout=20):
+        pass
+
+
+def test_tasks_wait_for_each_other_but_not_for_themselves(djinn_server, bench):
+    async def job(node):
+        async with node.reserve("psu"):
+            with pytest.raises(djinn.Invalid, match="both at once"):
+                await node.reserve("psu")
+
+    async def main():
+        async with djinn.aio.join(**djinn_server.settings) as node:
+            await asyncio.gather(job(node), job(node))
+
+    asyncio.run(main())
+
+
+def test_nothing_is_called_free_without_a_store(djinn_server, bench):
+    with djinn_server.join(store="none") as node:
+        assert len(node.wait("scope", count=2, timeout=20)) == 2
+        with pytest.raises(djinn.Unavailable, match="cannot tell what is reserved"):
+            node.find("scope", free=True)
 
 
 def test_a_device_that_goes_is_a_loss(node, bench):
