@@ -1,85 +1,25 @@
 """Find services on a LAN, call them and share work. Start with `join`, or `djinn.aio.join`."""
 
-from . import aio
-from ._bus import Message
-from ._entries import Entry, Failure
-from ._errors import (
-    AgentDied,
-    Ambiguous,
-    Closed,
-    Conflict,
-    Denied,
-    Error,
-    Forked,
-    Invalid,
-    LeaseLost,
-    LimitExceeded,
-    Locked,
-    NoListeners,
-    NoMatch,
-    NoMethod,
-    NotFound,
-    OutcomeUnknown,
-    ServiceError,
-    Timeout,
-    Unavailable,
-)
-from ._handles import Lock, Stream
-from ._history import History, PastEvent, Problem, Status
-from ._incoming import Call, current_call
-from ._locks import LockInfo, Reservation
-from ._mailbox import Mailbox
-from ._node import Node, join
-from ._registers import Register, Value
-from ._services import Change, Item, Registration, Service
-from ._space import Job, Space, Transaction
-from ._values import Tuple
+# Only `join` is imported here. It starts the agent, which finds a server while the rest is imported.
+from ._join import join as join
 
-__all__ = [
-    "AgentDied",
-    "Ambiguous",
-    "Call",
-    "Change",
-    "Closed",
-    "Conflict",
-    "Denied",
-    "Entry",
-    "Error",
-    "Failure",
-    "Forked",
-    "History",
-    "Invalid",
-    "Item",
-    "Job",
-    "LeaseLost",
-    "LimitExceeded",
-    "Lock",
-    "LockInfo",
-    "Locked",
-    "Mailbox",
-    "Message",
-    "NoListeners",
-    "NoMatch",
-    "NoMethod",
-    "Node",
-    "NotFound",
-    "OutcomeUnknown",
-    "PastEvent",
-    "Problem",
-    "Register",
-    "Registration",
-    "Reservation",
-    "Service",
-    "ServiceError",
-    "Space",
-    "Status",
-    "Stream",
-    "Timeout",
-    "Transaction",
-    "Tuple",
-    "Unavailable",
-    "Value",
-    "aio",
-    "current_call",
-    "join",
-]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+
+    def _load() -> dict[str, object]:
+        from . import _public
+
+        names = {name: getattr(_public, name) for name in _public.__all__}
+        globals().update(names, __all__=_public.__all__)
+        return globals()
+
+    def __getattr__(name: str) -> object:
+        # The import of a private module asks for it here first.
+        if (name == "__all__" or not name.startswith("_")) and name in _load():
+            return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(_load())

@@ -6,9 +6,8 @@ import atexit
 import copy
 import itertools
 import os
-import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from ._errors import AgentDied, Closed, Error, Forked, Invalid, from_rpc
@@ -64,15 +63,14 @@ class Request(Signal):
 class Connection:
     """One agent, and the requests that are in progress each way."""
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, process: Process) -> None:
         self._ids = itertools.count(1)
         self._requests: dict[int, Request] = {}
         self._dispatcher = Dispatcher(self.send)
         self.failure: Error | None = None
         self.exit = Request(self, 0)  # Done when the agent has ended.
-        with _forking:
-            self.process = Process(settings)
-            _connections.add(self)
+        self.process = process
+        _connections.add(self)
         start_thread("reader", self._read)
 
     def check(self) -> None:
@@ -207,29 +205,20 @@ class Connection:
 
     def disown(self) -> None:
         self.failure = Forked("this node belongs to the parent process: call djinn.join() here")
-        self.process.disown()
         for request in (*self._requests.values(), self.exit):
             request.error, request.done = self.failure, True
 
 
 _connections: set[Connection] = set()
-# Held while an agent starts, so that no fork copies pipes that it does not know of.
-_forking = threading.RLock()
 
 
 def _after_fork_in_child() -> None:
-    global _forking
-    _forking = threading.RLock()
     while _connections:
         _connections.pop().disown()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _forking.acquire(),
-        after_in_parent=lambda: _forking.release(),
-        after_in_child=_after_fork_in_child,
-    )
+    os.register_at_fork(after_in_child=_after_fork_in_child)
 
 
 @atexit.register

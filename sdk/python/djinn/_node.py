@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 from ._bus import Message, fields_json
@@ -12,9 +11,11 @@ from ._errors import NoMatch
 from ._handles import Lock, Stream, open_stream
 from ._history import History, Status, When, read_history, read_status, when
 from ._incoming import Offer
+from ._join import Names
 from ._locks import LockInfo, Reservation, devices_query, lock_name, read_lock_info
 from ._mailbox import Mailbox
-from ._modes import Blocking, M, Scoped, loop_of, operation
+from ._modes import M, Scoped, loop_of, operation
+from ._process import Process
 from ._services import (
     Attributes,
     Change,
@@ -27,34 +28,9 @@ from ._services import (
 from ._space import Space, Transaction
 from ._values import conditions, duration, wait_time
 
-Names = str | Sequence[str]
-Path = str | PathLike[str]
 
-
-def join(
-    *,
-    group: Names | None = None,
-    locator: Names | None = None,
-    multicast: bool | None = None,
-    no_peers: bool | None = None,
-    iface: Names | None = None,
-    store: Names | None = None,
-    state: Path | None = None,
-    key_file: Path | None = None,
-    acl_file: Path | None = None,
-    config: Path | None = None,
-    timeout: float | None = None,
-) -> Node[Blocking]:
-    """Joins the group, without waiting for a server.
-
-    The settings are the command line's global flags, and default to its DJINN_ variables.
-    """
-    settings = dict(locals())
-    return Blocking().run(start(Blocking(), settings))
-
-
-async def start(mode: M, settings: Mapping[str, Any]) -> Node[M]:
-    node = Node(Connection(settings), mode)
+async def start(mode: M, process: Process) -> Node[M]:
+    node = Node(Connection(process), mode)
     try:
         await node._ask("listRegistrars")  # So that bad settings are reported here.
     except BaseException:

@@ -12,14 +12,17 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import IO, Any, cast
 
 from ._errors import AgentDied, LimitExceeded
+
+TYPE_CHECKING = False  # The agent does not wait for the import of `typing`.
+if TYPE_CHECKING:
+    from typing import IO, Any
 
 _MAX_LINE = 16 << 20
 # A write of up to this size happens whole or not at all, even if Ctrl-C interrupts it.
 _ATOMIC_WRITE = getattr(select, "PIPE_BUF", 512)
-_LOG_LINE = re.compile(r"time=\S+ level=([A-Z]+)\S* (?:msg=)?(.*)")
+_LOG_LINE = r"time=\S+ level=([A-Z]+)\S* (?:msg=)?(.*)"
 _LEVELS = {"DEBUG": 10, "INFO": 20, "WARN": 30, "ERROR": 40}
 
 
@@ -74,6 +77,23 @@ def start_thread(name: str, work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
+def _launch(command: list[str]) -> subprocess.Popen[bytes]:
+    try:
+        # With a session of its own, it does not get the terminal's Ctrl-C.
+        return subprocess.Popen(
+            command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+    except OSError as error:
+        advice = "install Djinn's wheel, or set DJINN_BINARY"
+        raise AgentDied(f"cannot run {command[0]}: {error.strerror}; {advice}") from error
+
+
 class Process:
     """A running agent. Any thread may write to it, and one reads its lines."""
 
@@ -81,24 +101,12 @@ class Process:
         command = [find_binary(), "agent", *flags_of(settings)]
         if "logging" in sys.modules and sys.modules["logging"].getLogger("djinn").isEnabledFor(10):
             command.append("--verbose")
-        try:
-            # With a session of its own, it does not get the terminal's Ctrl-C.
-            self._child = subprocess.Popen(
-                command,
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
-        except OSError as error:
-            advice = "install Djinn's wheel, or set DJINN_BINARY"
-            raise AgentDied(f"cannot run {command[0]}: {error.strerror}; {advice}") from error
-        self.pid = self._child.pid
-        self._stdin = cast(IO[bytes], self._child.stdin)
-        self._stdout = cast(IO[bytes], self._child.stdout)
-        self._stderr = cast(IO[bytes], self._child.stderr)
+        with _forking:
+            self._child = child = _launch(command)
+            assert child.stdin and child.stdout and child.stderr
+            self._stdin, self._stdout, self._stderr = child.stdin, child.stdout, child.stderr
+            _running.add(self)
+        self.pid = child.pid
         self._writing = threading.RLock()  # A finalizer may write in the middle of a write.
         self._unsent: deque[bytes] = deque()  # An empty one closes the pipe.
         self._queued: SimpleQueue[None] = SimpleQueue()
@@ -134,7 +142,7 @@ class Process:
     def _forward_log(self) -> None:
         with self._stderr:
             for line in lines_of(self._stderr):
-                if record := _LOG_LINE.match(text := line.decode(errors="replace")):
+                if record := re.match(_LOG_LINE, text := line.decode(errors="replace")):
                     log(_LEVELS.get(record[1], 30), "%s", record[2])
                 else:
                     self._last_words.append(text)
@@ -150,9 +158,17 @@ class Process:
     def kill(self) -> None:
         self._child.kill()
 
+    def abandon(self) -> None:
+        """Ends an agent whose lines nobody reads."""
+        self.kill()
+        self.stop()
+        self._stdout.close()
+        self.wait()
+
     def wait(self) -> str:
         """Waits for the agent's end, and describes it."""
         status = self._child.wait()
+        _running.discard(self)
         self._logging.join(1)
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         return "\n".join([f"the djinn agent {how}", *self._last_words])
@@ -162,3 +178,23 @@ class Process:
         for pipe in (self._stdin, self._stdout, self._stderr):
             pipe.close()
         self._child.returncode = 0  # It is not this process's to wait for.
+
+
+_running: set[Process] = set()
+# Held while an agent starts, so that no fork copies pipes that it does not know of.
+_forking = threading.RLock()
+
+
+def _after_fork_in_child() -> None:
+    global _forking
+    _forking = threading.RLock()
+    while _running:
+        _running.pop().disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _forking.acquire(),
+        after_in_parent=lambda: _forking.release(),
+        after_in_child=_after_fork_in_child,
+    )

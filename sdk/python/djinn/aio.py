@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from . import _node
+from . import _join, _node
 from ._modes import Async, Pending
+from ._process import Process
 
 __all__ = ["Async", "Node", "join"]
 
@@ -12,6 +13,10 @@ Node = _node.Node[Async]
 
 def join(**settings: Any) -> Pending[Node]:
     """Joins the group, as `djinn.join` does. Use it with `async with` or `await`."""
-    if unknown := settings.keys() - (_node.join.__kwdefaults__ or {}).keys():
+    if unknown := settings.keys() - (_join.join.__kwdefaults__ or {}).keys():
         raise TypeError(f"join() got an unexpected keyword argument {min(unknown)!r}")
-    return Pending(_node.start(Async(), settings))
+
+    async def start() -> Node:
+        return await _node.start(Async(), Process(settings))
+
+    return Pending(start())

@@ -13,7 +13,8 @@ from typing import Any
 import pytest
 
 from ._errors import Unavailable
-from ._node import Node, join
+from ._join import join
+from ._node import Node
 from ._process import find_binary, flags_of, start_thread
 
 __all__ = ["Server", "djinn_node", "djinn_server"]
