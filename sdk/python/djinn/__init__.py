@@ -1,6 +1,6 @@
 """Find services on a LAN, call them and share work. Start with `join`, or `djinn.aio.join`."""
 
-# Only `join` is imported here. It starts the agent, which finds a server while the rest is imported.
+# The rest is imported on first use, so that `join` can start the agent before that.
 from ._join import join as join
 
 TYPE_CHECKING = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import copy
 import itertools
 import os
 from collections import deque
@@ -18,6 +17,13 @@ from ._values import dump_line, load_line
 
 # How long an agent that is told to stop has to give things back.
 _CLOSE_TIMEOUT = 5.0
+
+
+def _copy(error: Error) -> Error:
+    """Gives each raise an exception, and so a traceback, of its own."""
+    import copy
+
+    return copy.copy(error)
 
 
 class Request(Signal):
@@ -45,7 +51,7 @@ class Request(Signal):
     async def answer(self, mode: Mode) -> Any:
         await mode.until(lambda: self.done, self)
         if self.error:
-            raise copy.copy(self.error)
+            raise _copy(self.error)
         return self.result
 
     def take_event(self) -> dict[str, Any] | None:
@@ -75,7 +81,7 @@ class Connection:
 
     def check(self) -> None:
         if self.failure:
-            raise copy.copy(self.failure)
+            raise _copy(self.failure)
 
     def send(self, message: dict[str, Any]) -> None:
         if not self.failure:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._bus import Message, fields_json
 from ._connection import Connection
 from ._errors import NoMatch
 from ._handles import Lock, Stream, open_stream
-from ._history import History, Status, When, read_history, read_status, when
 from ._incoming import Offer
 from ._join import Names
-from ._locks import LockInfo, Reservation, devices_query, lock_name, read_lock_info
-from ._mailbox import Mailbox
 from ._modes import M, Scoped, loop_of, operation
 from ._process import Process
 from ._services import (
@@ -25,8 +22,14 @@ from ._services import (
     attributes_json,
     read_change,
 )
-from ._space import Space, Transaction
 from ._values import conditions, duration, wait_time
+
+# These are imported on first use, so that a program that only finds and calls starts sooner.
+if TYPE_CHECKING:
+    from ._history import History, Status, When
+    from ._locks import LockInfo, Reservation
+    from ._mailbox import Mailbox
+    from ._space import Space, Transaction
 
 
 async def start(mode: M, process: Process) -> Node[M]:
@@ -121,6 +124,8 @@ class Node(Scoped[M]):
 
         A time is a datetime, or how long ago, or text such as "12h" or "yesterday 18:00".
         """
+        from ._history import read_history, when
+
         period = {"since": when(since), "until": when(until), "limit": limit}
         query = {**_query(type, where), "id": id, "changes": changes}
         return read_history(await self._ask("readHistory", **query, **period))
@@ -130,12 +135,16 @@ class Node(Scoped[M]):
         self, type: Names | None = None, *where: str, since: When = None, limit: int | None = None
     ) -> History:
         """Returns the last departure of each match that was here and is not."""
+        from ._history import read_history, when
+
         query = {**_query(type, where), "since": when(since), "limit": limit}
         return read_history(await self._ask("findGone", **query))
 
     @operation
     async def status(self) -> Status:
         """Returns the servers, the stores' health, what is missing, and what is wrong."""
+        from ._history import read_status
+
         return read_status(await self._ask("siteStatus"))
 
     def service(
@@ -150,9 +159,13 @@ class Node(Scoped[M]):
 
     def space(self, name: str) -> Space[M]:
         """Returns the space of that name, which needs no creating."""
+        from ._space import Space
+
         return Space(self, name)
 
     def mailbox(self, name: str) -> Mailbox[M]:
+        from ._mailbox import Mailbox
+
         return Mailbox(self, name)
 
     @operation
@@ -194,6 +207,8 @@ class Node(Scoped[M]):
         The other keywords are as for `lock`. Inside the `with` of another reservation, a wait
         that could never end raises Invalid or Locked.
         """
+        from ._locks import Reservation, devices_query
+
         params = {"count": count, "wait": wait_time(timeout), "lease": duration(lease)}
         params.update({"as": holder, **devices_query(type, where, also)})
         request, data = await self._connection.open(
@@ -213,6 +228,8 @@ class Node(Scoped[M]):
         holder: str | None = None,
     ) -> list[Item]:
         """Is `reserve` for a set time, which outlasts this program. `unlock` ends it early."""
+        from ._locks import devices_query
+
         params = {"count": count, "wait": wait_time(timeout), "for": duration(seconds)}
         params.update({"as": holder, **devices_query(type, where, also)})
         return [Item(data) for data in (await self._ask("reserveDevices", **params))["items"]]
@@ -220,12 +237,16 @@ class Node(Scoped[M]):
     @operation
     async def extend(self, device: str | Item | LockInfo, seconds: float) -> LockInfo:
         """Has a booking end that long from now."""
+        from ._locks import lock_name, read_lock_info
+
         params = {"lock": lock_name(device), "for": duration(seconds)}
         return read_lock_info(await self._ask("extendBooking", **params))
 
     @operation
     async def locks(self, prefix: str = "") -> list[LockInfo]:
         """Lists holders and waiters. The prefix "device:" gives those of devices."""
+        from ._locks import read_lock_info
+
         return [read_lock_info(data) for data in await self._ask("listLocks", prefix=prefix)]
 
     @operation
@@ -234,6 +255,8 @@ class Node(Scoped[M]):
 
         The next holder waits until the old one's lease is over, unless `now` is set.
         """
+        from ._locks import LockInfo, lock_name, read_lock_info
+
         token = lock.fence or None if isinstance(lock, LockInfo) else None
         data = await self._ask("revokeLock", lock=lock_name(lock), token=token, now=now)
         return read_lock_info(data)
@@ -247,6 +270,8 @@ class Node(Scoped[M]):
 
     @operation
     async def transaction(self, *, lease: float | None = None) -> Transaction[M]:
+        from ._space import Transaction
+
         params = {"lease": duration(lease)}
         request, data = await self._connection.open(self._mode, "beginTransaction", params)
         return Transaction(self, request, data["ref"])

@@ -5,8 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._connection import Request
 from ._errors import Error, Invalid, ServiceError, Unavailable
@@ -21,6 +20,9 @@ from ._values import (
     tuple_json,
     wait_time,
 )
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 Attributes = Mapping[str, Any] | Iterable[object]
 

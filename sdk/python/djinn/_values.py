@@ -8,17 +8,19 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from datetime import datetime, timezone
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._errors import Invalid
+
+if TYPE_CHECKING:
+    import datetime
 
 T = TypeVar("T")
 
 # A map's own key that is spelt like a tag gains a "$" in JSON.
 _TAG = re.compile(r"\$+(bytes|time)")
 # These have no zone, and tolist() would make bare integers of the finer ones.
-_NUMPY_TIME = re.compile(r"(datetime|timedelta)64\[\w+\]")
+_NUMPY_TIME = r"(datetime|timedelta)64\[\w+\]"
 _NOT_FINITE = {"NaN": math.nan, "+Inf": math.inf, "-Inf": -math.inf}
 
 
@@ -114,10 +116,12 @@ def to_json(value: Any) -> Any:
         return [to_json(element) for element in value]
     if isinstance(value, (bytes, bytearray, memoryview)):
         return {"$bytes": binascii.b2a_base64(bytes(value), newline=False).decode()}
-    if isinstance(value, datetime):
+    import datetime
+
+    if isinstance(value, datetime.datetime):
         if value.utcoffset() is None:
             raise Invalid(f"the time {value} has no zone: call astimezone() on it")
-        return {"$time": value.astimezone(timezone.utc).isoformat()}
+        return {"$time": value.astimezone(datetime.timezone.utc).isoformat()}
     if isinstance(value, enum.Enum):
         return to_json(value.value)
     if is_dataclass(type(value)):
@@ -125,7 +129,7 @@ def to_json(value: Any) -> Any:
 
         return {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        if _NUMPY_TIME.fullmatch(dtype := str(getattr(value, "dtype", ""))):
+        if re.fullmatch(_NUMPY_TIME, dtype := str(getattr(value, "dtype", ""))):
             raise Invalid(f"a {dtype} cannot be sent: give a datetime with a zone, or a number")
         return to_json(value.tolist())
     raise Invalid(f"a value of the type {type(value).__name__} cannot be sent")
@@ -137,10 +141,12 @@ def _escape(key: object) -> str:
     return "$" + key if key[:1] == "$" and _TAG.fullmatch(key) else key
 
 
-def read_time(text: str) -> datetime:
+def read_time(text: str) -> datetime.datetime:
     """Reads RFC 3339 in UTC, with a fraction of any length."""
+    import datetime
+
     whole, _, fraction = text.removesuffix("Z").partition(".")
-    return datetime.fromisoformat(f"{whole}.{fraction:0<6.6}+00:00")
+    return datetime.datetime.fromisoformat(f"{whole}.{fraction:0<6.6}+00:00")
 
 
 def _untag(members: dict[str, Any]) -> Any:

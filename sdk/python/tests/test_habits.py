@@ -226,7 +226,53 @@ def test_an_agent_that_cannot_start_says_why(djinn_server, monkeypatch, tmp_path
         djinn.join()
 
 
+def test_importing_starts_nothing(script):
+    program = script(
+        """
+        import sys, threading
+        seen = []
+        sys.addaudithook(lambda event, _: seen.append(event))
+        from djinn import *
+        started = [event for event in seen if event.startswith(("subprocess.", "socket."))]
+        print(started, threading.enumerate()[1:])
+        """
+    )
+    assert program.communicate(timeout=30)[0] == "[] []\n"
+
+
+def test_names_are_there_before_their_first_use(script):
+    program = script(
+        """
+        import djinn
+        print({"Space", "aio"} <= set(dir(djinn)), hasattr(djinn, "Spaces"), djinn.aio.Node)
+        """
+    )
+    assert program.communicate(timeout=30)[0].startswith("True False djinn.")
+
+
+def test_an_interrupted_join_leaves_no_agent(script):
+    program = script(
+        """
+        import os, sys, djinn
+
+        def interrupt(event, args):
+            if event == "import" and args[0] == "djinn._node":
+                raise KeyboardInterrupt
+
+        sys.addaudithook(interrupt)
+        try:
+            djinn.join()
+        except KeyboardInterrupt:
+            try:
+                os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                print("no child")
+        """
+    )
+    assert program.communicate(timeout=30)[0] == "no child\n"
+
+
 def test_importing_stays_light(script):
-    heavy = '{"asyncio", "dataclasses", "inspect", "logging"}'
+    heavy = '{"asyncio", "dataclasses", "inspect", "logging", "datetime", "djinn._space"}'
     program = script(f"import sys, djinn; djinn.join().find(); print({heavy} & set(sys.modules))")
     assert program.communicate(timeout=30)[0] == "set()\n"
