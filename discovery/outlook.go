@@ -18,8 +18,12 @@ const (
 	doubtPause = 10 * time.Second
 )
 
-// Outlook says how the search stands. It is for Djinn's own packages.
-func (f *Finder) Outlook() wire.Outlook {
+func init() {
+	wire.OutlookOf = func(finder any) wire.Outlook { return finder.(*Finder).outlook() }
+}
+
+// outlook says how the search stands.
+func (f *Finder) outlook() wire.Outlook {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	o := wire.Outlook{Groups: orDefaultGroup(f.groups), LostAt: f.lostAt, Route: f.routeToPeer, Changed: f.progress.Next()}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/discovery"
+	"github.com/djinn/djinn/internal/discovery/wire"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 	"github.com/djinn/djinn/internal/lookup/history"
 	"github.com/djinn/djinn/remote"
@@ -50,7 +51,7 @@ func (in *inquiry) isAccountedFor(server Item) bool {
 
 // groupsAt returns those of a registrar's groups that the client wants, which are all of them if a locator alone chose it.
 func (in *inquiry) groupsAt(r discovery.Registrar) []string {
-	wanted := in.client.finder.Outlook().Groups
+	wanted := wire.OutlookOf(in.client.finder).Groups
 	if slices.ContainsFunc(r.Groups, func(group string) bool { return slices.Contains(wanted, group) }) {
 		return wanted
 	}
@@ -70,7 +71,7 @@ func (in *inquiry) absences(ctx context.Context) (notes []string) {
 			notes = append(notes, fmt.Sprintf("the server on %s went missing at %s", went.Item.Name, went.Time.Local().Format(time.DateTime+" MST")))
 		}
 	}
-	for _, locator := range in.client.finder.Outlook().Unreached {
+	for _, locator := range wire.OutlookOf(in.client.finder).Unreached {
 		isAt := func(server Item) bool { return slices.Contains(server.Addrs(""), locator) }
 		wasAsked := func(r discovery.Registrar) bool { return r.Addr == locator }
 		if !slices.ContainsFunc(named, isAt) && !slices.ContainsFunc(in.registrars, wasAsked) {

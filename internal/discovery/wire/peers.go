@@ -21,6 +21,9 @@ func PeerSubtype(serviceType string) string {
 	return fmt.Sprintf("_t%x", sum[:3])
 }
 
+// OutlookOf takes a *discovery.Finder. That package sets it, since a method would be part of its public API.
+var OutlookOf func(finder any) Outlook
+
 // An Outlook is how a Finder's search for registrars stands, and what peer lookup shares with it.
 type Outlook struct {
 	// InReach says that some registrar is connected, and is not in doubt.

@@ -121,6 +121,8 @@ func NewNetwork(ctx context.Context, finder *discovery.Finder, pool *remote.Pool
 	return &Network{finder: finder, pool: pool, credentials: secure.From(ctx), logger: logger, started: time.Now(), Off: Forbidden(ctx)}
 }
 
+func (n *Network) outlook() wire.Outlook { return wire.OutlookOf(n.finder) }
+
 // Forbidden says why a node with ctx's keys can take no part in peer lookup, or returns "".
 func Forbidden(ctx context.Context) string {
 	// The site's ACL may be on its servers alone, and their absence must not lift it.
@@ -139,7 +141,7 @@ func (n *Network) Serves(q *catalog.Query) bool { return n.Off == "" && MayMatch
 // Unanswered adds to the error for a missing registrar what became of peers.
 func (n *Network) Unanswered(noRegistrar error, status Status) error {
 	switch failure := status.Failure; {
-	case n.finder.Outlook().Endpoint == nil:
+	case n.outlook().Endpoint == nil:
 		return noRegistrar
 	case n.Off != "":
 		return fmt.Errorf("%w\n  peers were not asked: %s", noRegistrar, n.Off)
@@ -164,7 +166,7 @@ func (n *Network) absentAt(ctx context.Context, earliest time.Time) bool {
 	// A stream of false announcements must not put the answer off for ever.
 	latest := time.Now().Add(time.Second)
 	for ctx.Err() == nil {
-		o := n.finder.Outlook()
+		o := n.outlook()
 		if o.InReach || o.Endpoint == nil {
 			return false
 		}
@@ -178,12 +180,12 @@ func (n *Network) absentAt(ctx context.Context, earliest time.Time) bool {
 }
 
 // Trying reports whether a registrar has been heard, and the first attempt to reach it is still under way.
-func (n *Network) Trying() bool { return !n.finder.Outlook().TryingUntil.IsZero() }
+func (n *Network) Trying() bool { return !n.outlook().TryingUntil.IsZero() }
 
 // AwaitAttempts waits while the node is [Network.Trying] and has no registrar, and returns the outlook then.
 func (n *Network) AwaitAttempts(ctx context.Context) wire.Outlook {
 	for {
-		if o := n.finder.Outlook(); o.InReach || o.TryingUntil.IsZero() || wake.On(ctx, o.Changed) != nil {
+		if o := n.outlook(); o.InReach || o.TryingUntil.IsZero() || wake.On(ctx, o.Changed) != nil {
 			return o
 		}
 	}
@@ -201,7 +203,7 @@ func (n *Network) noMatchAt(o wire.Outlook) time.Time {
 // ends. It reports whether one was in reach before.
 func (n *Network) awaitOutage(ctx context.Context) (lost bool) {
 	for {
-		o := n.finder.Outlook()
+		o := n.outlook()
 		if !o.InReach && o.Endpoint != nil || wake.On(ctx, o.Changed) != nil {
 			return lost
 		}

@@ -73,7 +73,7 @@ type searcher struct {
 
 func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss, patient bool) {
 	ctx, cancel := context.WithCancel(ctx)
-	began := s.Network.finder.Outlook()
+	began := s.Network.outlook()
 	r := &searcher{
 		Search: s, spell: spell{began: began, overlap: overlap}, gathering: newGathering(time.Now(), began.LostAt, afterLoss, patient),
 		news: make(chan news), leads: map[string]*lead{}, witnesses: map[string]*lead{},
@@ -83,7 +83,7 @@ func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss, patie
 	defer cancel()
 	defer r.stopListening()
 	for reported := r.status; ctx.Err() == nil; {
-		o, now := s.Network.finder.Outlook(), time.Now()
+		o, now := s.Network.outlook(), time.Now()
 		if o.Endpoint == nil || r.over(o, now) {
 			return
 		}

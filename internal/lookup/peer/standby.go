@@ -61,7 +61,7 @@ func (s Standby) Run(ctx context.Context) {
 // answer serves the items for one spell.
 func (s Standby) answer(ctx context.Context) error {
 	n := s.Network
-	spell := spell{began: n.finder.Outlook(), overlap: answerOverlap}
+	spell := spell{began: n.outlook(), overlap: answerOverlap}
 	if spell.began.Endpoint == nil {
 		return nil
 	}
@@ -97,7 +97,7 @@ func (s Standby) answer(ctx context.Context) error {
 	_, rulesChanged := items.self.Rules(secure.Register)
 	s.Joiner.SetMirror(items)
 	for ctx.Err() == nil {
-		o, now := n.finder.Outlook(), time.Now()
+		o, now := n.outlook(), time.Now()
 		holding, holdingChanged := s.Joiner.Holding()
 		if over := spell.over(o, now); !holding || over && (spell.interrupted(o) || s.Joiner.Answered()) {
 			return nil
