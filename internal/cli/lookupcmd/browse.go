@@ -11,6 +11,7 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -75,7 +76,7 @@ func nothingToBrowse(ctx context.Context, node *djinn.Node, among lookup.Templat
 	if path == "" {
 		return fault.Errorf(lookup.ErrNoMatch, "nothing matches %s", among)
 	}
-	sample, _, _ := cli.SampleAttributes(ctx, node, among) // a hint can do without
+	sample, _, _ := shape.SampleAttributes(ctx, node.Client, among) // a hint can do without
 	var paths []string
 	for _, attribute := range sample {
 		paths = append(paths, attribute.Type())

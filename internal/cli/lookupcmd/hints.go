@@ -11,6 +11,7 @@ import (
 	"github.com/djinn/djinn/internal/base/display"
 	"github.com/djinn/djinn/internal/base/suggest"
 	"github.com/djinn/djinn/internal/cli"
+	"github.com/djinn/djinn/internal/gateway/shape"
 	"github.com/djinn/djinn/lookup"
 )
 
@@ -18,7 +19,7 @@ import (
 func nearMiss(ctx context.Context, node *djinn.Node, template lookup.Template) string {
 	ctx, cancel := context.WithTimeout(ctx, cli.HintTime)
 	defer cancel()
-	sample, items, err := cli.SampleAttributes(ctx, node, lookup.Type(template.Types()...))
+	sample, items, err := shape.SampleAttributes(ctx, node.Client, lookup.Type(template.Types()...))
 	switch {
 	case err != nil:
 		return ""

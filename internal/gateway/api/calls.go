@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -87,11 +88,23 @@ func (r *Request) call(target remote.Target) (any, error) {
 		r.fail(fault.Invalidf("a stream takes no timeout: it lasts until the caller hangs up"))
 	}
 	if streams {
-		return Stream{Open: results(target, method, arg)}, r.err
+		return Stream{Open: results(func(ctx context.Context) iter.Seq2[codec.Raw, error] {
+			return remote.Stream[codec.Raw](ctx, target, method, arg, remote.Strict)
+		})}, r.err
 	}
-	return answer(r, timeout, func(ctx context.Context) (json.RawMessage, error) {
-		return resultJSON(remote.Call[codec.Raw](ctx, target, method, arg, remote.Strict))
-	})
+	call := func(ctx context.Context) (codec.Raw, error) {
+		return remote.Call[codec.Raw](ctx, target, method, arg, remote.Strict)
+	}
+	if r.Polled {
+		return Stream{Open: results(func(ctx context.Context) iter.Seq2[codec.Raw, error] {
+			return func(yield func(codec.Raw, error) bool) {
+				ctx, cancel := context.WithTimeout(ctx, cmp.Or(timeout, workTimeout))
+				defer cancel()
+				yield(call(ctx))
+			}
+		})}, r.err
+	}
+	return answer(r, timeout, func(ctx context.Context) (json.RawMessage, error) { return resultJSON(call(ctx)) })
 }
 
 // resultJSON shows a result as a tuple would hold it, or as it came if no tuple could.
@@ -109,11 +122,11 @@ func resultJSON(result codec.Raw, err error) (json.RawMessage, error) {
 	return shown, nil
 }
 
-// results is the source of a streaming method's elements, which "end" follows if all went well.
-func results(target remote.Target, method string, arg codec.Raw) Source {
+// results is the source of a call's results, which "end" follows if all went well.
+func results(call func(context.Context) iter.Seq2[codec.Raw, error]) Source {
 	return func(ctx context.Context) (iter.Seq2[Event, error], error) {
 		return func(yield func(Event, error) bool) {
-			for element, err := range remote.Stream[codec.Raw](ctx, target, method, arg, remote.Strict) {
+			for element, err := range call(ctx) {
 				result, err := resultJSON(element, err)
 				if err != nil {
 					yield(Event{}, err)

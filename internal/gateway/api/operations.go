@@ -97,6 +97,7 @@ var Operations = []Operation{
 	{"getMailbox", "GET /v1/mailboxes/{mailbox}", "", "", getMailbox},
 	{"putMailbox", "PUT /v1/mailboxes/{mailbox}", "lease capacity", "", putMailbox},
 	{"deleteMailbox", "DELETE /v1/mailboxes/{mailbox}", "", "", deleteMailbox},
+	{"previewMailbox", "GET /v1/mailboxes/{mailbox}/preview", "", "", previewMailbox},
 	{"sendMessages", "POST /v1/mailboxes/{mailbox}/messages", "BODY", "", sendMessages},
 	{"receiveMessage", "POST /v1/mailboxes/{mailbox}/claims", "wait lease", "", receiveMessage},
 	{"ackMessage", "POST /v1/mailboxes/{mailbox}/claims/{lease}/ack", "", "", ackMessage},
@@ -122,6 +123,7 @@ type Backend struct {
 	store   *space.Store
 	caches  sharedCaches
 	posters posters
+	hints   recentHints
 	session *session // nil if callers come and go unnoticed
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/store/client"
 	"github.com/djinn/djinn/internal/store/wire"
 	"github.com/djinn/djinn/space"
 	"github.com/djinn/djinn/tuple"
@@ -33,6 +34,8 @@ type preview struct {
 	Examined int  `json:"examined"`
 	// Read is what the look cost the store, in bytes.
 	Read int `json:"read"`
+	// Hint says that a plain comparison misjudges a version.
+	Hint string `json:"hint,omitempty"`
 }
 
 type previewRow struct {
@@ -95,12 +98,34 @@ func previewSpace(r *Request) (any, error) {
 		}
 		storeCounts := source.counted != nil && len(words) == 0 && key == ""
 		p, err := source.read(words, key, storeCounts)
+		if err == nil && key == "" {
+			p.Hint = r.previewHint(template, p.Rows)
+		}
 		if err != nil || p.Complete || !storeCounts {
 			return p, err
 		}
 		count, err := source.counted.Count(ctx, template)
 		p.Matches, p.Complete = max(count, p.Matches), true
 		return p, err
+	})
+}
+
+func previewMailbox(r *Request) (any, error) {
+	op := wire.Op{Kind: wire.Scan, Space: wire.MailboxPrefix + r.Params.Get("mailbox"), Templates: make([]tuple.Template, 1), Max: previewRows + 1}
+	return answer(r, 0, func(ctx context.Context) (preview, error) {
+		return previewSource{entries: func(yield func(space.Entry, error) bool) {
+			for more := true; more; more = op.After != 0 {
+				page, err := (*client.Rows)(r.store).First().Query(ctx, op)
+				if err != nil {
+					yield(space.Entry{}, err)
+					return
+				}
+				if slices.ContainsFunc(page.Tuples, func(t tuple.Tuple) bool { return !yield(space.Entry{Tuple: t}, nil) }) {
+					return
+				}
+				op.After, op.Through = page.Number, page.More().Through
+			}
+		}}.read(nil, "", true)
 	})
 }
 

@@ -38,6 +38,8 @@ type Request struct {
 	Addr  netip.Addr
 	// Charge is told how many bytes the answer has come to hold, and may refuse them.
 	Charge func(bytes int) error
+	// Polled says that the caller holds no connection, and so wants the outcome of any call as a [Stream].
+	Polled bool
 	// Progress sends a session's caller an event ahead of the result.
 	Progress func(Event)
 

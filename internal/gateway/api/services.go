@@ -61,12 +61,20 @@ type Listing struct {
 	Items []lookup.Item
 	// Total also counts the matches past the limit.
 	Total int
+	// Hint says that a plain comparison misjudges a version.
+	Hint string
 }
 
 // MarshalJSON implements [json.Marshaler].
 func (l Listing) MarshalJSON() ([]byte, error) { return shape.Line(l.Items) }
 
-func listServices(r *Request) (any, error) { return r.Services() }
+func listServices(r *Request) (any, error) {
+	listing, err := r.Services()
+	if err == nil {
+		listing.Hint = r.lookupHint(r.serviceTemplate())
+	}
+	return listing, err
+}
 
 // Services looks up the items that the request describes.
 func (r *Request) Services() (Listing, error) {
@@ -85,7 +93,7 @@ func (r *Request) Services() (Listing, error) {
 	}
 	return answer(r, 0, func(ctx context.Context) (Listing, error) {
 		items, total, err := lookUp(ctx, template, limit)
-		return Listing{collect.Map(items, r.forCaller), total}, err
+		return Listing{Items: collect.Map(items, r.forCaller), Total: total}, err
 	})
 }
 
@@ -223,6 +231,9 @@ func (r *Request) checkNotServers(ctx context.Context, id uuid.UUID) error {
 
 func watchServices(r *Request) (any, error) {
 	template := r.serviceTemplate()
+	if r.session != nil {
+		r.lookupHint(template)
+	}
 	return r.events(func(ctx context.Context) (iter.Seq2[Event, error], error) {
 		return func(yield func(Event, error) bool) {
 			for change, err := range r.caches.watch(ctx, r.Params.Encode(), template) {

@@ -28,6 +28,12 @@ func TestVersionsAbsenceAndAny(t *testing.T) {
 			r.do("POST /v1/call/Who?type=scope&where="+where, "").equals(`"new"`)
 			r.do("GET /v1/spaces/s/count?where="+where, "").equals(`{"count":1}`)
 		}
+		for where, hint := range map[string]string{"fw%3E=1.9": "leaves out 1.10.2; to compare versions, write 'fw:>=v1.9'", "fw:%3E=v1.9": "", "fw%3C1.0": ""} {
+			if got := r.do("GET /v1/services?where="+where, "").is(200).header.Get("Djinn-Hint"); !strings.HasSuffix(got, hint) || (got == "") != (hint == "") {
+				t.Errorf("%s gives the hint %q", where, got)
+			}
+		}
+		r.do("GET /v1/spaces/s/preview?where=fw%3E=1.9", "").is(200, `"hint":`, "leaves out 1.10.2")
 		called := map[string]bool{}
 		for range 40 {
 			called[r.do("POST /v1/call/Who?type=scope&any", "").is(200).body] = true

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -48,7 +49,7 @@ func (g *Gateway) readRequest(w http.ResponseWriter, r *http.Request, account *b
 	}
 	return &api.Request{
 		Backend: g.backend, Context: r.Context(), Params: params, Body: body,
-		Local: isLocal(r), Addr: addrOf(r.RemoteAddr), Charge: account.growTo,
+		Local: isLocal(r), Addr: addrOf(r.RemoteAddr), Charge: account.growTo, Polled: pollsCall(r),
 	}, err
 }
 
@@ -70,8 +71,17 @@ func (g *Gateway) run(x *exchange, operation func(*api.Request) (any, error)) er
 		return g.serveResults(x, result.Open)
 	case api.Listing:
 		x.w.Header().Set("Djinn-Total", strconv.Itoa(result.Total))
+		if result.Hint != "" {
+			x.w.Header().Set("Djinn-Hint", asASCII(result.Hint))
+		}
 	}
 	return x.reply(result)
+}
+
+// asASCII spells out what a header cannot hold, as Go would in a string.
+func asASCII(text string) string {
+	quoted := strconv.QuoteToASCII(text)
+	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(quoted[1 : len(quoted)-1])
 }
 
 func readBody(w http.ResponseWriter, r *http.Request, account *bodyAccount) ([]byte, error) {

@@ -62,3 +62,16 @@ func TestAPreviewOfLargeTuplesIsSmall(t *testing.T) {
 		r.do(preview+"?word=scan", "").is(http.StatusOK, `"matches":17,"complete":false,"examined":17`)
 	})
 }
+
+func TestAPreviewOfAMailboxTakesNothing(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		r.do("GET /v1/mailboxes/door/preview", "").is(404, "mailbox.none")
+		r.do("PUT /v1/mailboxes/door", "").is(204)
+		const ring = `{"type":"Ring","fields":{}}`
+		r.do("POST /v1/mailboxes/door/messages", "["+strings.Repeat(ring+",", 199)+ring+"]").is(204)
+		r.do("GET /v1/mailboxes/door/preview", "").is(200, `"matches":200,"complete":true`)
+		r.do("POST /v1/mailboxes/door/messages", ring).is(204)
+		r.do("GET /v1/mailboxes/door/preview", "").is(200, `"matches":200,"complete":false`)
+		r.do("GET /v1/mailboxes/door", "").is(200, `"messages":201,"claimed":0`)
+	})
+}

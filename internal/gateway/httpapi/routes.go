@@ -47,6 +47,8 @@ var guardedRoutes = append([]route{
 	{"GET /v1/server", "", (*Gateway).serverInfo},
 	{"GET /v1/sd/prometheus", "type... where... protocol", (*Gateway).prometheusTargets},
 	{"GET /v1/leases", "service...", (*Gateway).listLeases},
+	{"GET /v1/calls/{event}", "", (*Gateway).followCall},
+	{"DELETE /v1/calls/{event}", "", (*Gateway).stopCall},
 }, sharedRoutes()...)
 
 // sharedRoutes serves the operations that every gateway has.

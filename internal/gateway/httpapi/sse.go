@@ -68,16 +68,22 @@ func (g *Gateway) serveEvents(x *exchange, open api.Source) error {
 
 	out := startEvents(ctx, x)
 	defer out.finish()
-	if isPoll(x.r) {
-		out.pollEnd = time.Now().Add(pollTime)
-	}
-	send := func(number uint64, frame []byte) {
-		out.write(fmt.Appendf(nil, "id: %s-%d\n%s", s.id, number, frame))
-	}
 	if reset {
 		// It has no ID, so a reader that misses it is sent another.
 		frame, _ := frameOf(api.Bare("reset"))
 		out.write(frame)
+	}
+	g.relay(out, s, after, replay)
+	return nil
+}
+
+// relay sends the events of s that follow the number after, each with its ID: first those to be replayed, and then new ones.
+func (g *Gateway) relay(out *eventWriter, s *stream, after uint64, replay [][]byte) {
+	if isPoll(out.x.r) {
+		out.pollEnd = time.Now().Add(pollTime)
+	}
+	send := func(number uint64, frame []byte) {
+		out.write(fmt.Appendf(nil, "id: %s-%d\n%s", s.id, number, frame))
 	}
 	send(after, []byte("\n"))
 	for i, frame := range replay {
@@ -86,7 +92,6 @@ func (g *Gateway) serveEvents(x *exchange, open api.Source) error {
 	if out.follow(s.unsent, func(frame []byte) { send(s.sent.Append(frame, len(frame)), frame) }) {
 		g.streams.drop(s)
 	}
-	return nil
 }
 
 // resume returns the stream that a cursor points into, and the events sent since. The stream is nil if either is gone.
@@ -107,24 +112,6 @@ func (g *Gateway) resume(cursor, request string, dismiss context.CancelFunc) (s 
 	g.streams.drop(s)
 	g.streams.leave(s)
 	return nil, 0, nil
-}
-
-// serveResults sends the elements of a streaming method. They have no IDs and are not kept:
-// the method stops when its caller goes, and only the caller may decide to run it again.
-func (g *Gateway) serveResults(x *exchange, open api.Source) error {
-	ctx, dismiss := context.WithCancel(x.r.Context())
-	defer dismiss()
-	s, err := g.streams.open("", open, dismiss)
-	if err != nil {
-		return err
-	}
-	defer g.streams.leave(s)
-	defer g.streams.drop(s)
-	out := startEvents(ctx, x)
-	defer out.finish()
-	out.write([]byte("\n"))
-	out.follow(s.unsent, out.write)
-	return nil
 }
 
 // An eventWriter writes events to one connection. After an error it writes nothing.

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
@@ -285,3 +286,16 @@ def test_asyncio(djinn_server):
                 pass
 
     asyncio.run(asyncio.wait_for(main(), 60))
+
+
+def test_a_comparison_that_misjudges_a_version_is_logged_once(node, caplog):
+    def hints():
+        return [record for record in caplog.records if "fw:>=v1.9" in record.getMessage()]
+
+    with node.register("scope", name="new", attributes={"fw": "1.10.2"}):
+        node.wait("scope", timeout=20)
+        assert node.find("scope", "fw>=1.9") == node.find("scope", "fw>=1.9") == []
+        deadline = time.monotonic() + 20
+        while not hints() and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert [record.levelname for record in hints()] == ["WARNING"]
