@@ -24,6 +24,7 @@ var parts = []struct {
 	{"services", testServices, ""}, {"filter", testFilter, ""}, {"calls", testCalls, ""}, {"hostile", testHostileNames, ""},
 	{"many", testTenThousand, ""}, {"timeline", testTimeline, ""}, {"spaces", testSpaces, ""}, {"queue", testQueue, ""},
 	{"subjects", testSubjects, ""}, {"channels", testChannels, ""}, {"outage", testOutage, ""}, {"tabs", testManyTabs, ""},
+	{"mailboxes", testMailboxes, ""},
 	{"status", testStatus, "chromium"}, {"locks", testLocks, "chromium"}, {"bonjour", testBonjour, "chromium"},
 	{"empty", testEmpty, "firefox"}, {"values", testValues, "firefox"}, {"token", testToken, "firefox"},
 }
@@ -57,7 +58,7 @@ func testEmpty(t *testing.T, l *lab.Lab, p *page) {
 	startGroup(t, l)
 	p.open(home)
 	p.see("#link", "Live")
-	for key, command := range map[string]string{"1": "djinn register printer", "3": "djinn space write", "4": "djinn pub", "5": "examples/election", "7": "djinn reserve"} {
+	for key, command := range map[string]string{"1": "djinn register printer", "3": "djinn space write", "4": "djinn pub", "5": "examples/election", "7": "djinn reserve", "8": "djinn mailbox create"} {
 		p.press(key)
 		p.see(".empty", command, "--group lab")
 		p.capture("empty-" + key)

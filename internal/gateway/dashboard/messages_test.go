@@ -91,3 +91,34 @@ func testChannels(t *testing.T, l *lab.Lab, p *page) {
 	highest.Close()
 	p.see(".graph .leader", "station-5")
 }
+
+func testMailboxes(t *testing.T, l *lab.Lab, p *page) {
+	g := startGroup(t, l)
+	p.open(home + "#/mailboxes")
+	p.click("a.button", "Add")
+	p.paste(".action input", "door")
+	p.press(enter)
+	p.see(".detail", "It has none", "None is waiting")
+	p.paste(".action input", "rings")
+	p.paste(".action input[placeholder]", "door.>")
+	p.press(enter)
+	p.see(".done", "Subscribed.")
+	p.see(".subscription", "rings", "subject door.>", "active")
+
+	g.publish("door.front", tuple.Fields{"who": "<b>ann</b>"})
+	p.see(".row", "door", "1 waiting", "subject door.>")
+	p.click(".message summary", "door.front", "who=<b>ann</b>")
+	p.see(".message .result", `"seq"`)
+	p.captureBoth("mailboxes")
+	// Looking took nothing.
+	check(t, must(g.node.Mailbox("door").TryReceive(t.Context())).Ack(t.Context()))
+	p.see(".detail", "None is waiting")
+
+	p.click("button", "Unsubscribe")
+	p.press(enter)
+	p.see(".detail", "It has none")
+	p.click("button", "Delete")
+	p.press(enter)
+	p.see(".detail", "There is no such mailbox")
+	p.see(".empty", "No mailboxes yet")
+}

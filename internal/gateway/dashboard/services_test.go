@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/testkit/lab"
+	"github.com/djinn/djinn/internal/testkit/proc"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/remote"
+	"github.com/djinn/djinn/tuple"
 )
 
 func testServices(t *testing.T, l *lab.Lab, p *page) {
@@ -84,6 +86,12 @@ func testFilter(t *testing.T, l *lab.Lab, p *page) {
 	p.see("h1", "Channels")
 	p.press("1")
 	p.names("HP Laser 3", "new")
+
+	check(t, g.node.Space("builds").Write(t.Context(), tuple.Must("Build", tuple.Fields{"fw": "1.10"})))
+	for _, view := range []string{"timeline", "spaces/builds"} {
+		p.open(home + "#/" + view + "?q=fw>=1.9")
+		p.see(".hint", "leaves out 1.10", "fw:>=v1.9")
+	}
 }
 
 func testCalls(t *testing.T, l *lab.Lab, p *page) {
@@ -134,6 +142,34 @@ func testCalls(t *testing.T, l *lab.Lab, p *page) {
 	if doses.Load() != 2 {
 		t.Errorf("%d doses", doses.Load())
 	}
+
+	// A browser has six connections, and no call holds one: seven of each kind run at once.
+	var running atomic.Int32
+	run := func(ctx context.Context) error {
+		running.Add(1)
+		defer running.Add(-1)
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	methods := remote.Methods{}
+	for i := range 7 {
+		methods[fmt.Sprint("Run", i)] = remote.Func(func(ctx context.Context, _ struct{}) (int, error) { return 0, run(ctx) })
+		methods[fmt.Sprint("Send", i)] = remote.StreamFunc(func(ctx context.Context, _ struct{}, _ func(int) error) error { return run(ctx) })
+	}
+	awaitRunning := func(n int32) {
+		t.Helper()
+		proc.Eventually(t, fmt.Sprint(n, " running calls"), func() bool { return running.Load() == n })
+	}
+	p.open(home + "#/services/" + g.register(item("oven", "kiln", ""), lookup.Handler(methods)).ID().String())
+	p.see("summary", "Send6")
+	evaluate[any](p, `document.querySelectorAll(".method form").forEach((form) => form.requestSubmit())`)
+	awaitRunning(14)
+	g.register(item("oven", "latecomer", ""))
+	p.see(".row", "latecomer")
+	evaluate[any](p, `[...document.querySelectorAll(".stop")].slice(0, 8).forEach((stop) => stop.click())`)
+	awaitRunning(6)
+	p.press(escape) // Closing the panel ends streams.
+	awaitRunning(0)
 }
 
 func testHostileNames(t *testing.T, l *lab.Lab, p *page) {
@@ -234,6 +270,7 @@ func testTimeline(t *testing.T, l *lab.Lab, p *page) {
 	p.see(".row", "changed", "state idle → busy")
 	p.see(".row", "expired", "unplugged")
 	p.see(".row", "removed", "wiki", "check failed: connection refused")
+	p.see(".row:has(.badge.bad)", "wiki")
 	p.captureBoth("timeline")
 
 	// Once things have been quiet for a while, the page no longer reads the last events again and again.
@@ -255,4 +292,12 @@ func testTimeline(t *testing.T, l *lab.Lab, p *page) {
 	p.captureBoth("departed")
 	p.open(home + "#/services/11111111-2222-3333-4444-555555555555")
 	p.see(".detail", "No such service")
+
+	// A server that is listed and gives no record.
+	p.open(home + "#/timeline")
+	p.see(".row", "wiki")
+	ghost := g.register(item("djinn.registrar", "rack-9", "", `Registrar.groups:=["lab"]`))
+	p.see(".problem", "The record is partial: the server on rack-9")
+	check(t, ghost.Close())
+	p.await(`!document.querySelector(".problem")`)
 }

@@ -146,9 +146,9 @@ func testLocks(t *testing.T, l *lab.Lab, p *page) {
 	p.click("button", "Reserve")
 	p.see(".row", "scope-1", "Reserved by calibration")
 	p.see(".detail", "Held by", "Until")
-	p.paste(".action input", "1 month")
+	p.paste(".action input", "1 moment")
 	p.press(enter)
-	p.see(".problem", "1month")
+	p.see(".problem", "1 moment")
 	p.paste(".action input", "2 days 3 hours")
 	p.press(enter)
 	p.see(".done", "Booked until")
@@ -162,6 +162,7 @@ func testLocks(t *testing.T, l *lab.Lab, p *page) {
 	backup := must(g.node.Store().Lock(ctx, "backup", space.As("nightly"), space.Lease(time.Minute)))
 	go g.node.Store().Lock(ctx, "backup", space.As("restore-test"))                                                                      //nolint:errcheck // It holds the lock until the test ends.
 	go reserve.Acquire(ctx, g.node, reserve.Request{Devices: []lookup.Template{lookup.Type("oscilloscope").Where("mhz<300")}, As: "ci"}) //nolint:errcheck // It waits until then.
+	p.see(".detail .line", "ci on bench, for oscilloscope mhz<300")
 	p.press("7")
 	p.see(".row", "waiting", "ci on bench", "wants oscilloscope mhz<300")
 	p.see(".row", "scope-1", "booked", "calibration")

@@ -30,13 +30,13 @@ export function path(parts, ...values) {
   return String.raw(parts, ...values.map(encodeURIComponent));
 }
 
-async function send(method, route, { query = {}, body, signal, headers = {} }) {
+async function send(method, route, { query = {}, body, signal, headers = {}, keepalive }) {
   // A browser resolves these, escaped or not, and so would ask for something else.
   if (/\/\.\.?(\/|$)/.test(route)) throw failure({ code: "invalid", status: 400, detail: 'A browser cannot ask for the names "." and "..". Use the djinn command.' });
   const pairs = Object.entries(query).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value.rawJSON ?? value]));
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(tokenKey)}`;
   // With a cache, a browser may make a request wait for another tab's to the same address.
-  const response = await fetch(`v1/${route}?${new URLSearchParams(pairs)}`, { method, body, signal, headers, cache: "no-store" }).catch(offline);
+  const response = await fetch(`v1/${route}?${new URLSearchParams(pairs)}`, { method, body, signal, headers, keepalive, cache: "no-store" }).catch(offline);
   if (response.ok) return response;
   const problem = await response.json().catch(offline); // Only a proxy answers with anything but JSON.
   if (response.status === 401) refusals.dispatchEvent(new CustomEvent("token", { detail: problem.detail }));
@@ -51,6 +51,13 @@ export async function request(method, route, { signal, patience = giveUpAfter, .
 }
 
 export const get = (route, options) => request("GET", route, options);
+
+// hintFor returns what the server has to say of a lookup's conditions, or null.
+export async function hintFor(query, signal) {
+  const response = await send("GET", "services", { query: { ...query, limit: 1 }, signal: AbortSignal.any([signal, AbortSignal.timeout(giveUpAfter)]) });
+  await response.text().catch(offline);
+  return response.headers.get("Djinn-Hint");
+}
 
 export function sleep(milliseconds) {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -73,14 +80,14 @@ function parseEvent(block) {
 }
 
 // events yields {name, data, id, size} for each server-sent event. EventSource is of no use here, as it cannot send a token.
-// It calls onSlow when the server is silent for long, and fails after patience, which by default spans two heartbeats.
-export async function* events(method, route, { patience = 40_000, onSlow = () => {}, ...options }) {
+// It calls onSlow when the server is silent for long, and in the end fails.
+async function* events(method, route, { onSlow = () => {}, signal, ...options }) {
   const silence = new AbortController();
   const timed = (promise) => {
-    const timers = [setTimeout(onSlow, slowAfter), setTimeout(() => silence.abort(), patience)];
+    const timers = [setTimeout(onSlow, slowAfter), setTimeout(() => silence.abort(), giveUpAfter)];
     return promise.finally(() => timers.forEach(clearTimeout));
   };
-  const response = await timed(send(method, route, { ...options, signal: AbortSignal.any([options.signal, silence.signal]) }));
+  const response = await timed(send(method, route, { ...options, signal: AbortSignal.any([signal, silence.signal].filter(Boolean)) }));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ;) {
     const { value, done } = await timed(reader.read().catch(offline));
@@ -89,6 +96,11 @@ export async function* events(method, route, { patience = 40_000, onSlow = () =>
     rest = blocks.pop();
     for (const block of blocks) yield parseEvent(block);
   }
+}
+
+// rest waits for the next poll, unless the last one brought so much that more is likely to be ready.
+async function rest(received, milliseconds = 250) {
+  if (received <= 500) await sleep(document.hidden ? 1000 : milliseconds);
 }
 
 // follow reads a stream until signal aborts, also while the tab is hidden. It gives up only on a request that the
@@ -105,7 +117,7 @@ export async function follow(route, { signal, onEvent, onAnswer, onError }) {
     let received = 0;
     try {
       const onSlow = () => fail(failure({ code: "slow" }));
-      for await (const { name, id, data, size } of events("GET", route, { signal, headers, onSlow, patience: giveUpAfter })) {
+      for await (const { name, id, data, size } of events("GET", route, { signal, headers, onSlow })) {
         if (signal.aborted) return;
         if (id) headers["Last-Event-ID"] = id;
         if (name === "problem") throw failure(data);
@@ -119,7 +131,37 @@ export async function follow(route, { signal, onEvent, onAnswer, onError }) {
       fail(error);
       if (error.status === 400 || error.status === 401) return;
     }
-    const isBehind = open && received > 500;
-    if (!isBehind) await sleep(open && !document.hidden ? 250 : 1000);
+    await (open ? rest(received) : sleep(1000));
+  }
+}
+
+// results calls a method once, and yields what it returns or sends. Like follow, it polls and holds no connection.
+// When signal aborts, the call is stopped and results fails. A stream is also stopped when the page closes.
+export async function* results(route, { query, body, signal }) {
+  const headers = { Prefer: "wait=0", Accept: "text/event-stream" };
+  const started = performance.now();
+  let last = null;
+  const stop = () => last && send("DELETE", path`calls/${last}`, { keepalive: true }).catch(() => {}); // Unasked, it stops in a minute.
+  if (query.stream) addEventListener("pagehide", stop);
+  try {
+    // No request is cut short by signal, since the first one's answer is needed to stop the call.
+    for (let answer = events("POST", route, { query, body, headers }); ; answer = events("GET", path`calls/${last}`, { headers })) {
+      let received = 0;
+      for await (const { name, id, data } of answer) {
+        last = id ?? last;
+        if (name === "end" || name === "problem") last = null;
+        if (name === "problem") throw failure(data);
+        if (name === "end") return;
+        signal.throwIfAborted();
+        if (name === "result") yield data;
+        received++;
+      }
+      // A short call is asked for often, so that its time is about right.
+      await rest(received, Math.min(250, (performance.now() - started) / 10));
+      signal.throwIfAborted();
+    }
+  } finally {
+    removeEventListener("pagehide", stop);
+    stop();
   }
 }

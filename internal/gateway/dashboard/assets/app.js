@@ -7,6 +7,7 @@ import { fill, h, icon } from "./dom.js";
 import { explain } from "./failures.js";
 import { loader } from "./loader.js";
 import { locksView } from "./locks.js";
+import { mailboxesView } from "./mailboxes.js";
 import { model, onChange, watchServices } from "./model.js";
 import { clock, label, setGroups } from "./parts.js";
 import { servicesView } from "./services.js";
@@ -24,6 +25,7 @@ const views = new Map([
   ["channels", ["Channels", channelsView]],
   ["status", ["Status", statusView]],
   ["locks", ["Locks", locksView]],
+  ["mailboxes", ["Mailboxes", mailboxesView]],
 ]);
 
 const links = {

@@ -1,7 +1,7 @@
 // Lists a service's methods, each with a form that calls it.
 
 import { ignoreRepeats } from "./actions.js";
-import { events, failure, get, path, request } from "./api.js";
+import { get, path, results } from "./api.js";
 import { fill, h } from "./dom.js";
 import { actionProblem } from "./failures.js";
 import { loader } from "./loader.js";
@@ -10,31 +10,31 @@ import { badge, clock, counted, jsonBlock, number } from "./parts.js";
 const maxResults = 100;
 const maxResultText = 2000;
 
+// A call goes on until it is stopped, or for as long as the server allows.
+const timeout = "1h";
+
 async function callOnce(route, options, state, output) {
   const started = performance.now();
-  const result = await request("POST", route, options);
-  fill(state, `Returned in ${Math.ceil(performance.now() - started)} ms`);
+  const [result] = await Array.fromAsync(results(route, { ...options, query: { timeout } }));
+  fill(state, `Returned in ${number(Math.ceil(performance.now() - started))} ms`);
   fill(output, jsonBlock(result));
 }
 
 async function callStream(route, options, state, output) {
   const lines = [];
-  const results = h("pre.result", { tabindex: "0" });
+  const block = h("pre.result", { tabindex: "0" });
   let count = 0;
   const tally = () => counted(count, "result") + (count > maxResults ? `, of which the last ${maxResults} are shown` : "");
-  for await (const { name, data } of events("POST", route, { ...options, query: { stream: "true" } })) {
-    if (name === "problem") throw failure(data);
-    if (name === "end") return fill(state, `Stream ended after ${tally()}`);
-    if (name === "result") {
-      const text = JSON.stringify(data);
-      const line = text.length > maxResultText ? `${text.slice(0, maxResultText)}… (${number(text.length)} characters; djinn call prints them all)` : text;
-      if (lines.push(line) > maxResults) lines.shift();
-      if (count++ === 0) fill(output, results);
-      fill(results, lines.join("\n")).scrollTop = results.scrollHeight;
-    }
+  fill(state, `Streaming: ${tally()}`);
+  for await (const result of results(route, { ...options, query: { stream: "true" } })) {
+    const text = JSON.stringify(result);
+    const line = text.length > maxResultText ? `${text.slice(0, maxResultText)}… (${number(text.length)} characters; djinn call prints them all)` : text;
+    if (lines.push(line) > maxResults) lines.shift();
+    if (count++ === 0) fill(output, block);
+    fill(block, lines.join("\n")).scrollTop = block.scrollHeight;
     fill(state, `Streaming: ${tally()}`);
   }
-  throw failure({ code: "offline" });
+  fill(state, `Stream ended after ${tally()}`);
 }
 
 // Each call keeps its outcome on show, the newest first.
@@ -58,7 +58,7 @@ function methodForm(id, method, panelSignal) {
       const call = method.stream ? callStream : callOnce;
       await call(path`services/${id}/methods/${method.name}`, { body: argument ? argument.value : undefined, signal }, state, output);
     } catch (error) {
-      fill(state, !signal.aborted ? "Failed" : method.stream ? state.textContent.replace(/^Streaming|^Calling…/, "Stopped") : "Stopped waiting. The method may have run.");
+      fill(state, !signal.aborted ? "Failed" : method.stream ? state.textContent.replace(/^Streaming/, "Stopped") : "Stopped waiting. The method may have run.");
       if (!signal.aborted) output.append(actionProblem(error));
     }
     if (document.activeElement === stop) button.focus();

@@ -84,6 +84,7 @@ const icons = {
   subjects: "M12 11v2M8 8a6 6 0 0 0 0 8M16 8a6 6 0 0 1 0 8M5 5a10 10 0 0 0 0 14M19 5a10 10 0 0 1 0 14",
   channels: "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4",
   status: "M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01",
+  mailboxes: "M3 6h18v12H3zM3 7l9 6 9-6",
   search: "M17 11a6 6 0 1 1-12 0 6 6 0 0 1 12 0zM20 20l-4.5-4.5",
   close: "M6 6l12 12M18 6L6 18",
   theme: "M20 14a8 8 0 1 1-10-10 6.5 6.5 0 0 0 10 10z",

@@ -12,7 +12,7 @@ const explanations = new Map([
 ]);
 
 // After these failures, a request may have been carried out all the same.
-const doubtful = ["offline", "deadline", "canceled", "outcome-unknown"];
+const doubtful = ["offline", "deadline", "canceled", "outcome-unknown", "unknown-lease"];
 
 // sentence makes one of what the server says, which is written to follow a colon.
 export function sentence(text) {

@@ -2,8 +2,10 @@
 // The server tests conditions, so that they mean what they do everywhere else.
 
 import { address, amend } from "./address.js";
+import { hintFor } from "./api.js";
 import { h, redraw } from "./dom.js";
-import { emptyState, searchBox, valueText } from "./parts.js";
+import { loader } from "./loader.js";
+import { emptyState, searchBox } from "./parts.js";
 
 // A quote that is still open runs to the end.
 const quoted = String.raw`"(?:\\.|[^"\\])*(?:"|$)|'[^']*(?:'|$)`;
@@ -32,7 +34,7 @@ function addComparison(filter, field, typed, operand) {
   operand = isQuoted(operand) ? closed(operand) : operand.replace(/,$/, "");
   const value = isQuoted(operand) ? unquote(operand) : operand;
   if (operand === "") filter.hints.push(`${field}${op} is left out until a value follows it.`);
-  else if (field.toLowerCase() !== "type") filter.conditions.push({ text: field + op + operand, field, op, value });
+  else if (field.toLowerCase() !== "type") filter.conditions.push({ text: field + op + operand, field, value });
   else if (op === "=" && value !== "") filter.types.push(value);
   else filter.hints.push(`${field}${op}${operand} is left out. Write type=NAME, or "type"${op}${operand} for a field of that name.`);
 }
@@ -65,18 +67,29 @@ export const hasTypes = (wanted, types) => wanted.every((type) => types.some((ha
 // fieldHints says where a condition is unlikely to mean what it says, given services that it could apply to.
 export function fieldHints(filter, services) {
   if (services.length === 0) return [];
-  return filter.conditions.flatMap(({ field, op, value }) => {
+  return filter.conditions.flatMap(({ field, value }) => {
     if (!field || field === "name" || field.includes('"')) return [];
     const wanted = field.replace(/^Attr\./, "");
     const bare = (known) => (wanted.includes(".") ? known : known.slice(known.indexOf(".") + 1));
     const alike = services.flatMap((service) => service.fields.filter(([known]) => bare(known).toLowerCase() === wanted.toLowerCase()));
-    const values = alike.filter(([known]) => bare(known) === wanted).map(([, held]) => valueText(held));
     if (alike.length === 0) return `Nothing here has a field named ${field}. To search all text, type ${value} alone.`;
-    if (values.length === 0) return `Names of fields are case-sensitive: write ${bare(alike[0][0])}, not ${field}.`;
-    const isVersion = (held) => /^(v\d+|\d+\.\d+)\.\d+/.test(held);
-    if (/^[<>]=?$/.test(op) && /^v?\d/.test(value) && values.some(isVersion)) return `To compare versions, write ${field}:${op}v${value.replace(/^v/, "")}.`;
+    if (!alike.some(([known]) => bare(known) === wanted)) return `Names of fields are case-sensitive: write ${bare(alike[0][0])}, not ${field}.`;
     return [];
   });
+}
+
+// versionHints asks the server whether a filter's plain comparisons misjudge the version of some service. If that fails, there is no hint.
+export function versionHints(signal, onChange) {
+  const hint = loader({ what: "A hint", signal, onChange, load: hintFor, rest: () => 5000 });
+  return {
+    ask: ({ types, where }) => hint.ask(where.some((text) => /[<>]/.test(text)) ? { type: types, where } : null),
+    texts: () => (hint.current && hint.answer ? [`${hint.answer}.`] : []),
+  };
+}
+
+// wordsOnly gives the hints for a list of things that have no fields.
+export function wordsOnly({ hints, types, where }, thing) {
+  return [...hints, ...[...types.map((type) => `type=${type}`), ...where].map((text) => `${text} is left out: ${thing} has no fields, so type words.`)];
 }
 
 // noMatch spells out how a filter was read.

@@ -3,7 +3,7 @@
 import { address, go } from "./address.js";
 import { serviceDetail } from "./detail.js";
 import { fill, h } from "./dom.js";
-import { filterBox, hasWords, noMatch, parseFilter } from "./filter.js";
+import { filterBox, hasWords, noMatch, parseFilter, wordsOnly } from "./filter.js";
 import { runCountdowns } from "./leases.js";
 import { listCard } from "./list.js";
 import { loader } from "./loader.js";
@@ -60,8 +60,7 @@ export function locksView(root, signal) {
 
   return ({ item }) => {
     filter = search.read();
-    const unusable = [...filter.types.map((type) => `type=${type}`), ...filter.where];
-    search.showHints([...filter.hints, ...unusable.map((text) => `${text} is left out: a lock has no fields, so type words.`)]);
+    search.showHints(wordsOnly(filter, "a lock"));
     update();
     panel.show(item, (title, signal) => {
       if (item.startsWith(devicePrefix)) return serviceDetail(item.slice(devicePrefix.length), title, signal);

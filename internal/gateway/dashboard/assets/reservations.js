@@ -3,6 +3,7 @@
 import { actionForm, outcomeBox, textField } from "./actions.js";
 import { get, path, request } from "./api.js";
 import { h, redraw } from "./dom.js";
+import { hasTypes } from "./filter.js";
 import { loader } from "./loader.js";
 import { model, onChange, services } from "./model.js";
 import { badge, clock, number, pairs } from "./parts.js";
@@ -64,7 +65,7 @@ function extendForm(holder, outcome, refresh) {
   const [field, time] = textField("From now, for", { value: "1h", size: 5 });
   return actionForm({
     verb: "Extend", fields: [field], outcome,
-    run: async () => `Booked until ${clock((await request("PUT", path`locks/${holder.lock}`, { query: { for: compact(time.value) } }).finally(refresh)).until)}.`,
+    run: async () => `Booked until ${clock((await request("PUT", path`locks/${holder.lock}`, { query: { for: time.value.trim() } }).finally(refresh)).until)}.`,
   });
 }
 
@@ -73,17 +74,18 @@ function bookingForm(id, outcome, refresh) {
   return actionForm({
     verb: "Reserve", fields: [nameField, timeField], outcome,
     async run() {
-      await request("POST", "reservations", { query: { id, as: name.value.trim(), for: compact(time.value) } }).finally(refresh);
+      await request("POST", "reservations", { query: { id, as: name.value.trim(), for: time.value.trim() } }).finally(refresh);
       return "Reserved.";
     },
   });
 }
 
-// compact writes "1 day 2 hours" as the server reads it. It leaves other units for the server to refuse.
-function compact(time) {
-  return time.toLowerCase().replace(/\s+/g, "")
-    .replace(/[a-z]+/g, (unit) => (/^(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?)$/.test(unit) ? unit[0] : unit))
-    .replace(/([\d.]+)d(?![a-z])/, (_, days) => `${24 * days}h`);
+// mayWant reports whether a reservation asks for a device's type or ID. Its conditions may still rule the device out.
+function mayWant({ wants = [] }, service) {
+  return wants.some((want) => {
+    const [types, id] = want.split(" ");
+    return /^[\da-f-]{36}$/.test(id) ? id === service.id : types === "*" || hasTypes(types.split("+"), service.item.types);
+  });
 }
 
 // lockSection shows one lock's holder and waiters. A device's lock can also be booked.
@@ -94,7 +96,7 @@ export function lockSection(lock, signal) {
     holder ? pairs([["Held by", who(holder)], ["Since", holder.since && clock(holder.since)], ["Term", remark(holder)], ["Fence", JSON.stringify(holder.token)]])
       : h("p.note", null, "Nobody has it.")));
   const showLine = redraw(line, (waiters) => waiters.length > 0 &&
-    [h("h3", null, "Waiting"), h("ol.line", null, waiters.map((waiter) => h("li", null, who(waiter), waiter.since && h("span.key", null, ` since ${clock(waiter.since)}`))))]);
+    [h("h3", null, "Waiting"), h("ol.line", null, waiters.map((waiter) => h("li", null, who(waiter), waiter.wants && `, for ${waiter.wants.join(" and ")}`, waiter.since && h("span.key", null, ` since ${clock(waiter.since)}`))))]);
   const showForms = redraw(forms, ({ holder, canBook }) => [
     canBook && bookingForm(device, outcome, locks.refresh),
     holder?.state === "booked" && extendForm(holder, outcome, locks.refresh),
@@ -107,11 +109,12 @@ export function lockSection(lock, signal) {
     const entries = locks.answer.filter((entry) => entry.lock === lock);
     const holder = entries.find((entry) => !isWaiting(entry));
     showState(holder ?? null);
-    showLine(entries.filter(isWaiting));
+    const service = model.byID.get(device);
+    showLine(locks.answer.filter((entry) => isWaiting(entry) && (entry.lock ? entry.lock === lock : service && mayWant(entry, service))));
     // The forms must outlast a change of the term, as they make one.
     showForms({ holder: holder && { ...holder, until: null }, canBook: !holder && model.byID.has(device) });
   }
-  askOnceThereIsAStore(locks, { prefix: lock }, signal);
+  askOnceThereIsAStore(locks, { prefix: device ? devicePrefix : lock }, signal);
   return [title, locks.notice, state, forms, outcome, line];
 }
 

@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { chipBar } from "./chips.js";
 import { serviceDetail } from "./detail.js";
 import { fill, h } from "./dom.js";
-import { fieldHints, filterBox, hasTypes, hasWords, isEmpty, noMatch, parseFilter } from "./filter.js";
+import { fieldHints, filterBox, hasTypes, hasWords, isEmpty, noMatch, parseFilter, versionHints } from "./filter.js";
 import { leaseMeter, runCountdowns } from "./leases.js";
 import { listCard } from "./list.js";
 import { loader } from "./loader.js";
@@ -66,6 +66,7 @@ export function servicesView(root, signal) {
   let shownFor = null;
 
   const passing = passingLoader(signal, update);
+  const versions = versionHints(signal, update);
   const reservations = watchReservations(signal, () => {
     list.repaint();
     update();
@@ -101,7 +102,7 @@ export function servicesView(root, signal) {
     list.show(shown, { question: shownFor, reason, empty, stale: !isKnown && Boolean(failed) });
     fill(total, isKnown && (shown.length === ofKind.length ? counted(shown.length, "service") : `${number(shown.length)} of ${number(ofKind.length)}`));
     chips.show(model.loaded ? typeChips(all, { type, only }, holders) : []);
-    search.showHints([...filter.hints, ...fieldHints(filter, all)]);
+    search.showHints([...filter.hints, ...fieldHints(filter, all), ...versions.texts()]);
   }
 
   onChange(signal, update);
@@ -109,6 +110,7 @@ export function servicesView(root, signal) {
 
   return ({ item }) => {
     filter = search.read();
+    versions.ask({ ...filter, types: [address().type ?? [], filter.types].flat() });
     passing.ask(filter.where.length > 0 ? filter.where : null);
     update();
     if (item) list.select(item);

@@ -5,8 +5,8 @@ import { get } from "./api.js";
 import { chipBar } from "./chips.js";
 import { serviceDetail } from "./detail.js";
 import { fill, h, redraw } from "./dom.js";
-import { sentence } from "./failures.js";
-import { fieldHints, filterBox, hasWords, isEmpty, noMatch, parseFilter } from "./filter.js";
+import { problem, sentence } from "./failures.js";
+import { fieldHints, filterBox, hasWords, isEmpty, noMatch, parseFilter, versionHints } from "./filter.js";
 import { describeEvent } from "./history.js";
 import { runCountdowns } from "./leases.js";
 import { listCard } from "./list.js";
@@ -31,13 +31,13 @@ function searchable(entry) {
   return { ...event, text: words.join("\n").toLowerCase() };
 }
 
-// load returns {events, more, notes}, with the newest event first, and some times by this page's clock:
+// load returns {events, more, partial, notes}, with the newest event first, and some times by this page's clock:
 // when it last asked, when it last read the whole, and when it first saw the newest event.
 async function load(query, signal, last) {
   const askedAt = performance.now();
   const read = async (since) => {
-    const { events, more, notes } = await get("history", { query: { ...query, since, limit: maxEvents }, signal });
-    return { events: events.map(searchable).reverse(), more, notes, wholeAt: askedAt };
+    const { events, more, partial, notes } = await get("history", { query: { ...query, since, limit: maxEvents }, signal });
+    return { events: events.map(searchable).reverse(), more, partial, notes, wholeAt: askedAt };
   };
   const dated = (answer) => ({ ...answer, askedAt, newestAt: last && answer.events[0]?.key === last.events[0]?.key ? last.newestAt : performance.now() });
   if (!last?.events.length || askedAt - last.wholeAt > readWholeEvery) return dated(await read(query.since));
@@ -45,6 +45,7 @@ async function load(query, signal, last) {
   // The servers' clocks need not agree with ours, but run as fast.
   const from = Math.floor(Date.parse(last.events[0].time) + (last.askedAt - last.newestAt) - overlap);
   const recent = await read(new Date(from).toISOString());
+  if (recent.partial !== last.partial) return dated(await read(query.since));
   if (recent.more) return dated(recent);
   const events = [...recent.events, ...last.events.filter(({ time }) => Date.parse(time) < from)];
   return dated({ ...last, events: events.slice(0, maxEvents), more: last.more || events.length > maxEvents });
@@ -76,21 +77,23 @@ export function timelineView(root, signal) {
   let shownFor = null;
 
   const record = loader({ what: "The history", signal, load, onChange: update });
+  const versions = versionHints(signal, update);
   const list = listCard({
     label: "Events, newest first", kind: "timeline", signal, draw: row,
     columns: [["Time"], ["Event"], ["Service"], ["Type", "types"], ["Cause or change", "fields"]],
     open: ({ service }) => go({ item: service?.id }),
   });
   const search = filterBox({ label: "Filter events", placeholder: "Filter: words, or type=printer", signal, onLeave: list.enter });
-  const [total, edges] = [h("span.total", { id: "total" }), h("div")];
+  const [total, gaps, edges] = [h("span.total", { id: "total" }), h("div"), h("div")];
   const chips = chipBar("Period", signal);
   const showLimits = redraw(edges, limits);
+  const showGaps = redraw(gaps, (notes) => notes.length > 0 && problem(notes.map(sentence).join(" "), " Events that only it saw are missing. See Status."));
   const panel = sidePanel({ label: "Service details", signal, list, close: () => go({ item: "" }) });
-  fill(root, h("section.view", null, heading("Timeline", total, search.box), chips.element, search.hints, record.notice, list.element, edges), panel.element);
+  fill(root, h("section.view", null, heading("Timeline", total, search.box), chips.element, search.hints, record.notice, gaps, list.element, edges), panel.element);
 
   function update() {
     const { q, since = "", until } = address();
-    const { events = [], more, notes = [] } = record.current ? record.answer : {};
+    const { events = [], more, partial, notes = [] } = record.current ? record.answer : {};
     if (record.current) {
       // A server's own events come whatever is asked.
       const isSelective = filter.types.length + filter.where.length > 0;
@@ -101,14 +104,16 @@ export function timelineView(root, signal) {
     list.show(shown, { question: shownFor, reason: [record.current, !record.error], empty, stale: Boolean(record.error) });
     fill(total, record.current && counted(shown.length, "event"));
     chips.show(periods.map(([key, text]) => ({ key, text, chosen: key === since, href: linkWith({ since: key, until: "" }) })));
-    search.showHints([...filter.hints, ...fieldHints(filter, services().concat(events.flatMap(({ service }) => service ?? [])))]);
-    showLimits({ oldest: more && events.at(-1).time, until: Date.parse(until) ? until : null, notes, place: location.hash });
+    search.showHints([...filter.hints, ...fieldHints(filter, services().concat(events.flatMap(({ service }) => service ?? []))), ...versions.texts()]);
+    showGaps(partial ? notes : []);
+    showLimits({ oldest: more && events.at(-1).time, until: Date.parse(until) ? until : null, notes: partial ? [] : notes, place: location.hash });
   }
 
   runCountdowns(signal);
 
   return ({ item, since, until }) => {
     filter = search.read();
+    versions.ask(filter);
     record.ask({ id: filter.words.find((word) => wholeID.test(word)), type: filter.types, where: filter.where, since, until });
     update();
     panel.show(item, (title, signal) => serviceDetail(item, title, signal));

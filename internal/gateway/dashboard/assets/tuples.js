@@ -120,6 +120,7 @@ export function tupleBrowser(signal, onMove) {
     showActions({ ...question, any: current && rows.length > 0 });
     search.showHints([
       ...filter.hints, ...filter.types.slice(1).map((type) => `type=${type} is left out: a tuple has one type.`),
+      ...(current && answer.hint ? [`${answer.hint}.`] : []),
       ...(isPartial ? [`Only the oldest ${number(answer.examined)} were searched. A condition, such as frame=437, or type=Job, searches them all.`] : []),
     ]);
   }
