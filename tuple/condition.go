@@ -3,6 +3,7 @@ package tuple
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -138,6 +139,9 @@ func (r *rule) prepareVersion() error {
 		return fault.Invalidf(`a version is text, such as "1.10.2", not %v`, r.operand.kind)
 	}
 	v, ok := parseVersion(r.operand.text)
+	if !ok && !strings.ContainsAny(r.operand.text, "0123456789") {
+		return fault.Invalidf("%.64q is neither JSON, which puts text in double quotes, nor a version; for plain text, leave out the colon", r.operand.text)
+	}
 	if !ok {
 		return fault.Invalidf("%.64q is not a version: write numbers with dots, as in v1.9 or v1.10.2-rc.1", r.operand.text)
 	}

@@ -39,6 +39,7 @@ func TestConditionsAsPeopleTypeThem(t *testing.T) {
 		"fw:>=1.9":           "fw:>=1.9",
 		"version(fw)>=1.9":   "version(fw)>=1.9",
 		"fw:>=1.10.2":        "as in :>=v1.10.2",
+		"name:=vega":         "neither JSON",
 		"fw:>=v1.x":          "is not a version",
 		"fw:>=v1.9-":         "is not a version",
 		"!color=no":          "write 'color!=no'",

@@ -61,8 +61,29 @@ func explain(err error) error {
 // nothing is the dot of a file's template.
 type nothing struct{}
 
-// A Format prints one item.
-type Format struct{ template *template.Template }
+// A Format prints one item at a time.
+type Format struct {
+	template *template.Template
+	// escaped pairs the JSON of each text that was escaped for the present item with that of the text as it was.
+	escaped []string
+}
+
+// escape makes text harmless for a terminal.
+func (f *Format) escape(text string) string {
+	shown := display.Text(text)
+	if shown != text {
+		from, _ := asJSON(shown) // Text always has a JSON form.
+		to, _ := asJSON(text)
+		f.escaped = append(f.escaped, from, to)
+	}
+	return shown
+}
+
+// asJSON gives escaped text as it was, since JSON has escapes of its own.
+func (f *Format) asJSON(value any) (string, error) {
+	text, err := asJSON(value)
+	return strings.NewReplacer(f.escaped...).Replace(text), err
+}
 
 var (
 	actionOrEscape = lazy.Regexp(`(?s)\{\{.*?\}\}|\\[tn\\]`)
@@ -74,26 +95,30 @@ func ParseFormat(text string) (*Format, error) {
 	if !strings.Contains(text, "{{") {
 		return nil, fault.Invalidf("the format %.64q has no action: write a Go template such as '{{.Name}} {{.Addr}}', or use --json", text)
 	}
-	t, err := parse("--format", actionOrEscape().ReplaceAllStringFunc(text, func(s string) string { return cmp.Or(escapes[s], s) }), nil)
-	return &Format{t}, err
+	f := new(Format)
+	var err error
+	f.template, err = parse("--format", actionOrEscape().ReplaceAllStringFunc(text, func(s string) string { return cmp.Or(escapes[s], s) }),
+		template.FuncMap{"json": f.asJSON})
+	return f, err
 }
 
 // Lines returns the text for each item, ending in a new line unless it is empty.
 // An item's own text cannot add a line or a column, or steer a terminal.
 func (f *Format) Lines(items []lookup.Item, holder HolderFunc) (string, error) {
-	return lines(f, items, func(item lookup.Item) listedItem { return listedItem{newItem(item, display.Text), holder} })
+	return lines(f, items, func(item lookup.Item) listedItem { return listedItem{newItem(item, f.escape), holder} })
 }
 
 // GoneLines is Lines for departures.
 func (f *Format) GoneLines(events []lookup.PastEvent, holder HolderFunc) (string, error) {
 	return lines(f, events, func(e lookup.PastEvent) goneItem {
-		return goneItem{listedItem{newItem(e.Item, display.Text), holder}, localTime{e.Time.Local()}, display.Text(string(e.Reason)), e.Detail, e}
+		return goneItem{listedItem{newItem(e.Item, f.escape), holder}, localTime{e.Time.Local()}, display.Text(string(e.Reason)), e.Detail, e}
 	})
 }
 
 func lines[T, Dot any](f *Format, values []T, dotOf func(T) Dot) (string, error) {
 	var all strings.Builder
 	for _, value := range values {
+		f.escaped = nil
 		if err := f.template.Execute(&all, dotOf(value)); err != nil {
 			return "", explain(err)
 		}
