@@ -24,15 +24,18 @@ func After[T any](s *Typed[T], delay time.Duration) *Typed[T] {
 }
 
 // write runs a Write operation, with the view's delay.
-func (p place) write(ctx context.Context, op wire.Op) error {
+func (p place) write(ctx context.Context, op *wire.Op) error {
+	if err := p.address(ctx, p.rows[0], op); err != nil {
+		return err
+	}
 	if p.delay == 0 {
-		_, err := p.do(ctx, p.rows[0], op)
+		_, err := p.rows[0].DoInPlace(ctx, op)
 		return err
 	}
 	if op.Kind, op.Delay = wire.Schedule, p.delay; op.Term > 0 && op.Term != leasing.Forever {
 		op.Term = lease.After(p.delay, op.Term)
 	}
-	_, err := p.do(ctx, p.rows[0], op)
+	_, err := p.rows[0].DoInPlace(ctx, op)
 	return wire.ExplainUpgrade(err, "a delay")
 }
 
@@ -171,7 +174,7 @@ func moveSomeBack(ctx context.Context, p place, row *client.Client, take wire.Op
 		return 0, err
 	}
 	var taken []tuple.Tuple
-	moveErr, err := row.TakeFitting(ctx, take, func(tuples []tuple.Tuple) client.Misfits {
+	moveErr, err := row.TakeFitting(ctx, &take, func(tuples []tuple.Tuple) client.Misfits {
 		all := client.Misfits{BackTo: p.name}
 		for i := range tuples {
 			all.Places = append(all.Places, i)

@@ -97,7 +97,7 @@ func (s *Typed[T]) one(ctx context.Context, kind wire.Kind, wait wire.Wait, temp
 	if kind == wire.Read {
 		return firstValue[T](s.retrieve(ctx, op))
 	}
-	values, err := s.take(ctx, op)
+	values, err := s.take(ctx, &op)
 	if len(values) == 0 {
 		return firstValue[T](wire.Reply{}, err)
 	}
@@ -126,14 +126,16 @@ func (c *catch[T]) sort(tuples []tuple.Tuple) (misfits client.Misfits) {
 }
 
 // take returns the tuples that fit in a T, and an error that says what became of the others.
-func (s *Typed[T]) take(ctx context.Context, op wire.Op) ([]T, error) {
+func (s *Typed[T]) take(ctx context.Context, op *wire.Op) ([]T, error) {
 	var got catch[T]
-	asideErr, err := acrossRows(ctx, s.place, op, func(ctx context.Context, row int, op wire.Op) (error, error) {
-		if err := s.address(ctx, s.rows[row], &op); err != nil {
-			return nil, err
-		}
-		return s.rows[row].TakeFitting(ctx, op, got.sort)
-	})
+	var asideErr, err error
+	if len(s.rows) == 1 { // This spares copies of op.
+		asideErr, err = s.takeAt(ctx, s.rows[0], op, &got)
+	} else {
+		asideErr, err = acrossRows(ctx, s.place, *op, func(ctx context.Context, row int, op wire.Op) (error, error) {
+			return s.takeAt(ctx, s.rows[row], &op, &got)
+		})
+	}
 	if err != nil || got.misfits == nil {
 		return got.values, err
 	}
@@ -149,6 +151,13 @@ func (s *Typed[T]) take(ctx context.Context, op wire.Op) ([]T, error) {
 	return got.values, fmt.Errorf("%w; moved to %s", why, failed.name)
 }
 
+func (s *Typed[T]) takeAt(ctx context.Context, row *client.Client, op *wire.Op, got *catch[T]) (asideErr, err error) {
+	if err := s.address(ctx, row, op); err != nil {
+		return nil, err
+	}
+	return row.TakeFitting(ctx, op, got.sort)
+}
+
 // TakeBatch waits until a tuple matches one of the templates, and then takes from
 // 1 to limit of them, oldest first. It stops early after about 512 KiB. With an
 // error for tuples that do not fit in a T, which move to NAME.failed, it still
@@ -162,7 +171,7 @@ func (s *Typed[T]) TakeBatch(ctx context.Context, limit int, templates ...tuple.
 		return nil, err
 	}
 	op.Max = limit
-	return s.take(ctx, op)
+	return s.take(ctx, &op)
 }
 
 func (p place) retrieve(ctx context.Context, op wire.Op) (wire.Reply, error) {

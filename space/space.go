@@ -144,7 +144,7 @@ func tuplesOf[T any](values []T) (tuples []tuple.Tuple, err error) {
 func (s *Typed[T]) Write(ctx context.Context, values ...T) error {
 	tuples, err := tuplesOf(values)
 	if err == nil {
-		err = s.write(ctx, wire.Op{Kind: wire.Write, Tuples: tuples})
+		err = s.write(ctx, &wire.Op{Kind: wire.Write, Tuples: tuples})
 	}
 	return err
 }
@@ -160,7 +160,7 @@ func (s *Typed[T]) WriteLeased(ctx context.Context, term time.Duration, values .
 		return nil, err
 	}
 	op := wire.Op{Kind: wire.Write, Tuples: tuples, Lease: wire.NewLeaseID(), Term: term}
-	if err := s.write(ctx, op); err != nil {
+	if err := s.write(ctx, &op); err != nil {
 		return nil, err
 	}
 	leases := make([]leasing.Lease, len(values))

@@ -24,9 +24,9 @@ type Misfits struct {
 //
 // AsideErr says why that move failed, or is not known to have happened. Unless
 // [wire.NeedsUpgrade] holds for it, the store still has the tuples, in one space or the other.
-func (c *Client) TakeFitting(ctx context.Context, op wire.Op, misfits func([]tuple.Tuple) Misfits) (asideErr, err error) {
+func (c *Client) TakeFitting(ctx context.Context, op *wire.Op, misfits func([]tuple.Tuple) Misfits) (asideErr, err error) {
 	for {
-		_, aside, err := c.run(ctx, &op, misfits)
+		_, aside, err := c.run(ctx, op, misfits)
 		if errors.Is(err, wire.ErrAgain) {
 			continue
 		} else if err != nil || aside == nil {

@@ -163,8 +163,13 @@ func (k *call) wake() {
 // with [ErrNoStore]. After an error that matches [remote.ErrOutcomeUnknown] op may
 // have run. A take that fails in any way has taken nothing.
 func (c *Client) Do(ctx context.Context, op wire.Op) (wire.Reply, error) {
+	return c.DoInPlace(ctx, &op)
+}
+
+// DoInPlace is Do without a copy of op, which is large. It sets op's ID.
+func (c *Client) DoInPlace(ctx context.Context, op *wire.Op) (wire.Reply, error) {
 	for {
-		if reply, _, err := c.run(ctx, &op, nil); !errors.Is(err, wire.ErrAgain) {
+		if reply, _, err := c.run(ctx, op, nil); !errors.Is(err, wire.ErrAgain) {
 			return reply, err
 		}
 	}

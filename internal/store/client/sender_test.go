@@ -67,7 +67,7 @@ func workThroughFaults(t *testing.T, seed uint64) {
 		op := take
 		op.Max = 2
 		var kept, aside []int64
-		asideErr, err := c.TakeFitting(ctx, op, func(tuples []tuple.Tuple) (misfits client.Misfits) {
+		asideErr, err := c.TakeFitting(ctx, &op, func(tuples []tuple.Tuple) (misfits client.Misfits) {
 			for i, n := range numbersOf(tuples) {
 				if picky && n%2 == 1 {
 					aside, misfits.Places = append(aside, n), append(misfits.Places, i)

@@ -50,6 +50,30 @@ func TestWaitingCommandsShareOneEntryAndKeepTheirOrder(t *testing.T) {
 	})
 }
 
+func TestACommandAppliedByItsSubmitterKeepsItsTurnAndItsDeadline(t *testing.T) {
+	inMemory(t, func(t *testing.T, l *Log[int], book *notebook) {
+		var want []string
+		for i := range 1000 {
+			submit := []func(string, func(int, error)){l.SubmitHere, l.Submit, l.SubmitHere}[i%3]
+			want = append(want, strconv.Itoa(i))
+			if submit(want[i], func(int, error) {}); i%7 == 0 {
+				synctest.Wait()
+			}
+		}
+		synctest.Wait()
+		wantLines(t, book, want...)
+
+		applied := false
+		if l.SubmitHere("lease 1s", func(int, error) { applied = true }); !applied {
+			t.Error("an idle log left the command for later")
+		}
+		due := book.read().Due
+		if time.Sleep(time.Minute); book.read().Expired != due {
+			t.Errorf("a lease that was due at %v ended at %v", due, book.read().Expired)
+		}
+	})
+}
+
 func TestTimeIsLoggedOnlyForADeadline(t *testing.T) {
 	inMemory(t, func(t *testing.T, l *Log[int], book *notebook) {
 		time.Sleep(time.Hour)
