@@ -160,13 +160,21 @@ func (c *Client) spawn(f func()) error {
 	return nil
 }
 
+// known returns the registrars in reach, or none while the Finder may still be gathering them, as it does at the start.
+func (c *Client) known() []discovery.Registrar {
+	if c.ctx.Err() != nil || !c.gathered.Load() && time.Since(c.started) <= time.Second {
+		return nil
+	}
+	found, _ := c.finder.Current()
+	return found
+}
+
 // registrars returns those in reach, looking for one until deadline if need be.
 func (c *Client) registrars(ctx context.Context, deadline time.Time) ([]discovery.Registrar, error) {
 	if c.ctx.Err() != nil {
 		return nil, remote.ErrClosed
 	}
-	// Past the start, the Finder has nothing more to gather.
-	if found, _ := c.finder.Current(); len(found) > 0 && (c.gathered.Load() || time.Since(c.started) > time.Second) {
+	if found := c.known(); len(found) > 0 {
 		return found, nil
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -38,11 +37,10 @@ func (c *Client) LookupN(ctx context.Context, template Template, n int) (items [
 	if err != nil {
 		return nil, 0, err
 	}
-	records, total, err := c.search(ctx, search)
+	items, total, err = c.searchItems(ctx, search)
 	if err != nil {
 		return nil, 0, err
 	}
-	items = itemsOf(records)
 	for i := range items {
 		items[i].Endpoints = c.rank(items[i].Endpoints)
 	}
@@ -56,20 +54,25 @@ func newSearch(template Template, n int) (*catalog.Search, error) {
 	return &catalog.Search{Query: template.query, Max: n}, template.err
 }
 
-func itemsOf(records []catalog.Record) []Item {
-	order := make([]*catalog.Item, 0, 16)
-	for i := range records {
-		order = append(order, &records[i].Item)
+// searchItems is search for a caller that needs no stamps. The items are in order of name.
+func (c *Client) searchItems(ctx context.Context, search *catalog.Search) ([]Item, int, error) {
+	if registrars := c.known(); len(registrars) == 1 {
+		route := routeTo(registrars[0])
+		found, err := remote.Call[soleAnswer](ctx, route, catalog.MethodLookup, search, remote.Idempotent)
+		if err == nil && !found.Large {
+			return found.Records.sorted(), found.Total, nil
+		}
+		var listed answer
+		if err == nil {
+			listed, err = listAt(ctx, route, search, listed, func() {})
+		}
+		if !errors.Is(err, remote.ErrUnreachable) {
+			return itemsOf(listed.Records), listed.Total, catalog.ExplainRefusal(err, "the server")
+		}
 	}
-	slices.SortFunc(order, byName)
-	items := make([]Item, len(order))
-	for i, it := range order {
-		items[i] = Item(*it)
-	}
-	return items
+	records, total, err := c.search(ctx, search)
+	return itemsOf(records), total, err
 }
-
-type answer = catalog.Answer[catalog.Record]
 
 // search merges the registrars' answers. If it loses them all, it looks for others.
 func (c *Client) search(ctx context.Context, search *catalog.Search) ([]catalog.Record, int, error) {

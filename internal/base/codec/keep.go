@@ -30,6 +30,20 @@ func (r *Reader) Keep(piece string) string {
 // KeptRaw is Raw, and then Keep.
 func (r *Reader) KeptRaw() Raw { return Raw(r.Keep(string(r.Raw()))) }
 
+// Within keeps the next value as a whole, and has read take it from r in place. So one copy serves all of its parts.
+func (r *Reader) Within(read func()) {
+	own := r.KeptRaw()
+	if r.err != nil {
+		return
+	}
+	input, at, keeps := r.input, r.at, r.keeps
+	r.input, r.at, r.keeps = string(own), 0, false
+	read()
+	if r.input, r.at, r.keeps = input, at, keeps; r.err != nil {
+		r.at = len(input)
+	}
+}
+
 // SetKeeping says whether Keep copies from now on, and returns what held before.
 func (r *Reader) SetKeeping(keeps bool) (before bool) {
 	before, r.keeps = r.keeps, keeps

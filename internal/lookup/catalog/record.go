@@ -46,18 +46,21 @@ var tuples = codec.For[tuple.Tuple]()
 func init() {
 	codec.Define(codec.Codec[Record]{
 		Append: func(b []byte, r Record) ([]byte, error) { return r.append(b) },
-		Read: func(r *codec.Reader, record *Record) {
-			own := r.KeptRaw() // One copy serves all of its strings.
-			if r.Err() != nil {
-				return
-			}
-			outer := *r // A second reader would be allocated, so r reads the copy too.
-			*r = codec.NewReader(string(own))
-			readRecord(r, record)
-			outer.Fail(r.Err())
-			*r = outer
-		},
+		Read:   ReadRecord,
 	})
+}
+
+// ReadRecord reads a record that may be kept. One copy serves all of its strings.
+func ReadRecord(r *codec.Reader, record *Record) { r.Within(func() { readRecord(r, record) }) }
+
+// CountRecords reads the header of a list of records, and refuses a count that the input cannot hold.
+func CountRecords(r *codec.Reader) int {
+	n := r.Array()
+	if n > r.Len()/(1+recordFields) {
+		r.Fail(fault.Invalidf("%d bytes cannot hold %d items", r.Len(), n))
+		return 0
+	}
+	return n
 }
 
 func (r *Record) append(b []byte) (_ []byte, err error) {
