@@ -33,21 +33,30 @@ func readTuple(r *codec.Reader, t *Tuple) {
 		t.raw = string(r.KeptRaw())
 		return
 	}
-	head := *r
-	if head.Array() != 2 || head.Kind() != codec.KindText {
-		r.Fail(fault.Invalidf("a tuple is a list of a type and a map of fields"))
-		return
-	}
-	r.Fail(checkType(head.Text()))
-	if kind := head.Kind(); kind != codec.KindMap {
-		r.Fail(fault.Invalidf("a tuple's fields must be a map or JSON object, not %v", kind))
+	if !isASCIIWord(r.Label()) {
+		r.Fail(checkHead(*r))
 	}
 	t.raw = string(readCanonical(r, "tuple size", -1))
 }
 
+// checkHead reports what is wrong with the start of a tuple.
+func checkHead(r codec.Reader) error {
+	if r.Array() != 2 || r.Kind() != codec.KindText {
+		return fault.Invalidf("a tuple is a list of a type and a map of fields")
+	}
+	if err := checkType(r.Text()); err != nil {
+		return err
+	}
+	if kind := r.Kind(); kind != codec.KindMap {
+		return fault.Invalidf("a tuple's fields must be a map or JSON object, not %v", kind)
+	}
+	return nil
+}
+
 // readCanonical refuses a value that is too big before doing any work on it.
 func readCanonical(r *codec.Reader, limit string, depth int) codec.Raw {
-	if ahead := *r; r.Len() > MaxSize {
+	if r.Len() > MaxSize {
+		ahead := *r
 		if size := len(ahead.Raw()); size > MaxSize {
 			r.Fail(fault.Limit(limit, size, MaxSize))
 		}

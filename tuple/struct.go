@@ -80,7 +80,7 @@ func As[T any](t Tuple) (T, error) {
 		return zero, err
 	}
 	goType := reflect.TypeFor[T]()
-	typ, fields := t.open()
+	typ, fields := codec.CutLabel(t.raw)
 	switch name := typeName(goType); {
 	case name == "" && goType == reflect.TypeFor[Tuple]():
 		return any(t).(T), nil
@@ -91,7 +91,7 @@ func As[T any](t Tuple) (T, error) {
 	case !isA(typ, name):
 		return zero, fault.Invalidf("a tuple of type %s is not a %s", t.Type(), name)
 	}
-	return codec.DecodeCanonical[T](codec.Raw(t.raw[len(t.raw)-fields.Len():]))
+	return codec.DecodeCanonical[T](codec.Raw(fields))
 }
 
 // Like returns the template that matches by example: the example's type, and

@@ -155,15 +155,13 @@ func (t Tuple) Err() error {
 
 // open returns the type, and a reader at the map of fields.
 func (t Tuple) open() (string, codec.Reader) {
-	r := codec.NewReader(t.raw)
-	r.Array()
-	typ := r.Text()
-	return typ, r
+	typ, fields := codec.CutLabel(t.raw)
+	return typ, codec.NewReader(fields)
 }
 
 func (t Tuple) rawFields() codec.Raw {
-	_, r := t.open()
-	return codec.Raw(t.raw[len(t.raw)-r.Len():])
+	_, fields := codec.CutLabel(t.raw)
+	return codec.Raw(fields)
 }
 
 // IsZero reports whether t is the zero Tuple.

@@ -134,9 +134,16 @@ func decode[T any](r Reader) (T, error) {
 		return zero, nil
 	}
 	f := formFor(reflect.TypeFor[T]())
+	if r.keeps = true; f.allPlain != nil {
+		var v T
+		if f.allPlain.readPlain(&r, unsafe.Pointer(&v), 0, r.Map()); r.End() != nil {
+			return zero, r.err
+		}
+		return v, nil
+	}
 	w := borrow[T](f)
 	defer w.giveBack(f)
-	w.reader, w.reader.keeps = r, true
+	w.reader = r
 	f.decode(&w.reader, reflect.ValueOf(&w.value).Elem(), 0)
 	if err := w.reader.End(); err != nil {
 		return zero, err

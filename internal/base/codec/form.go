@@ -19,6 +19,9 @@ type form struct {
 	write func(b []byte, v reflect.Value, depth int) ([]byte, error)
 	read  func(r *Reader, v reflect.Value, depth int) // never sees nil
 
+	plain    reflect.Kind // see plainKind
+	allPlain members      // the fields of a struct, if every one is plain
+
 	parts   []part
 	fault   error // why the type itself cannot travel
 	noData  bool  // the fault is that it is a function, a channel or an interface
@@ -64,7 +67,7 @@ func (c compiler) form(t reflect.Type) *form {
 		f, ok := fixedForm(t)
 		if !ok {
 			f = c.byKind(t)
-			if goesThroughLibrary(t) {
+			if f.plain = plainKind(t); goesThroughLibrary(t) {
 				f = libraryForm(t, f)
 			}
 		}

@@ -175,6 +175,27 @@ func (r *Reader) Text() string {
 	return r.expect(KindText).body
 }
 
+// CutLabel splits a list of two whose first element is a text under 256 bytes, as a
+// tuple is. Rest starts with the second element. For other data it returns empty strings.
+func CutLabel(data string) (label, rest string) {
+	if data == "" || data[0] != fixArray|2 {
+		return "", ""
+	}
+	start, end := shortText(data[1:])
+	if end == 0 {
+		return "", ""
+	}
+	return data[1+start : 1+end], data[1+end:]
+}
+
+// Label returns the label of the next value if a map of under 16 pairs follows it, and else "". It consumes nothing.
+func (r *Reader) Label() string {
+	if label, rest := CutLabel(r.rest()); rest != "" && rest[0]&^0x0f == fixMap {
+		return label
+	}
+	return ""
+}
+
 // Binary reads bytes without copying them.
 func (r *Reader) Binary() string { return r.expect(KindBytes).body }
 

@@ -52,6 +52,10 @@ func shortToken(data string) (size int, e extent) {
 func (r *Reader) Skip() {
 	data, at := r.input, r.at
 	for due := 1; due > 0; due-- {
+		if at < len(data) && data[at]&^0x1f == fixText && int(data[at]&0x1f) < len(data)-at { // The commonest by far.
+			at += 1 + int(data[at]&0x1f)
+			continue
+		}
 		if size, e := shortToken(data[at:]); size > 0 && size <= len(data)-at {
 			at, due = at+size, due+int(e.children)
 			continue
@@ -88,21 +92,25 @@ func (r *Reader) since(from int) Raw {
 func Check(data string, maxDepth int) error {
 	r := NewReader(data)
 	outer := make([]int, 0, MaxFrameDepth) // values still due in each open container
-	for due := 1; r.err == nil; {
-		if due == 0 {
+	for at, due := 0, 1; ; {
+		for due == 0 {
 			if len(outer) == 0 {
-				break
+				r.at = at
+				return r.End()
 			}
 			due, outer = outer[len(outer)-1], outer[:len(outer)-1]
-			continue
 		}
 		due--
-		size, e := shortToken(r.rest())
+		size, e := shortToken(data[at:])
 		children, container := int(e.children), e.container
-		if size > 0 && size <= r.Len() {
-			r.at += size
+		if size > 0 && size <= len(data)-at {
+			at += size
 		} else {
-			children, container = r.skipToken()
+			r.at = at
+			if children, container = r.skipToken(); r.err != nil {
+				return r.err
+			}
+			at = r.at
 		}
 		if container {
 			if len(outer) >= maxDepth {
@@ -111,5 +119,4 @@ func Check(data string, maxDepth int) error {
 			outer, due = append(outer, due), children
 		}
 	}
-	return r.End()
 }

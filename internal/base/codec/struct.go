@@ -89,14 +89,6 @@ func lowerName(name string) string {
 	return strings.ToLower(string(runes[:n])) + string(runes[n:])
 }
 
-type member struct {
-	Field
-	form *form
-	key  string // the name, encoded
-}
-
-type members []member
-
 func (c compiler) structForm(t reflect.Type) form {
 	fields, err := Fields(t)
 	if err != nil {
@@ -109,10 +101,11 @@ func (c compiler) structForm(t reflect.Type) form {
 		if !declared.IsExported() { // Reflection cannot call its methods.
 			inner = new(failingForm(fault.Invalidf("the embedded Go type %v cannot be encoded: give it an exported name", declared.Type)))
 		}
-		ms[i] = member{f, inner, string(AppendString(nil, f.Name))}
+		ms[i] = newMember(t, f, inner)
 		shapes[i] = f.Name + ": " + inner.shape
 		parts[i] = part{"." + f.Name, inner, f.omitEmpty || canBeNil(t, f.Index)}
 	}
+	ms.orderByName()
 	f := form{shape: "{" + strings.Join(shapes, ", ") + "}", write: ms.write, read: ms.read, parts: parts}
 	if len(fields) == 0 && hasPrivateData(t) {
 		return opaqueForm(t, f)
@@ -126,6 +119,8 @@ func (c compiler) structForm(t reflect.Type) form {
 				r.Fail(fault.Invalidf("want map, got text")) // The lender is a nil pointer.
 			}
 		}
+	} else if !slices.ContainsFunc(ms, func(m member) bool { return m.plain == reflect.Invalid }) {
+		f.allPlain = ms
 	}
 	return f
 }
@@ -198,80 +193,4 @@ func isEmpty(v reflect.Value) bool {
 	default:
 		return v.IsZero()
 	}
-}
-
-func (ms members) read(r *Reader, v reflect.Value, depth int) {
-	n := r.Map()
-	if !r.enter(depth) {
-		return
-	}
-	for i := 0; i < n && r.err == nil; i++ {
-		var m *member
-		if i < len(ms) && strings.HasPrefix(r.rest(), ms[i].key) { // Fields mostly arrive in order.
-			m = &ms[i]
-			r.at += len(m.key)
-		} else if m = ms.next(r, i); m == nil {
-			continue
-		}
-		if len(m.Index) == 1 {
-			m.form.decode(r, v.Field(m.Index[0]), depth+1)
-		} else if field, ok := r.reach(v, m.Index); ok {
-			m.form.decode(r, field, depth+1)
-		}
-		if r.err != nil {
-			r.err = inField(m.Name, r.err)
-		}
-	}
-}
-
-// next reads the name of a field. For one that is unknown it returns nil, and skips or refuses its value.
-func (ms members) next(r *Reader, likely int) *member {
-	name := r.Text()
-	switch m := ms.find(name, likely); {
-	case r.err != nil:
-	case m != nil:
-		return m
-	case r.strict:
-		r.Fail(ms.unknown(name))
-	default:
-		r.Skip()
-	}
-	return nil
-}
-
-// find looks from the likely position on.
-func (ms members) find(name string, likely int) *member {
-	for _, part := range [...]members{ms[min(likely, len(ms)):], ms[:min(likely, len(ms))]} {
-		for i := range part {
-			if part[i].Name == name {
-				return &part[i]
-			}
-		}
-	}
-	return nil
-}
-
-func (ms members) unknown(name string) error {
-	known := make([]string, len(ms))
-	for i, m := range ms {
-		known[i] = m.Name
-	}
-	return fault.Invalidf("unknown field %.64q (known: %s)", name, cmp.Or(strings.Join(known, ", "), "none"))
-}
-
-// reach returns the field at index, allocating embedded structs on the way.
-func (r *Reader) reach(v reflect.Value, index []int) (reflect.Value, bool) {
-	for _, i := range index {
-		if v.Kind() == reflect.Pointer {
-			if v.IsNil() && !v.CanSet() {
-				r.Fail(fault.Invalidf("cannot set the embedded pointer to unexported %v", v.Type().Elem()))
-			}
-			if r.err != nil || !r.allocate(v) {
-				return v, false
-			}
-			v = v.Elem()
-		}
-		v = v.Field(i)
-	}
-	return v, true
 }
