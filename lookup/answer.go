@@ -18,6 +18,9 @@ type soleAnswer struct {
 	Large   bool
 }
 
+// SelfContained holds since each record is copied whole.
+func (*soleAnswer) SelfContained() {}
+
 // An itemList is read from a list of records, and sorts by name.
 type itemList []Item
 

@@ -51,7 +51,7 @@ func Call[R any](ctx context.Context, target Target, method string, arg any, opt
 		var zero R
 		return zero, err
 	}
-	return decodeResult[R](encoded, method)
+	return decodeReply[R](encoded, method)
 }
 
 // A request is a call, before it has a route.
@@ -67,7 +67,7 @@ func modeOf(options []CallOption) mode {
 	return mode{slices.Contains(options, Idempotent), slices.Contains(options, Strict)}
 }
 
-func (r request) call(ctx context.Context, target Target) (codec.Raw, error) {
+func (r request) call(ctx context.Context, target Target) (reply, error) {
 	if route, ok := target.(Route); ok {
 		return r.callAt(ctx, route)
 	}
@@ -85,7 +85,7 @@ type attempt struct {
 	run     func(Route) error
 	ctx     context.Context
 	request request
-	result  codec.Raw
+	result  reply
 }
 
 var attempts = sync.Pool{New: func() any {
@@ -97,7 +97,7 @@ var attempts = sync.Pool{New: func() any {
 	return a
 }}
 
-func (r request) callAt(ctx context.Context, route Route) (codec.Raw, error) {
+func (r request) callAt(ctx context.Context, route Route) (reply, error) {
 	f := r.frame(ctx, route)
 	encoded, err := route.Conn.roundTrip(ctx, &f, appendValue(r.arg))
 	return encoded, r.repeatable(err)
@@ -229,8 +229,8 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 		clear(elements) // or a quiet stream would hold their frames
 	}
 	// A server may answer a plain method with a result, whatever the credit.
-	if r := codec.NewReader(string(in.result)); r.Len() > 0 && !r.Nil() {
-		consume(in.result)
+	if r := codec.NewReader(string(in.result.encoded)); r.Len() > 0 && !r.Nil() {
+		consume(in.result.encoded)
 	}
 	return alignDeadline(ctx, in.err)
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"sync"
 
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/secure"
 )
@@ -95,7 +94,7 @@ func (c *Conn) readLoop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, in := range c.calls {
-		in.finish("", lost)
+		in.finish(reply{}, lost)
 	}
 	c.calls = nil
 }
@@ -118,7 +117,7 @@ func (c *Conn) deliver(f *frame) error {
 	switch {
 	case in == nil: // the caller has given up
 	case final:
-		in.finish(f.body, f.err)
+		in.finish(reply{f.body, f.buffer}, f.err)
 	default:
 		return in.push(f.body, f.size)
 	}
@@ -168,10 +167,10 @@ func (c *Conn) abandon(id uint64) {
 	}
 }
 
-func (c *Conn) roundTrip(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error)) (codec.Raw, error) {
+func (c *Conn) roundTrip(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error)) (reply, error) {
 	in := c.borrowInbox()
 	if err := c.start(ctx, f, appendBody, in); err != nil {
-		return "", err
+		return reply{}, err
 	}
 	select {
 	case <-in.ready:
@@ -179,7 +178,7 @@ func (c *Conn) roundTrip(ctx context.Context, f *frame, appendBody func([]byte) 
 		return in.result, alignDeadline(ctx, in.err)
 	case <-ctx.Done():
 		c.abandon(f.id)
-		return "", fmt.Errorf("waiting for %s: %w", c.RemoteAddr(), ctx.Err())
+		return reply{}, fmt.Errorf("waiting for %s: %w", c.RemoteAddr(), ctx.Err())
 	}
 }
 
@@ -198,7 +197,7 @@ func (c *Conn) borrowInbox() *inbox {
 // reuse keeps the inbox of a plain call that was answered. A sync.Pool would
 // carry its channel from one synctest bubble to another.
 func (c *Conn) reuse(in *inbox) {
-	in.result, in.err = "", nil
+	in.result, in.err = reply{}, nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.spare) < maxSpareInboxes {

@@ -53,6 +53,7 @@ type frame struct {
 	credit          int // bytes that a stream may send; 0 in a plain call
 	flags           uint64
 	body            codec.Raw
+	buffer          *[]byte // from takeBuffer
 	err             error
 }
 
@@ -149,8 +150,9 @@ func readPayload(r io.Reader, claimed uint32, limit int, f *frame) (err error) {
 		return fault.Limit("frame size", int(min(claimed, math.MaxInt32)), limit)
 	}
 	var data []byte
+	var buffer *[]byte
 	if claimed <= eagerSize {
-		data = make([]byte, claimed)
+		data, buffer = takeBuffer(int(claimed))
 		_, err = io.ReadFull(r, data)
 	} else {
 		data, err = readGrowing(r, int(claimed))
@@ -158,7 +160,9 @@ func readPayload(r io.Reader, claimed uint32, limit int, f *frame) (err error) {
 	if err != nil {
 		return err
 	}
-	return parseFrame(unsafe.String(unsafe.SliceData(data), len(data)), f)
+	err = parseFrame(unsafe.String(unsafe.SliceData(data), len(data)), f)
+	f.buffer = buffer
+	return err
 }
 
 // readGrowing takes memory only as bytes arrive, and ends with none to spare.

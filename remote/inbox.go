@@ -17,7 +17,7 @@ type inbox struct {
 	credit   int
 	elements []element
 	finished bool
-	result   codec.Raw
+	result   reply
 	err      error
 }
 
@@ -42,7 +42,7 @@ func (in *inbox) push(value codec.Raw, size int) error {
 	return nil
 }
 
-func (in *inbox) finish(result codec.Raw, err error) {
+func (in *inbox) finish(result reply, err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.finished, in.result, in.err = true, result, err

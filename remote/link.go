@@ -37,6 +37,8 @@ const (
 	writeChunk = 128 << 10
 	// maxDirect is the largest frame that its sender writes, sparing a goroutine switch.
 	maxDirect = 16 << 10
+	// maxWithheld is the most answers, in bytes, that the reader gathers and writes itself.
+	maxWithheld = 64 << 10
 	// keptBufferSize is the largest buffer worth holding on to between uses.
 	keptBufferSize = 512 << 10
 )
@@ -63,9 +65,8 @@ type link struct {
 	wake    wake.Signal
 	done    chan struct{} // closed once err is set
 	writer  sync.WaitGroup
-	// The reader alone uses these. Withheld says that it has queued frames without waking the writer.
+	// withheld says that the reader, which alone uses it, has queued frames without waking the writer.
 	withheld bool
-	spare    []byte
 
 	mu         sync.Mutex
 	unsent     []byte
@@ -107,7 +108,12 @@ func (l *link) send(ctx context.Context, f *frame, appendBody func([]byte) ([]by
 	}
 
 	l.mu.Lock()
-	if f.byReader && l.err == nil && len(l.unsent)+f.size <= maxDirect {
+	if f.byReader && l.withheld && len(l.unsent)+len(encoded) > maxWithheld {
+		l.mu.Unlock()
+		l.writeWithheld()
+		l.mu.Lock()
+	}
+	if f.byReader && l.err == nil && len(l.unsent)+len(encoded) <= maxWithheld {
 		l.unsent, l.withheld = append(l.unsent, encoded...), true
 		l.mu.Unlock()
 		return nil
@@ -221,16 +227,22 @@ func (l *link) writeLoop() {
 func (l *link) writeWithheld() {
 	l.withheld = false
 	l.mu.Lock()
-	if l.writing || len(l.unsent) == 0 || len(l.unsent) > maxDirect+headerSize || l.err != nil {
+	if l.writing || len(l.unsent) == 0 || len(l.unsent) > maxWithheld || l.err != nil {
 		l.mu.Unlock() // Whoever writes, queued more or ended the link wakes the writer.
 		return
 	}
 	l.writing, l.sent = true, true
-	l.spare, l.unsent = l.unsent, l.spare[:0]
+	batch := l.unsent
+	l.unsent = nil
 	l.mu.Unlock()
 	l.deaf.Store(true)
-	l.write(l.spare)
+	l.write(batch)
 	l.deaf.Store(false)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unsent == nil {
+		l.unsent = batch[:0] // There it is dropped once the link is idle.
+	}
 }
 
 // write is run by whoever set l.writing, and clears that.

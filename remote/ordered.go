@@ -24,7 +24,7 @@ func Start[R any](ctx context.Context, route Route, method string, arg any, send
 	p := &Pending[R]{request: request{method, nil, modeOf(options)}, conn: route.Conn, in: inbox{ready: sender.Work}}
 	f := p.request.frame(ctx, route)
 	if err := route.Conn.start(ctx, &f, appendValue(arg), &p.in); err != nil {
-		p.in.finish("", err)
+		p.in.finish(reply{}, err)
 	}
 	p.id = f.id
 	return p
@@ -38,7 +38,7 @@ func (p *Pending[R]) Poll() (result R, ended bool, err error) {
 	if p.in.err != nil {
 		return result, true, p.request.repeatable(p.in.err)
 	}
-	result, err = decodeResult[R](p.in.result, p.request.method)
+	result, err = decodeResult[R](p.in.result.encoded, p.request.method)
 	return result, true, err
 }
 

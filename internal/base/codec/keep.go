@@ -30,14 +30,22 @@ func (r *Reader) Keep(piece string) string {
 // KeptRaw is Raw, and then Keep.
 func (r *Reader) KeptRaw() Raw { return Raw(r.Keep(string(r.Raw()))) }
 
-// Within keeps the next value as a whole, and has read take it from r in place. So one copy serves all of its parts.
+// SelfContained marks a type that refers to no part of the data that it is decoded from,
+// once that is over SharedSize. Such data may then be overwritten.
+type SelfContained interface{ SelfContained() }
+
+// Within keeps the next value as a whole, and has read take it from r in place, so that one copy
+// serves all of its parts. Unlike Keep, it also copies a value that is most of the input.
 func (r *Reader) Within(read func()) {
-	own := r.KeptRaw()
+	own := string(r.Raw())
 	if r.err != nil {
 		return
 	}
+	if r.keeps && len(r.input) > SharedSize {
+		own = strings.Clone(own)
+	}
 	input, at, keeps := r.input, r.at, r.keeps
-	r.input, r.at, r.keeps = string(own), 0, false
+	r.input, r.at, r.keeps = own, 0, false
 	read()
 	if r.input, r.at, r.keeps = input, at, keeps; r.err != nil {
 		r.at = len(input)

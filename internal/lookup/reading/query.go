@@ -2,6 +2,7 @@ package reading
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -13,6 +14,9 @@ import (
 
 // chunkBytes is roughly the most that one answer or update carries.
 const chunkBytes = 256 << 10
+
+// chunkRecords is more than fit in chunkBytes, unless they are tiny.
+const chunkRecords = 4096
 
 // usualResults is how many results are gathered without an allocation.
 const usualResults = 128
@@ -46,7 +50,7 @@ func (r *Reader[R]) Lookup(ctx context.Context, search catalog.Search) (found An
 	if err := checkSearch(&search); err != nil {
 		return found, err
 	}
-	v, size, records := ViewerOf(ctx), 0, make([]codec.Raw, 0, usualResults)
+	v, revisions := ViewerOf(ctx), make([]*Revision[R], 0, usualResults)
 	r.Mu.RLock()
 	defer r.Mu.RUnlock()
 	for rev := range r.Items.Select(&search.Query) {
@@ -56,13 +60,33 @@ func (r *Reader[R]) Lookup(ctx context.Context, search catalog.Search) (found An
 		if found.Total++; found.Total > search.Max {
 			continue
 		}
-		if size += len(rev.Encoded); size > chunkBytes {
+		if revisions = append(revisions, rev); len(revisions) > chunkRecords {
 			return Answer{Large: true}, nil
 		}
-		records = append(records, rev.EncodingFor(v))
 	}
-	found.Records = append(found.Records, records...)
+	// In a loop of their own, the revisions come from memory side by side, and not one after another.
+	size := 0
+	found.Records = make([]codec.Raw, len(revisions))
+	for i, rev := range revisions {
+		found.Records[i] = rev.EncodingFor(v)
+		size += len(found.Records[i])
+	}
+	if size > chunkBytes {
+		return Answer{Large: true}, nil
+	}
+	prefetch(found.Records)
 	return found, nil
+}
+
+// prefetch reads a byte of each cache line at the start of each record, so that copying them waits for memory once.
+func prefetch(records []codec.Raw) {
+	var sum byte
+	for _, record := range records {
+		for i := 0; i < min(len(record), 512); i += 64 {
+			sum += record[i]
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // List answers in as many frames as it takes.
