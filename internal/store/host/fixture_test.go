@@ -60,7 +60,7 @@ func (r *rig) fillFixture(base int) {
 }
 
 // checkVersion2 counts the delayed tuples, the failures and the bookings that version 2 adds.
-func (r *rig) checkVersion2(tuples, bookings int) {
+func (r *rig) checkVersion2(each int) {
 	t, ctx, renders := r.t, r.t.Context(), r.node.Space("renders")
 	var delayed, failed, booked int
 	for entry, err := range space.Delayed(ctx, renders) {
@@ -80,8 +80,8 @@ func (r *rig) checkVersion2(tuples, bookings int) {
 			booked++
 		}
 	}
-	if delayed != tuples || failed != tuples || booked != bookings {
-		t.Errorf("%d delayed, %d failed and %d booked, want %d, %[4]d and %d", delayed, failed, booked, tuples, bookings)
+	if delayed != each || failed != each || booked != each {
+		t.Errorf("%d delayed, %d failed and %d booked, want %d of each", delayed, failed, booked, each)
 	}
 }
 
@@ -115,7 +115,7 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 				}
 				r.checkFixture(1, 2, 3, 4, 11, 12, 13, 14)
 				if format >= 2 {
-					r.checkVersion2(2, 2)
+					r.checkVersion2(2)
 				}
 			})
 		})
@@ -127,7 +127,7 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 				must(t, r.restore(backup, false))
 				r.checkFixture(1, 2, 3, 4)
 				if format >= 2 {
-					r.checkVersion2(1, 0) // A backup holds no locks.
+					r.checkVersion2(1)
 				}
 			})
 		})
