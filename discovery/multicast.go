@@ -40,7 +40,7 @@ func (f *Finder) setMulticast(on bool) error {
 		}
 		return nil
 	}
-	endpoint, err := dnssd.Open(f.life, dnssd.Config{Interfaces: f.interfaces, Overhear: f.overhear, Logger: f.log})
+	endpoint, err := dnssd.Open(f.life, dnssd.Config{Links: f.links, Overhear: f.overhear, Logger: f.log})
 	if err != nil {
 		return err
 	}

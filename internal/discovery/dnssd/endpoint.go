@@ -27,6 +27,8 @@ const rejoinWait = 5 * time.Second
 type Config struct {
 	// Interfaces holds patterns for network.Watch. None means every eligible interface.
 	Interfaces []string
+	// Links, if set, takes the place of Interfaces. It stays the caller's to close.
+	Links *network.Links
 	// Overhear, if set, is given the type and TXT strings of each instance that the links happen to carry.
 	// It sends nothing, and runs on the goroutine that reads the socket.
 	Overhear func(Instance)
@@ -38,7 +40,7 @@ type Config struct {
 // number of publications and browsers share its sockets and its caches.
 type Endpoint struct {
 	stack    network.Stack
-	links    *network.Links
+	ownLinks *network.Links // nil if they are the caller's
 	log      *slog.Logger
 	overhear func(Instance)
 	stop     context.CancelFunc
@@ -84,13 +86,17 @@ type LinkStatus struct {
 // network stack and does not bound the Endpoint's life.
 func Open(ctx context.Context, cfg Config) (*Endpoint, error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	links, err := network.Watch(ctx, cfg.Interfaces)
-	if err != nil {
-		stop()
-		return nil, err
+	var ownLinks *network.Links
+	if cfg.Links == nil {
+		var err error
+		if ownLinks, err = network.Watch(ctx, cfg.Interfaces); err != nil {
+			stop()
+			return nil, err
+		}
 	}
+	links := cmp.Or(cfg.Links, ownLinks)
 	e := &Endpoint{
-		stack: network.From(ctx), links: links, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), stop: stop, overhear: cfg.Overhear,
+		stack: network.From(ctx), ownLinks: ownLinks, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), stop: stop, overhear: cfg.Overhear,
 		querier: newQuerier(), sockets: map[linkID]*sockets{}, browsers: map[*Browser]bool{},
 	}
 	const tagLength = 10 // 50 random bits
@@ -120,7 +126,9 @@ func (e *Endpoint) Close() {
 	})
 	e.stop()
 	e.tasks.Wait()
-	e.links.Close()
+	if e.ownLinks != nil {
+		e.ownLinks.Close()
+	}
 }
 
 // Links reports on each link in use, by interface name.
