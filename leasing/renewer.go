@@ -238,10 +238,11 @@ func isDefinite(err error) bool {
 // out; each [Held] ends with [remote.ErrClosed], without its OnEnd.
 func (r *Renewer) Close() error {
 	r.mu.Lock()
-	for _, saved := range slices.Collect(r.held.Unordered(0)) {
+	held := r.held
+	r.held, r.closed = lease.Table[ID, *Held]{}, true
+	for saved := range held.Unordered(0) {
 		r.drop(saved.Value, remote.ErrClosed)
 	}
-	r.closed = true
 	r.mu.Unlock()
 	r.stop()
 	r.running.Wait()

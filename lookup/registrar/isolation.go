@@ -30,7 +30,7 @@ func (r *Registrar) followCallers() {
 		r.survey(false)
 		if r.reader.WarmAt.Load() == math.MaxUint64 && r.now() >= r.coldSince+catalog.WarmUp {
 			r.reader.WarmAt.Store(r.changes.Last() + 1)
-			r.changes.Append(change{}, 0) // wakes the watchers
+			r.reader.Append(change{}, 0) // wakes the watchers
 		}
 		r.takeCensus()
 	})

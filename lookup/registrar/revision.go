@@ -72,7 +72,7 @@ func (r *Registrar) commit(c change) {
 	} else {
 		r.items.Remove(c.Before.Registration.id)
 	}
-	r.changes.Append(c, size)
+	r.reader.Append(c, size)
 	r.saver.markDirty(cmp.Or(c.After, c.Before).Registration)
 	same := c.Before != nil && c.After != nil && c.Before.SameItem(&c.After.Packed)
 	r.record(c, same)

@@ -94,7 +94,7 @@ func (t *table) Remove(id uuid.UUID, detail string) {
 }
 
 func (t *table) commit(c change) {
-	t.reader.Changes.Append(c, t.count(c.After, +1)+t.count(c.Before, -1))
+	t.reader.Append(c, t.count(c.After, +1)+t.count(c.Before, -1))
 }
 
 // count adds an item to the tallies or takes it out, and returns its size.

@@ -27,7 +27,7 @@ var History = sequence.Limits{Count: 16384, Bytes: 16 << 20}
 // An Answer holds encoded records.
 type Answer = catalog.Answer[codec.Raw]
 
-// A Reader answers from a table. The table's owner changes Items and appends to Changes under Mu.
+// A Reader answers from a table. The table's owner changes Items and calls Append under Mu.
 type Reader[R Registration] struct {
 	Mu      *sync.RWMutex
 	Items   *catalog.Table[*Revision[R]]
@@ -36,6 +36,8 @@ type Reader[R Registration] struct {
 	Epoch uint64
 	// WarmAt is the place in Changes before which holders may have yet to register again.
 	WarmAt atomic.Uint64
+
+	idle idleWatchers
 }
 
 func checkSearch(search *catalog.Search) error {

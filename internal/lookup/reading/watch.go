@@ -38,28 +38,29 @@ func (r *Reader[R]) Watch(ctx context.Context, request catalog.WatchRequest, end
 		// A change in what the caller may see is a break in its history.
 		rules, rulesChanged := w.viewer.caller.Rules(secure.Lookup)
 		ended := wake.IsClosed(ending)
-		more, err := w.advance(r.Epoch ^ rules)
+		err := w.advance(r.Epoch ^ rules)
 		if err != nil || ended && w.cursor.Seq == r.Changes.Last() {
 			return err
 		}
-		if more != nil {
+		if idle := r.joinIdle(w.query, w.cursor.Seq); idle != nil {
 			select {
-			case <-more:
+			case <-idle.woken:
 			case <-rulesChanged:
 			case <-ending:
 			case <-ctx.Done():
 			}
+			w.cursor.Seq = r.leaveIdle(idle)
 		}
 	}
 	return ctx.Err()
 }
 
-// advance sends the next part of the history. If there is none, more closes when there is.
-func (w *watcher[R]) advance(epoch uint64) (more <-chan struct{}, err error) {
+// advance sends the next part of the history.
+func (w *watcher[R]) advance(epoch uint64) error {
 	changes := w.reader.Changes
 	last := changes.Last()
 	if w.cursor.Epoch != epoch || w.cursor.Seq > last {
-		return nil, w.restart(epoch)
+		return w.restart(epoch)
 	}
 	if wanted := min(last-w.cursor.Seq+1, watchBatch); wanted > uint64(len(w.buffer)) {
 		w.buffer = make([]Change[R], wanted)
@@ -67,13 +68,13 @@ func (w *watcher[R]) advance(epoch uint64) (more <-chan struct{}, err error) {
 	batch := changes.Read(w.cursor.Seq, w.buffer)
 	defer clear(batch.Values)
 	if batch.Missed > 0 {
-		return nil, w.restart(epoch)
+		return w.restart(epoch)
 	}
 	w.cursor.Seq = batch.Last
 	if err := w.addChanges(batch.Values); err != nil || !w.told && batch.Last < last {
-		return nil, err // a watcher that resumes is not synced until it has caught up
+		return err // a watcher that resumes is not synced until it has caught up
 	}
-	return batch.More, w.sync()
+	return w.sync()
 }
 
 func (w *watcher[R]) restart(epoch uint64) error {
