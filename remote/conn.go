@@ -11,18 +11,18 @@ import (
 	"github.com/djinn/djinn/internal/base/secure"
 )
 
-const maxSpareInboxes = 128
-
 // A Conn is the calling end of one connection. It does not reconnect. It is
 // safe for concurrent use.
 type Conn struct {
 	link   *link
 	reader sync.WaitGroup
 	credit creditPool
+	// spare has the inboxes of plain calls that were answered. A pool for all
+	// connections would carry their channels from one synctest bubble to another.
+	spare sync.Pool
 
 	mu     sync.Mutex
 	calls  map[uint64]*inbox // nil once the connection has ended
-	spare  []*inbox
 	lastID uint64
 	// answered is the latest call to be answered. If that is lastID, the peer
 	// has read all that was sent, and a small write cannot block.
@@ -168,40 +168,22 @@ func (c *Conn) abandon(id uint64) {
 }
 
 func (c *Conn) roundTrip(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error)) (reply, error) {
-	in := c.borrowInbox()
+	in, ok := c.spare.Get().(*inbox)
+	if !ok {
+		in = newInbox(0)
+	}
 	if err := c.start(ctx, f, appendBody, in); err != nil {
 		return reply{}, err
 	}
 	select {
 	case <-in.ready:
-		defer c.reuse(in)
-		return in.result, alignDeadline(ctx, in.err)
+		result, err := in.result, in.err
+		in.result, in.err = reply{}, nil
+		c.spare.Put(in)
+		return result, alignDeadline(ctx, err)
 	case <-ctx.Done():
 		c.abandon(f.id)
 		return reply{}, fmt.Errorf("waiting for %s: %w", c.RemoteAddr(), ctx.Err())
-	}
-}
-
-func (c *Conn) borrowInbox() *inbox {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	last := len(c.spare) - 1
-	if last < 0 {
-		return newInbox(0)
-	}
-	in := c.spare[last]
-	c.spare = c.spare[:last]
-	return in
-}
-
-// reuse keeps the inbox of a plain call that was answered. A sync.Pool would
-// carry its channel from one synctest bubble to another.
-func (c *Conn) reuse(in *inbox) {
-	in.result, in.err = reply{}, nil
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.spare) < maxSpareInboxes {
-		c.spare = append(c.spare, in)
 	}
 }
 

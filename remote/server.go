@@ -52,8 +52,7 @@ type Server struct {
 
 type service struct {
 	methods Methods
-	byName  map[string]*Method // the same, so that a call need not copy one
-	ctx     context.Context    // ends when the service is removed
+	ctx     context.Context // ends when the service is removed
 	cancel  context.CancelFunc
 }
 
@@ -82,10 +81,6 @@ func (s *Server) Handle(name string, sets ...Methods) {
 		s.config.Logger.Warn("a method has a field that must stay empty, since it cannot travel", "service", name, "err", doubt)
 	}
 	added.methods[listMethod] = Func(added.methods.describe)
-	added.byName = make(map[string]*Method, len(added.methods))
-	for name, m := range added.methods {
-		added.byName[name] = &m
-	}
 	added.ctx, added.cancel = context.WithCancel(context.Background())
 
 	s.mu.Lock()
@@ -106,16 +101,16 @@ func (s *Server) Remove(name string) {
 	}
 }
 
-func (s *Server) find(serviceName, methodName string) (*service, *Method, error) {
+func (s *Server) find(serviceName, methodName string) (*service, Method, error) {
 	s.mu.RLock()
 	found := s.services[serviceName]
 	s.mu.RUnlock()
 	if found == nil {
-		return nil, nil, fault.Errorf(ErrUnreachable, "service %.64q is not at this address", serviceName)
+		return nil, Method{}, fault.Errorf(ErrUnreachable, "service %.64q is not at this address", serviceName)
 	}
-	method := found.byName[methodName]
-	if method == nil || method.run == nil {
-		return nil, nil, fault.Errorf(ErrNoMethod, "no method %.64q; the service has: %s",
+	method := found.methods[methodName]
+	if method.run == nil {
+		return nil, Method{}, fault.Errorf(ErrNoMethod, "no method %.64q; the service has: %s",
 			methodName, strings.Join(found.methods.listed(), ", "))
 	}
 	return found, method, nil

@@ -19,8 +19,8 @@ const burstGap = 50 * time.Microsecond
 // A serverCall is one call being answered.
 type serverCall struct {
 	conn    *serverConn
-	service *service
-	method  *Method
+	service *service // nil unless the method is a stream, which ends with it
+	method  func(context.Context, *serverCall) error
 	request frame
 	ctx     callContext // unused by an inline call
 	stream  *outStream  // nil unless the caller asked for a stream
@@ -44,7 +44,7 @@ type outStream struct {
 // runToEnd runs a call that is not inline.
 func (call *serverCall) runToEnd() {
 	defer call.conn.finish(call)
-	if call.method.stream {
+	if call.service != nil {
 		defer context.AfterFunc(call.service.ctx, func() { call.ctx.cancel(errServiceRemoved) })()
 	}
 	call.run(&call.ctx)
@@ -60,7 +60,7 @@ func (call *serverCall) run(ctx context.Context) {
 			call.sendError(fmt.Errorf("%s panicked: %v", call.request.method, p))
 		}
 	}()
-	err := call.method.run(ctx, call)
+	err := call.method(ctx, call)
 	if err == nil {
 		return
 	}

@@ -115,7 +115,7 @@ func (c *serverConn) dispatch(inline *serverCall) error {
 	case method.stream && request.credit == 0:
 		inline.sendError(fault.Invalidf("%s is a stream: use Stream, not Call", request.method))
 	case method.inline && request.credit == 0:
-		inline.method = method
+		inline.method = method.run
 		inline.run(c.ctx)
 	case open >= c.server.config.MaxCalls:
 		inline.sendError(fault.Limit("calls per connection", open+1, c.server.config.MaxCalls))
@@ -123,14 +123,17 @@ func (c *serverConn) dispatch(inline *serverCall) error {
 		if err := c.link.account.reserve(request.size + callOverhead); err != nil {
 			inline.sendError(err)
 		} else {
-			return c.start(service, method, request)
+			return c.start(service, &method, request)
 		}
 	}
 	return nil
 }
 
 func (c *serverConn) start(service *service, method *Method, request *frame) error {
-	call := &serverCall{conn: c, service: service, method: method, request: *request}
+	call := &serverCall{conn: c, method: method.run, request: *request}
+	if method.stream {
+		call.service = service
+	}
 	if call.ctx.parent = c.ctx; request.timeout > 0 {
 		call.ctx.deadline = time.Now().Add(request.timeout)
 	}
