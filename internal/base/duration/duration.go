@@ -47,15 +47,19 @@ func cutWhile(text string, belongs func(rune) bool) (start, rest string) {
 
 // product leaves the decimal number to the standard library, which is exact where a float is not.
 func product(number string, unit time.Duration) (time.Duration, bool) {
+	if unit == 0 {
+		return 0, false
+	}
 	suffix, base := "s", time.Second
 	if unit < base {
 		suffix, base = strings.TrimPrefix(unit.String(), "1"), unit
 	}
 	d, err := time.ParseDuration(number + suffix)
-	if err != nil || unit == 0 || d > math.MaxInt64/(unit/base) {
+	factor := int64(unit / base)
+	if err != nil || int64(d) > math.MaxInt64/factor {
 		return 0, false
 	}
-	return d * (unit / base), true
+	return time.Duration(int64(d) * factor), true
 }
 
 // unitOf returns 0 for a word that is no unit.
