@@ -134,8 +134,9 @@ func (r *Registrar) leaseRenewed(reg *registration, term time.Duration) {
 	}
 }
 
+// markDirty makes the next flush save reg's item. It sets reg.dirty last, since others take that for the same promise.
 func (s *saver) markDirty(reg *registration) {
-	if s == nil || reg.dirty.Load() || reg.dirty.Swap(true) {
+	if s == nil || reg.dirty.Load() {
 		return
 	}
 	s.mu.Lock()
@@ -143,11 +144,13 @@ func (s *saver) markDirty(reg *registration) {
 	if len(s.dirty) == 0 {
 		s.wake.Notify()
 	}
-	if len(s.dirty) < s.registrar.config.MaxItems {
+	switch {
+	case reg.dirty.Load():
+	case len(s.dirty) < s.registrar.config.MaxItems:
 		s.dirty = append(s.dirty, reg)
-	} else {
+		reg.dirty.Store(true)
+	default:
 		s.overflowed = true
-		reg.dirty.Store(false)
 	}
 }
 
