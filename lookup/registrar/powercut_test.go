@@ -3,6 +3,7 @@
 package registrar
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -113,6 +114,23 @@ func TestWhatWasConfirmedSurvivesAPowerCut(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantItems(t, open(t, d.cutPower()), "2", "3")
+	})
+}
+
+func TestADeregistrationThatAnotherRegistrarsNewsOvertookSurvivesAPowerCut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDisk(t)
+		r := open(t, d.dir)
+		granted := hold(t, r, request(1, leasing.Forever)).Lease
+		settle(time.Second)
+		wantItems(t, open(t, d.cutPower()), "1")
+
+		must(r.withdraw(t.Context(), []catalog.Withdrawal{{Lease: granted.ID, Detail: catalog.DetailDeregistered}}))
+		_, err := r.deregister(t.Context(), catalog.Deregistration{ID: uuid.UUID{1}, Owner: catalog.Token{1}})
+		if !errors.Is(err, catalog.ErrNoMatch) {
+			t.Fatalf("got %v, want no match", err)
+		}
+		wantItems(t, open(t, d.cutPower()))
 	})
 }
 

@@ -1,10 +1,12 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/binary"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -237,10 +239,13 @@ func (r *Registrar) deregister(ctx context.Context, request catalog.Deregistrati
 	if saved, err := statedir.Read(r.config.State); err == nil {
 		admin = admin || sameToken(request.Admin, saved.Admin(r.config.ID))
 	}
-	if err := r.evict(reading.ViewerOf(ctx), request, admin, deregisteredBy(ctx, request.By)); err != nil {
+	err = r.evict(reading.ViewerOf(ctx), request, admin, deregisteredBy(ctx, request.By))
+	if err != nil && !errors.Is(err, catalog.ErrNoMatch) {
 		return none, err
 	}
-	return none, r.saver.flush()
+	// An item that is not here may just have gone, on news of this deregistration from another registrar.
+	unsaved := r.saver.flush()
+	return none, cmp.Or(err, unsaved)
 }
 
 func isPartOfServer(rev *revision) bool {
