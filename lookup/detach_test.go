@@ -103,3 +103,18 @@ func TestServersStateDirectoryRemovesAnyItem(t *testing.T) {
 		events.want("added held")
 	})
 }
+
+func TestAHomeSaysWhoDeregisteredItsItemAtAnotherServer(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		s.Server("home", site.OnDisk, noStore)
+		owner := s.Node("owner")
+		item := detach(t, owner, printer("hp"), 0)
+		other := s.Server("other", site.OnDisk, noStore)
+		pass(time.Second)
+		check(t, s.Node("other").Deregister(t.Context(), item.ID)) // Only its own server obeys.
+		pass(time.Second)
+		check(t, other.Close())
+		pass(time.Second)
+		wantPast(t, findGone(t, owner, printers), "removed hp cancelled deregistered by")
+	})
+}

@@ -1,6 +1,7 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -86,6 +87,6 @@ func (r *Registrar) unshared(id uuid.UUID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if rev, ok := r.items.Get(id); ok && rev.Registration.shared != nil && rev.Registration.shared.Err() != nil {
-		r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: catalog.DetailElsewhere})
+		r.commit(change{Before: rev, Reason: catalog.Cancelled, Detail: cmp.Or(rev.Registration.shared.Detail(), catalog.DetailElsewhere)})
 	}
 }

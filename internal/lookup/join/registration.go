@@ -272,6 +272,13 @@ func (r *Registration) Explain(detail string) {
 	}
 }
 
+// Detail returns the words that Explain or a registrar gave for the end, if any.
+func (r *Registration) Detail() string {
+	r.joiner.mu.Lock()
+	defer r.joiner.mu.Unlock()
+	return r.detail
+}
+
 // Drop ends the registration. Its leases are cancelled in the background.
 func (r *Registration) Drop() { r.drop(remote.ErrClosed) }
 
