@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"iter"
 	"net/http"
 	"strings"
 
@@ -25,7 +26,7 @@ func pollsCall(r *http.Request) bool {
 func (g *Gateway) serveResults(x *exchange, open api.Source) error {
 	ctx, dismiss := context.WithCancel(x.r.Context())
 	defer dismiss()
-	s, err := g.streams.open(polledCall, open, dismiss)
+	s, err := g.streams.open(polledCall, keepingBody(x.account, open), dismiss)
 	if err != nil {
 		return err
 	}
@@ -40,6 +41,21 @@ func (g *Gateway) serveResults(x *exchange, open api.Source) error {
 	out.write([]byte("\n"))
 	out.follow(s.unsent, out.write)
 	return nil
+}
+
+// keepingBody has a request's body count until its call ends, which for a polled call is after the request.
+func keepingBody(account *bodyAccount, open api.Source) api.Source {
+	return func(ctx context.Context) (iter.Seq2[api.Event, error], error) {
+		events, err := open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		kept := account.handOver()
+		return func(yield func(api.Event, error) bool) {
+			defer kept.release()
+			events(yield)
+		}, nil
+	}
 }
 
 // followCall sends the events of a polled call that follow the one in the path.

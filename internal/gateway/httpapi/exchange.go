@@ -27,8 +27,9 @@ const (
 type exchange struct {
 	w http.ResponseWriter
 	r *http.Request
-	// request is nil for a public route.
+	// These are nil for a public route.
 	request *api.Request
+	account *bodyAccount
 }
 
 // readRequest checks the request against its operation.

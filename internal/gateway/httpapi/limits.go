@@ -63,3 +63,10 @@ func (c *countedBody) Read(p []byte) (int, error) {
 }
 
 func (a *bodyAccount) release() { a.budget.held.Add(-int64(a.held)) }
+
+// handOver moves what a holds to a new account, for work that outlasts the request.
+func (a *bodyAccount) handOver() *bodyAccount {
+	heir := *a
+	a.held = 0
+	return &heir
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/djinn/djinn/server"
 )
@@ -76,6 +77,17 @@ func TestLargeBodiesShareALimitThatSparesSmallOnes(t *testing.T) {
 		r.do("POST "+render+"/tuples", bulkyJob(1, 1000)).is(204)
 		upload.Close()
 		synctest.Wait()
+		r.do("POST "+render+"/tuples", bulkyJob(1, 400_000)).is(204)
+	}, leastMemory)
+}
+
+func TestAPolledCallsBodyCountsUntilTheCallEnds(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		id, _ := r.lamp("desk")
+		body := "{" + strings.Repeat(" ", 3900<<10) + "}"
+		r.do("POST /v1/services/"+id+"/methods/Warm?timeout=2m", body, "Prefer", "wait=0", "Accept", "text/event-stream").is(200)
+		r.do("POST "+render+"/tuples", bulkyJob(1, 400_000)).is(422, "HTTP body memory")
+		time.Sleep(2 * time.Minute)
 		r.do("POST "+render+"/tuples", bulkyJob(1, 400_000)).is(204)
 	}, leastMemory)
 }

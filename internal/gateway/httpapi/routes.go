@@ -97,7 +97,7 @@ func (g *Gateway) routeHandler(route route, public bool) http.Handler {
 		if err != nil {
 			return err
 		}
-		return route.handle(g, &exchange{w, r, request})
+		return route.handle(g, &exchange{w, r, request, account})
 	}
 	counter := g.requests.MustCurryWith(prometheus.Labels{"route": route.pattern})
 	return promhttp.InstrumentHandlerCounter(counter, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
