@@ -11,8 +11,8 @@ else:
     def _load() -> dict[str, object]:
         from . import _public
 
-        names = {name: getattr(_public, name) for name in _public.__all__}
-        globals().update(names, __all__=_public.__all__)
+        for name in ("__all__", *_public.__all__):
+            globals().setdefault(name, getattr(_public, name))  # A test may have patched it.
         return globals()
 
     def __getattr__(name: str) -> object:

@@ -250,6 +250,19 @@ def test_names_are_there_before_their_first_use(script):
     assert program.communicate(timeout=30)[0].startswith("True False djinn.")
 
 
+def test_a_patched_name_stays_patched(script):
+    program = script(
+        """
+        from unittest import mock
+        import djinn
+
+        with mock.patch("djinn.join") as fake:
+            print(issubclass(djinn.Timeout, djinn.Error), djinn.join is fake)
+        """
+    )
+    assert program.communicate(timeout=30)[0] == "True True\n"
+
+
 def test_an_interrupted_join_leaves_no_agent(script):
     program = script(
         """
