@@ -67,6 +67,8 @@ type link struct {
 	writer  sync.WaitGroup
 	// withheld says that the reader, which alone uses it, has queued frames without waking the writer.
 	withheld bool
+	// loan is the latest of the reader to a call. No loan outlasts a beat, or the link would fall silent.
+	loan atomic.Pointer[readerLoan]
 
 	mu         sync.Mutex
 	unsent     []byte
@@ -268,6 +270,7 @@ func (l *link) write(batch []byte) {
 }
 
 func (l *link) beat() {
+	l.loan.Load().giveUp()
 	var proof []byte
 	if l.secured != nil {
 		proof = l.secured.NewProof()

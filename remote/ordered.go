@@ -48,7 +48,7 @@ func (p *Pending[R]) Abandon() { p.conn.abandon(p.id) }
 // OrderedFunc is [Func] for a method whose calls from one connection start in the order
 // sent. Each starts once the one before has returned or called next, which f may do
 // once it has done the part that must be in order. Until f calls next or asks whether its context has
-// ended, it may be holding up the connection's reader, so it must do one of those before it waits.
+// ended, it may hold up the connection's reader, for up to a second, so it should do one of those before it waits.
 // It is for Djinn's own packages, which alone can name next's type.
 func OrderedFunc[A, R any](f func(ctx context.Context, arg A, next flow.Next) (R, error)) Method {
 	result := codec.For[R]()

@@ -97,3 +97,21 @@ func TestAnOrderedCallThatWaitsLetsTheConnectionGoOn(t *testing.T) {
 		<-ended
 	})
 }
+
+func TestAnOrderedCallThatIsHeldUpUnawaresKeepsItsConnection(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		route := r.offer("Step", remote.OrderedFunc(func(context.Context, none, flow.Next) (none, error) {
+			time.Sleep(time.Minute) // as it might for a mutex
+			return none{}, nil
+		}))
+		step := remote.Start[none](r.ctx, route, "Step", none{}, flow.Sender{})
+		soon, cancel := context.WithTimeout(r.ctx, 2*time.Second)
+		defer cancel()
+		r.ok(route.Conn.Ping(soon))
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		if _, done, err := step.Poll(); !done || err != nil {
+			r.Fatalf("the call gave %v, %v", done, err)
+		}
+	})
+}

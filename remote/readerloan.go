@@ -21,6 +21,7 @@ type readerLoan struct {
 func (call *serverCall) runOnReader() error {
 	call.reader = &readerLoan{conn: call.conn}
 	call.ctx.reader = call.reader
+	call.conn.link.loan.Store(call.reader)
 	if call.runToEnd(); !call.reader.keep() {
 		return errReaderReplaced
 	}
