@@ -130,6 +130,7 @@ func (c *Client) unanswered(err error, q *catalog.Query, status peer.Status) err
 
 // followPeers feeds the cache from peers whenever no registrar is in reach.
 func (c *Cache) followPeers() {
+	silent := 0 // the peers that have been warned of
 	peer.Search{
 		Network: c.client.peers, Query: &c.query, Visit: c.followPeer,
 		Report: func(status peer.Status) {
@@ -137,10 +138,11 @@ func (c *Cache) followPeers() {
 				if errors.Is(status.Failure, peer.ErrCrowded) && !errors.Is(c.peers.Failure, peer.ErrCrowded) {
 					c.client.Logger().Warn("a watch is not up to date", "err", status.Failure)
 				}
-				if status.Settled && status.Answered && !c.peers.Settled && status.Missing > 0 {
+				if status.Settled && status.Answered && !status.Arriving && status.Missing > silent {
 					c.client.Logger().Warn("a watch may lack items", "reason", status.Shortfall())
+					silent = status.Missing
 				}
-				c.peers = status
+				c.peers, silent = status, min(silent, status.Missing)
 			})
 		},
 	}.Follow(c.ctx)

@@ -132,6 +132,38 @@ func TestASilentPeerIsNamed(t *testing.T) {
 	})
 }
 
+func TestASilentPeerHidesNoMatchFromACallerWithADeadline(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		desk, h := slowPrinters(t, s, 0, time.Hour)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		items, err := desk.Lookup(ctx, printers)
+		check(t, err)
+		wantNames(t, items, "p0")
+		h.wantWarning(t, `the peer \"p1 `)
+	})
+}
+
+func TestAWatchNamesASilentPeerThatComesLater(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		desk, h := slowPrinters(t, s, 0)
+		h.dialDelays[s.Host("slow").Addr()], h.dialDelays[s.Host("silent").Addr()] = 300*time.Millisecond, time.Hour
+		w := watch(t, desk, printers)
+		pass(time.Minute)
+		register(t, s.Node("slow"), printer("slow"))
+		pass(time.Minute)
+		h.wantWarning(t, "")
+
+		register(t, s.Node("silent"), printer("silent"))
+		pass(5 * time.Second)
+		h.wantWarning(t, `the peer \"silent `)
+		register(t, s.Node("quick"), printer("quick"))
+		pass(time.Minute)
+		h.wantWarning(t, "")
+		w.want("added p0", "synced", "added slow", "added quick")
+	})
+}
+
 func TestASilentPeerIsNotTakenForNoMatch(t *testing.T) {
 	for name, first := range map[string]time.Duration{"beside one that answers": 0, "with none that answers": time.Hour} {
 		t.Run(name, func(t *testing.T) {

@@ -107,6 +107,9 @@ func (s Search) run(ctx context.Context, overlap time.Duration, afterLoss, patie
 		now := time.Now()
 		r.catchUp(now)
 		r.tally(now)
+		if r.status.Missing > 0 && !r.status.Arriving { // Only silent peers are left, and they have had all the time there was.
+			r.status.Settled = true
+		}
 		s.Report(r.status)
 	}
 }

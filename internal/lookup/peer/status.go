@@ -17,7 +17,7 @@ type Status struct {
 	// Example is the name of one of them.
 	Missing int
 	Example string
-	// Arriving says that the search is not settled because peers are still being heard, or still answering.
+	// Arriving says that peers are still being heard, or still answering, so those that are Missing need not be silent.
 	Arriving bool
 	// Failure is ErrCrowded, or else why some peer did not answer.
 	Failure error
@@ -50,6 +50,10 @@ func (r *searcher) tally(now time.Time) {
 			}
 		}
 	}
+	if !r.patient { // A watch meets new peers after it has settled too.
+		s.Arriving = s.Missing > 0 && r.awaited(now)
+		return
+	}
 	hearing := !r.last.IsZero() && now.Before(r.last.Add(r.quiet()))
-	s.Arriving = r.patient && !s.Settled && (hearing || s.Missing > 0 && now.Before(r.patienceEnd()))
+	s.Arriving = !s.Settled && (hearing || s.Missing > 0 && now.Before(r.patienceEnd()))
 }
