@@ -6,10 +6,20 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/lookup"
 )
+
+// reconnectTime is how long a server gets to be in reach again. It disconnects whoever loses a rule of its ACL.
+const reconnectTime = 3 * time.Second
+
+// A lostItem vanished with no word of a departure, as it does when the ACL comes to hide it.
+type lostItem struct {
+	lookup.Item
+	at time.Time
+}
 
 // heldByServer reports whether item is one that a server withdraws when it stops: its own, or one from Bonjour.
 func heldByServer(item lookup.Item) bool {
@@ -22,12 +32,13 @@ func heldByServer(item lookup.Item) bool {
 // are none and an outage or the ACL could be why, it keeps the last ones, or fails if it has had none.
 func (in *inputs) believe(w *watch, template lookup.Template) error {
 	w.mu.Lock()
-	items, lost, saidGoodbye := slices.Collect(maps.Values(w.items)), slices.Collect(maps.Values(w.lost)), w.saidGoodbye
-	if w.stale {
+	items, lost := slices.Collect(maps.Values(w.items)), slices.Collect(maps.Values(w.lost))
+	stale, saidGoodbye := w.stale, w.saidGoodbye
+	w.mu.Unlock()
+	if stale {
 		in.doubts = append(in.doubts, "no server is in reach, so the services that were known stay until one returns or peers answer")
 	}
-	w.mu.Unlock()
-	items = append(items, in.keepHidden(w, lost)...)
+	items = append(items, in.keepLost(w, template, lost, stale)...)
 	slices.SortFunc(items, Order)
 
 	switch {
@@ -54,25 +65,32 @@ func (in *inputs) believe(w *watch, template lookup.Template) error {
 	return nil
 }
 
-// keepHidden returns those of w's lost items that the ACL hides, and has w forget the others.
-func (in *inputs) keepHidden(w *watch, lost []lookup.Item) []lookup.Item {
-	wasHidden := w.hidden
+// keepLost returns those of w's lost items that may yet be there, and has w forget the others. The watch
+// and a server's word are not in step: after a change of the ACL either can come first.
+func (in *inputs) keepLost(w *watch, template lookup.Template, lost []lostItem, stale bool) (kept []lookup.Item) {
+	wasHidden, doubts := w.hidden, map[string]error{}
 	w.hidden = map[string]bool{}
-	return slices.DeleteFunc(lost, func(item lookup.Item) bool {
+	for _, item := range lost {
 		types := strings.Join(item.Types, ",")
-		if _, asked := w.hidden[types]; !asked {
-			err := in.source.ConfirmNone(in.ctx, only(item))
-			if w.hidden[types] = errors.Is(err, fault.ErrDenied) || errors.Is(err, ErrNoServer) && wasHidden[types]; w.hidden[types] {
-				in.doubts = append(in.doubts, fmt.Sprintf("the ACL no longer allows looking up %s, so the last ones stay", types))
-			}
+		if doubts[types] == nil {
+			doubts[types] = in.source.ConfirmNone(in.ctx, only(item.Item).And(template.Conditions()...))
 		}
-		if !w.hidden[types] {
+		doubt := doubts[types]
+		serverExpected := wasHidden[types] || stale || !in.allowEmpty && time.Since(item.at) < reconnectTime
+		if doubt == nil || errors.Is(doubt, ErrNoServer) && !serverExpected {
 			w.mu.Lock()
-			defer w.mu.Unlock()
 			delete(w.lost, item.ID)
+			w.mu.Unlock()
+			continue
 		}
-		return !w.hidden[types]
-	})
+		kept, w.hidden[types] = append(kept, item.Item), wasHidden[types] || errors.Is(doubt, fault.ErrDenied)
+		if w.hidden[types] {
+			in.doubts = append(in.doubts, fmt.Sprintf("the ACL no longer allows looking up %s, so the last ones stay", types))
+		} else {
+			in.doubts = append(in.doubts, fmt.Sprintf("some matches of %s have vanished, but %v, so they stay for now", template, doubt))
+		}
+	}
+	return kept
 }
 
 // only returns a template for one item, which the ACL covers if it lets that item be seen.

@@ -73,15 +73,14 @@ type watch struct {
 	// believed is the result that the template last got, once known is set.
 	believed []lookup.Item
 	known    bool
-	// hidden says of the types of lost items whether the ACL hid them when a server last said.
+	// hidden says of the types of lost items whether the ACL has been found to hide them.
 	hidden map[string]bool
 
 	mu     sync.Mutex
 	synced bool
 	err    error
 	items  map[uuid.UUID]lookup.Item
-	// lost are those that vanished with no word of a departure, as they do when the ACL comes to hide them.
-	lost map[uuid.UUID]lookup.Item
+	lost   map[uuid.UUID]lostItem
 	// stale says that nobody answers for some of the items.
 	stale bool
 	// saidGoodbye says that the last item to go was withdrawn by its holder, which no outage brings about.
@@ -126,7 +125,7 @@ func (in *inputs) open(key string, follow func(context.Context, *watch) error) (
 	w := in.watches[key]
 	if w == nil {
 		ctx, stop := context.WithCancel(in.ctx)
-		w = &watch{stop: stop, opened: time.Now(), items: map[uuid.UUID]lookup.Item{}, lost: map[uuid.UUID]lookup.Item{}, values: map[string]tuple.Value{}}
+		w = &watch{stop: stop, opened: time.Now(), items: map[uuid.UUID]lookup.Item{}, lost: map[uuid.UUID]lostItem{}, values: map[string]tuple.Value{}}
 		in.watches[key] = w
 		in.running.Go(func() {
 			err := follow(ctx, w)
@@ -197,7 +196,7 @@ func (w *watch) applyEvent(event lookup.Event) {
 		delete(w.lost, event.ID)
 	case lookup.Removed:
 		if delete(w.items, event.ID); event.Reason == lookup.Lost {
-			w.lost[event.ID] = event.Item
+			w.lost[event.ID] = lostItem{event.Item, time.Now()}
 		}
 		w.saidGoodbye = !heldByServer(event.Item) && (event.Reason == lookup.Cancelled || event.Reason == lookup.Unmatched)
 	}

@@ -375,3 +375,43 @@ func TestFormats(t *testing.T) {
 		t.Errorf("a word that nginx cannot read: %v", err)
 	}
 }
+
+func TestAHiddenItemStaysWhileTheWatchAndTheServerAreOutOfStep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, names)
+		r.start()
+		r.send(lookup.Added, "a", "")
+		r.send(lookup.Added, "b", "")
+		r.send(lookup.Synced, "", "")
+		r.after(0, "ab", 1, 1)
+
+		r.locked(func() { r.doubt = ErrNoServer }) // It disconnects whoever loses a rule.
+		r.send(lookup.Removed, "b", lookup.Lost)
+		r.after(2*time.Second, "ab", 1, 1)
+		r.send(lookup.Stale, "", "")
+		r.after(time.Minute, "ab", 1, 1)
+		r.locked(func() { r.doubt = fault.ErrDenied })
+		r.send(lookup.Synced, "", "")
+		r.after(time.Minute, "ab", 1, 1)
+		for _, doubt := range []error{ErrNoServer, errors.New("a server has a match")} {
+			r.locked(func() { r.doubt = doubt })
+			r.after(time.Minute, "ab", 1, 1)
+		}
+		r.locked(func() { r.doubt = nil })
+		r.after(time.Minute, "a", 2, 2)
+	})
+}
+
+func TestALostItemGoesWhereThereIsNoServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, names)
+		r.doubt = ErrNoServer
+		r.start()
+		r.send(lookup.Added, "a", "")
+		r.send(lookup.Added, "b", "")
+		r.send(lookup.Synced, "", "")
+		r.after(0, "ab", 1, 1)
+		r.send(lookup.Removed, "b", lookup.Lost)
+		r.after(reconnectTime+firstRetry, "a", 2, 2)
+	})
+}
