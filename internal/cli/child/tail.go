@@ -5,10 +5,10 @@ import (
 	"errors"
 	"io"
 	"os"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/djinn/djinn/internal/base/lazy"
 )
 
 // tailSize is how much of the end of a command's output is kept.
@@ -74,7 +74,8 @@ func (t *Tail) Finish() (lastLines string, dropped bool) {
 	return asShown(strings.ToValidUTF8(string(text), "?")), t.dropped
 }
 
-var controlSequence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`) })
+// controlSequence matches CSI, OSC (a link or a title), and the choice of a character set that "tput sgr0" prints.
+var controlSequence = lazy.Regexp(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[ -/]+[0-~])`)
 
 // asShown leaves out the colours of text, and the progress reports that later ones have overwritten.
 func asShown(text string) string {
