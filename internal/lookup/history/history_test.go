@@ -37,7 +37,7 @@ func TestParseTime(t *testing.T) {
 			}
 		}
 	}
-	for _, text := range []string{"", "12", "h", "ago", "1.2.3h", "12x", "1M", "1 2h", "25:00", "yesterday noonish", "2026-02-30", "tomorrow", "3/4/2026", "last", "last utc", "last orders", "at", "@", "@-1", "feb 29", "jan"} {
+	for _, text := range []string{"", "12", "h", "ago", "1.2.3h", "12x", "1M", "1 2h", "25:00", "yesterday noonish", "2026-02-30", "tomorrow", "3/4/2026", "last", "last utc", "last orders", "at", "@", "@-1", "feb 29", "jan", "+2h"} {
 		if got, err := ParseTime(text, now); !errors.Is(err, fault.ErrInvalid) {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}

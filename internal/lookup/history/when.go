@@ -99,7 +99,7 @@ func parseAgo(text string) (time.Duration, bool) {
 	if !ok && one != "" { // as in "last week"
 		ago, ok = duration.Parse(one + span)
 	}
-	return ago.Abs(), ok
+	return ago.Abs(), ok && !strings.Contains(span, "+") // which would mean the future
 }
 
 func parseCalendar(words string, now time.Time) (time.Time, bool) {
