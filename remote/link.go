@@ -67,7 +67,7 @@ type link struct {
 	writer  sync.WaitGroup
 	// withheld says that the reader, which alone uses it, has queued frames without waking the writer.
 	withheld bool
-	// loan is the latest of the reader to a call. No loan outlasts a beat, or the link would fall silent.
+	// loan is the last time that the reader was lent to a call. Each beat ends it, or the link could fall silent.
 	loan atomic.Pointer[readerLoan]
 
 	mu         sync.Mutex
