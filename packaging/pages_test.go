@@ -36,6 +36,9 @@ const compilePatience = 5 * time.Minute
 
 var fencedBlock = regexp.MustCompile("(?ms)^```([^\n]*)\n(.*?)^```$")
 
+// download is what the go command says only while its module cache lacks something.
+var download = regexp.MustCompile(`(?m)^go: downloading .*\n`)
+
 // A pageStep is a shell command, and the output that the page shows for it.
 type pageStep struct{ command, output string }
 
@@ -131,7 +134,7 @@ func (sh *readersShell) follow(t *testing.T, step pageStep) {
 	var printed string
 	if !within(proc.Patience, func() bool {
 		printed = sh.Stdout.String()[sh.checked:]
-		return shown.MatchString(printed)
+		return shown.MatchString(download.ReplaceAllString(printed, ""))
 	}) {
 		t.Fatalf("$ %sis shown to print\n%sbut prints\n%s", step.command, step.output, printed)
 	}
