@@ -25,9 +25,11 @@ type definition struct {
 var definitions sync.Map // reflect.Type to definition
 
 // Define gives T a hand-written form, wherever a T appears. Call it from init.
-func Define[T any](c Codec[T]) {
-	t := reflect.TypeFor[T]()
-	definitions.Store(t, definition{c, formOf(lowerName(t.Name()), c)})
+func Define[T any](c Codec[T]) { define(reflect.TypeFor[T](), c, formOf("", c)) }
+
+func define(t reflect.Type, codec any, f form) {
+	f.shape = lowerName(t.Name())
+	definitions.Store(t, definition{codec, f})
 }
 
 func formOf[T any](shape string, c Codec[T]) form {
@@ -37,8 +39,7 @@ func formOf[T any](shape string, c Codec[T]) form {
 			if v.CanAddr() {
 				return c.Append(b, *pointerTo[T](v))
 			}
-			typed, _ := reflect.TypeAssert[T](v)
-			return c.Append(b, typed)
+			return c.Append(b, v.Interface().(T))
 		},
 		read: func(r *Reader, v reflect.Value, _ int) { c.Read(r, pointerTo[T](v)) },
 	}
@@ -54,38 +55,19 @@ func For[T any]() Codec[T] {
 		return d.(definition).codec.(Codec[T])
 	}
 	// Compiling waits for first use, since package variables are set before init calls Define.
-	compiled := sync.OnceValue(func() *mapping { return formFor(t) })
 	return Codec[T]{
 		Append: func(b []byte, v T) ([]byte, error) {
-			f := compiled()
-			w := borrow[T](f)
-			defer w.giveBack(f)
-			w.value = v
-			return f.write(b, reflect.ValueOf(&w.value).Elem(), 0)
+			w := formFor(t).borrow()
+			*(*T)(w.pointer) = v
+			return w.write(b)
 		},
-		Read: func(r *Reader, v *T) { compiled().decode(r, reflect.ValueOf(v).Elem(), 0) },
+		Read: func(r *Reader, v *T) { readInto(r, v) },
 	}
 }
 
-// A workspace holds what reflection would otherwise move to the heap in every call.
-type workspace[T any] struct {
-	reader Reader
-	value  T
-}
-
-// borrow returns an empty workspace for f, the mapping of T.
-func borrow[T any](f *mapping) *workspace[T] {
-	if w, ok := f.workspaces.Get().(*workspace[T]); ok {
-		return w
-	}
-	return new(workspace[T])
-}
-
-func (w *workspace[T]) giveBack(f *mapping) {
-	if !f.exposed {
-		*w = workspace[T]{}
-		f.workspaces.Put(w)
-	}
+func readInto(r *Reader, pointer any) {
+	target := reflect.ValueOf(pointer).Elem()
+	formFor(target.Type()).decode(r, target, 0)
 }
 
 // Append appends the encoding of v.
@@ -128,27 +110,17 @@ func DecodeCanonical[T any](data Raw) (T, error) {
 	return decode[T](Reader{input: string(data), isUTF8: true})
 }
 
-func decode[T any](r Reader) (T, error) {
-	var zero T
-	if r.input == "" {
-		return zero, nil
-	}
-	f := formFor(reflect.TypeFor[T]())
-	if r.keeps = true; f.allPlain != nil {
-		var v T
-		if f.allPlain.readPlain(&r, unsafe.Pointer(&v), 0, r.Map()); r.End() != nil {
-			return zero, r.err
-		}
-		return v, nil
-	}
-	w := borrow[T](f)
-	defer w.giveBack(f)
-	w.reader = r
-	f.decode(&w.reader, reflect.ValueOf(&w.value).Elem(), 0)
-	if err := w.reader.End(); err != nil {
+func decode[T any](r Reader) (v T, err error) {
+	w, err := formFor(reflect.TypeFor[T]()).decodeWhole(&r, unsafe.Pointer(&v))
+	if err != nil {
+		var zero T
 		return zero, err
 	}
-	return w.value, nil
+	if w != nil {
+		v = *(*T)(w.pointer)
+		w.giveBack()
+	}
+	return v, nil
 }
 
 // Unmarshal decodes data into what the pointer into points to. It skips unknown fields.
@@ -164,7 +136,7 @@ func Unmarshal(data Raw, into any) error {
 	r := readers.Get().(*Reader)
 	defer readers.Put(r)
 	*r = Reader{input: string(data), keeps: true}
-	formFor(target.Type()).decode(r, target, 0)
+	readInto(r, into)
 	err := r.End()
 	*r = Reader{}
 	return err

@@ -3,9 +3,9 @@ package codec
 import (
 	"cmp"
 	"reflect"
-	"slices"
 	"strings"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
@@ -154,7 +154,7 @@ func writeMap(b []byte, v reflect.Value, elem *form, depth int) (_ []byte, err e
 		return b, tooDeep()
 	}
 	keys := v.MapKeys()
-	slices.SortFunc(keys, func(x, y reflect.Value) int { return cmp.Compare(x.String(), y.String()) })
+	collect.Sort(keys, func(x, y reflect.Value) int { return cmp.Compare(x.String(), y.String()) })
 	b = AppendMap(b, len(keys))
 	for _, key := range keys {
 		if b, err = appendValidText(b, key.String()); err != nil {

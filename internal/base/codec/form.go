@@ -39,6 +39,7 @@ func (f *form) decode(r *Reader, v reflect.Value, depth int) {
 // A mapping is the form of a whole value.
 type mapping struct {
 	form
+	of         reflect.Type
 	workspaces sync.Pool
 	exposed    bool // some part exposes
 	verdict    Verdict
@@ -50,7 +51,7 @@ func formFor(t reflect.Type) *mapping { return forms.Get(t, compile) }
 
 func compile(t reflect.Type) *mapping {
 	parts := compiler{}
-	f := &mapping{form: *parts.form(t)}
+	f := &mapping{form: *parts.form(t), of: t}
 	for _, form := range parts {
 		f.exposed = f.exposed || form.exposes
 	}

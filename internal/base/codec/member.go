@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"encoding/binary"
 	"reflect"
-	"slices"
 	"strings"
 	"unsafe"
 
+	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
@@ -47,7 +47,7 @@ func (ms members) orderByName() {
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(ms[a].Name, ms[b].Name) })
+	collect.Sort(order, func(a, b int) int { return cmp.Compare(ms[a].Name, ms[b].Name) })
 	for i := range ms {
 		ms[i].byName = order[i]
 	}
