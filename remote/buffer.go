@@ -2,10 +2,12 @@ package remote
 
 import (
 	"math/bits"
+	"reflect"
 	"slices"
 	"sync"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/flow"
 )
 
 // frameBuffers holds those that frames were read into and that nothing refers to
@@ -34,7 +36,21 @@ type reply struct {
 func decodeReply[R any](r reply, method string) (R, error) {
 	result, err := decodeResult[R](r.encoded, method)
 	if _, ok := any((*R)(nil)).(codec.SelfContained); ok && err == nil && r.buffer != nil && len(r.encoded) > codec.SharedSize {
-		frameBuffers[bits.Len(uint(len(*r.buffer)))].Put(r.buffer)
+		r.giveBack()
 	}
 	return result, err
+}
+
+func (r reply) giveBack() { frameBuffers[bits.Len(uint(len(*r.buffer)))].Put(r.buffer) }
+
+// decodeElement lends an element as it is, buffer and all, to a stream of [flow.Loan].
+func decodeElement[R any](r reply, method string) (R, error) {
+	if reflect.TypeFor[R]() != reflect.TypeFor[flow.Loan]() {
+		return decodeResult[R](r.encoded, method)
+	}
+	loan := flow.Loan{Encoded: string(r.encoded)}
+	if r.buffer != nil {
+		loan.Return = r.giveBack
+	}
+	return any(loan).(R), nil
 }

@@ -114,10 +114,10 @@ func Stream[R any](ctx context.Context, target Target, method string, arg any, o
 		err := target.Try(ctx, func(route Route) error {
 			begun := false
 			f := r.frame(ctx, route)
-			err := route.Conn.stream(ctx, &f, appendValue(arg), func(encoded codec.Raw) bool {
+			err := route.Conn.stream(ctx, &f, appendValue(arg), func(element reply) bool {
 				begun = true
 				var value R
-				value, final = decodeResult[R](encoded, method)
+				value, final = decodeElement[R](element, method)
 				return final == nil && yield(value, nil)
 			})
 			if !begun {
@@ -197,7 +197,7 @@ func (r request) repeatable(err error) error {
 }
 
 // stream passes each element to consume, until it returns false or the stream ends.
-func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error), consume func(codec.Raw) bool) error {
+func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]byte, error), consume func(reply) bool) error {
 	f.credit = streamWindow
 	in := newInbox(streamWindow)
 	if err := c.start(ctx, f, appendBody, in); err != nil {
@@ -218,7 +218,7 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if !consume(e.value) {
+			if !consume(e.reply) {
 				return nil
 			}
 			if credit := meter.consume(e.size); credit > 0 && !finished {
@@ -230,7 +230,7 @@ func (c *Conn) stream(ctx context.Context, f *frame, appendBody func([]byte) ([]
 	}
 	// A server may answer a plain method with a result, whatever the credit.
 	if r := codec.NewReader(string(in.result.encoded)); r.Len() > 0 && !r.Nil() {
-		consume(in.result.encoded)
+		consume(in.result)
 	}
 	return alignDeadline(ctx, in.err)
 }

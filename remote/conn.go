@@ -119,7 +119,7 @@ func (c *Conn) deliver(f *frame) error {
 	case final:
 		in.finish(reply{f.body, f.buffer}, f.err)
 	default:
-		return in.push(f.body, f.size)
+		return in.push(reply{f.body, f.buffer}, f.size)
 	}
 	return nil
 }

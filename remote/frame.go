@@ -144,7 +144,7 @@ func skipCall(r *bufio.Reader, size int) (uint64, error) {
 }
 
 // readPayload reads what follows a frame's length. The frame's strings share
-// one buffer, which nothing writes to again.
+// one buffer, which nothing writes to again unless it is given back.
 func readPayload(r io.Reader, claimed uint32, limit int, f *frame) (err error) {
 	if claimed > uint32(limit) {
 		return fault.Limit("frame size", int(min(claimed, math.MaxInt32)), limit)

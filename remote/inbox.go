@@ -3,7 +3,6 @@ package remote
 import (
 	"sync"
 
-	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/internal/base/wake"
 )
@@ -22,15 +21,15 @@ type inbox struct {
 }
 
 type element struct {
-	value codec.Raw
-	size  int
+	reply
+	size int
 }
 
 func newInbox(credit int) *inbox {
 	return &inbox{ready: wake.NewSignal(), credit: credit}
 }
 
-func (in *inbox) push(value codec.Raw, size int) error {
+func (in *inbox) push(value reply, size int) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.credit <= 0 {

@@ -67,6 +67,9 @@ type link struct {
 	writer  sync.WaitGroup
 	// withheld says that the reader, which alone uses it, has queued frames without waking the writer.
 	withheld bool
+	// These are the reader's too. fullReads counts the latest reads that filled their buffers.
+	midFrame  bool
+	fullReads uint
 	// loan is the last time that the reader was lent to a call. Each beat ends it, or the link could fall silent.
 	loan atomic.Pointer[readerLoan]
 

@@ -8,12 +8,19 @@ import (
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
+// gatheredReads is how many reads of a flood share one write of answers. The reader
+// puts that off only inside a frame, where it is sure of more to come.
+const gatheredReads = 4
+
 // Read counts any bytes as a sign of life, so a large frame may cross a slow link.
 func (l *link) Read(p []byte) (int, error) {
-	if l.withheld {
+	if l.withheld && (!l.midFrame || l.fullReads == 0 || l.fullReads%gatheredReads == 0) {
 		l.writeWithheld()
 	}
 	n, err := l.conn.Read(p)
+	if l.fullReads++; n < len(p) {
+		l.fullReads = 0
+	}
 	l.heard.Store(true)
 	return n, err
 }
@@ -37,11 +44,12 @@ func (l *link) next(f *frame) error {
 // read reads one frame. A large call that there is no memory for is refused unread.
 func (l *link) read(f *frame) error {
 	for {
+		l.midFrame = false
 		size, err := readLength(l.reader)
 		if err != nil {
 			return err
 		}
-		if size <= eagerSize || size > MaxFrameSize {
+		if l.midFrame = size <= eagerSize; l.midFrame || size > MaxFrameSize {
 			return readPayload(l.reader, size, MaxFrameSize, f)
 		}
 		refusal := l.account.reserve(int(size))

@@ -44,9 +44,10 @@ type reader struct {
 	highest wire.Sources[uint64]
 	now     time.Time
 
-	loss    wire.Loss
-	parcels []wire.Parcel // still to be opened
-	frame   int           // about the size of what they lie in
+	loss        wire.Loss
+	parcels     []wire.Parcel // still to be opened
+	frame       int           // about the size of what they lie in
+	returnFrame func()        // nil unless that is lent
 
 	parcel  *wire.Parcel
 	left    uint64 // the parcel's messages that records has yet to yield
@@ -56,7 +57,7 @@ type reader struct {
 
 func (r *reader) load(delivery wire.Delivery) {
 	r.loss, r.parcels, r.now = delivery.Loss, delivery.Parcels, time.Now()
-	r.frame = delivery.Size()
+	r.frame, r.returnFrame = delivery.FrameSize(), delivery.Return
 }
 
 // next returns a message or a loss, or false once the delivery is used up.
@@ -81,6 +82,9 @@ func (r *reader) next() (_ Message, ok bool, _ error) {
 		case len(r.parcels) > 0:
 			r.open(&r.parcels[0])
 			r.parcels = r.parcels[1:]
+		case r.returnFrame != nil:
+			r.returnFrame()
+			r.returnFrame = nil
 		default:
 			return Message{}, false, nil
 		}

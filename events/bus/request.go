@@ -56,7 +56,7 @@ func (r *requests) expect(c *Client, inbox string, replies chan<- reply) *feed {
 	r.waiting[inbox] = replies
 	if r.inbox == nil || r.inbox.ctx.Err() != nil {
 		r.inbox = c.startFeed(c.inbox+wire.RequestLabel+"*", "", func(_ *feed, delivery wire.Delivery) {
-			frame := delivery.Size()
+			frame := delivery.FrameSize()
 			for i := range delivery.Parcels {
 				p := &delivery.Parcels[i]
 				records := p.Unpack(frame)
@@ -64,6 +64,9 @@ func (r *requests) expect(c *Client, inbox string, replies chan<- reply) *feed {
 					message := newMessage(p, bits.TrailingZeros64(left), records.Next())
 					r.answer(message.Subject, message, nil)
 				}
+			}
+			if delivery.Return != nil {
+				delivery.Return()
 			}
 		})
 	}

@@ -76,12 +76,12 @@ func (f *Feed) stream(ctx context.Context, route remote.Route, handle func(wire.
 	}
 	var r codec.Reader
 	var delivery wire.Delivery
-	for encoded, err := range remote.Stream[codec.Raw](ctx, route, wire.MethodSubscribe, &request) {
+	for loan, err := range remote.Stream[flow.Loan](ctx, route, wire.MethodSubscribe, &request) {
 		if err != nil {
 			return progressed, err
 		}
-		if r, delivery = codec.NewReader(string(encoded)), (wire.Delivery{}); request.Router != 0 {
-			r = codec.NewKeepingReader(string(encoded))
+		if r, delivery = codec.NewReader(loan.Encoded), (wire.Delivery{Return: loan.Return}); request.Router != 0 {
+			r, delivery.Return = codec.NewKeepingReader(loan.Encoded), nil
 		}
 		if deliveries.Read(&r, &delivery); r.End() != nil {
 			return progressed, fmt.Errorf("result of %s: %w", wire.MethodSubscribe, r.Err())

@@ -39,6 +39,37 @@ func TestDelayDoesNotCapTheRate(t *testing.T) {
 	}
 }
 
+func TestAKeptMessageOutlastsItsFrame(t *testing.T) {
+	onLAN(t, func(t *testing.T, l *lan) {
+		type note struct{ Text string }
+		text := func(n int) string {
+			return strings.Repeat(string(rune('a'+n%26)), []int{10, 300, 300, 2000, 30_000}[n%5])
+		}
+		publisher, s := bustest.Attach(l.Site, "sensor", "a"), subscribe(t, bustest.Attach(l.Site, "desk", "a"), "n")
+		var kept []bus.Message
+		for burst := range 30 { // The first has one large message, which is most of its frame.
+			for n := range 1 + burst {
+				if err := publisher.Publish(t.Context(), "n", note{text(4 + len(kept) + n)}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			for range 1 + burst {
+				m, err := s.Next(t.Context())
+				if err != nil {
+					t.Fatal(err)
+				}
+				kept = append(kept, m)
+			}
+		}
+		for n, m := range kept {
+			var got note
+			if err := m.Decode(&got); err != nil || got.Text != text(4+n) || m.Subject != "n" {
+				t.Fatalf("message %d on %q has become %.20q, %v", n, m.Subject, got.Text, err)
+			}
+		}
+	})
+}
+
 func TestPublishersWithWindowsDoNotOutrunTheMulticast(t *testing.T) {
 	onLAN(t, func(t *testing.T, l *lan) {
 		s := subscribe(t, l.b, "n")

@@ -140,6 +140,8 @@ type Delivery struct {
 	// Loss comes before the parcels.
 	Loss    Loss `djinn:"loss,omitempty"`
 	Parcels []Parcel
+	// Return, unless it is nil, lets another frame overwrite the parcels. Their receiver may call it once.
+	Return func() `djinn:"-"`
 }
 
 // Ack lets the daemon forget a subscription's queue up to an entry.

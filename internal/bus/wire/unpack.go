@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"math"
 	"strings"
 
 	"github.com/djinn/djinn/internal/base/codec"
@@ -9,8 +10,12 @@ import (
 // parcelHead is about what a parcel takes on the wire beyond its records.
 const parcelHead = 48
 
-// Size returns about how many bytes the delivery's parcels took on the wire.
-func (d *Delivery) Size() (size int) {
+// FrameSize is for [Parcel.Unpack]: about how many bytes the delivery's parcels took on the
+// wire or, if their frame is to be returned, so many that every record is copied out.
+func (d *Delivery) FrameSize() (size int) {
+	if d.Return != nil {
+		return math.MaxInt
+	}
 	for i := range d.Parcels {
 		size += len(d.Parcels[i].Records) + parcelHead
 	}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -34,6 +35,17 @@ func TestUnpackedRecordsAreWholeAndHoldNoLargeFrame(t *testing.T) {
 					t.Fatalf("%d bytes hold on to %d", len(part), frame)
 				}
 			}
+		}
+
+		lent := []byte(p.Records)
+		p.Records = unsafe.String(unsafe.SliceData(lent), len(lent))
+		records = p.Unpack((&Delivery{Parcels: []Parcel{p}, Return: func() {}}).FrameSize())
+		var got []Record
+		for range want {
+			got = append(got, records.Next())
+		}
+		if clear(lent); !slices.Equal(got, want) {
+			t.Fatal("records changed with a frame that was returned")
 		}
 	})
 }
