@@ -93,11 +93,13 @@ func readBody(w http.ResponseWriter, r *http.Request, account *bodyAccount) ([]b
 	if r.ContentLength > maxBody {
 		return nil, tooLarge
 	}
-	body, err := io.ReadAll(account.count(asText(http.MaxBytesReader(w, r.Body, maxBody))))
+	bounded := http.MaxBytesReader(w, r.Body, maxBody)
+	body, err := io.ReadAll(account.count(asText(bounded)))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	}
 	if errors.Is(err, fault.ErrLimit) {
+		_, _ = io.Copy(io.Discard, bounded) // A client that is still sending would get a reset, and not the reason.
 		return nil, err
 	}
 	if err != nil {

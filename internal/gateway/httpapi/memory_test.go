@@ -64,15 +64,25 @@ func TestLargeBodiesShareALimitThatSparesSmallOnes(t *testing.T) {
 	testRig(t, func(t *testing.T, r *rig) {
 		body, upload := io.Pipe()
 		request, _ := http.NewRequestWithContext(t.Context(), "POST", r.base+render+"/tuples", body)
-		go func() {
+		go func(request *http.Request) {
 			if response, err := r.transport.RoundTrip(request); err == nil {
 				response.Body.Close()
 			}
-		}()
+		}(request)
 		if _, err := io.WriteString(upload, strings.Repeat(" ", 3900<<10)); err != nil {
 			t.Fatal(err)
 		}
 		synctest.Wait()
+		refused := strings.NewReader(bulkyJob(1, 4_000_000))
+		request, _ = http.NewRequestWithContext(t.Context(), "POST", r.base+render+"/tuples", refused)
+		response, err := r.transport.RoundTrip(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		response.Body.Close()
+		if synctest.Wait(); refused.Len() > 0 {
+			t.Errorf("%d bytes were never taken, so a client that sends before it reads would not learn why", refused.Len())
+		}
 		r.do("POST "+render+"/tuples", bulkyJob(1, 400_000)).is(422, "HTTP body memory")
 		r.do("POST "+render+"/tuples", bulkyJob(1, 1000)).is(204)
 		upload.Close()
