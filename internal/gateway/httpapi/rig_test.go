@@ -43,7 +43,7 @@ type client struct {
 }
 
 func newClient(t *testing.T, s *site.Site, host, base string, headers ...string) *client {
-	transport := &http.Transport{DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
+	transport := &http.Transport{ExpectContinueTimeout: time.Second, DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
 		return network.From(s.Host(host).Context(ctx)).Dial(ctx, addr)
 	}}
 	t.Cleanup(transport.CloseIdleConnections)

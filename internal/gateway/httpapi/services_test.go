@@ -142,10 +142,11 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 			{put, `{"id":"11111111-1111-4111-8111-111111111111","types":["a"]}`, 400, "the path has"},
 			{put, `{"types":["a"],"endpoints":[{"protocol":"tcp","addr":"host"}]}`, 400, "HOST:PORT"},
 			{put, `{"types":["a"],"attributes":[{"type":"A","fields":{"x":"` + strings.Repeat("x", 70_000) + `"}}]}`, 422, "item size"},
-			{put, strings.Repeat(" ", 4<<20+1), 413, "HTTP body size"},
 		} {
 			r.do(c.line, c.body).is(c.status, c.says)
 		}
+		// It asks first, as curl does, since the refusal could otherwise race with its own broken write.
+		r.do(put, strings.Repeat(" ", 4<<20+1), "Expect", "100-continue").is(413, "HTTP body size")
 		r.do("GET /v1/services/"+printerID, "").is(404)
 	})
 }
