@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/djinn/djinn/events"
@@ -131,6 +132,7 @@ func TestAGapWithNoChangeDoesNotUnsetAWatchedRegister(t *testing.T) {
 				time.AfterFunc(30*time.Second, func() { setValue(t, bench, "level", 2) })
 			}
 		}
+		synctest.Wait() // The watcher may hear of the value before its writer has an answer.
 		want(t, of(strings.Join(seen, ", "), nil), "1 false, 0 true, 2 false")
 	})
 }
