@@ -123,11 +123,21 @@ func (p *process) files(pattern string) func() string {
 	}
 }
 
-func (b *bench) freeAddr() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	b.check(err)
-	defer listener.Close()
-	return listener.Addr().String()
+// lastPort counts from below the ephemeral ports. One of those could be given
+// out twice, or to an outgoing connection, before its server listens on it.
+var lastPort = 20_000
+
+func (b *bench) freeAddr() (addr string) {
+	b.until(func() error {
+		lastPort++
+		addr = fmt.Sprint("127.0.0.1:", lastPort)
+		listener, err := net.Listen("tcp", addr)
+		if err != nil {
+			return err
+		}
+		return listener.Close()
+	})
+	return addr
 }
 
 func (b *bench) awaitPort(addr string) {
