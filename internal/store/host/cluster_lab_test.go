@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/djinn/djinn"
 	"github.com/djinn/djinn/internal/store/admin"
 	"github.com/djinn/djinn/internal/testkit/lab"
@@ -21,6 +23,7 @@ type labCluster struct {
 	t       *testing.T
 	binary  string
 	servers map[string]*proc.Process
+	dropped []uuid.UUID // the retired members whose data was deleted
 }
 
 func newLabCluster(t *testing.T) *labCluster {

@@ -115,10 +115,14 @@ func (c *labCluster) recoverOn(w *workload, survivor string, lose func(host stri
 func (c *labCluster) settle(hosts []string) {
 	var retired []admin.Retired
 	proc.Eventually(c.t, "the old members to stop", func() bool {
-		retired = c.status().Retired
+		// A server that was killed just after earlier data was dropped lists that again, for a lease.
+		retired = slices.DeleteFunc(c.status().Retired, func(r admin.Retired) bool { return slices.Contains(c.dropped, r.ID) })
 		return len(retired) == len(hosts)
 	})
 	c.djinn("cluster", "retire", retired[0].ID.String())
+	for _, r := range retired {
+		c.dropped = append(c.dropped, r.ID)
+	}
 	for _, host := range hosts {
 		dirs, _ := filepath.Glob(filepath.Join(c.Host(host).Dir(), ".local/state/djinn/*/store.retired-*"))
 		if len(dirs) != 1 {
