@@ -43,9 +43,14 @@ type client struct {
 }
 
 func newClient(t *testing.T, s *site.Site, host, base string, headers ...string) *client {
-	transport := &http.Transport{ExpectContinueTimeout: time.Second, DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
-		return network.From(s.Host(host).Context(ctx)).Dial(ctx, addr)
-	}}
+	transport := &http.Transport{
+		ExpectContinueTimeout: time.Second,
+		// Less than the server's, or a request could go out on a connection just as the server closes it.
+		IdleConnTimeout: 90 * time.Second,
+		DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
+			return network.From(s.Host(host).Context(ctx)).Dial(ctx, addr)
+		},
+	}
 	t.Cleanup(transport.CloseIdleConnections)
 	return &client{t, base, transport, headers}
 }
