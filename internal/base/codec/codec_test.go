@@ -201,11 +201,13 @@ func BenchmarkStruct(b *testing.B) {
 	}
 	v := job{"render", "forest-at-night", 1234, 2, 1.5, true, []string{"gpu", "linux"}}
 	ours, theirs := must(Marshal(v)), must(msgpack.Marshal(v))
+	asMap := must(Decode[map[string]any](ours))
 	for _, c := range []struct {
 		name string
 		run  func() error
 	}{
 		{"Marshal", func() error { _, err := Marshal(v); return err }},
+		{"MarshalAsMap", func() error { _, err := Marshal(asMap); return err }},
 		{"Unmarshal", func() error { return Unmarshal(ours, new(job)) }},
 		{"Check", func() error { return Check(string(ours), MaxDepth) }},
 		{"vmihailenco/Marshal", func() error { _, err := msgpack.Marshal(v); return err }},

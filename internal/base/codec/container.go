@@ -1,11 +1,10 @@
 package codec
 
 import (
-	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 
-	"github.com/djinn/djinn/internal/base/collect"
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
@@ -153,15 +152,20 @@ func writeMap(b []byte, v reflect.Value, elem *form, depth int) (_ []byte, err e
 	if depth >= MaxDepth {
 		return b, tooDeep()
 	}
-	keys := v.MapKeys()
-	collect.Sort(keys, func(x, y reflect.Value) int { return cmp.Compare(x.String(), y.String()) })
-	b = AppendMap(b, len(keys))
-	for _, key := range keys {
-		if b, err = appendValidText(b, key.String()); err != nil {
+	key, names := reflect.New(v.Type().Key()).Elem(), make([]string, 0, v.Len())
+	for entries := v.MapRange(); entries.Next(); {
+		key.SetIterKey(entries)
+		names = append(names, key.String())
+	}
+	slices.Sort(names)
+	b = AppendMap(b, len(names))
+	for _, name := range names {
+		if b, err = appendValidText(b, name); err != nil {
 			return b, err
 		}
+		key.SetString(name)
 		if b, err = elem.write(b, v.MapIndex(key), depth+1); err != nil {
-			return b, inField(key.String(), err)
+			return b, inField(name, err)
 		}
 	}
 	return b, nil

@@ -59,13 +59,4 @@ func (r *Reader) SetKeeping(keeps bool) (before bool) {
 }
 
 // KeptText reads text that must be UTF-8, and keeps it.
-func (r *Reader) KeptText() string {
-	s := r.Text()
-	if !r.isUTF8 && !isUTF8(s) {
-		r.Fail(checkText(s))
-	}
-	if len(r.input) <= SharedSize {
-		return s
-	}
-	return r.Keep(s)
-}
+func (r *Reader) KeptText() string { return r.Keep(r.validText()) }
