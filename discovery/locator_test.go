@@ -1,10 +1,11 @@
-package discovery
+package discovery_test
 
 import (
 	"errors"
 	"strings"
 	"testing"
 
+	"github.com/djinn/djinn/discovery"
 	"github.com/djinn/djinn/internal/base/fault"
 )
 
@@ -14,7 +15,7 @@ func TestParseLocator(t *testing.T) {
 		"::1": "[::1]:7160", "[::1]": "[::1]:7160", "[FD00:0::5]:9": "[fd00::5]:9", "fe80::5%Eth0": "[fe80::5%Eth0]:7160",
 		"djinn://[fe80::5%25eth0]:9": "[fe80::5%eth0]:9", "::ffff:10.0.0.5": "10.0.0.5:7160",
 	} {
-		if got, err := ParseLocator(text); got != want || err != nil {
+		if got, err := discovery.ParseLocator(text); got != want || err != nil {
 			t.Errorf("ParseLocator(%q) = %q, %v, want %q", text, got, err, want)
 		}
 	}
@@ -23,7 +24,7 @@ func TestParseLocator(t *testing.T) {
 		"nas:0": "port is not", "nas:65536": "port is not", "nas:http": "port is not", "a:b:c": "colons", "[::1": "brackets",
 		"two words": "neither", "10.0.0.256": "neither", "7160": "neither", "a..b": "neither",
 	} {
-		if _, err := ParseLocator(text); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if _, err := discovery.ParseLocator(text); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("ParseLocator(%q): %v, want %q", text, err, want)
 		}
 	}

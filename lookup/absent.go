@@ -98,7 +98,7 @@ func (in *inquiry) missingServers(ctx context.Context) (missing []PastEvent) {
 			about, err := remote.Call[catalog.About](ctx, routeTo(r), catalog.MethodAbout, nil)
 			return err == nil && history.Replaces(r.Host, r.Addr, in.now().Add(-about.Uptime), old, went.Time)
 		}
-		if !catalog.IsDeliberate(catalog.Reason(went.Reason), went.Detail) && !in.isAccountedFor(went.Item) &&
+		if !went.Deliberate && !in.isAccountedFor(went.Item) &&
 			!slices.ContainsFunc(h.Events[i+1:], isLaterOne) && !slices.ContainsFunc(in.answered, isPresentOne) {
 			missing = append(missing, went)
 		}

@@ -30,12 +30,7 @@ func init() {
 			return b, fault.Invalidf("an item cannot be sent without its stamp")
 		},
 		Read: func(r *codec.Reader, items *itemList) {
-			*items = make(itemList, catalog.CountRecords(r))
-			var record catalog.Record
-			for i := 0; i < len(*items) && r.Err() == nil; i++ {
-				catalog.ReadRecord(r, &record)
-				(*items)[i] = Item(record.Item)
-			}
+			*items = catalog.ReadItems(r, func(it catalog.Item) Item { return Item(it) })
 		},
 	})
 }

@@ -112,3 +112,13 @@ func BenchmarkRegistry(b *testing.B) {
 		return registration.Close()
 	})
 }
+
+func BenchmarkAttribute(b *testing.B) {
+	item := benchItem(1)
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, ok := lookup.Attribute[Details](item); !ok {
+			b.Fatal("no details")
+		}
+	}
+}

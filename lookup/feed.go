@@ -175,7 +175,7 @@ func (c *Cache) decode(update catalog.Update, trust func(*catalog.Item) bool) ([
 		if change.Reason != "" {
 			continue
 		}
-		record, _, err := catalog.Decode(change.Record)
+		record, err := catalog.Decode(change.Record)
 		if err != nil {
 			return nil, err
 		}

@@ -61,6 +61,8 @@ type PastEvent struct {
 	Previous Item      `json:"previous,omitzero"`
 	Reason   Reason    `json:"reason,omitempty"`
 	Detail   string    `json:"detail,omitempty"`
+	// Deliberate says that somebody meant a removal: the item was closed or deregistered, or its command succeeded.
+	Deliberate bool `json:"deliberate,omitempty"`
 	// Server is the host of a server that [Started] or [Stopped].
 	Server string `json:"server,omitempty"`
 }
@@ -235,6 +237,7 @@ func (in *inquiry) result(limit int) (History, error) {
 	h.Notes = append(h.Notes, collect.Map(history.LatestMarks(in.marks), describeMark)...)
 	for _, r := range in.reports[excess:] {
 		event := PastEvent{Time: time.Unix(0, r.Time).UTC(), Kind: EventKind(r.Kind), ID: r.ID, Reason: Reason(r.Reason), Detail: catalog.CleanDetail(r.Detail)}
+		event.Deliberate = catalog.IsDeliberate(catalog.Reason(event.Reason), event.Detail)
 		if r.Record == "" {
 			event.Server = in.registrars[r.Source].Host
 		}
@@ -250,7 +253,7 @@ func (in *inquiry) decode(encoded codec.Raw, item *Item) error {
 	if encoded == "" {
 		return nil
 	}
-	record, _, err := catalog.Decode(encoded)
+	record, err := catalog.Decode(encoded)
 	record.Endpoints = in.client.rank(record.Endpoints)
 	*item = Item(record.Item)
 	return err

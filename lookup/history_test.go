@@ -76,6 +76,11 @@ func TestHistoryAndWatchesExplainEachDeparture(t *testing.T) {
 				wantPast(t, h, "added closed", "added failed", "changed failed", departures[0], departures[1],
 					"added detached", departures[2], "added killed", departures[3])
 				wantPast(t, findGone(t, client, lookup.Template{}), departures...)
+				for i, e := range h.Events {
+					if closedOrDeregistered := i == 3 || i == 6; e.Deliberate != closedOrDeregistered {
+						t.Errorf("%s %s: deliberate is %v", e.Kind, e.Item.Name, e.Deliberate)
+					}
+				}
 				if ppm, _ := h.Events[2].Previous.Field("ppm"); ppm.String() != "1" || len(h.Events[4].Detail) > 512 {
 					t.Errorf("the change is from ppm=%v, and the long detail has %d bytes", ppm, len(h.Events[4].Detail))
 				}

@@ -3,11 +3,13 @@ package lookup_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/djinn/djinn"
+	"github.com/djinn/djinn/events"
 	"github.com/djinn/djinn/internal/testkit/site"
 	"github.com/djinn/djinn/lookup"
 	"github.com/djinn/djinn/lookup/registrar"
@@ -158,5 +160,30 @@ func TestClosedNodeRefusesWork(t *testing.T) {
 			t.Errorf("%d sockets are still open", open)
 		}
 		wantNames(t, find(t, s.Node("client"), printers))
+	})
+}
+
+func TestOnlyAServiceWithNoUsableMethodIsRefused(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site.Site) {
+		s.Server("hub", noStore)
+		type stats struct{ Counts map[int]int }
+		bad := remote.Func(func(context.Context, struct{}) (stats, error) { return stats{}, nil })
+		good := remote.Func(func(context.Context, struct{}) (int, error) { return 1, nil })
+		node, source := s.Node("device"), events.NewSource[stats]("Changed")
+		defer source.Close()
+		for name, c := range map[string]struct {
+			sets    []remote.Methods
+			refused bool
+		}{
+			"alone":           {[]remote.Methods{{"Stats": bad}}, true},
+			"a source":        {[]remote.Methods{source.Methods()}, true},
+			"beside another":  {[]remote.Methods{{"Stats": bad, "Level": good}}, false},
+			"beside a source": {[]remote.Methods{source.Methods(), {"Level": good}}, false},
+		} {
+			_, err := node.Register(t.Context(), printer(name), lookup.Handler(c.sets...))
+			if (err != nil) != c.refused || c.refused && !strings.Contains(err.Error(), "counts") {
+				t.Errorf("%s: got %v", name, err)
+			}
+		}
 	})
 }

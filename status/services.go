@@ -25,9 +25,7 @@ const (
 
 func isOwn(item lookup.Item) bool { return (*catalog.Item)(&item).IsOwn() }
 
-func isUnmeant(e lookup.PastEvent) bool {
-	return e.Kind == lookup.Removed && !catalog.IsDeliberate(catalog.Reason(e.Reason), e.Detail)
-}
+func isUnmeant(e lookup.PastEvent) bool { return e.Kind == lookup.Removed && !e.Deliberate }
 
 func (s *survey) countServices(ctx context.Context) {
 	items, err := s.node.Lookup(ctx, lookup.Template{})
@@ -65,7 +63,9 @@ func (s *survey) readHistory(ctx context.Context) (own []lookup.Item) {
 		s.note("only the last %d services to go were looked at", historyLimit)
 	}
 	for _, e := range slices.Backward(gone.Events) {
-		back := func(server Server) bool { return succeeds(server, e) }
+		back := func(server Server) bool {
+			return history.Replaces(server.Host, server.Addr, server.Started, catalog.Item(e.Item), e.Time)
+		}
 		switch {
 		case !isOwn(e.Item) && isUnmeant(e):
 			s.Missing = append(s.Missing, e)
@@ -80,10 +80,6 @@ func (s *survey) readHistory(ctx context.Context) (own []lookup.Item) {
 	recent, _ := lookup.ReadHistory(ctx, s.node.Client, lookup.Template{}, lookup.HistoryOptions{Since: now.Add(-flapTime), Limit: historyLimit, NoChanges: true})
 	s.findFlapping(recent.Events)
 	return own
-}
-
-func succeeds(server Server, went lookup.PastEvent) bool {
-	return history.Replaces(server.Host, server.Addr, server.Started, catalog.Item(went.Item), went.Time)
 }
 
 func (s *survey) findFlapping(events []lookup.PastEvent) {

@@ -8,7 +8,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/djinn/djinn/internal/base/codec"
-	"github.com/djinn/djinn/internal/base/fault"
 	"github.com/djinn/djinn/tuple"
 )
 
@@ -45,10 +44,10 @@ func (room *Room) read(r codec.Reader) (*Record, error) {
 
 // Pack reads a record that is to be kept, and gives it memory of its own.
 func Pack(raw codec.Raw, room *Room) (Packed, *Record, error) {
-	if len(raw) > MaxItemSize {
-		return Packed{}, nil, fault.Limit("item size", len(raw), MaxItemSize)
+	own, err := copyToKeep(raw)
+	if err != nil {
+		return Packed{}, nil, err
 	}
-	own := strings.Clone(string(raw))
 	if _, err := room.read(codec.NewReader(own)); err != nil {
 		return Packed{}, nil, err
 	}

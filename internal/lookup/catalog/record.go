@@ -46,21 +46,27 @@ var tuples = codec.For[tuple.Tuple]()
 func init() {
 	codec.Define(codec.Codec[Record]{
 		Append: func(b []byte, r Record) ([]byte, error) { return r.append(b) },
-		Read:   ReadRecord,
+		Read:   readKeptRecord,
 	})
 }
 
-// ReadRecord reads a record that may be kept. One copy serves all of its strings.
-func ReadRecord(r *codec.Reader, record *Record) { r.Within(func() { readRecord(r, record) }) }
+// readKeptRecord reads a record that may be kept. One copy serves all of its strings.
+func readKeptRecord(r *codec.Reader, record *Record) { r.Within(func() { readRecord(r, record) }) }
 
-// CountRecords reads the header of a list of records, and refuses a count that the input cannot hold.
-func CountRecords(r *codec.Reader) int {
+// ReadItems reads a list of records, and keeps only their items.
+func ReadItems[I any](r *codec.Reader, convert func(Item) I) []I {
 	n := r.Array()
 	if n > r.Len()/(1+recordFields) {
 		r.Fail(fault.Invalidf("%d bytes cannot hold %d items", r.Len(), n))
-		return 0
+		return nil
 	}
-	return n
+	items := make([]I, n)
+	var record Record
+	for i := 0; i < n && r.Err() == nil; i++ {
+		readKeptRecord(r, &record)
+		items[i] = convert(record.Item)
+	}
+	return items
 }
 
 func (r *Record) append(b []byte) (_ []byte, err error) {
@@ -147,17 +153,22 @@ func (r *Record) Encode() (codec.Raw, error) {
 	return encoded, err
 }
 
-// Decode reads a record that is to be kept. It returns a copy of raw, whose
-// memory the record shares.
-func Decode(raw codec.Raw) (Record, codec.Raw, error) {
-	if len(raw) > MaxItemSize {
-		return Record{}, "", fault.Limit("item size", len(raw), MaxItemSize)
+// Decode reads a record that is to be kept, and gives it memory of its own.
+func Decode(raw codec.Raw) (record Record, err error) {
+	own, err := copyToKeep(raw)
+	if err != nil {
+		return Record{}, err
 	}
-	own := strings.Clone(string(raw))
-	var record Record
 	r := codec.NewReader(own)
 	readRecord(&r, &record)
-	return record, codec.Raw(own), r.End()
+	return record, r.End()
+}
+
+func copyToKeep(record codec.Raw) (string, error) {
+	if len(record) > MaxItemSize {
+		return "", fault.Limit("item size", len(record), MaxItemSize)
+	}
+	return strings.Clone(string(record)), nil
 }
 
 // HasRepeats reports whether Encode would drop anything.

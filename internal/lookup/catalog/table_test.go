@@ -109,7 +109,7 @@ func TestRecordsComeBackAsTheyWentIn(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, _, err := Decode(encoded)
+		got, err := Decode(encoded)
 		if err != nil || !got.Equal(&record.Item) || got.Stamp != record.Stamp || got.Home != record.Home {
 			t.Fatalf("%+v came back as %+v (%v)", record, got, err)
 		}
@@ -121,12 +121,12 @@ func FuzzDecode(f *testing.F) {
 	seed, _ := record.Encode()
 	f.Add(string(seed))
 	f.Fuzz(func(t *testing.T, data string) {
-		record, _, err := Decode(codec.Raw(data))
+		record, err := Decode(codec.Raw(data))
 		if err != nil {
 			return
 		}
 		if encoded, err := record.Encode(); err == nil {
-			if again, _, err := Decode(encoded); err != nil || !again.Equal(&record.Item) {
+			if again, err := Decode(encoded); err != nil || !again.Equal(&record.Item) {
 				t.Fatalf("%+v came back as %+v (%v)", record, again, err)
 			}
 		}

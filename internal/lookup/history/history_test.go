@@ -114,3 +114,21 @@ func TestMerge(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAServerInItsPlaceReplacesOneThatWent(t *testing.T) {
+	now, went := time.Now(), catalog.Item{Name: "hub", Endpoints: []catalog.Endpoint{{Addr: "10.0.0.2:7160"}}}
+	for _, c := range []struct {
+		host, addr string
+		uptime     time.Duration
+		want       bool
+	}{
+		{"hub", "[::1]:7160", time.Hour, true},
+		{"hub", "10.0.0.2:40001", 9 * time.Second, true},
+		{"hub", "10.0.0.2:17160", time.Minute, false},
+		{"spare", "10.0.0.3:7160", 0, false},
+	} {
+		if Replaces(c.host, c.addr, now.Add(-c.uptime), went, now) != c.want {
+			t.Errorf("%+v: got %v", c, !c.want)
+		}
+	}
+}

@@ -43,7 +43,7 @@ func (r *registrar) register(_ context.Context, requests []catalog.Registration)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, request := range requests {
-		record, _, err := catalog.Decode(request.Record)
+		record, err := catalog.Decode(request.Record)
 		if err != nil {
 			return nil, err
 		}

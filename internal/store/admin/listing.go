@@ -31,9 +31,9 @@ func Call[R any](ctx context.Context, lookups *lookup.Client, l memberitem.Listi
 	return remote.Call[R](ctx, route, method, arg)
 }
 
-// pick finds the one server that a user means by a host name, an address, or
+// Pick finds the one server that a user means by a host name, an address, or
 // the start of an ID.
-func pick(servers []Member, word string) (Member, error) {
+func Pick(servers []Member, word string) (Member, error) {
 	if word == "" { // It would match a member whose host is not known.
 		return Member{}, fault.Invalidf("the server's name is empty; there are: %s", describe(servers))
 	}

@@ -33,9 +33,9 @@ func (s Store) Add(ctx context.Context, server string) (Member, error) {
 		return Member{}, err
 	}
 	// A spare goes first, since it may replace a lost member on the same host.
-	m, err := pick(withSpares(Status{Name: v.Name}, spares).Members, server)
+	m, err := Pick(withSpares(Status{Name: v.Name}, spares).Members, server)
 	if errors.Is(err, lookup.ErrNoMatch) {
-		m, err = pick(withSpares(v.Status, spares).Members, server)
+		m, err = Pick(withSpares(v.Status, spares).Members, server)
 	}
 	if err != nil {
 		return m, err
@@ -85,7 +85,7 @@ func (s Store) Remove(ctx context.Context, member string) (Member, error) {
 	if err != nil {
 		return Member{}, err
 	}
-	m, err := pick(v.Members, member)
+	m, err := Pick(v.Members, member)
 	for attempt := 1; err == nil; attempt++ {
 		_, err = Call[struct{}](ctx, s.Client, v.leader, MethodRemove, Subject{m.ID})
 		if attempt == removeAttempts || !errors.Is(err, wire.ErrNotLeader) && !errors.Is(err, remote.ErrOutcomeUnknown) {
@@ -122,7 +122,7 @@ func (s Store) Recover(ctx context.Context, member string) (Status, error) {
 	if v.Available {
 		return Status{}, fault.Invalidf("store %q has a leader and needs no recovery; 'djinn cluster remove' drops a lost member", v.Name)
 	}
-	m, err := pick(v.Members, member)
+	m, err := Pick(v.Members, member)
 	if err != nil {
 		return Status{}, err
 	}

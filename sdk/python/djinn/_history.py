@@ -31,12 +31,15 @@ class PastEvent(NamedTuple):
     reason: str
     detail: str
     server: str
+    deliberate: bool = False
+    """Somebody meant this removal: the item was closed or deregistered, or its command succeeded."""
 
 
 def read_past_event(data: dict[str, Any]) -> PastEvent:
     item, previous = (Item(data[key]) if key in data else None for key in ("item", "previous"))
     reason, detail, server = (data.get(key, "") for key in ("reason", "detail", "server"))
-    return PastEvent(read_time(data["time"]), data["event"], item, previous, reason, detail, server)
+    time, deliberate = read_time(data["time"]), data.get("deliberate", False)
+    return PastEvent(time, data["event"], item, previous, reason, detail, server, deliberate)
 
 
 class History(list[PastEvent]):

@@ -24,6 +24,9 @@ def test_history_tells_when_and_why(node, peer):
     assert peer.history("kiln", limit=1).more
     assert [e.kind for e in peer.history("kiln", changes=False) if e.item] == ["added", "removed"]
     assert [e.item.name for e in peer.gone("kiln", "max>1000")] == ["k1"]
+    node.register("kiln", name="k2").close()
+    assert [changes.get(20).kind for _ in range(2)] == ["added", "removed"]
+    assert [e.deliberate for e in peer.gone("kiln")] == [False, True]
     with pytest.raises(djinn.Invalid, match="not a time"):
         peer.history(since="lately")
 

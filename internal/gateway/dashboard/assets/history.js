@@ -10,9 +10,6 @@ const reasons = {
   cancelled: "Its holder withdrew it",
 };
 
-// How the details begin of departures that somebody meant. Status lists the others as missing.
-const deliberate = /^(closed by its holder|deregistered|exited with status 0)/;
-
 function summary({ item, fields }) {
   return new Map([
     ["(name)", item.name], ["(types)", item.types.join(" ")], ["(endpoints)", item.endpoints.map((e) => e.addr).join(" ")],
@@ -28,8 +25,8 @@ function difference(previous, service) {
   return names.length > maxChanges ? `${listed}, and ${names.length - maxChanges} more` : listed;
 }
 
-function toneOf({ event, reason, detail }) {
-  if (event === "removed") return reason === "cancelled" && deliberate.test(detail) ? "quiet" : "bad";
+function toneOf({ event, deliberate }) {
+  if (event === "removed") return deliberate ? "quiet" : "bad";
   return { added: "good", changed: "info" }[event] ?? "warn";
 }
 

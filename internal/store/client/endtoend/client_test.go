@@ -1,4 +1,6 @@
-package client_test
+// Package endtoend tests the store's client through whole servers. Inside package
+// client, these tests would have Go compile all that imports it a second time.
+package endtoend
 
 import (
 	"context"
