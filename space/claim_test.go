@@ -2,6 +2,7 @@ package space_test
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/djinn/djinn/internal/testkit/site"
@@ -52,6 +53,7 @@ func TestLateAckIsRefused(t *testing.T) {
 		first := of(slow.Claim(ctx, anything, space.Lease(time.Second))).get(t)
 		s.Host("slow").Pause()
 		second := of(other.Claim(ctx, anything)).get(t)
+		synctest.Wait() // With no latency, the lease ends on both sides at the same instant.
 		wantError(t, first.Err(), leasing.ErrExpired)
 		s.Host("slow").Resume()
 		wantError(t, first.Ack(ctx, Result{1}), leasing.ErrUnknownLease)

@@ -83,6 +83,7 @@ func TestEachProblemIsFound(t *testing.T) {
 			t.Errorf("a shell would delete the wrong space: %s", remedies)
 		}
 
+		time.Sleep(time.Second) // The spare learns that the store, now written to, is no longer provisional.
 		s.Kill("hub", hub)
 		time.Sleep(time.Minute)
 		if r := check(t, node, "the server on hub went missing", `no server keeps store "default"`); r.Counts.StoreCounts != nil || r.Stores[0].Available {
