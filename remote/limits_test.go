@@ -214,3 +214,20 @@ func TestSlowReaderOfLargeAnswersIsKept(t *testing.T) {
 		}
 	})
 }
+
+func TestAFrameThatStallsDoesNotSilenceTheServer(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		r.server.Handle("inline", remote.Methods{"Echo": r.methods()["Echo"].Inline()})
+		echo := func(id int, text string) []byte { return frameOf(1, id, "inline", "Echo", 0, 0, 0, text) }
+		socket, sent := r.raw(), slices.Concat(echo(1, "echoed"), echo(2, strings.Repeat("x", 40_000)))
+		_, err := socket.Write(helloFrame(1))
+		r.ok(err)
+		synctest.Wait()
+		_, err = socket.Write(sent[:16<<10]) // It fills one read, as a TLS record does.
+		r.ok(err)
+		r.ok(socket.SetReadDeadline(time.Now().Add(1500 * time.Millisecond)))
+		if answer, _ := io.ReadAll(socket); !strings.Contains(string(answer), string(frameOf(2, 1, "echoed"))) {
+			r.Errorf("after a heartbeat, the server has sent only %q", answer)
+		}
+	})
+}

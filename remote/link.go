@@ -286,7 +286,9 @@ func (l *link) beat() {
 	if l.heard.Swap(false) || l.deaf.Load() {
 		l.silent = 0
 	}
-	if !l.sent && len(l.unsent) == 0 {
+	if len(l.unsent) > 0 {
+		l.wakeWriter() // The reader may be withholding it, and waiting inside a frame.
+	} else if !l.sent {
 		l.unsent = nil // An idle link keeps no buffers: the writer swaps its own in for the next beat.
 		l.queueControl(&frame{kind: kindPing}, nil)
 	}

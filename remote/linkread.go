@@ -9,7 +9,7 @@ import (
 )
 
 // gatheredReads is how many reads of a flood share one write of answers. The reader
-// puts that off only inside a frame, where it is sure of more to come.
+// puts that off only inside a frame, where it is sure of more to come, and until the next beat at most.
 const gatheredReads = 4
 
 // Read counts any bytes as a sign of life, so a large frame may cross a slow link.
