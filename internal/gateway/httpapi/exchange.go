@@ -99,6 +99,7 @@ func readBody(w http.ResponseWriter, r *http.Request, account *bodyAccount) ([]b
 		return nil, tooLarge
 	}
 	if errors.Is(err, fault.ErrLimit) {
+		account.release()
 		_, _ = io.Copy(io.Discard, bounded) // A client that is still sending would get a reset, and not the reason.
 		return nil, err
 	}

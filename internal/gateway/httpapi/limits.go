@@ -62,7 +62,10 @@ func (c *countedBody) Read(p []byte) (int, error) {
 	return n, cmp.Or(c.account.growTo(c.read), err)
 }
 
-func (a *bodyAccount) release() { a.budget.held.Add(-int64(a.held)) }
+func (a *bodyAccount) release() {
+	a.budget.held.Add(-int64(a.held))
+	a.held = 0
+}
 
 // handOver moves what a holds to a new account, for work that outlasts the request.
 func (a *bodyAccount) handOver() *bodyAccount {

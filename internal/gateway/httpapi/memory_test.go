@@ -91,6 +91,27 @@ func TestLargeBodiesShareALimitThatSparesSmallOnes(t *testing.T) {
 	}, leastMemory)
 }
 
+func TestARefusedBodyHoldsNothingWhileTheRestArrives(t *testing.T) {
+	testRig(t, func(t *testing.T, r *rig) {
+		for _, size := range []int{2000 << 10, 3000 << 10} { // There is no room for the second.
+			body, upload := io.Pipe()
+			defer upload.Close()
+			request, _ := http.NewRequestWithContext(t.Context(), "POST", r.base+render+"/tuples", body)
+			go func() {
+				if response, err := r.transport.RoundTrip(request); err == nil {
+					response.Body.Close()
+				}
+			}()
+			if _, err := io.WriteString(upload, strings.Repeat(" ", size)); err != nil {
+				t.Fatal(err)
+			}
+			synctest.Wait()
+		}
+		r.do("POST "+render+"/tuples", bulkyJob(1, 3_000_000)).is(422, "HTTP body memory")
+		r.do("POST "+render+"/tuples", bulkyJob(1, 1_000_000)).is(204)
+	}, leastMemory)
+}
+
 func TestAPolledCallsBodyCountsUntilTheCallEnds(t *testing.T) {
 	testRig(t, func(t *testing.T, r *rig) {
 		id, _ := r.lamp("desk")
