@@ -191,6 +191,29 @@ func TestJSON(t *testing.T) {
 	}
 }
 
+func TestANamedEmbeddedStructIsSentOrRefusedButNeverDropped(t *testing.T) {
+	type size struct{ Width int }
+	type Size size
+	type exported struct {
+		Size `djinn:"paper"`
+	}
+	type unexported struct {
+		size  `djinn:"paper"`
+		Pages int
+	}
+	sent := must(Marshal(exported{Size{210}}))
+	if got := must(AppendJSON(nil, sent)); string(got) != `{"paper":{"width":210}}` {
+		t.Errorf("it was sent as %s", got)
+	}
+	_, sending := Marshal(unexported{size{210}, 1})
+	_, receiving := Decode[unexported](sent)
+	for _, err := range []error{sending, receiving} {
+		if err == nil || !strings.Contains(err.Error(), "paper") || !strings.Contains(err.Error(), "exported name") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func BenchmarkStruct(b *testing.B) {
 	type job struct {
 		Name, Scene  string

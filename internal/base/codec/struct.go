@@ -48,7 +48,7 @@ func collectFields(fields []Field, index []int, embedding []reflect.Type) []Fiel
 			if !slices.Contains(embedding, inner) {
 				fields = collectFields(fields, at, append(embedding, inner))
 			}
-		case f.IsExported() || embedsStruct(f) && inner == nil:
+		case f.IsExported() || embedsStruct(f):
 			fields = append(fields, Field{cmp.Or(name, lowerName(f.Name)), at, options == "omitempty"})
 		}
 	}
@@ -98,7 +98,7 @@ func (c compiler) structForm(t reflect.Type) form {
 	for i, f := range fields {
 		declared := t.FieldByIndex(f.Index)
 		inner := c.form(declared.Type)
-		if !declared.IsExported() { // Reflection cannot call its methods.
+		if !declared.IsExported() { // Reflection can neither set it nor call its methods.
 			inner = new(failingForm(fault.Invalidf("the embedded Go type %v cannot be encoded: give it an exported name", declared.Type)))
 		}
 		ms[i] = newMember(t, f, inner)
