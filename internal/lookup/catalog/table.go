@@ -63,25 +63,28 @@ func (t *Table[V]) Remove(id uuid.UUID) {
 
 // Select yields the items that q matches, least recently put first.
 func (t *Table[V]) Select(q *Query) iter.Seq[V] {
-	return func(yield func(V) bool) {
-		room := BorrowRoom()
-		defer room.Release()
-		if q.ID != uuid.Nil {
-			onlyID := len(q.Types)+len(q.Conditions)+len(q.Having) == 0
-			if v, ok := t.Get(q.ID); ok && (onlyID || q.Matches(v.Listing(room))) {
-				yield(v)
-			}
-			return
+	return func(yield func(V) bool) { t.each(q, yield) }
+}
+
+// each is a method, since in a closure the compiler would move all that the caller's loop uses to the heap.
+func (t *Table[V]) each(q *Query, yield func(V) bool) {
+	room := BorrowRoom()
+	defer room.Release()
+	if q.ID != uuid.Nil {
+		onlyID := len(q.Types)+len(q.Conditions)+len(q.Having) == 0
+		if v, ok := t.Get(q.ID); ok && (onlyID || q.Matches(v.Listing(room))) {
+			yield(v)
 		}
-		clauses := q.appendClauses(make([]index.Clause, 0, 4))
-		proven := t.proven(q, clauses, room)
-		for ref, v := range t.index.Search(index.Search[V]{
-			Clauses: clauses,
-			Values:  func(v V, field string, visit func(tuple.Value)) { v.Listing(room).visitValues(field, visit) },
-		}) {
-			if (ref <= proven || q.Matches(v.Listing(room))) && !yield(v) {
-				return
-			}
+		return
+	}
+	clauses := q.appendClauses(make([]index.Clause, 0, 4))
+	proven := t.proven(q, clauses, room)
+	for ref, v := range t.index.Search(index.Search[V]{
+		Clauses: clauses,
+		Values:  func(v V, field string, visit func(tuple.Value)) { v.Listing(room).visitValues(field, visit) },
+	}) {
+		if (ref <= proven || q.Matches(v.Listing(room))) && !yield(v) {
+			return
 		}
 	}
 }
