@@ -35,7 +35,9 @@ type guard struct {
 
 func startGuard(group int) *guard {
 	shell := exec.Command("/bin/sh", "-c", guardScript, strconv.Itoa(group))
-	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of signals for our own group
+	// In its own session it is out of reach of signals for our group, and drops a stop that comes just as it is
+	// forked. In a mere group of its own it would obey that before its exec, and Start would never return.
+	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	input, err := shell.StdinPipe()
 	if err != nil || shell.Start() != nil {
 		return nil
