@@ -32,7 +32,7 @@ class PastEvent(NamedTuple):
     detail: str
     server: str
     deliberate: bool = False
-    """Somebody meant this removal: the item was closed or deregistered, or its command succeeded."""
+    """The removal was meant: the item was closed or deregistered, or its command succeeded."""
 
 
 def read_past_event(data: dict[str, Any]) -> PastEvent:
