@@ -80,7 +80,7 @@ func (g *group) start(cmd *exec.Cmd) error {
 		cmd.SysProcAttr.Foreground, cmd.SysProcAttr.Ctty = true, tty().fd
 		g.modes = tty().modes()
 	}
-	if err := cmd.Start(); err != nil {
+	if err := startDespiteStops(cmd); err != nil {
 		if g.hasTerminal {
 			tty().giveTo(ownGroup())
 		}

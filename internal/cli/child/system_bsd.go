@@ -3,6 +3,7 @@
 package child
 
 import (
+	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
@@ -14,6 +15,9 @@ const getModes, setModes = unix.TIOCGETA, unix.TIOCSETA
 
 // dieWithParent has no counterpart outside Linux.
 func dieWithParent(*syscall.SysProcAttr) {}
+
+// startDespiteStops is a plain start here. Finding a child that stopped before its exec takes waitid, which Go has only on Linux.
+func startDespiteStops(cmd *exec.Cmd) error { return cmd.Start() }
 
 // raise takes a signal's default action, although it is caught. SIGSTOP stands in for the stop
 // signals, but not in the session's first group, which no shell could resume.
