@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/djinn/djinn/internal/testkit/lab"
 	"github.com/djinn/djinn/internal/testkit/proc"
 	"github.com/djinn/djinn/lookup"
@@ -49,7 +51,9 @@ func testServices(t *testing.T, l *lab.Lab, p *page) {
 
 func testFilter(t *testing.T, l *lab.Lab, p *page) {
 	g := startGroup(t, l)
-	g.register(item("printer", "HP Laser 3", "", "ppm:=45", "site=Big Hall", "fw=1.10.2", "size:=[4, 3]"))
+	laser := item("printer", "HP Laser 3", "", "ppm:=45", "site=Big Hall", "fw=1.10.2", "size:=[4, 3]")
+	laser.ID = uuid.MustParse("437c0ffe-e437-4000-8000-000000000437")
+	must(g.node.Register(t.Context(), laser))
 	g.register(item("printer/label", "HP 3 Laser", "", "ppm:=1", "site=Big", "fw=1.2.0", "duplex:=true"))
 	g.register(item("camera", "gate", "10.0.0.1:437", "ppm:=50", "type=dome"))
 	p.open(home)
@@ -57,7 +61,7 @@ func testFilter(t *testing.T, l *lab.Lab, p *page) {
 		{"ppm >= 45", "gate", "HP Laser 3"}, {`"HP Laser 3"`, "HP Laser 3"}, {"type=printer", "HP 3 Laser", "HP Laser 3"}, {"437", "gate"},
 		{"site='Big Hall'", "HP Laser 3"}, {"LASER and ppm < 2", "HP 3 Laser"}, {"site = “Big Hall”, ppm ≥ 2", "HP Laser 3"}, {`"type"=dome`, "gate"},
 		{"fw:>=v1.9", "HP Laser 3"}, {"'ppm>=50'", "gate"}, {"type = printer !duplex?", "HP Laser 3"}, {"duplex?", "HP 3 Laser"},
-		{"size:=[4, 3]", "HP Laser 3"}, {"ppm=>46", "gate"}, {`site="Big Hall`, "HP Laser 3"},
+		{"size:=[4, 3]", "HP Laser 3"}, {"ppm=>46", "gate"}, {`site="Big Hall`, "HP Laser 3"}, {"dome", "gate"}, {"437C0FFE", "HP Laser 3"},
 	} {
 		p.filter(example[0])
 		p.names(example[1:]...)

@@ -5,7 +5,7 @@ import { address, amend } from "./address.js";
 import { hintFor } from "./api.js";
 import { h, redraw } from "./dom.js";
 import { loader } from "./loader.js";
-import { emptyState, searchBox } from "./parts.js";
+import { emptyState, searchBox, shortIDLength } from "./parts.js";
 
 // A quote that is still open runs to the end.
 const quoted = String.raw`"(?:\\.|[^"\\])*(?:"|$)|'[^']*(?:'|$)`;
@@ -61,7 +61,8 @@ export function parseFilter(text = "") {
 }
 
 export const isEmpty = ({ words, types, where }) => words.length + types.length + where.length === 0;
-export const hasWords = (filter, text) => filter.words.every((word) => text.includes(word));
+// An ID counts only from its start, and by as much as a row shows of it: any short number is somewhere in some ID.
+export const hasWords = (filter, text, id = "") => filter.words.every((word) => text.includes(word) || (word.length >= shortIDLength && id.startsWith(word)));
 export const hasTypes = (wanted, types) => wanted.every((type) => types.some((has) => has === type || has.startsWith(`${type}/`)));
 
 // fieldHints says where a condition is unlikely to mean what it says, given services that it could apply to.

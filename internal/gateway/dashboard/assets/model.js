@@ -1,7 +1,7 @@
 // The group's services, kept current by one watch.
 
 import { follow } from "./api.js";
-import { byText, valueText } from "./parts.js";
+import { byText, shortIDLength, valueText } from "./parts.js";
 
 export const model = {
   // link is "connecting", "live", "stale" (the server has no registrar), "slow" or "offline".
@@ -49,10 +49,10 @@ export function services() {
 export function describe(item) {
   const fields = item.attributes.flatMap(({ type, fields }) =>
     Object.entries(fields).map(([name, value]) => [type === "Attr" ? name : `${type}.${name}`, value]));
-  const words = [item.id, item.name, item.types, item.endpoints.map((e) => e.addr), fields.map(([n, v]) => `${n}=${valueText(v)}`)];
+  const label = item.name || item.id.slice(0, shortIDLength);
+  const words = [label, item.types, item.endpoints.map((e) => e.addr), fields.map(([n, v]) => `${n}=${valueText(v)}`)];
   return {
-    key: item.id, id: item.id, item, fields,
-    label: item.name || item.id.slice(0, 8),
+    key: item.id, id: item.id, item, fields, label,
     own: item.types.every((type) => type.startsWith("djinn.")),
     text: words.flat().join("\n").toLowerCase(),
   };

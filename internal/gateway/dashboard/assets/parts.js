@@ -57,7 +57,8 @@ export const label = (text, classes = "") => h(`span.cell${classes}`, { dir: "au
 export const tag = (text) => h("span.tag", { dir: "auto", title: text }, text);
 export const tags = (texts) => h("span.cell.types", null, texts.slice(0, 4).map(tag), more(texts, 4));
 export const mono = (text) => h("span.mono", null, text);
-export const shortID = (id) => h("span.mono.key", { title: id }, id.slice(0, 8));
+export const shortIDLength = 8;
+export const shortID = (id) => h("span.mono.key", { title: id }, id.slice(0, shortIDLength));
 export const badge = (tone, text) => h(`span.badge.${tone}`, null, text);
 
 export function heading(title, ...rest) {

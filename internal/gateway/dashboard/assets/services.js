@@ -93,7 +93,7 @@ export function servicesView(root, signal) {
     const isKnown = model.loaded && (filter.where.length === 0 || passing.current) && (!byReservation || reservations.locks.current);
     if (isKnown) {
       const text = (s) => (holders.has(s.id) ? `${s.text}\n${holderBadge(holders.get(s.id)).textContent.toLowerCase()}` : s.text);
-      shown = ofKind.filter((s) => (filter.where.length === 0 || passing.answer.ids.has(s.id)) && hasTypes(filter.types, s.item.types) && hasWords(filter, text(s)));
+      shown = ofKind.filter((s) => (filter.where.length === 0 || passing.answer.ids.has(s.id)) && hasTypes(filter.types, s.item.types) && hasWords(filter, text(s), s.id));
       shownFor = [type, only, q];
     }
     const failed = passing.error ?? reservations.locks.error ?? isCutOff();

@@ -97,7 +97,7 @@ export function timelineView(root, signal) {
     if (record.current) {
       // A server's own events come whatever is asked.
       const isSelective = filter.types.length + filter.where.length > 0;
-      shown = events.filter(({ service, text }) => (service || !isSelective) && hasWords(filter, text));
+      shown = events.filter(({ service, text }) => (service || !isSelective) && hasWords(filter, text, service?.id));
       shownFor = [q, since, until];
     }
     const empty = () => (!record.current ? unknown(record.error) : isEmpty(filter) ? nothingYet() : noMatch("event", filter));
