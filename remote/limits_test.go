@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/codec"
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/network"
 	"github.com/djinn/djinn/remote"
 )
@@ -192,6 +193,27 @@ func TestClientThatNeverReadsCannotStartMuchWork(t *testing.T) {
 		synctest.Wait()
 		if n := started.Load(); n > 1000 {
 			r.Errorf("%d of 4,000 calls were started", n)
+		}
+	})
+}
+
+func TestEachConnectionHasItsOwnFewSnapshots(t *testing.T) {
+	run(t, setup{}, func(r *rig) {
+		var held atomic.Int64
+		hold := remote.Func(func(ctx context.Context, _ none) (none, error) {
+			return none{}, flow.HoldSnapshot(ctx, func() error {
+				held.Add(1)
+				<-ctx.Done()
+				return nil
+			})
+		})
+		for _, route := range []remote.Route{r.offer("one", hold), r.offer("two", hold)} {
+			for range 2 * flow.MaxSnapshots {
+				go func() { _, _ = remote.Call[none](r.ctx, route, route.Service, nil) }()
+			}
+		}
+		if synctest.Wait(); held.Load() != 2*flow.MaxSnapshots {
+			r.Errorf("two connections hold %d snapshots", held.Load())
 		}
 	})
 }

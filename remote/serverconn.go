@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/flow"
 )
 
 var errServiceRemoved = fault.Errorf(ErrOutcomeUnknown, "the service was withdrawn")
@@ -32,7 +33,7 @@ func (s *Server) serveCalls(socket net.Conn) {
 	// The link ends before methods are cancelled, so that callers learn that
 	// the outcome is unknown rather than that a context was cancelled.
 	defer context.AfterFunc(s.ctx, func() { l.end(ErrClosed) })()
-	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
+	ctx, cancel := context.WithCancel(flow.LimitSnapshots(context.WithoutCancel(s.ctx)))
 	c := &serverConn{server: s, link: l, ctx: withPeer(ctx, socket, l.done), cancel: cancel, calls: map[uint64]*serverCall{}}
 	c.runner.queued, c.turns = make(chan *serverCall, maxQueued), lastTurns{}
 	if !PeerFrom(c.ctx).Local {

@@ -1,4 +1,4 @@
-// Package flow sizes the window of a sender that does not wait for each answer.
+// Package flow bounds what is in flight, such as the window of a sender that does not wait for each answer.
 package flow
 
 import "time"

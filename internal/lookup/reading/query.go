@@ -8,6 +8,7 @@ import (
 
 	"github.com/djinn/djinn/internal/base/codec"
 	"github.com/djinn/djinn/internal/base/fault"
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 )
@@ -96,7 +97,10 @@ func (r *Reader[R]) List(ctx context.Context, search catalog.Search, send func(A
 	if err := checkSearch(&search); err != nil {
 		return err
 	}
-	v := ViewerOf(ctx)
+	return flow.HoldSnapshot(ctx, func() error { return r.list(ViewerOf(ctx), &search, send) })
+}
+
+func (r *Reader[R]) list(v Viewer, search *catalog.Search, send func(Answer) error) error {
 	revisions, _ := r.Snapshot(v, &search.Query)
 	part, size := Answer{Total: len(revisions)}, 0
 	for _, rev := range revisions[:min(search.Max, len(revisions))] {

@@ -3,6 +3,7 @@ package reading
 import (
 	"context"
 
+	"github.com/djinn/djinn/internal/base/flow"
 	"github.com/djinn/djinn/internal/base/secure"
 	"github.com/djinn/djinn/internal/base/wake"
 	"github.com/djinn/djinn/internal/lookup/catalog"
@@ -38,7 +39,7 @@ func (r *Reader[R]) Watch(ctx context.Context, request catalog.WatchRequest, end
 		// A change in what the caller may see is a break in its history.
 		rules, rulesChanged := w.viewer.caller.Rules(secure.Lookup)
 		ended := wake.IsClosed(ending)
-		err := w.advance(r.Epoch ^ rules)
+		err := w.advance(ctx, r.Epoch^rules)
 		if err != nil || ended && w.cursor.Seq == r.Changes.Last() {
 			return err
 		}
@@ -56,11 +57,12 @@ func (r *Reader[R]) Watch(ctx context.Context, request catalog.WatchRequest, end
 }
 
 // advance sends the next part of the history.
-func (w *watcher[R]) advance(epoch uint64) error {
+func (w *watcher[R]) advance(ctx context.Context, epoch uint64) error {
+	restart := func() error { return w.restart(epoch) }
 	changes := w.reader.Changes
 	last := changes.Last()
 	if w.cursor.Epoch != epoch || w.cursor.Seq > last {
-		return w.restart(epoch)
+		return flow.HoldSnapshot(ctx, restart)
 	}
 	if wanted := min(last-w.cursor.Seq+1, watchBatch); wanted > uint64(len(w.buffer)) {
 		w.buffer = make([]Change[R], wanted)
@@ -68,7 +70,7 @@ func (w *watcher[R]) advance(epoch uint64) error {
 	batch := changes.Read(w.cursor.Seq, w.buffer)
 	defer clear(batch.Values)
 	if batch.Missed > 0 {
-		return w.restart(epoch)
+		return flow.HoldSnapshot(ctx, restart)
 	}
 	w.cursor.Seq = batch.Last
 	if err := w.addChanges(batch.Values); err != nil || !w.told && batch.Last < last {
