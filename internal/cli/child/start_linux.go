@@ -13,6 +13,7 @@ import (
 
 // startDespiteStops is cmd.Start for a command in a new process group. If that is stopped between
 // its fork and its exec, as by Ctrl-Z, Start waits for ever, and no shell knows the group to continue it.
+// It still waits if a collection falls in that same instant: the runtime then waits for the forking thread.
 func startDespiteStops(cmd *exec.Cmd) error {
 	if runtime.GOMAXPROCS(0) == 1 {
 		runtime.GOMAXPROCS(2) // The forking thread keeps its processor until the exec.
