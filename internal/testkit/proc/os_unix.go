@@ -5,9 +5,19 @@ package proc
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 	"testing"
 )
+
+// Programs inherit an ignored signal but not a caught one. So they hear these even if the tests run under nohup, or in the background.
+func init() {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
+}
 
 func needUnix(testing.TB) {}
 
