@@ -1,6 +1,10 @@
 package flow
 
-import "context"
+import (
+	"context"
+
+	"github.com/djinn/djinn/internal/base/wake"
+)
 
 // MaxSnapshots is how many copies of a listing one connection's calls may hold at once.
 // Nothing knows their size beforehand, and a busy server starts thousands of calls before the first has to wait.
@@ -16,12 +20,10 @@ func LimitSnapshots(ctx context.Context) context.Context {
 // HoldSnapshot waits until the caller's connection may hold another, and runs use, which takes and sends it.
 func HoldSnapshot(ctx context.Context, use func() error) error {
 	if held, ok := ctx.Value(snapshotsKey{}).(chan struct{}); ok {
-		select {
-		case held <- struct{}{}:
-			defer func() { <-held }()
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := wake.Send(ctx, held, struct{}{}); err != nil {
+			return err
 		}
+		defer func() { <-held }()
 	}
 	return use()
 }

@@ -5,7 +5,6 @@
 package reading
 
 import (
-	"sync"
 	"testing"
 
 	"github.com/google/uuid"
@@ -14,7 +13,7 @@ import (
 )
 
 func TestALookupByIDAllocatesOnlyItsAnswer(t *testing.T) {
-	r := &Reader[local]{Mu: new(sync.RWMutex), Items: new(catalog.Table[*Revision[local]])}
+	r := emptyReader(History)
 	rev, err := RevisionOf[local](catalog.Record{Item: catalog.Item{ID: uuid.UUID{1}, Types: []string{"printer"}}})
 	if err != nil {
 		t.Fatal(err)

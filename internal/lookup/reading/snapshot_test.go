@@ -2,22 +2,17 @@ package reading
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/djinn/djinn/internal/base/flow"
-	"github.com/djinn/djinn/internal/base/sequence"
 	"github.com/djinn/djinn/internal/lookup/catalog"
 )
 
 func TestListsAndWatchesTakeTurnsWithTheirSnapshots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &Reader[local]{
-			Mu: new(sync.RWMutex), Items: new(catalog.Table[*Revision[local]]), Epoch: 1,
-			Changes: sequence.New[Change[local]](History, 0),
-		}
+		r := emptyReader(History)
 		ctx, stop := context.WithCancel(flow.LimitSnapshots(t.Context()))
 		defer stop()
 		var sending atomic.Int64

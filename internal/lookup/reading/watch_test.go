@@ -19,12 +19,16 @@ type local struct{}
 func (local) Origin() string             { return "" }
 func (local) WatcherTerm() time.Duration { return 0 }
 
+func emptyReader(history sequence.Limits) *Reader[local] {
+	return &Reader[local]{
+		Mu: new(sync.RWMutex), Items: new(catalog.Table[*Revision[local]]), Epoch: 1,
+		Changes: sequence.New[Change[local]](history, 0),
+	}
+}
+
 func TestAnIdleWatcherHearsWhatConcernsItAndNeverFallsBehindTheRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &Reader[local]{
-			Mu: new(sync.RWMutex), Items: new(catalog.Table[*Revision[local]]), Epoch: 1,
-			Changes: sequence.New[Change[local]](sequence.Limits{Count: 4, Bytes: 1}, 0),
-		}
+		r := emptyReader(sequence.Limits{Count: 4, Bytes: 1})
 		ctx, stop := context.WithCancel(t.Context())
 		updates := make(chan catalog.Update, 8)
 		go func() {
